@@ -1,0 +1,280 @@
+//! What a run measures: the records of the journal, and the profile that they add up to.
+//!
+//! These types are the stored format. A new field needs a default, and no field changes its meaning.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// One line of the journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Record {
+    /// Opens a run.
+    Run(RunStart),
+    /// One finished experiment.
+    Experiment(Experiment),
+    /// Totals so far. Each replaces the run's previous summary.
+    Summary(Summary),
+}
+
+/// Everything read from one or more files.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    /// The runs, oldest first.
+    pub runs: Vec<Run>,
+    /// What the readers dropped or want the user to know, as sentences.
+    pub notices: Vec<String>,
+}
+
+/// One execution of the profiled command.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    /// How it began.
+    pub start: RunStart,
+    /// Its experiments, in order of time.
+    pub experiments: Vec<Experiment>,
+    /// Its latest totals.
+    pub summary: Summary,
+}
+
+/// How a run began.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunStart {
+    /// Random identity, which ties records to their run when several runs share a journal.
+    pub run: u64,
+    /// Nanoseconds since the Unix epoch.
+    pub started_unix_ns: u64,
+    /// The profiled command.
+    pub command: Vec<String>,
+    /// The machine's host name.
+    pub host: String,
+    /// The MPI or Slurm job that the run was part of.
+    pub job: Option<String>,
+    /// The seed of the choice of experiments.
+    pub seed: u64,
+    /// Whether the whole run is one experiment.
+    pub end_to_end: bool,
+    /// The tool that recorded it, if another one did. Such runs have a baseline per target and no paired windows.
+    pub imported_from: Option<String>,
+}
+
+/// What can be sped up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TargetKind {
+    /// A source line, with everything that it calls.
+    #[default]
+    Line,
+    /// A function, with everything that it calls.
+    Function,
+    /// A device kernel or copy.
+    Kernel,
+}
+
+/// The subject of an experiment.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Target {
+    /// What sort of thing it is.
+    pub kind: TargetKind,
+    /// `file:line`, or a demangled name.
+    pub name: String,
+}
+
+/// One window of time with one virtual speedup in force.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Experiment {
+    /// The run that it belongs to.
+    pub run: u64,
+    /// What was sped up. A baseline names a target too, but serves every target of its run.
+    pub target: Target,
+    /// Percent of the target's time that was removed; 0 is a baseline. For a placebo, the percent of time paused.
+    pub speedup: u8,
+    /// Everything was paused and nothing sped up, so any gain is false.
+    pub placebo: bool,
+    /// It served to choose among targets, so it may flatter the winner.
+    pub screening: bool,
+    /// Shorter windows proved misleading: this run's earlier speedups of this target no longer count.
+    pub supersedes: bool,
+    /// When the speedup took effect, from the start of the run.
+    pub start_ns: u64,
+    /// How long it was in force, warm-up included.
+    pub real_ns: u64,
+    /// The delay inserted in that time, the profiler's own cost included.
+    pub delay_ns: u64,
+    /// Samples that contained the target.
+    pub selected_samples: u64,
+    /// The fraction of CPU time that the hypervisor withheld.
+    pub steal: f64,
+    /// What each progress point saw after the warm-up. Points with too few visits are absent.
+    pub points: Vec<PointWindow>,
+}
+
+/// What a progress point measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Metric {
+    /// Time per visit.
+    #[default]
+    Throughput,
+    /// Time from begin to end.
+    Latency,
+}
+
+/// One progress point between two of its visits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PointWindow {
+    /// The point's label.
+    pub name: String,
+    /// What it measures.
+    pub metric: Metric,
+    /// It came from a runtime (ROCTx, Kokkos, OpenMP, MPI) and not from the user's own annotation.
+    pub automatic: bool,
+    /// Visits, or for latency the requests begun.
+    pub visits: u64,
+    /// Requests ended.
+    pub departures: u64,
+    /// The window's length in virtual time. Time per unit is this over `visits`.
+    pub virtual_ns: u64,
+    /// The window's length in real time.
+    pub real_ns: u64,
+    /// The integral of requests in flight over virtual time. Latency is this over `visits`.
+    pub in_flight_ns: u64,
+    /// Time that all threads spent in the target, computing or waiting for the outside, before any speedup.
+    pub target_ns: u64,
+    /// The same for all code, over the threads that mark progress or hand work to one another. 0 if unknown.
+    pub work_ns: u64,
+    /// The latest value of each annotation.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, serde_json::Value>,
+}
+
+/// A run's totals.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    /// The run that it belongs to.
+    pub run: u64,
+    /// Real time since the start of the run.
+    pub elapsed_ns: u64,
+    /// Whether the run ended in an orderly way.
+    pub finished: bool,
+    /// The binaries that held candidates.
+    pub binaries: Vec<Binary>,
+    /// Where time went, hottest first.
+    pub targets: Vec<TargetStats>,
+    /// Sampled time of all threads, in scope or not.
+    pub sampled_ns: u64,
+    /// The same total as [`PointWindow::work_ns`], from the first progress visit to the last.
+    pub work_ns: u64,
+    /// Every progress point that was reached.
+    pub points: Vec<PointStats>,
+    /// Counts from `rocprofsys_register_coverage`.
+    pub hit_counts: Vec<HitCount>,
+    /// Names that the program gave to threads, streams and devices, keyed by what they name, such as `thread 412`.
+    pub names: BTreeMap<String, String>,
+    /// How far the measurements can be trusted.
+    pub health: Health,
+}
+
+/// One build of an executable or library.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Binary {
+    /// Its canonical path.
+    pub path: String,
+    /// Its build ID, or a digest that stands in for one.
+    pub build: String,
+}
+
+/// Where a target is and how hot it was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TargetStats {
+    /// The target.
+    pub target: Target,
+    /// The binary that holds it.
+    pub binary: Option<String>,
+    /// Its function, demangled.
+    pub function: Option<String>,
+    /// Its source file.
+    pub file: Option<String>,
+    /// Its line, or a function's first line.
+    pub line: Option<u32>,
+    /// The text of that line when the run was made.
+    pub source: Option<String>,
+    /// Samples whose stack contained it; for a kernel, launches.
+    pub samples: u64,
+    /// Time computing, in user mode, in the kernel or on a device.
+    pub computing_ns: u64,
+    /// Time waiting for the outside: timers, disks, unprofiled programs.
+    pub waiting_ns: u64,
+    /// The part of both that fell between the first progress visit and the last.
+    pub active_ns: u64,
+    /// For a kernel, the `file:line` that launched it.
+    pub launched_from: Option<String>,
+    /// For a kernel, how long host threads waited for it.
+    pub host_wait_ns: u64,
+}
+
+/// A progress point's totals.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PointStats {
+    /// The point's label.
+    pub name: String,
+    /// What it measures.
+    pub metric: Metric,
+    /// As [`PointWindow::automatic`].
+    pub automatic: bool,
+    /// Visits, or requests begun.
+    pub visits: u64,
+}
+
+/// How often an instrumented place was reached.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HitCount {
+    /// Source file.
+    pub file: String,
+    /// Function.
+    pub function: String,
+    /// Line, or 0 if it was never registered.
+    pub line: u64,
+    /// The address that identifies the place.
+    pub address: u64,
+    /// The registered source text.
+    pub source: String,
+    /// Times reached.
+    pub hits: u64,
+}
+
+/// The state of the instrument during a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Health {
+    /// `perf` or `timer`.
+    pub backend: String,
+    /// The latest mean sampling period.
+    pub sampling_period_ns: u64,
+    /// What one sample cost.
+    pub sample_cost_ns: u64,
+    /// Processes that joined.
+    pub processes: u64,
+    /// Threads that were profiled.
+    pub threads: u64,
+    /// Samples taken.
+    pub samples: u64,
+    /// Samples dropped because a buffer was full.
+    pub lost_samples: u64,
+    /// Times that a thread blocked.
+    pub waits: u64,
+    /// Those waits that no wrapper saw, so that their cause was guessed.
+    pub guessed_waits: u64,
+    /// The fraction of CPU time that the hypervisor withheld.
+    pub steal: f64,
+    /// Sentences that name a problem and its remedy.
+    pub warnings: Vec<String>,
+}

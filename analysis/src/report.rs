@@ -1,0 +1,147 @@
+//! The answer: what the estimator concludes from a profile, and what every renderer shows.
+//!
+//! Serialised, this is the output of `report --format json`.
+
+use crate::record::{Health, HitCount, Metric, PointStats, TargetKind, TargetStats};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// The version of the JSON report. Fields may be added within a version.
+pub const SCHEMA: u32 = 1;
+
+/// Ranked results with their context.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Report {
+    /// Always [`SCHEMA`].
+    pub schema: u32,
+    /// One entry per target and progress point, best first. Explicit points come before automatic ones.
+    pub results: Vec<Finding>,
+    /// The latest profiled command.
+    pub command: Vec<String>,
+    /// Runs that were pooled.
+    pub runs: usize,
+    /// Experiments that were used, baselines included.
+    pub experiments: usize,
+    /// The progress points, in the order of their results.
+    pub progress_points: Vec<PointReport>,
+    /// Where time went, hottest first, whether or not an experiment was made there.
+    pub hot: Vec<TargetStats>,
+    /// Sampled time of all threads.
+    pub sampled_ns: u64,
+    /// Counts from `rocprofsys_register_coverage`.
+    pub hit_counts: Vec<HitCount>,
+    /// Names that the program gave to threads, streams and devices.
+    pub names: BTreeMap<String, String>,
+    /// Health over all pooled runs. Its warnings include those of the readers and the estimator.
+    pub health: Health,
+}
+
+/// A progress point as it behaves with no speedup.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct PointReport {
+    /// Its name, metric and total visits.
+    #[serde(flatten)]
+    pub stats: PointStats,
+    /// Time per unit, or latency.
+    pub baseline_ns: Option<f64>,
+    /// The standard error of `baseline_ns`.
+    pub baseline_error_ns: Option<f64>,
+    /// Whether placebos showed that real time sets its pace.
+    pub paced: bool,
+    /// The latest value of each annotation.
+    pub annotations: BTreeMap<String, serde_json::Value>,
+}
+
+/// What speeding up one target does to one progress point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Finding {
+    /// `file:line`, or a demangled name.
+    pub target: String,
+    /// What sort of target it is.
+    pub kind: TargetKind,
+    /// The progress point's label.
+    pub progress_point: String,
+    /// What the point measures.
+    pub metric: Metric,
+    /// The conclusion.
+    pub verdict: Verdict,
+    /// The conclusion as a sentence, with the knee, or how much more data is needed.
+    pub advice: String,
+    /// Experiments that sped this target up.
+    pub experiments: usize,
+    /// The estimate at every speedup that was tried, ascending. A paced result quotes no gain and has none.
+    pub curve: Vec<CurvePoint>,
+    /// The point of the curve to quote.
+    pub headline: Option<CurvePoint>,
+    /// The shape that fits the curve.
+    pub shape: Shape,
+    /// The speedup past which nothing more is gained.
+    pub knee: Option<f64>,
+    /// The target's function.
+    pub function: Option<String>,
+    /// Its source file.
+    pub file: Option<String>,
+    /// Its line.
+    pub line: Option<u32>,
+    /// The text of that line.
+    pub source: Option<String>,
+    /// Percent of all sampled time that contained the target.
+    pub share: Option<f64>,
+    /// Percent of the target's time spent waiting for the outside; the rest is computing.
+    pub waiting_share: Option<f64>,
+    /// For a kernel, the `file:line` that launched it.
+    pub launched_from: Option<String>,
+    /// For a kernel, how long host threads waited for it.
+    pub host_wait_ns: Option<u64>,
+}
+
+/// The estimate at one speedup. All gains are percentages by which time per unit, or latency, falls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct CurvePoint {
+    /// Percent of the target's time removed.
+    pub speedup: u8,
+    /// The best estimate.
+    pub gain: f64,
+    /// The lower end of its 95% interval.
+    pub low: f64,
+    /// The upper end.
+    pub high: f64,
+    /// The gain measured at this speedup alone, before any fit.
+    pub measured: f64,
+    /// Experiments at this speedup.
+    pub experiments: usize,
+}
+
+/// What to do about a target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// Making it faster helps.
+    WorthOptimising,
+    /// Making it faster changes nothing that matters.
+    NoEffect,
+    /// Making it faster slows the program down.
+    Harmful,
+    /// The interval is too wide to tell.
+    #[default]
+    NotEnoughData,
+    /// Real time sets the program's pace, so throughput cannot rise.
+    Paced,
+}
+
+/// The shapes that curves take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shape {
+    /// Too few speedups to tell, or none of the shapes fits.
+    #[default]
+    Unknown,
+    /// No gain at any speedup.
+    Flat,
+    /// Gain in proportion to the speedup.
+    Linear,
+    /// Gain up to a knee, and no more after it.
+    Knee,
+    /// A loss that grows with the speedup.
+    Falling,
+}

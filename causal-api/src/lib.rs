@@ -1,0 +1,1 @@
+//! Progress points for Rust programs.

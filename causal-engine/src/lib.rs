@@ -1,0 +1,1 @@
+//! The part of the profiler that runs inside the profiled process.

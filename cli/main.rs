@@ -1,0 +1,3 @@
+//! The `rocprofsys-causal` command.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Reads debug info, chooses experiments and writes the journal.
+
+pub mod config;

@@ -1,0 +1,1 @@
+//! The preloaded library: exports the wrapped symbols and starts the engine.

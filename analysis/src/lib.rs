@@ -1,5 +1,11 @@
 //! Reads and writes profiles, estimates gains, ranks them and renders reports.
 #![forbid(unsafe_code)]
 
+pub mod compare;
+pub mod export;
+pub mod journal;
+pub mod read;
 pub mod record;
+pub mod render;
 pub mod report;
+pub mod words;

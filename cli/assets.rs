@@ -40,10 +40,22 @@ const LOADER: &str = "lib/librocprof-sys-dl.so";
 const LIBRARIES: &[Asset] = &[
     Asset { path: LOADER, content: built!("librocprof_sys_dl.so") },
     Asset { path: "lib/librocprof-sys-causal-api.so.1", content: built!("librocprof_sys_causal_api.so") },
-    Asset { path: "lib/librocprof-sys-causal-api.so", content: Content::Link("librocprof-sys-causal-api.so.1") },
+    link("lib/librocprof-sys-causal-api.so", "librocprof-sys-causal-api.so.1"),
     Asset { path: "lib/librocprof-sys-user.so.1", content: built!("librocprof_sys_user.so") },
-    Asset { path: "lib/librocprof-sys-user.so", content: Content::Link("librocprof-sys-user.so.1") },
+    link("lib/librocprof-sys-user.so", "librocprof-sys-user.so.1"),
+    // The names that programs built against earlier releases, or against upstream's separate engine, ask for.
+    link("lib/librocprof-sys-dl.so.1", "librocprof-sys-dl.so"),
+    link("lib/librocprof-sys.so", "librocprof-sys-dl.so"),
+    link("lib/librocprof-sys.so.1", "librocprof-sys-dl.so"),
+    link("lib/librocprof-sys-user.so.0.1", "librocprof-sys-user.so.1"),
+    link("lib/libomnitrace-user.so.1.10", "librocprof-sys-user.so.1"),
+    link("lib/libomnitrace-user.so.1.11", "librocprof-sys-user.so.1"),
+    link("lib/libomnitrace-user.so.1.12", "librocprof-sys-user.so.1"),
 ];
+
+const fn link(path: &'static str, target: &'static str) -> Asset {
+    Asset { path, content: Content::Link(target) }
+}
 
 const HEADERS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
 

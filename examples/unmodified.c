@@ -1,0 +1,21 @@
+/* No annotations at all: name the function whose calls count as progress, or time whole runs.
+ *
+ *     cc -O2 -g unmodified.c -o unmodified
+ *     rocprofsys-causal --progress handle_record -- ./unmodified
+ *     rocprofsys-causal -e -n 30 -- ./unmodified 200
+ */
+
+#include "work.h"
+
+static void parse(void) { WORK(250000); }
+static void compress(void) { WORK(750000); }
+
+__attribute__((noinline)) void handle_record(void) {
+    parse();
+    compress();
+}
+
+int main(int argc, char **argv) {
+    for (long left = rounds(argc, argv, 5000); left > 0; left--) handle_record();
+    return 0;
+}

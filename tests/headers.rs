@@ -1,0 +1,96 @@
+//! The headers and the libraries that programs link, with no profiler attached.
+
+mod common;
+
+use common::{Sandbox, flags, repository, run};
+use std::fs;
+use std::path::PathBuf;
+
+const STRICT: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
+
+const DIALECTS: [(&str, [&str; 2]); 5] = [
+    ("gcc", ["-xc", "-std=c99"]),
+    ("clang", ["-xc", "-std=c99"]),
+    ("g++", ["-xc++", "-std=c++98"]),
+    ("g++", ["-xc++", "-std=c++20"]),
+    ("clang++", ["-xc++", "-std=c++11"]),
+];
+
+fn library(name: &str) -> PathBuf {
+    PathBuf::from(flags().iter().find_map(|flag| flag.strip_prefix("-L")).unwrap()).join(name)
+}
+
+#[test]
+fn each_header_compiles_alone_in_c_and_cpp() {
+    let sandbox = Sandbox::new();
+    let folders = fs::read_dir(repository("include")).unwrap();
+    let headers = folders.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap());
+    let sources: Vec<_> = headers
+        .map(|header| header.unwrap())
+        .map(|header| {
+            let name = format!("{}.c", header.file_name().display());
+            sandbox.write(&name, format!("#include {0:?}\n#include {0:?}\nint used;\n", header.path()))
+        })
+        .collect();
+    assert!(sources.len() >= 8);
+    for (compiler, dialect) in DIALECTS {
+        run(sandbox.command(compiler).args(STRICT).args(dialect).arg("-fsyntax-only").args(&sources)).success();
+    }
+}
+
+#[test]
+fn layouts_results_and_callbacks_are_those_of_upstream() {
+    let sandbox = Sandbox::new();
+    for (compiler, dialect) in DIALECTS {
+        let mut build = sandbox.command(compiler);
+        build.args(STRICT).args(dialect).arg(repository("tests/programs/compat/header_abi.c"));
+        run(build.args(flags()).arg("-lrocprof-sys-user")).success();
+        run(&mut sandbox.command(sandbox.path("a.out"))).success();
+    }
+}
+
+#[test]
+fn disabled_macros_need_no_library_and_evaluate_nothing() {
+    let sandbox = Sandbox::new();
+    let source = sandbox.write(
+        "off.c",
+        "#include <rocprofiler-systems/causal.h>
+         #if defined ROCPROFSYS_CAUSAL_LABEL || defined ROCPROFSYS_CAUSAL_API_H_
+         #error
+         #endif
+         int main(void) { ROCPROFSYS_CAUSAL_PROGRESS ROCPROFSYS_CAUSAL_BEGIN(no) ROCPROFSYS_CAUSAL_END(no); return 0; }",
+    );
+    let mut build = sandbox.command("cc");
+    run(build.args(STRICT).arg("-DROCPROFSYS_CAUSAL_ENABLED=0").arg("-I").arg(repository("include")).arg(source))
+        .success();
+}
+
+#[test]
+fn a_macro_that_the_user_defined_is_left_alone() {
+    let sandbox = Sandbox::new();
+    let source = sandbox.write(
+        "own.c",
+        "#define ROCPROFSYS_CAUSAL_PROGRESS return 7;
+         #include <rocprofiler-systems/causal.h>
+         int main(void) { ROCPROFSYS_CAUSAL_PROGRESS }",
+    );
+    run(&mut sandbox.command(sandbox.compile_with("cc", source, "own", &STRICT))).exits(7);
+}
+
+#[test]
+fn the_linked_libraries_are_small_and_need_nothing_but_libc() {
+    for name in ["librocprof-sys-causal-api.so.1", "librocprof-sys-user.so.1"] {
+        assert!(fs::metadata(library(name)).unwrap().len() <= 20_000);
+        let dynamic = run(Sandbox::new().command("readelf").arg("-d").arg(library(name))).success().stdout;
+        assert!(dynamic.contains(&format!("[{name}]")), "{dynamic}");
+        assert!(dynamic.lines().all(|line| !line.contains("(NEEDED)") || line.contains("[libc.so.6]")), "{dynamic}");
+    }
+}
+
+#[test]
+fn the_shim_exports_its_five_functions_and_nothing_else() {
+    let shim = library("librocprof-sys-causal-api.so.1");
+    let symbols = run(Sandbox::new().command("nm").args(["-D", "--defined-only", "-j"]).arg(shim)).success().stdout;
+    let expected = ["annotated_progress", "begin", "end", "progress", "register_callbacks"];
+    assert_eq!(symbols.lines().collect::<Vec<_>>(), expected.map(|name| format!("rocprofsys_causal_{name}")));
+}

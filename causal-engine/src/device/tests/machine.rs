@@ -1,0 +1,294 @@
+//! A host thread and its devices on a simulated clock. The device is never paused, and knows nothing of the timeline.
+
+use crate::device::{Awaited, Discipline, Host, Moment, QueueKey, Reading, Span, Timer, Tracker, Work};
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+const CALL_NS: i64 = 3_000;
+const LAUNCH_GAP_NS: i64 = 25_000;
+const CHAIN_GAP_NS: i64 = 2_000;
+const WAKE_GAP_NS: i64 = 15_000;
+const POLL_EVERY_NS: i64 = 5_000;
+
+/// Queue 0 is the default one of device 0, and queue 4 is on another device.
+pub const QUEUES: [(usize, Discipline); 6] = [
+    (0, Discipline::Default),
+    (0, Discipline::Blocking),
+    (0, Discipline::Blocking),
+    (0, Discipline::InOrder),
+    (1, Discipline::InOrder),
+    (1, Discipline::Unordered),
+];
+
+/// One statement of a program. Kernels and host lines are both named by a number.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Compute { line: u8, ns: i64 },
+    Launch { queue: usize, kernel: u8, ns: i64 },
+    Copy { queue: usize, kernel: u8, ns: i64 },
+    Record { queue: usize, event: usize },
+    Hold { queue: usize, event: usize },
+    WaitQueue(usize),
+    WaitEvent(usize),
+    WaitDevice(usize),
+    Poll(usize),
+    Visit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Target {
+    #[default]
+    Nothing,
+    Line(u8),
+    Kernel(u8),
+    /// Every line pauses for this fraction of its time, and nothing is faster.
+    Placebo,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    real_ns: Rc<Cell<i64>>,
+    lag_ns: Cell<i64>,
+    experiment: Cell<(Target, f64)>,
+    epoch: Cell<u64>,
+    held_until_ns: Cell<i64>,
+    pub visits: RefCell<Vec<i64>>,
+    pub earned_ns: Cell<i64>,
+    pub idled_ns: Cell<i64>,
+    pub waited_ns: RefCell<HashMap<u8, i64>>,
+    pub warnings: RefCell<Vec<String>>,
+}
+
+impl Thread {
+    fn advance_to(&self, real_ns: i64) {
+        self.real_ns.set(self.real_ns.get().max(real_ns));
+    }
+
+    fn spend(&self, ns: i64) {
+        self.real_ns.update(|now| now + ns);
+    }
+}
+
+impl Host for Thread {
+    type Kernel = u8;
+
+    fn moment(&self) -> Moment {
+        Moment { real_ns: self.real_ns.get(), virtual_ns: self.real_ns.get() - self.lag_ns.get() }
+    }
+    fn thread(&self) -> usize {
+        1
+    }
+    fn visits(&self) -> u64 {
+        self.visits.borrow().len() as u64
+    }
+    fn epoch(&self) -> u64 {
+        self.epoch.get()
+    }
+    fn speedup(&self, kernel: u8) -> f64 {
+        let (target, speedup) = self.experiment.get();
+        if target == Target::Kernel(kernel) { speedup } else { 0.0 }
+    }
+    fn settle(&self) {}
+    fn earn(&self, ns: i64) {
+        assert!(ns >= 0);
+        self.lag_ns.update(|lag| lag + ns);
+        self.earned_ns.update(|total| total + ns);
+    }
+    fn charge_own_cost(&self, ns: i64) {
+        self.lag_ns.update(|lag| lag + ns);
+    }
+    fn idle_until(&self, virtual_ns: i64) {
+        let ns = (virtual_ns - self.moment().virtual_ns).max(0);
+        self.spend(ns);
+        self.idled_ns.update(|total| total + ns);
+    }
+    fn earn_during<R>(&self, wait: impl FnOnce() -> R) -> R {
+        let start = self.real_ns.get();
+        let result = wait();
+        self.earn(((self.real_ns.get() - start) as f64 * self.experiment.get().1) as i64);
+        result
+    }
+    fn host_work(&self, _ns: i64) {}
+    fn hold_visits_until(&self, virtual_ns: i64) {
+        self.held_until_ns.set(virtual_ns);
+    }
+    fn record_run(&self, _kernel: u8, _ns: i64) {}
+    fn record_wait(&self, kernel: u8, ns: i64) {
+        *self.waited_ns.borrow_mut().entry(kernel).or_default() += ns;
+    }
+    fn warn(&self, text: &str) {
+        self.warnings.borrow_mut().push(text.into());
+    }
+}
+
+pub struct Stopwatch {
+    real_ns: Rc<Cell<i64>>,
+    pub held: usize,
+}
+
+impl Timer for Stopwatch {
+    type Probe = Span;
+
+    fn read(&mut self, probe: &Span) -> Reading {
+        if probe.end <= self.real_ns.get() { Reading::Done(*probe) } else { Reading::Pending }
+    }
+    fn release(&mut self, _probe: Span) {
+        self.held -= 1;
+    }
+}
+
+pub struct Machine {
+    pub thread: Thread,
+    pub tracker: Tracker<u8, Stopwatch>,
+    /// What is really made faster.
+    pub real_change: (Target, f64),
+    /// How much work a queue holds before launches block.
+    pub depth: usize,
+    /// Whether a device runs one piece of work at a time.
+    pub serial: bool,
+    /// What each launch costs the profiler.
+    pub own_cost_ns: i64,
+    ends: [Vec<i64>; QUEUES.len()],
+    ready: [i64; QUEUES.len()],
+    events: HashMap<usize, i64>,
+}
+
+fn key(queue: usize) -> QueueKey {
+    QueueKey { device: QUEUES[queue].0, handle: queue }
+}
+
+impl Machine {
+    pub fn new() -> Self {
+        let thread = Thread::default();
+        thread.spend(1_000_000_000);
+        let tracker = Tracker::new(Stopwatch { real_ns: thread.real_ns.clone(), held: 0 });
+        for (queue, (_, discipline)) in QUEUES.into_iter().enumerate() {
+            tracker.books().timeline.declare(key(queue), discipline);
+        }
+        let (ends, ready, events) = Default::default();
+        let real_change = (Target::Nothing, 0.0);
+        Self { thread, tracker, real_change, depth: usize::MAX, serial: false, own_cost_ns: 0, ends, ready, events }
+    }
+
+    pub fn begin_experiment(&self, target: Target, speedup: f64) {
+        self.thread.experiment.set((target, speedup));
+        self.thread.epoch.update(|epoch| epoch + 1);
+    }
+
+    /// The mean virtual time between visits over `rounds` of a program, after a quarter as many to warm up.
+    pub fn period(&mut self, program: &[Step], rounds: usize) -> f64 {
+        self.run(program, rounds / 4 + 1);
+        let first = self.thread.visits.borrow().len() - 1;
+        self.run(program, rounds);
+        let visits = &self.thread.visits.borrow()[first..];
+        (visits[visits.len() - 1] - visits[0]) as f64 / (visits.len() - 1) as f64
+    }
+
+    pub fn run(&mut self, program: &[Step], rounds: usize) {
+        (0..rounds).flat_map(|_| program).for_each(|&step| self.step(step));
+    }
+
+    fn step(&mut self, step: Step) {
+        let thread = &self.thread;
+        match step {
+            Step::Compute { line, ns } => {
+                let ns = self.really(Target::Line(line), ns);
+                thread.spend(ns);
+                match thread.experiment.get() {
+                    (target, speedup) if target == Target::Line(line) => thread.earn((ns as f64 * speedup) as i64),
+                    (Target::Placebo, share) => {
+                        thread.spend((ns as f64 * share) as i64);
+                        thread.charge_own_cost((ns as f64 * share) as i64);
+                    }
+                    _ => {}
+                }
+            }
+            Step::Launch { queue, kernel, ns } => self.launch(queue, kernel, ns, false),
+            Step::Copy { queue, kernel, ns } => self.launch(queue, kernel, ns, true),
+            Step::Record { queue, event } => {
+                self.events.insert(event, self.drained(queue));
+                self.tracker.books().timeline.record(event, key(queue), &[]);
+            }
+            Step::Hold { queue, event } => {
+                self.ready[queue] = self.next_may_start(queue).max(self.event(event));
+                self.tracker.books().timeline.hold(key(queue), Awaited::Events(&[event]));
+            }
+            Step::WaitQueue(queue) => self.wait(Awaited::Queue(key(queue)), self.drained(queue)),
+            Step::WaitEvent(event) => self.wait(Awaited::Events(&[event]), self.event(event)),
+            Step::WaitDevice(device) => self.wait(Awaited::Device(device), self.device_idle(device, Self::drained)),
+            Step::Poll(event) => {
+                while !self.poll(event) {
+                    thread.spend(POLL_EVERY_NS);
+                }
+            }
+            Step::Visit => thread.visits.borrow_mut().push(thread.moment().virtual_ns.max(thread.held_until_ns.get())),
+        }
+    }
+
+    pub fn poll(&self, event: usize) -> bool {
+        let ready = self.event(event) <= self.thread.real_ns.get();
+        !self.tracker.poll(&self.thread, Awaited::Events(&[event]), || Some(ready)) && ready
+    }
+
+    fn really(&self, target: Target, ns: i64) -> i64 {
+        if self.real_change.0 == target { ns - (ns as f64 * self.real_change.1) as i64 } else { ns }
+    }
+
+    fn event(&self, event: usize) -> i64 {
+        self.events.get(&event).copied().unwrap_or(0)
+    }
+
+    fn next_may_start(&self, queue: usize) -> i64 {
+        let coupled = |other: &usize| {
+            let pair = (QUEUES[queue].1, QUEUES[*other].1);
+            matches!(pair, (Discipline::Default, Discipline::Blocking) | (Discipline::Blocking, Discipline::Default))
+        };
+        (0..QUEUES.len()).filter(coupled).map(|other| self.ready[other]).fold(self.ready[queue], i64::max)
+    }
+
+    fn last_end(&self, queue: usize) -> i64 {
+        self.ends[queue].iter().rev().take(64).copied().max().unwrap_or(0)
+    }
+
+    fn drained(&self, queue: usize) -> i64 {
+        self.next_may_start(queue).max(self.last_end(queue))
+    }
+
+    fn device_idle(&self, device: usize, end: fn(&Self, usize) -> i64) -> i64 {
+        (0..QUEUES.len()).filter(|&queue| QUEUES[queue].0 == device).map(|queue| end(self, queue)).max().unwrap()
+    }
+
+    fn wait(&self, awaited: Awaited, end: i64) {
+        self.tracker.wait(&self.thread, awaited, || {
+            self.thread.spend(CALL_NS);
+            self.thread.advance_to(end + WAKE_GAP_NS);
+            true
+        });
+    }
+
+    fn launch(&mut self, queue: usize, kernel: u8, ns: i64, blocked: bool) {
+        let thread = &self.thread;
+        let mut launch = self.tracker.launch(thread, key(queue), &[], blocked.then_some(kernel));
+        thread.spend(self.own_cost_ns);
+        let (ran, _) = launch.call(|| {
+            let mut earlier = self.next_may_start(queue);
+            if self.serial {
+                earlier = earlier.max(self.device_idle(QUEUES[queue].0, Self::last_end));
+            }
+            let start = (thread.real_ns.get() + LAUNCH_GAP_NS).max(earlier + CHAIN_GAP_NS);
+            let end = start + self.really(Target::Kernel(kernel), ns);
+            let oldest = self.ends[queue].len().checked_sub(self.depth).map_or(0, |oldest| self.ends[queue][oldest]);
+            thread.spend(CALL_NS);
+            thread.advance_to(if blocked { end } else { oldest } + WAKE_GAP_NS);
+            Span { start, end }
+        });
+        let probe = launch.is_timed().then_some(ran);
+        self.tracker.books().timer.held += usize::from(probe.is_some());
+        launch.finish(Some(Work { kernel: Some(kernel), probe, blocked, event: None }));
+        self.ends[queue].push(ran.end);
+        if QUEUES[queue].1 != Discipline::Unordered {
+            self.ready[queue] = ran.end;
+        }
+    }
+}

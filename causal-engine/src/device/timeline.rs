@@ -1,0 +1,232 @@
+//! Which work exists, and what each piece waits for.
+
+use super::moment::{Handoff, Moment, Span};
+use super::queue::{Discipline, Queue, QueueKey};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::hash::Hash;
+
+/// The most work that is followed at once, and the most that is remembered after it has run.
+pub(super) const LIMIT: usize = 8192;
+/// With more queues than this, those with no work left are forgotten: threads come and go, each with a queue.
+const QUEUE_LIMIT: usize = 1024;
+/// A longer list of dependencies is cut down to those that can matter.
+const SHORT_LIST: usize = 8;
+
+/// Names one kernel run or copy. Later launches have larger numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct OpId(pub u64);
+
+/// What a host thread waits or polls for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited<'a> {
+    /// All work of a device.
+    Device(usize),
+    /// All work of a queue.
+    Queue(QueueKey),
+    /// The work before these events of the program's.
+    Events(&'a [usize]),
+}
+
+/// How much is known of the times of work that has not been replayed.
+#[derive(Debug)]
+pub(super) enum Timing<P> {
+    /// Its launch has not returned.
+    Launching,
+    Probed(P),
+    Read(Span),
+    /// It failed, or its events did: it passes its dependencies on and takes no time.
+    Unknown,
+}
+
+#[derive(Debug)]
+pub(super) struct Pending<K, P> {
+    pub queue: QueueKey,
+    pub kernel: Option<K>,
+    pub timing: Timing<P>,
+    pub launched: Moment,
+    pub flushed: Option<Moment>,
+    pub after: Vec<OpId>,
+    /// The kernel's mean duration at the time of the launch.
+    pub expected_ns: i64,
+    /// Its likely virtual end.
+    pub forecast_ns: i64,
+}
+
+#[derive(Debug)]
+pub(super) struct Replayed<K> {
+    pub queue: QueueKey,
+    pub kernel: Option<K>,
+    pub ran: Span,
+    pub virtual_end: i64,
+    /// The dependency that really ended last.
+    pub cause: Option<OpId>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Device {
+    pub start: Handoff,
+    /// The latest work of all its queues.
+    pub recent: VecDeque<OpId>,
+}
+
+/// The work of one runtime's devices. `K` names a kernel and `P` times one run of it.
+#[derive(Debug)]
+pub struct Timeline<K, P> {
+    pub(super) newest: OpId,
+    pub(super) pending: BTreeMap<OpId, Pending<K, P>>,
+    pub(super) replayed: BTreeMap<OpId, Replayed<K>>,
+    pub(super) queues: BTreeMap<QueueKey, Queue>,
+    pub(super) devices: BTreeMap<usize, Device>,
+    pub(super) mean_ns: HashMap<K, i64>,
+    events: HashMap<usize, Vec<OpId>>,
+    events_after_purge: usize,
+}
+
+impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
+    pub(super) fn new() -> Self {
+        Self {
+            newest: OpId::default(),
+            pending: BTreeMap::new(),
+            replayed: BTreeMap::new(),
+            queues: BTreeMap::new(),
+            devices: BTreeMap::new(),
+            mean_ns: HashMap::new(),
+            events: HashMap::new(),
+            events_after_purge: 0,
+        }
+    }
+
+    /// States how a queue is ordered. A queue that was never declared is [`Discipline::InOrder`].
+    pub fn declare(&mut self, key: QueueKey, discipline: Discipline) {
+        if self.queues.len() >= QUEUE_LIMIT && !self.queues.contains_key(&key) {
+            self.queues.retain(|_, queue| !queue.pending.is_empty());
+        }
+        self.queues.entry(key).or_default().discipline = discipline;
+    }
+
+    /// Makes an event stand for all of a queue's work so far, or if `only_after` names events, for theirs.
+    pub fn record(&mut self, event: usize, key: QueueKey, only_after: &[usize]) {
+        let mut before = self.work_of(Awaited::Events(only_after));
+        before.extend(if only_after.is_empty() { self.work_of(Awaited::Queue(key)) } else { self.implied(key) });
+        self.bind(event, before);
+    }
+
+    /// Makes a queue's later work wait.
+    pub fn hold(&mut self, key: QueueKey, until: Awaited) {
+        let mut tail = self.work_of(until);
+        tail.extend(self.implied(key));
+        self.queues.entry(key).or_default().tail = self.shorten(tail);
+    }
+
+    /// Drops what is known of an event, whose handle may be given to another.
+    pub fn forget_event(&mut self, event: usize) {
+        self.events.remove(&event);
+    }
+
+    /// Notes that a queue's work was handed to the device. Some runtimes keep it back until then.
+    pub fn flush(&mut self, key: QueueKey, now: Moment) {
+        for id in self.queues.get(&key).into_iter().flat_map(|queue| queue.pending.iter().rev()) {
+            match self.pending.get_mut(id) {
+                Some(op) if op.flushed.is_none() => op.flushed = Some(now),
+                _ => break,
+            }
+        }
+    }
+
+    pub(super) fn bind(&mut self, event: usize, work: Vec<OpId>) {
+        // Not every runtime shows when an event is freed.
+        if self.events.len() >= self.events_after_purge + LIMIT {
+            let (pending, replayed) = (&self.pending, &self.replayed);
+            self.events.retain(|_, work| work.iter().any(|id| pending.contains_key(id) || replayed.contains_key(id)));
+            self.events_after_purge = self.events.len();
+        }
+        let work = self.shorten(work);
+        self.events.insert(event, work);
+    }
+
+    /// Adds work to a queue, unless too much is pending.
+    pub(super) fn add(&mut self, key: QueueKey, kernel: Option<K>, events: &[usize], launched: Moment) -> Option<OpId> {
+        if self.pending.len() >= LIMIT {
+            return None;
+        }
+        let mut after = self.implied(key);
+        after.extend(self.work_of(Awaited::Events(events)));
+        let after = self.shorten(after);
+        self.newest.0 += 1;
+        let id = self.newest;
+        let queue = self.queues.entry(key).or_default();
+        queue.pending.push_back(id);
+        if queue.discipline != Discipline::Unordered {
+            queue.tail = vec![id];
+        }
+        let expected_ns = self.expected_ns(kernel);
+        let (timing, forecast_ns) = (Timing::Launching, launched.virtual_ns);
+        let op = Pending { queue: key, kernel, timing, launched, flushed: None, after, expected_ns, forecast_ns };
+        self.pending.insert(id, op);
+        Some(id)
+    }
+
+    pub(super) fn expected_ns(&self, kernel: Option<K>) -> i64 {
+        kernel.and_then(|kernel| self.mean_ns.get(&kernel).copied()).unwrap_or(0)
+    }
+
+    pub(super) fn work_of(&self, awaited: Awaited) -> Vec<OpId> {
+        match awaited {
+            Awaited::Events(events) => {
+                events.iter().filter_map(|event| self.events.get(event)).flatten().copied().collect()
+            }
+            Awaited::Device(device) => {
+                self.queues_of(device).flat_map(|(&key, _)| self.work_of(Awaited::Queue(key))).collect()
+            }
+            Awaited::Queue(key) => {
+                let mut work = self.implied(key);
+                if let Some(queue) = self.queues.get(&key).filter(|queue| queue.discipline == Discipline::Unordered) {
+                    work.extend(queue.pending.iter().chain(&queue.latest));
+                }
+                work
+            }
+        }
+    }
+
+    /// The queue of work that is pending or remembered.
+    pub(super) fn queue_of(&self, id: OpId) -> Option<QueueKey> {
+        self.pending.get(&id).map(|op| op.queue).or_else(|| self.replayed.get(&id).map(|op| op.queue))
+    }
+
+    /// What a queue's next work waits for by the queue's discipline.
+    fn implied(&self, key: QueueKey) -> Vec<OpId> {
+        let Some(queue) = self.queues.get(&key) else { return Vec::new() };
+        let counterpart = match queue.discipline {
+            Discipline::Default => Discipline::Blocking,
+            Discipline::Blocking => Discipline::Default,
+            Discipline::InOrder | Discipline::Unordered => return queue.tail.clone(),
+        };
+        let others = self.queues_of(key.device).filter(|(_, other)| other.discipline == counterpart);
+        others.flat_map(|(_, other)| &other.tail).chain(&queue.tail).copied().collect()
+    }
+
+    fn queues_of(&self, device: usize) -> impl Iterator<Item = (&QueueKey, &Queue)> {
+        self.queues.range(QueueKey { device, handle: 0 }..=QueueKey { device, handle: usize::MAX })
+    }
+
+    /// Keeps, of a long list, the work that can be the last to end on either clock.
+    pub(super) fn shorten(&self, mut work: Vec<OpId>) -> Vec<OpId> {
+        if work.len() <= SHORT_LIST {
+            return work;
+        }
+        let replayed = || work.iter().filter_map(|id| Some((*id, self.replayed.get(id)?)));
+        let last = [replayed().max_by_key(|(_, op)| op.ran.end), replayed().max_by_key(|(_, op)| op.virtual_end)];
+        let mut kept: Vec<_> = last.into_iter().flatten().map(|(id, _)| id).collect();
+        work.sort_unstable_by(|a, b| b.cmp(a));
+        work.dedup();
+        let mut covered = Vec::new();
+        for id in work {
+            let Some(op) = self.pending.get(&id).filter(|op| !covered.contains(&op.queue)) else { continue };
+            if self.queues.get(&op.queue).is_some_and(|queue| queue.discipline != Discipline::Unordered) {
+                covered.push(op.queue);
+            }
+            kept.push(id);
+        }
+        kept
+    }
+}

@@ -1,0 +1,293 @@
+//! Keeps host threads in step with the timeline when they wait or poll.
+//!
+//! The lock is never held while a thread waits, idles or makes the program's own call.
+
+use super::moment::{Handoff, Moment, Span};
+use super::polls::FailedPolls;
+use super::queue::QueueKey;
+use super::timeline::{Awaited, OpId, Timeline, Timing};
+use super::{Host, Timer};
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A smaller saving is earned in one piece after the wait: idling off an overshoot would take longer than the wait.
+pub(super) const GRADUAL_SAVING_NS: i64 = 200_000;
+/// A thread that polls for a sped-up kernel pauses everybody about this often.
+const POLL_PAUSE_EVERY_NS: i64 = 100_000;
+/// The most threads, and the most polled things of one thread, that are remembered.
+const REMEMBERED: usize = 256;
+
+/// Follows the devices of one runtime for all threads of a process.
+pub struct Tracker<K, T: Timer>(Mutex<Books<K, T>>);
+
+/// What a [`Tracker`] keeps under its lock.
+pub struct Books<K, T: Timer> {
+    /// The devices' work.
+    pub timeline: Timeline<K, T::Probe>,
+    /// The runtime's timestamps.
+    pub timer: T,
+    /// The return of a wait.
+    wake: Handoff,
+    /// The return of a launch.
+    pub(super) admission: Handoff,
+    /// The experiment that forecasts were made under, and the launches since.
+    pub(super) forecast_age: (u64, usize),
+    threads: HashMap<usize, Caller>,
+    /// The latest virtual time by which the program has been told that work was finished.
+    shown_until_ns: i64,
+    /// The program may know of the end of work up to this one by means that the timeline does not follow.
+    shown_up_to: OpId,
+}
+
+/// What one thread has done since its latest progress visit.
+#[derive(Debug, Default)]
+pub(super) struct Caller {
+    visits: u64,
+    pub visits_held_until_ns: i64,
+    /// By the latest work that each is for.
+    polls: HashMap<OpId, FailedPolls>,
+    /// The virtual time up to which polling has been matched by pauses.
+    polled_until_ns: Option<i64>,
+}
+
+impl Caller {
+    pub fn stop_polling(&mut self) {
+        self.polls.clear();
+        self.polled_until_ns = None;
+    }
+}
+
+impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
+    /// A tracker with no work yet.
+    pub fn new(timer: T) -> Self {
+        Self(Mutex::new(Books {
+            timeline: Timeline::new(),
+            timer,
+            wake: Handoff::default(),
+            admission: Handoff::default(),
+            forecast_age: (0, 0),
+            threads: HashMap::new(),
+            shown_until_ns: i64::MIN,
+            shown_up_to: OpId::default(),
+        }))
+    }
+
+    /// Takes the lock.
+    pub fn books(&self) -> MutexGuard<'_, Books<K, T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs the program's `wait`, which tells whether it succeeded, and sets the thread's clock by the awaited work.
+    ///
+    /// A call that returns with that work unfinished was no wait, so calls that only may wait can come here too.
+    pub fn wait(&self, host: &impl Host<Kernel = K>, awaited: Awaited, wait: impl FnOnce() -> bool) {
+        host.settle();
+        let began = host.moment();
+        let mut books = self.books();
+        let work = books.timeline.work_of(awaited);
+        books.timeline.flush_for(&work, began);
+        let (saving, _) = books.timeline.saving(&work, host);
+        drop(books);
+
+        let (succeeded, call) = timed(host, saving >= GRADUAL_SAVING_NS, wait);
+        let mut books = self.books();
+        let mut virtual_ns = began.virtual_ns + call.length();
+        if succeeded {
+            books.catch_up(host);
+            if books.timeline.has_replayed(&work) {
+                let end = books.timeline.end_of(&work);
+                virtual_ns = books.wake.replay(call.end, Moment { real_ns: call.start, ..began }, end);
+                books.conclude_wait(host, &work, call, virtual_ns);
+            } else {
+                books.show_finished_work();
+            }
+        }
+        drop(books);
+        resume(host, began, call, virtual_ns);
+    }
+
+    /// Runs the program's `poll`, which tells whether the work has really finished, or `None` if it failed.
+    ///
+    /// Returns whether to answer "not ready" all the same, because the work has not finished in virtual time.
+    pub fn poll(&self, host: &impl Host<Kernel = K>, awaited: Awaited, poll: impl FnOnce() -> Option<bool>) -> bool {
+        host.settle();
+        let began = host.moment();
+        let work = self.books().timeline.work_of(awaited);
+        let (ready, call) = timed(host, false, poll);
+        let asked = Moment { real_ns: call.start, ..began };
+        let unchanged_ns = began.virtual_ns + call.length();
+        let mut books = self.books();
+        let (mut answer_ns, mut pause_ns) = (Some(unchanged_ns), 0);
+        match ready {
+            Some(true) => answer_ns = books.poll_succeeded(host, &work, asked, call),
+            Some(false) => pause_ns = books.poll_failed(host, &work, asked),
+            None => {}
+        }
+        drop(books);
+        resume(host, began, call, answer_ns.unwrap_or(unchanged_ns));
+        if pause_ns > 0 {
+            let until_ns = host.moment().virtual_ns;
+            host.earn(pause_ns);
+            host.idle_until(until_ns);
+        }
+        answer_ns.is_none()
+    }
+}
+
+impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
+    /// Notes that the program may have seen finished work in a way that is not followed. Polls must not contradict it.
+    pub fn show_finished_work(&mut self) {
+        self.shown_up_to = self.shown_up_to.max(self.timeline.newest);
+    }
+
+    /// The same for all work to come, because the runtime calls the program back.
+    pub fn show_all_work(&mut self) {
+        self.shown_up_to = OpId(u64::MAX);
+    }
+
+    /// Replays the work that has finished.
+    pub fn catch_up(&mut self, host: &impl Host<Kernel = K>) {
+        self.timeline.catch_up(host, &mut self.timer, true);
+    }
+
+    /// Gives back the probes of queues that are about to be destroyed. Tells whether any was still needed.
+    pub fn abandon(&mut self, doomed: impl Fn(QueueKey) -> bool) -> bool {
+        let mut any = false;
+        for op in self.timeline.pending.values_mut().filter(|op| doomed(op.queue)) {
+            if matches!(op.timing, Timing::Probed(_))
+                && let Timing::Probed(probe) = std::mem::replace(&mut op.timing, Timing::Unknown)
+            {
+                self.timer.release(probe);
+                any = true;
+            }
+        }
+        any
+    }
+
+    pub(super) fn caller(&mut self, host: &impl Host) -> &mut Caller {
+        if self.threads.len() >= REMEMBERED && !self.threads.contains_key(&host.thread()) {
+            self.threads.clear();
+        }
+        let caller = self.threads.entry(host.thread()).or_default();
+        if std::mem::replace(&mut caller.visits, host.visits()) != caller.visits {
+            // A visit has been counted, so no clock may go back past it.
+            caller.polls.clear();
+            caller.visits_held_until_ns = 0;
+        }
+        caller
+    }
+
+    pub(super) fn conclude_wait(&mut self, host: &impl Host<Kernel = K>, work: &[OpId], wait: Span, virtual_ns: i64) {
+        self.timeline.attribute_wait(work, wait, host);
+        for &id in work {
+            if let Some(queue) = self.timeline.queue_of(id).and_then(|key| self.timeline.queues.get_mut(&key)) {
+                queue.lead.awaited();
+            }
+        }
+        self.shown_until_ns = self.shown_until_ns.max(virtual_ns);
+        let caller = self.caller(host);
+        caller.stop_polling();
+        caller.visits_held_until_ns = 0;
+        host.hold_visits_until(0);
+    }
+
+    /// Notes the poll, and returns how long everybody should pause.
+    ///
+    /// A poller runs, so it cannot earn as it waits. Pauses in proportion keep all clocks level with the kernel's.
+    fn poll_failed(&mut self, host: &impl Host<Kernel = K>, work: &[OpId], asked: Moment) -> i64 {
+        let Some(polls) = self.note_failed_poll(host, work, asked) else { return 0 };
+        polls.last_refused_ns = asked.real_ns;
+        let polled_until_ns = self.caller(host).polled_until_ns.get_or_insert(asked.virtual_ns);
+        let polled_ns = asked.virtual_ns - *polled_until_ns;
+        if polled_ns < POLL_PAUSE_EVERY_NS {
+            return 0;
+        }
+        *polled_until_ns = asked.virtual_ns;
+        let (saving, rate) = self.timeline.saving(work, host);
+        saving.min((polled_ns as f64 * rate / (1.0 - rate)) as i64)
+    }
+
+    fn note_failed_poll(&mut self, host: &impl Host, work: &[OpId], asked: Moment) -> Option<&mut FailedPolls> {
+        let all = &mut self.caller(host).polls;
+        if all.len() > REMEMBERED {
+            all.clear();
+        }
+        let polls = all.entry(*work.iter().max()?).or_insert_with(|| FailedPolls::new(asked));
+        polls.add(asked.virtual_ns);
+        Some(polls)
+    }
+
+    /// The virtual time at which the poll returns "ready", or `None` if it must not yet.
+    fn poll_succeeded(
+        &mut self,
+        host: &impl Host<Kernel = K>,
+        work: &[OpId],
+        asked: Moment,
+        call: Span,
+    ) -> Option<i64> {
+        let unchanged_ns = asked.virtual_ns + call.length();
+        if !self.timeline.has_replayed(work) {
+            self.catch_up(host);
+        }
+        let (Some(end), Some(&last)) = (self.timeline.end_of(work), work.iter().max()) else {
+            return Some(unchanged_ns);
+        };
+        let polls = self.caller(host).polls.get(&last);
+        // The runtime shows an end somewhere between its last refusal and this answer, whatever the timestamps say.
+        let shown_ns = polls.map_or(end.real_ns, |polls| end.real_ns.max(polls.last_refused_ns + 1)).min(call.end);
+        let end_ns = end.virtual_ns + shown_ns - end.real_ns;
+        let earlier_ns = polls.and_then(|polls| polls.first_since(end_ns)).map(|poll_ns| poll_ns + call.length());
+        let waited = polls.map(|polls| Span { start: polls.began_ns, end: call.end });
+
+        if end_ns > unchanged_ns.max(self.shown_until_ns) && last > self.shown_up_to {
+            self.note_failed_poll(host, work, asked);
+            return None;
+        }
+        let virtual_ns = earlier_ns.unwrap_or(unchanged_ns.max(end_ns));
+        match waited {
+            Some(waited) => self.conclude_wait(host, work, waited, virtual_ns),
+            None => self.shown_until_ns = self.shown_until_ns.max(virtual_ns),
+        }
+        Some(virtual_ns)
+    }
+}
+
+impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
+    pub(super) fn has_replayed(&self, work: &[OpId]) -> bool {
+        !work.iter().any(|id| self.pending.contains_key(id))
+    }
+
+    /// A wait hands the awaited queues to the device.
+    pub(super) fn flush_for(&mut self, work: &[OpId], now: Moment) {
+        for &id in work {
+            if let Some(key) = self.queue_of(id) {
+                self.flush(key, now);
+            }
+        }
+    }
+}
+
+/// Runs the program's own call, and tells when it ran.
+pub(super) fn timed<R>(host: &impl Host, earning: bool, call: impl FnOnce() -> R) -> (R, Span) {
+    let measure = || {
+        let start = host.moment().real_ns;
+        let result = call();
+        (result, Span { start, end: host.moment().real_ns })
+    };
+    if earning { host.earn_during(measure) } else { measure() }
+}
+
+/// Returns to the program at `virtual_ns`. All real time since `began`, except `call`, was the profiler's own.
+pub(super) fn resume(host: &impl Host, began: Moment, call: Span, virtual_ns: i64) {
+    let now = host.moment();
+    let own_ns = now.real_ns - began.real_ns - call.length();
+    host.charge_own_cost(own_ns);
+    let ahead_ns = now.virtual_ns - own_ns - virtual_ns;
+    if ahead_ns > 0 {
+        host.earn(ahead_ns);
+    } else if ahead_ns < 0 {
+        host.idle_until(virtual_ns);
+    }
+    host.settle();
+}

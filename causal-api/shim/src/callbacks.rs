@@ -4,11 +4,6 @@ use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-type Region = unsafe extern "C" fn(*const c_char) -> c_int;
-type Annotated = unsafe extern "C" fn(*const c_char, *mut c_void, usize) -> c_int;
-
-const NO_PROFILER: c_int = -1;
-
 /// `rocprofsys_causal_callbacks_t`: begin, end, progress and annotated progress.
 #[derive(Default)]
 #[repr(C)]
@@ -33,26 +28,35 @@ pub unsafe extern "C" fn rocprofsys_causal_register_callbacks(callbacks: Callbac
     register(callbacks);
 }
 
+/// Assembly, because the compiler's version straddles a cache line in some builds, which makes it a fifth slower.
 macro_rules! forward {
-    ($name:ident($($argument:ident: $type:ty),*), $slot:literal, $function:ty) => {
-        /// Calls the function in its slot.
+    ($name:ident($($argument:ident: $type:ty),*), $slot:literal) => {
+        /// Jumps to the function in its slot, or returns -1.
         ///
         /// # Safety
         /// The arguments are as `causal_api.h` describes.
+        #[unsafe(naked)]
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
-            let callback = SLOTS[$slot].load(Ordering::Acquire);
-            if callback.is_null() {
-                return NO_PROFILER;
-            }
-            core::hint::cold_path();
-            // SAFETY: whoever registered the pointer promised its type, and the caller the arguments.
-            unsafe { core::mem::transmute::<*mut c_void, $function>(callback)($($argument),*) }
+            core::arch::naked_asm!(
+                // The function has a section to itself, so this aligns its start and adds no padding.
+                ".p2align 5",
+                ".cfi_startproc",
+                "mov r11, qword ptr [rip + {slots} + 8 * {slot}]",
+                "test r11, r11",
+                "jnz 2f",
+                "mov eax, -1",
+                "ret",
+                "2: jmp r11",
+                ".cfi_endproc",
+                slots = sym SLOTS,
+                slot = const $slot,
+            )
         }
     };
 }
 
-forward!(rocprofsys_causal_begin(label: *const c_char), 0, Region);
-forward!(rocprofsys_causal_end(label: *const c_char), 1, Region);
-forward!(rocprofsys_causal_progress(label: *const c_char), 2, Region);
-forward!(rocprofsys_causal_annotated_progress(label: *const c_char, values: *mut c_void, count: usize), 3, Annotated);
+forward!(rocprofsys_causal_begin(label: *const c_char), 0);
+forward!(rocprofsys_causal_end(label: *const c_char), 1);
+forward!(rocprofsys_causal_progress(label: *const c_char), 2);
+forward!(rocprofsys_causal_annotated_progress(label: *const c_char, values: *mut c_void, count: usize), 3);

@@ -1,25 +1,157 @@
 //! Numbers and names as every report spells them.
 
+use crate::record::{Metric, TargetKind};
+use crate::report::Verdict;
 use std::borrow::Cow;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// `text` with nothing left that a terminal would obey or that would reorder the text around it.
 ///
 /// Such characters appear as escapes (`\n`, `\u{1b}`), so two names that differ still look different.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let hidden = |c: char| {
-        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    if !text.contains(hidden) {
+    if !text.contains(is_hidden) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if is_hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     Cow::Owned(shown)
+}
+
+/// Control characters, line separators, overrides of direction, and the two characters that XML forbids.
+pub(crate) fn is_hidden(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// `1 run`, `2 runs`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Nanoseconds to three digits, in the unit that suits them.
+pub fn duration(ns: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let (scale, unit) = units.into_iter().find(|(scale, _)| ns >= scale * 0.9995).unwrap_or((1.0, "ns"));
+    let value = ns / scale;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
+}
+
+/// Points to one decimal, with no minus sign on a zero.
+pub(crate) fn points(value: f64) -> String {
+    if value.is_finite() { format!("{:.1}", (value * 10.0).round() / 10.0 + 0.0) } else { "?".to_owned() }
+}
+
+/// `29.7%`.
+pub(crate) fn percent(value: f64) -> String {
+    format!("{}%", points(value))
+}
+
+/// `28.9 to 30.4`.
+pub(crate) fn interval(low: f64, high: f64) -> String {
+    format!("{} to {}", points(low), points(high))
+}
+
+/// A verdict as people say it.
+pub fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::WorthOptimising => "worth optimising",
+        Verdict::NoEffect => "no effect",
+        Verdict::Harmful => "harmful",
+        Verdict::NotEnoughData => "not enough data",
+        Verdict::Paced => "paced",
+    }
+}
+
+pub(crate) fn kind(kind: TargetKind) -> &'static str {
+    match kind {
+        TargetKind::Line => "line",
+        TargetKind::Function => "function",
+        TargetKind::Kernel => "kernel",
+    }
+}
+
+pub(crate) fn metric(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Throughput => "throughput",
+        Metric::Latency => "latency",
+    }
+}
+
+/// What a gain at a progress point is a fall in: `time per "frame"` or `latency of "request"`.
+pub(crate) fn measure(point: &str, metric: Metric) -> String {
+    match metric {
+        Metric::Throughput => format!("time per \"{}\"", printable(point)),
+        Metric::Latency => format!("latency of \"{}\"", printable(point)),
+    }
+}
+
+/// `text` with a capital first letter.
+pub(crate) fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// A command as it would be typed into a shell.
+pub(crate) fn command_line(words: &[String]) -> String {
+    let quoted = |word: &String| {
+        let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c));
+        if plain { word.clone() } else { format!("'{}'", printable(word).replace('\'', r"'\''")) }
+    };
+    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+/// An annotation's value, with no quotes around text.
+pub(crate) fn annotation(value: &serde_json::Value) -> String {
+    printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).into_owned()
+}
+
+/// `text` in at most `columns` columns. The middle goes first, since both ends of a name tell it from others.
+pub(crate) fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
+    if text.width() <= columns {
+        return Cow::Borrowed(text);
+    }
+    let room = columns.saturating_sub(1);
+    let head = fitting(text.chars(), room.div_ceil(2));
+    let tail = fitting(text[head..].chars().rev(), room / 2);
+    Cow::Owned(format!("{}…{}", &text[..head], &text[text.len() - tail..]))
+}
+
+/// The bytes of as many leading `characters` as fit in `columns`.
+fn fitting(characters: impl Iterator<Item = char>, columns: usize) -> usize {
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= columns
+    };
+    characters.take_while(fits).map(char::len_utf8).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_keep_three_digits_across_a_change_of_unit() {
+        let shown = [0.7, 999.4, 999.6, 12_340.0, 9_996_000.0, 125e9].map(duration);
+        assert_eq!(shown, ["0.70 ns", "999 ns", "1.00 µs", "12.3 µs", "10.0 ms", "125 s"]);
+    }
+
+    #[test]
+    fn a_tiny_loss_is_not_shown_as_minus_zero() {
+        assert_eq!([-0.04, -0.06, f64::INFINITY].map(points), ["0.0", "-0.1", "?"]);
+    }
+
+    #[test]
+    fn shortening_counts_columns_and_keeps_both_ends() {
+        assert_eq!(shorten("src/engine/pipeline.c:120", 13), "src/en….c:120");
+        assert_eq!(shorten("日本語のファイル.c:7", 11), "日本….c:7");
+    }
+
+    #[test]
+    fn a_command_is_quoted_for_the_shell() {
+        let words = ["./app", "two words", "it's", ""].map(String::from);
+        assert_eq!(command_line(&words), r"./app 'two words' 'it'\''s' ''");
+    }
 }

@@ -1,16 +1,22 @@
 //! Writes the files that lie beside the journal after each run.
 
+mod coz;
 mod ownership;
+mod pairing;
+mod upstream;
 
-pub(crate) use ownership::{COZ_MARK_KEY, MARK, is_ours};
+pub(crate) use ownership::{COZ_MARK_KEY, MARK, MARKUP_MARK, is_ours};
 
-use crate::record::Profile;
-use crate::render::RenderError;
+use crate::record::{Experiment, Profile, Run};
+use crate::render::{self, Format, RenderError, Style};
 use crate::report::Report;
-use std::io;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 const EXTENSIONS: [&str; 4] = ["json", "coz", "html", "svg"];
+
+/// Two full rows of charts.
+const PLOTTED: usize = 6;
 
 /// What [`write_all`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,19 +46,63 @@ pub enum ExportError {
     Render(#[from] RenderError),
 }
 
+fn paths(causal_dir: &Path, name: &str) -> [PathBuf; 4] {
+    EXTENSIONS.map(|extension| causal_dir.join(format!("{name}.{extension}")))
+}
+
+fn is_foreign(path: &Path) -> bool {
+    path.symlink_metadata().is_ok() && !is_ours(path)
+}
+
 /// The files in the way of [`write_all`] that another tool wrote or added to.
 pub fn foreign_files(causal_dir: &Path, name: &str) -> Vec<PathBuf> {
-    let paths = EXTENSIONS.iter().map(|extension| causal_dir.join(format!("{name}.{extension}")));
-    paths.filter(|path| path.symlink_metadata().is_ok() && !is_ours(path)).collect()
+    paths(causal_dir, name).into_iter().filter(|path| is_foreign(path)).collect()
 }
 
 /// Writes `name.json`, `name.coz`, `name.html` and `name.svg`, each either whole or not at all.
 pub fn write_all(
     causal_dir: &Path,
     name: &str,
-    _profile: &Profile,
-    _report: &Report,
-    _overwrite_foreign: bool,
+    profile: &Profile,
+    report: &Report,
+    overwrite_foreign: bool,
 ) -> Result<Exported, ExportError> {
-    Ok(Exported { written: Vec::new(), skipped: foreign_files(causal_dir, name) })
+    let mut exported = Exported::default();
+    let mut export = |path: PathBuf, content: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+        if !overwrite_foreign && is_foreign(&path) {
+            exported.skipped.push(path);
+            return Ok(());
+        }
+        replace(causal_dir, &path, content).map_err(|source| ExportError::Write { path: path.clone(), source })?;
+        exported.written.push(path);
+        Ok::<_, ExportError>(())
+    };
+    let [json, coz, html, svg] = paths(causal_dir, name);
+    let windows = pairing::windows(profile, report);
+    export(json, &|out| upstream::write(out, &windows))?;
+    export(coz, &|out| coz::write(out, &windows))?;
+    for (path, format) in [(html, Format::Html), (svg, Format::Svg)] {
+        let bytes = render::render(profile, report, format, &Style { top: PLOTTED, ..Style::default() })?;
+        export(path, &|out| out.write_all(&bytes))?;
+    }
+    Ok(exported)
+}
+
+/// The content of `name.coz`.
+pub(crate) fn coz(profile: &Profile, report: &Report) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    coz::write(&mut bytes, &pairing::windows(profile, report))?;
+    Ok(bytes)
+}
+
+/// Like the journal, the new file is readable by the user alone. The journal can remake it, so it is not synced.
+fn replace(folder: &Path, path: &Path, content: &dyn Fn(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, tempfile::NamedTempFile::new_in(folder)?);
+    content(&mut out)?;
+    out.into_inner()?.persist(path)?;
+    Ok(())
+}
+
+fn usable(profile: &Profile) -> Vec<(&Run, Vec<&Experiment>)> {
+    profile.runs.iter().map(|run| (run, run.experiments.iter().collect())).collect()
 }

@@ -12,7 +12,7 @@ pub(super) fn duration(recorded: i128) -> Option<u64> {
 }
 
 /// The file and line of a `file:line`.
-pub(super) fn split_location(name: &str) -> Option<(&str, u32)> {
+pub(crate) fn split_location(name: &str) -> Option<(&str, u32)> {
     let (file, line) = name.rsplit_once(':')?;
     Some((file, line.parse().ok()?))
 }

@@ -11,6 +11,8 @@ mod notices;
 mod sniff;
 mod upstream;
 
+pub(crate) use imported::split_location;
+
 use crate::record::{Profile, Run};
 use notices::Notices;
 use sniff::Syntax;

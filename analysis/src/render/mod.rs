@@ -1,8 +1,19 @@
 //! Shows a [`Report`] in each of the output formats.
 
+pub(crate) mod curve;
+mod html;
+pub(crate) mod json;
+pub(crate) mod names;
+mod plot;
+pub(crate) mod section;
+mod table;
+pub(crate) mod terminal;
+mod text;
+mod trace;
+
+use crate::export;
 use crate::record::Profile;
 use crate::report::Report;
-use crate::words::printable;
 
 /// An output format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,17 +59,22 @@ impl Default for Style {
 #[error("cannot render the report as {format:?}: {cause}; try another --format")]
 pub struct RenderError {
     format: Format,
-    cause: Box<dyn std::error::Error + Send + Sync>,
+    cause: Failure,
 }
 
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
 /// Renders `report`, which is the analysis of `profile`.
-pub fn render(_profile: &Profile, report: &Report, format: Format, _style: &Style) -> Result<Vec<u8>, RenderError> {
-    match format {
-        Format::Json => serde_json::to_vec_pretty(report).map_err(|cause| RenderError { format, cause: cause.into() }),
-        Format::Text => {
-            let line = |f: &crate::report::Finding| format!("{} {:?} {}\n", printable(&f.target), f.headline, f.advice);
-            Ok(report.results.iter().map(line).collect::<String>().into_bytes())
-        }
-        _ => Err(RenderError { format, cause: "not available".into() }),
-    }
+pub fn render(profile: &Profile, report: &Report, format: Format, style: &Style) -> Result<Vec<u8>, RenderError> {
+    let rendered = match format {
+        Format::Text => Ok(text::render(report, style).into_bytes()),
+        Format::Json => json::document(report).map(String::into_bytes).map_err(Failure::from),
+        Format::Csv => table::render(report),
+        Format::Svg => plot::svg(report, style.top),
+        Format::Png => plot::png(report, style.top),
+        Format::Html => html::render(profile, report),
+        Format::Coz => export::coz(profile, report).map_err(Failure::from),
+        Format::Trace => trace::render(profile),
+    };
+    rendered.map_err(|cause| RenderError { format, cause })
 }

@@ -1,0 +1,164 @@
+//! One progress point's results, and what they say in plain words.
+
+use super::names::Names;
+use crate::record::{HitCount, Metric, TargetStats};
+use crate::report::{CurvePoint, Finding, PointReport, Report, Verdict};
+use crate::words::{self, count, duration, interval, percent};
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+pub(crate) struct Section<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) metric: Metric,
+    pub(crate) point: Option<&'a PointReport>,
+    /// Best first, and never empty.
+    pub(crate) findings: Vec<&'a Finding>,
+}
+
+/// The progress points that have results, in the order of the report's list.
+pub(crate) fn sections(report: &Report) -> Vec<Section<'_>> {
+    let mut sections: Vec<Section> = Vec::new();
+    let mut positions = HashMap::new();
+    for point in &report.progress_points {
+        let (name, metric) = (point.stats.name.as_str(), point.stats.metric);
+        positions.insert((name, metric), sections.len());
+        sections.push(Section { name, metric, point: Some(point), findings: Vec::new() });
+    }
+    for finding in &report.results {
+        let (name, metric) = (finding.progress_point.as_str(), finding.metric);
+        let position = *positions.entry((name, metric)).or_insert(sections.len());
+        if position == sections.len() {
+            sections.push(Section { name, metric, point: None, findings: Vec::new() });
+        }
+        sections[position].findings.push(finding);
+    }
+    sections.retain(|section| !section.findings.is_empty());
+    sections
+}
+
+impl<'a> Section<'a> {
+    /// `Time per "frame": 16.2 ms`.
+    pub(crate) fn title(&self) -> String {
+        let measure = words::capitalised(&words::measure(self.name, self.metric));
+        match self.point.and_then(|point| point.baseline_ns) {
+            Some(ns) => format!("{measure}: {}", duration(ns)),
+            None => measure,
+        }
+    }
+
+    pub(crate) fn leader(&self) -> Option<&'a Finding> {
+        self.findings.iter().copied().find(|finding| finding.verdict == Verdict::WorthOptimising)
+    }
+
+    pub(crate) fn hottest(&self) -> Option<&'a Finding> {
+        let sampled = self.findings.iter().filter_map(|&finding| Some((finding.share.filter(|&s| s > 0.0)?, finding)));
+        sampled.rev().max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
+    }
+
+    /// The best `limit` results with their ranks. The hottest is always among them, since the contrast is the point.
+    pub(crate) fn top(&self, limit: usize) -> Vec<(usize, &'a Finding)> {
+        let hottest = self.hottest().filter(|_| limit > 1);
+        let is_hottest = |finding: &Finding| hottest.is_some_and(|hottest| std::ptr::eq(finding, hottest));
+        let beyond = self.findings.iter().skip(limit).any(|finding| is_hottest(finding));
+        let last = if limit == 0 { usize::MAX } else { limit - usize::from(beyond) };
+        (1..)
+            .zip(self.findings.iter().copied())
+            .filter(|&(rank, finding)| rank <= last || is_hottest(finding))
+            .collect()
+    }
+
+    /// The answer as a short sentence, and the sentences that support it.
+    pub(crate) fn conclusion(&self, names: &Names) -> (String, Vec<String>) {
+        let measure = words::measure(self.name, self.metric);
+        let with = |verdict| self.findings.iter().copied().filter(move |finding| finding.verdict == verdict);
+        let undecided = with(Verdict::NotEnoughData).count();
+        let mut details = Vec::new();
+        let answer = if let Some(leader) = self.leader() {
+            if let Some(CurvePoint { speedup, gain, low, high, .. }) = leader.headline {
+                details.push(format!(
+                    "Cutting its time by {speedup}% would cut the {measure} by {} (95% interval {}).",
+                    percent(gain),
+                    interval(low, high)
+                ));
+            }
+            details.extend(self.contrast(leader, names));
+            format!("Optimise {}.", names.of(leader))
+        } else if with(Verdict::Paced).next().is_some() {
+            details.push(format!(
+                "Something like a deadline or a fixed-rate client sets the {measure}, so faster code cannot cut it. \
+                 Run without the limit, or measure latency with a begin and an end."
+            ));
+            "Real time sets the pace.".to_owned()
+        } else if undecided > 0 {
+            details.push(format!(
+                "{undecided} of {} still lack{} the data for a verdict. Run again, or for longer: runs add up.",
+                count(self.findings.len(), "target"),
+                if undecided == 1 { "s" } else { "" }
+            ));
+            "No clear answer yet.".to_owned()
+        } else {
+            details.push(format!(
+                "Speeding up any one target leaves the {measure} no better. Either several hold the program back \
+                 at once, or the limit is outside the profiled code."
+            ));
+            "Nothing that was tried is worth optimising alone.".to_owned()
+        };
+        if let Some(harmful) = with(Verdict::Harmful).next() {
+            details.push(format!("Speeding up {} makes things worse, which points to contention.", names.of(harmful)));
+        }
+        (answer, details)
+    }
+
+    fn contrast(&self, leader: &Finding, names: &Names) -> Option<String> {
+        let hottest = self.hottest().filter(|hottest| hottest.share > leader.share)?;
+        let outcome = match hottest.verdict {
+            Verdict::NoEffect => "speeding it up has no effect",
+            Verdict::Harmful => "it is not worth optimising",
+            Verdict::NotEnoughData => "it has shown no clear gain so far",
+            Verdict::WorthOptimising | Verdict::Paced => "it ranks lower",
+        };
+        let (name, share) = (names.of(hottest), percent(hottest.share?));
+        Some(format!("{name} is hotter, with {share} of the samples, but {outcome}."))
+    }
+}
+
+/// How a target's time divides, and what the host saw of a kernel.
+pub(crate) fn time_split(finding: &Finding) -> Option<String> {
+    if let Some(ns) = finding.host_wait_ns {
+        return Some(match ns {
+            0 => "The host never waited for it.".to_owned(),
+            _ => format!("The host waited {} for it in all.", duration(ns as f64)),
+        });
+    }
+    let waiting = finding.waiting_share.filter(|&share| share >= 0.5)?.round();
+    Some(format!("Its time is {}% computing and {waiting}% waiting.", 100.0 - waiting))
+}
+
+/// The targets with at least 1% of the time on which no experiment was made, hottest first, with their shares.
+pub(crate) fn untried(report: &Report) -> Vec<(&TargetStats, f64)> {
+    let tried: HashSet<_> = report.results.iter().map(|finding| (finding.kind, &finding.target)).collect();
+    let share =
+        |stats: &TargetStats| 100.0 * (stats.computing_ns as f64 + stats.waiting_ns as f64) / report.sampled_ns as f64;
+    let left = report.hot.iter().filter(|stats| !tried.contains(&(stats.target.kind, &stats.target.name)));
+    left.map(|stats| (stats, share(stats))).filter(|(_, share)| share.is_finite() && *share >= 1.0).collect()
+}
+
+/// `120 experiments in 2 runs`.
+pub(crate) fn extent(report: &Report) -> String {
+    format!("{} in {}", count(report.experiments, "experiment"), count(report.runs, "run"))
+}
+
+/// The hit counts, highest first.
+pub(crate) fn busiest_places(report: &Report) -> Vec<&HitCount> {
+    let mut places: Vec<_> = report.hit_counts.iter().collect();
+    places.sort_by_key(|place| Reverse(place.hits));
+    places
+}
+
+/// Where a hit count was taken, as far as the program said.
+pub(crate) fn place(place: &HitCount) -> String {
+    match place.line {
+        0 => format!("{} {:#x}", place.file, place.address).trim_start().to_owned(),
+        line => format!("{}:{line}", place.file),
+    }
+}

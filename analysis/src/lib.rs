@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod compare;
+pub mod estimate;
 pub mod export;
 pub mod journal;
 pub mod read;

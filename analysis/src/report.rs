@@ -46,8 +46,10 @@ pub struct PointReport {
     pub baseline_ns: Option<f64>,
     /// The standard error of `baseline_ns`.
     pub baseline_error_ns: Option<f64>,
-    /// Whether placebos showed that real time sets its pace.
+    /// Whether placebos showed that real time sets its pace; for latency, the pace of arrivals.
     pub paced: bool,
+    /// The false gain in its rate under placebos, which should be near 0. `speedup` is the percent of time paused.
+    pub placebo: Option<CurvePoint>,
     /// The latest value of each annotation.
     pub annotations: BTreeMap<String, serde_json::Value>,
 }

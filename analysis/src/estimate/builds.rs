@@ -1,0 +1,38 @@
+//! Keeps the runs of different builds apart: after a rebuild, a line number names other code.
+
+use crate::record::{Binary, Profile, Run};
+use std::collections::HashMap;
+
+/// The runs that used no other build of any of `binaries`.
+pub fn same_builds(profile: &Profile, binaries: &[Binary]) -> Profile {
+    let builds = binaries.iter().map(|binary| (binary.path.as_str(), binary.build.as_str())).collect();
+    let runs = profile.runs.iter().filter(|run| rebuilt(run, &builds).is_none()).cloned().collect();
+    Profile { runs, notices: profile.notices.clone() }
+}
+
+/// The runs that agree with the newest build of each binary, oldest first.
+pub(super) fn newest<'a>(profile: &'a Profile, warnings: &mut Vec<String>) -> Vec<&'a Run> {
+    let mut builds = HashMap::new();
+    let mut kept = Vec::new();
+    let mut changed = None;
+    for run in profile.runs.iter().rev() {
+        if let Some(binary) = rebuilt(run, &builds) {
+            changed.get_or_insert(&binary.path);
+        } else {
+            builds.extend(run.summary.binaries.iter().map(|binary| (binary.path.as_str(), binary.build.as_str())));
+            kept.push(run);
+        }
+    }
+    if let Some(path) = changed {
+        warnings.push(format!(
+            "{path} was rebuilt, so the results leave out {}. To compare builds, profile each into its own folder.",
+            super::verdict::count(profile.runs.len() - kept.len(), "earlier run")
+        ));
+    }
+    kept.reverse();
+    kept
+}
+
+fn rebuilt<'a>(run: &'a Run, builds: &HashMap<&str, &str>) -> Option<&'a Binary> {
+    run.summary.binaries.iter().find(|binary| builds.get(binary.path.as_str()).is_some_and(|&now| now != binary.build))
+}

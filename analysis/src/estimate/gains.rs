@@ -1,0 +1,114 @@
+//! Chooses, for each target, the experiments that count and the measure that gives its whole-run gain.
+
+use super::pairing::Contrast;
+use super::ratio::{self, Cell, Measure, Measured, Sample};
+use super::stalls::{Paired, comes_and_goes};
+use super::verdict::count;
+use super::windows::Treatment;
+use crate::record::Metric;
+
+/// Screening is set aside at a speedup once this many later experiments have been made there.
+const CONFIRMATIONS: usize = 3;
+/// Time per visit is loose when its best standard error is above this many points.
+const LOOSE: f64 = 1.5;
+/// Time per work replaces it only if its error is at most this part of that.
+const MUCH_TIGHTER: f64 = 0.5;
+/// Work per visit has changed when it is this many standard errors from the baselines'.
+const CHANGED: f64 = 3.0;
+
+/// One target's measurements.
+pub struct Gains {
+    /// Its index among the gathered targets.
+    pub target: usize,
+    /// Empty if there was no baseline to compare with.
+    pub cells: Vec<Cell>,
+    pub freedom: f64,
+    /// Experiments that could be compared, screening included.
+    pub experiments: usize,
+    /// The gains rest on work per visit being the same at every speedup.
+    pub per_work: bool,
+    /// The gains were scaled from the target's share of its windows to its share of the run.
+    pub phased: bool,
+}
+
+pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
+    let targets = || {
+        paired.contrasts.iter().filter_map(|(treatment, contrasts)| match treatment {
+            Treatment::Speedup(target) => Some((*target, contrasts)),
+            _ => None,
+        })
+    };
+    let counted: Vec<Vec<Contrast>> = targets().map(|(_, contrasts)| without_screening(contrasts)).collect();
+    let mut samples: Vec<Sample> = counted.iter().map(|contrasts| Sample { contrasts, to_whole_run: false }).collect();
+
+    // Shares of work say what to expect of throughput only, and only while a visit stands for the same work.
+    let mut same_work = vec![false; samples.len()];
+    let knows_work =
+        |contrasts: &[Contrast]| contrasts.iter().all(|c| c.window.sums.work_ns > 0.0 && c.base.work_ns > 0.0);
+    if metric == Metric::Throughput && counted.iter().any(|contrasts| knows_work(contrasts)) {
+        let work = ratio::measure(Measure::WORK_PER_VISIT, &samples, &paired.baselines);
+        for ((sample, work), same_work) in samples.iter_mut().zip(&work).zip(&mut same_work) {
+            *same_work = knows_work(sample.contrasts) && !has_changed(work);
+            sample.to_whole_run = *same_work && comes_and_goes(sample.contrasts);
+        }
+    }
+    let direct = ratio::measure(Measure::COST_PER_VISIT, &samples, &paired.baselines);
+    let may_replace = |index: usize| same_work[index] && best_error(&direct[index]) > LOOSE;
+    let per_work = (0..samples.len())
+        .any(may_replace)
+        .then(|| ratio::measure(Measure::TIME_PER_WORK, &samples, &paired.baselines));
+
+    let choose = |(index, (target, contrasts)): (usize, (usize, &Vec<Contrast>))| {
+        let quieter = per_work.as_ref().map(|all| &all[index]);
+        let quieter =
+            quieter.filter(|m| may_replace(index) && best_error(m) < MUCH_TIGHTER * best_error(&direct[index]));
+        let Measured { mut cells, freedom } = quieter.unwrap_or(&direct[index]).clone();
+        for cell in &mut cells {
+            // The stalls may have been the program's own, and would then dilute the gain.
+            cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 2.0);
+        }
+        let phased = samples[index].to_whole_run;
+        Gains { target, cells, freedom, experiments: contrasts.len(), per_work: quieter.is_some(), phased }
+    };
+    targets().enumerate().map(choose).collect()
+}
+
+pub fn warnings(point: &str, gains: &[Gains]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let unpaired = gains.iter().filter(|gains| gains.cells.is_empty()).count();
+    if unpaired > 0 {
+        warnings.push(format!(
+            "For {}, '{point}' has no 0% baseline to compare with. Include 0 among the speedups (-s 0,50), and run \
+             for longer or more often (-n).",
+            count(unpaired, "target")
+        ));
+    }
+    if gains.iter().any(|gains| gains.per_work) {
+        warnings.push(format!(
+            "Time between visits to '{point}' is very uneven, so some gains were measured per unit of work. They hold \
+             unless a speedup changes how much work a visit takes, as it does where threads spin while they wait."
+        ));
+    }
+    warnings
+}
+
+/// The windows that got a target chosen flatter it, so they count only until others can take their place.
+fn without_screening(contrasts: &[Contrast]) -> Vec<Contrast> {
+    let mut confirmations = [0; 256];
+    for contrast in contrasts.iter().filter(|contrast| !contrast.window.screening) {
+        confirmations[usize::from(contrast.window.speedup)] += 1;
+    }
+    let counts = |c: &&Contrast| !c.window.screening || confirmations[usize::from(c.window.speedup)] < CONFIRMATIONS;
+    contrasts.iter().filter(counts).copied().collect()
+}
+
+fn best_error(measured: &Measured) -> f64 {
+    measured.cells.iter().map(|cell| cell.error).fold(f64::INFINITY, f64::min)
+}
+
+/// Whether the cells, taken together, differ from zero.
+fn has_changed(measured: &Measured) -> bool {
+    let weight: f64 = measured.cells.iter().map(|cell| cell.error.powi(-2)).sum();
+    let total: f64 = measured.cells.iter().map(|cell| cell.gain * cell.error.powi(-2)).sum();
+    total.abs() > CHANGED * weight.sqrt()
+}

@@ -1,0 +1,166 @@
+//! From measured windows to ranked gains with intervals. docs/statistics.md explains the method.
+//!
+//! For each progress point: [`windows`] gathers what it saw, [`pairing`] sets each speedup against the baselines
+//! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] picks the measure, [`shape`]
+//! fits the curve, [`pacing`] reads the placebos and [`verdict`] concludes. Every step is linear in the experiments.
+
+mod builds;
+mod gains;
+mod math;
+mod pacing;
+mod pairing;
+mod ratio;
+mod shape;
+mod stalls;
+mod totals;
+mod verdict;
+mod windows;
+
+pub use builds::same_builds;
+pub use windows::SPOILING_STEAL;
+
+use crate::record::{Metric, PointStats, Profile, Run, Target};
+use crate::report::{Finding, PointReport, Report, SCHEMA, Verdict};
+use pacing::Pace;
+use std::collections::HashMap;
+use totals::Totals;
+use windows::{Gathered, Point};
+
+/// The speedup at which targets are compared, where the experiments reach that far.
+pub const REFERENCE_SPEEDUP: u8 = 50;
+
+/// Estimates, judges and ranks every target that was tried.
+pub fn analyse(profile: &Profile) -> Report {
+    let mut warnings = profile.notices.clone();
+    let runs = builds::newest(profile, &mut warnings);
+    let totals = Totals::of(&runs);
+    warnings.extend(totals.health.warnings.iter().cloned());
+    warn_of_several_hosts(&runs, &mut warnings);
+    let gathered = Gathered::from(&runs, &mut warnings);
+
+    let mut ranked = Vec::new();
+    let mut points = Vec::new();
+    for point in &gathered.points {
+        points.push(analyse_point(point, &gathered.targets, &totals, &mut ranked, &mut warnings));
+    }
+    ranked.sort_by(|a, b| {
+        let class = |entry: &Ranked| (entry.automatic, verdict::precedence(entry.finding.verdict));
+        let share = |entry: &Ranked| entry.finding.share.unwrap_or(0.0);
+        class(a).cmp(&class(b)).then(b.bound.total_cmp(&a.bound)).then(share(b).total_cmp(&share(a)))
+    });
+    let results: Vec<Finding> = ranked.into_iter().map(|entry| entry.finding).collect();
+
+    Report {
+        schema: SCHEMA,
+        progress_points: in_order_of_results(points, &totals.points, &results),
+        results,
+        command: runs.last().map(|run| run.start.command.clone()).unwrap_or_default(),
+        runs: runs.len(),
+        experiments: gathered.experiments,
+        hot: totals.targets,
+        sampled_ns: totals.sampled_ns,
+        hit_counts: totals.hit_counts,
+        names: totals.names,
+        health: crate::record::Health { warnings: totals::distinct(warnings), ..totals.health },
+    }
+}
+
+/// A finding with what decides its place.
+struct Ranked {
+    finding: Finding,
+    automatic: bool,
+    /// The least gain that the data vouch for at the reference speedup.
+    bound: f64,
+}
+
+fn analyse_point(
+    point: &Point,
+    targets: &[&Target],
+    totals: &Totals,
+    ranked: &mut Vec<Ranked>,
+    warnings: &mut Vec<String>,
+) -> PointReport {
+    let paired = stalls::pair_without_stalls(point);
+    let measured = gains::measure(point.metric, &paired);
+    let (pace, placebo) = pacing::judge(point.metric, &paired);
+    let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
+    let context = verdict::Context { metric: point.metric, pace, reference, rivals: measured.len() };
+
+    // A runtime may mark hundreds of points, and most of them interest nobody.
+    if !point.automatic || totals.points.iter().all(|stats| stats.automatic) {
+        warnings.extend(paired.warning(point.name));
+        warnings.extend(pacing::warning(point, pace, placebo));
+        warnings.extend(gains::warnings(point.name, &measured));
+    }
+    for gains in &measured {
+        let target = targets[gains.target];
+        let (conclusion, bound) = verdict::conclude(gains, &context);
+        let finding = Finding {
+            target: target.name.clone(),
+            kind: target.kind,
+            progress_point: point.name.to_owned(),
+            metric: point.metric,
+            ..conclusion
+        };
+        ranked.push(Ranked { finding: totals.describe(target, finding), automatic: point.automatic, bound });
+    }
+
+    let (baseline_ns, baseline_error_ns) = ratio::level(&paired.baselines);
+    PointReport {
+        stats: PointStats {
+            name: point.name.to_owned(),
+            metric: point.metric,
+            automatic: point.automatic,
+            visits: point.visits,
+        },
+        baseline_ns,
+        baseline_error_ns,
+        paced: pace == Pace::Paced,
+        placebo,
+        annotations: point.annotations.iter().map(|(&name, &value)| (name.to_owned(), value.clone())).collect(),
+    }
+}
+
+/// Adds the points that were reached but never measured, and puts the point of the best result first.
+fn in_order_of_results(mut points: Vec<PointReport>, reached: &[PointStats], results: &[Finding]) -> Vec<PointReport> {
+    let measured: HashMap<(String, Metric), usize> = points
+        .iter()
+        .enumerate()
+        .map(|(index, point)| ((point.stats.name.clone(), point.stats.metric), index))
+        .collect();
+    for stats in reached {
+        match measured.get(&(stats.name.clone(), stats.metric)) {
+            Some(&index) => points[index].stats.visits = points[index].stats.visits.max(stats.visits),
+            None => points.push(PointReport { stats: stats.clone(), ..PointReport::default() }),
+        }
+    }
+    let mut best_place = HashMap::new();
+    for (place, finding) in results.iter().enumerate() {
+        best_place.entry((finding.progress_point.as_str(), finding.metric)).or_insert(place);
+    }
+    points.sort_by_cached_key(|point| {
+        let place = best_place.get(&(point.stats.name.as_str(), point.stats.metric));
+        (place.copied().unwrap_or(usize::MAX), point.stats.automatic)
+    });
+    points
+}
+
+fn warn_of_several_hosts(runs: &[&Run], warnings: &mut Vec<String>) {
+    let mut first_host = HashMap::new();
+    for run in runs {
+        let Some(job) = &run.start.job else { continue };
+        if *first_host.entry(job).or_insert(&run.start.host) != &run.start.host {
+            warnings.push(format!(
+                "Job {job} ran on several hosts, and delays did not cross hosts: each host experimented by itself, so \
+                 gains are wrong wherever a rank waits for one on another host. Profile the ranks on one host."
+            ));
+        }
+    }
+}
+
+impl Verdict {
+    /// Whether more experiments could still turn the result into a gain, or sharpen one.
+    pub fn is_open(self) -> bool {
+        matches!(self, Verdict::WorthOptimising | Verdict::NotEnoughData)
+    }
+}

@@ -1,0 +1,115 @@
+//! Adds up the summaries of several runs.
+
+use crate::record::{Health, HitCount, PointStats, Run, Target, TargetStats};
+use crate::report::Finding;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// The sum of the runs' summaries.
+#[derive(Default)]
+pub struct Totals {
+    /// Hottest first.
+    pub targets: Vec<TargetStats>,
+    pub sampled_ns: u64,
+    pub points: Vec<PointStats>,
+    pub hit_counts: Vec<HitCount>,
+    pub names: BTreeMap<String, String>,
+    pub health: Health,
+    places: HashMap<Target, usize>,
+}
+
+impl Totals {
+    pub fn of(runs: &[&Run]) -> Totals {
+        let mut totals = Totals::default();
+        let mut targets = BTreeMap::new();
+        let mut points = BTreeMap::new();
+        let mut hit_counts = BTreeMap::new();
+        let (mut stolen, mut elapsed) = (0.0, 0.0);
+        // Newest first, so that descriptions are the latest.
+        for summary in runs.iter().rev().map(|run| &run.summary) {
+            add(&mut totals.sampled_ns, summary.sampled_ns);
+            for stats in &summary.targets {
+                targets.entry(&stats.target).and_modify(|sum| add_target(sum, stats)).or_insert_with(|| stats.clone());
+            }
+            for stats in &summary.points {
+                let entry = points.entry((&stats.name, stats.metric));
+                entry
+                    .and_modify(|sum: &mut PointStats| add(&mut sum.visits, stats.visits))
+                    .or_insert_with(|| stats.clone());
+            }
+            for count in &summary.hit_counts {
+                let entry = hit_counts.entry((&count.file, count.line, &count.function, count.address));
+                entry.and_modify(|sum: &mut HitCount| add(&mut sum.hits, count.hits)).or_insert_with(|| count.clone());
+            }
+            for (named, name) in &summary.names {
+                totals.names.entry(named.clone()).or_insert_with(|| name.clone());
+            }
+            add_health(&mut totals.health, &summary.health);
+            let weight = summary.elapsed_ns.max(1) as f64;
+            stolen += summary.health.steal * weight;
+            elapsed += weight;
+        }
+        totals.health.steal = stolen / f64::max(elapsed, 1.0);
+        totals.targets = targets.into_values().collect();
+        totals
+            .targets
+            .sort_by_key(|stats| Reverse((stats.computing_ns.saturating_add(stats.waiting_ns), stats.samples)));
+        totals.places = totals.targets.iter().enumerate().map(|(place, stats)| (stats.target.clone(), place)).collect();
+        totals.points = points.into_values().collect();
+        totals.hit_counts = hit_counts.into_values().collect();
+        totals
+    }
+
+    /// Adds where the target is and how hot it was.
+    pub fn describe(&self, target: &Target, finding: Finding) -> Finding {
+        let Some(stats) = self.places.get(target).map(|&place| &self.targets[place]) else { return finding };
+        let time = stats.computing_ns as f64 + stats.waiting_ns as f64;
+        let percent = |part: f64, whole: f64| (whole > 0.0).then(|| (100.0 * part / whole).min(100.0));
+        Finding {
+            function: stats.function.clone(),
+            file: stats.file.clone(),
+            line: stats.line,
+            source: stats.source.clone(),
+            share: percent(time, self.sampled_ns as f64),
+            waiting_share: percent(stats.waiting_ns as f64, time),
+            launched_from: stats.launched_from.clone(),
+            host_wait_ns: (target.kind == crate::record::TargetKind::Kernel).then_some(stats.host_wait_ns),
+            ..finding
+        }
+    }
+}
+
+/// Drops repeats and keeps the order.
+pub fn distinct(mut sentences: Vec<String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    sentences.retain(|sentence| seen.insert(sentence.clone()));
+    sentences
+}
+
+/// The counts come from files, so they may be anything.
+fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}
+
+fn add_target(sum: &mut TargetStats, more: &TargetStats) {
+    add(&mut sum.samples, more.samples);
+    add(&mut sum.computing_ns, more.computing_ns);
+    add(&mut sum.waiting_ns, more.waiting_ns);
+    add(&mut sum.active_ns, more.active_ns);
+    add(&mut sum.host_wait_ns, more.host_wait_ns);
+}
+
+fn add_health(sum: &mut Health, older: &Health) {
+    if sum.backend.is_empty() {
+        sum.backend.clone_from(&older.backend);
+        sum.sampling_period_ns = older.sampling_period_ns;
+        sum.sample_cost_ns = older.sample_cost_ns;
+    }
+    add(&mut sum.processes, older.processes);
+    add(&mut sum.threads, older.threads);
+    add(&mut sum.samples, older.samples);
+    add(&mut sum.lost_samples, older.lost_samples);
+    add(&mut sum.waits, older.waits);
+    add(&mut sum.guessed_waits, older.guessed_waits);
+    sum.warnings.extend(older.warnings.iter().cloned());
+}

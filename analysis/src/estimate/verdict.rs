@@ -1,0 +1,199 @@
+//! Turns one target's gains into a curve, a verdict, advice in words and the bound that ranks it.
+
+use super::REFERENCE_SPEEDUP;
+use super::gains::Gains;
+use super::math::{TAIL, critical_value, low_median};
+use super::pacing::Pace;
+use super::ratio::Cell;
+use super::shape::{self, Fit, Knee};
+use crate::record::Metric;
+use crate::report::{CurvePoint, Finding, Shape, Verdict};
+
+/// At the reference speedup, a gain must be proved above this many points to be worth anything...
+const WORTHWHILE: f64 = 1.0;
+/// ...a loss must be proved beyond this many to be harmful...
+const HARMFUL: f64 = 2.0;
+/// ...and an interval within these limits shows no effect. The ranges overlap, so enough data always decide.
+const NEGLIGIBLE: (f64, f64) = (-4.0, 2.0);
+/// One window may be an accident, however far it stands out.
+const LEAST_EXPERIMENTS: usize = 2;
+
+/// What holds for all the targets of a progress point.
+pub struct Context {
+    pub metric: Metric,
+    pub pace: Pace,
+    /// The speedup at which they are compared.
+    pub reference: f64,
+    /// How many were tried. Each is a chance of a fluke.
+    pub rivals: usize,
+}
+
+/// The usual reference, unless most targets were tried only below it. Takes the last cell of each.
+pub fn reference_speedup<'a>(last_cells: impl Iterator<Item = &'a Cell>) -> f64 {
+    let mut tops: Vec<f64> = last_cells.map(|cell| f64::from(cell.speedup)).collect();
+    low_median(&mut tops).unwrap_or(f64::INFINITY).min(f64::from(REFERENCE_SPEEDUP))
+}
+
+/// Results are listed by this first.
+pub fn precedence(verdict: Verdict) -> u8 {
+    match verdict {
+        Verdict::WorthOptimising => 0,
+        Verdict::NotEnoughData => 1,
+        Verdict::NoEffect => 2,
+        Verdict::Harmful => 3,
+        Verdict::Paced => 4,
+    }
+}
+
+/// The finding, without the target's description, and the least gain to expect at the reference speedup.
+pub fn conclude(gains: &Gains, context: &Context) -> (Finding, f64) {
+    let bare = |verdict, advice: &str| {
+        let finding =
+            Finding { verdict, advice: advice.to_owned(), experiments: gains.experiments, ..Finding::default() };
+        (finding, f64::NEG_INFINITY)
+    };
+    if context.pace == Pace::Paced && context.metric == Metric::Throughput {
+        return bare(Verdict::Paced, "Real time sets the program's pace, so making this faster adds no throughput.");
+    }
+    let fit = shape::fit(&gains.cells);
+    let Some(quoted) = cell_to_quote(&fit.cells, context.reference) else {
+        return bare(
+            Verdict::NotEnoughData,
+            "There is no 0% baseline to compare with: at least one more run is needed.",
+        );
+    };
+
+    let usual = critical_value(TAIL, gains.freedom);
+    let point = |(fitted, measured): (&Cell, &Cell)| {
+        let (low, high) = interval(fitted, usual);
+        let Cell { speedup, gain, experiments, .. } = *fitted;
+        CurvePoint { speedup, gain, low, high, measured: measured.gain, experiments }
+    };
+    let curve: Vec<CurvePoint> =
+        std::iter::once(CurvePoint::default()).chain(fit.cells.iter().zip(&gains.cells).map(point)).collect();
+    let (cell, headline) = (&fit.cells[quoted], curve[quoted + 1]);
+
+    // Bonferroni's correction: the chance that any target is wrongly acclaimed stays that of one.
+    let strict = critical_value(TAIL / context.rivals as f64, gains.freedom);
+    let mut verdict = judge(cell, usual, strict, gains.experiments);
+    if verdict == Verdict::WorthOptimising && context.pace == Pace::Doubtful {
+        verdict = Verdict::NotEnoughData;
+    }
+    let (shape, knee) = shape_of(&fit, verdict, strict);
+    let mut advice = match verdict {
+        Verdict::NotEnoughData => advise_more(cell, &headline, strict, gains.experiments, context),
+        _ => advise(verdict, &headline, knee, context.metric),
+    };
+    if gains.phased && verdict == Verdict::WorthOptimising {
+        advice += " It runs in phases; this is the gain over the whole run.";
+    }
+    if context.pace == Pace::Paced {
+        advice += " Requests arrive at a fixed rate, so this misses the shorter queue: profile the client too.";
+    }
+
+    // Gains are concave in the speedup, so scaling one down to the reference understates it. Scaling up would not.
+    let bound = headline.low * (context.reference / f64::from(headline.speedup)).min(1.0);
+    let (experiments, knee) = (gains.experiments, knee.map(|knee| knee.speedup));
+    (
+        Finding { verdict, advice, experiments, curve, headline: Some(headline), shape, knee, ..Finding::default() },
+        bound,
+    )
+}
+
+/// "1 run", "2 runs".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The well-measured cell nearest the reference. Gains play no part in the choice, so it cannot pick a lucky one.
+fn cell_to_quote(cells: &[Cell], reference: f64) -> Option<usize> {
+    /// A cell this far from the reference must be twice as precise to be preferred.
+    const DISTANCE: f64 = 10.0;
+    let cost = |cell: &Cell| {
+        let speedup = f64::from(cell.speedup);
+        cell.error / speedup.min(reference) * (1.0 + (speedup - reference).abs() / DISTANCE)
+    };
+    (0..cells.len()).min_by(|&a, &b| cost(&cells[a]).total_cmp(&cost(&cells[b])))
+}
+
+/// Symmetric in the logarithm of the time that is left, as a ratio's error is, while that is well above zero.
+fn interval(cell: &Cell, critical: f64) -> (f64, f64) {
+    let margin = critical * cell.error;
+    let left = (100.0 - cell.gain).max(margin).max(25.0);
+    (cell.gain - left * (margin / left).exp_m1(), (cell.gain - left * (-margin / left).exp_m1()).min(100.0))
+}
+
+/// A smaller speedup gains less, so less is asked of it.
+fn threshold_scale(cell: &Cell) -> f64 {
+    (f64::from(cell.speedup) / f64::from(REFERENCE_SPEEDUP)).clamp(0.25, 1.0)
+}
+
+fn judge(cell: &Cell, usual: f64, strict: f64, experiments: usize) -> Verdict {
+    let scale = threshold_scale(cell);
+    let ((low, high), (least, most)) = (interval(cell, usual), interval(cell, strict));
+    if experiments < LEAST_EXPERIMENTS {
+        Verdict::NotEnoughData
+    } else if least > WORTHWHILE * scale {
+        Verdict::WorthOptimising
+    } else if most < -HARMFUL * scale {
+        Verdict::Harmful
+    } else if low > NEGLIGIBLE.0 * scale && high < NEGLIGIBLE.1 * scale {
+        Verdict::NoEffect
+    } else {
+        Verdict::NotEnoughData
+    }
+}
+
+fn shape_of(fit: &Fit, verdict: Verdict, strict: f64) -> (Shape, Option<Knee>) {
+    let [_, .., last] = &fit.cells[..] else { return (Shape::Unknown, None) };
+    let (least, most) = interval(last, strict);
+    match verdict {
+        Verdict::WorthOptimising => (fit.shape, fit.knee),
+        _ if most < -HARMFUL => (Shape::Falling, None),
+        Verdict::NoEffect if least <= NEGLIGIBLE.1 => (Shape::Flat, None),
+        _ => (Shape::Unknown, None),
+    }
+}
+
+fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: Metric) -> String {
+    let CurvePoint { speedup, gain, high, .. } = *headline;
+    let what = match metric {
+        Metric::Throughput => "time per unit",
+        Metric::Latency => "latency",
+    };
+    let removing = format!("Removing {speedup}% of its time");
+    match (verdict, knee) {
+        (Verdict::Harmful, _) => format!("{removing} raises {what} by {:.1}%: look for contention.", -gain),
+        (Verdict::NoEffect, _) => format!("{removing} gains at most {:.1}%.", high.max(0.0)),
+        (_, None) => format!("{removing} cuts {what} by {gain:.1}%."),
+        (_, Some(Knee { speedup: knee, later_slope })) => {
+            let past = match later_slope {
+                ..-0.2 => "the gain shrinks again",
+                0.2.. => "it pays less",
+                _ => "something else limits you",
+            };
+            format!("{removing} cuts {what} by {gain:.1}%. Worth speeding up by about {knee:.0}%; past that, {past}.")
+        }
+    }
+}
+
+fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usize, context: &Context) -> String {
+    let CurvePoint { speedup, low, high, .. } = *headline;
+    let range = format!("Removing {speedup}% of its time gains between {low:.1}% and {high:.1}%");
+    if context.pace == Pace::Doubtful {
+        return format!("{range}, unless real time sets the pace. A run twice as long should tell.");
+    }
+    // The error at which the present estimate would earn a verdict. Errors fall with the root of the experiments.
+    let scale = threshold_scale(cell);
+    let room = (cell.gain - WORTHWHILE * scale).max(-HARMFUL * scale - cell.gain) / strict;
+    let needed = room.max(NEGLIGIBLE.1 * scale / 2.5);
+    let factor = (cell.error / needed).powi(2).clamp(2.0, 1e6);
+    let more = round_up(experiments as f64 * (factor - 1.0));
+    format!("{range}. About {} should decide: run longer, or narrow the scope to it.", count(more, "more experiment"))
+}
+
+/// To one significant digit, since the figure is rough.
+fn round_up(number: f64) -> usize {
+    let unit = 10f64.powf(number.max(1.0).log10().floor());
+    ((number / unit).ceil() * unit) as usize
+}

@@ -1,0 +1,290 @@
+//! Sorts experiments by progress point into series: the windows that may be compared with one another.
+
+use super::verdict::count;
+use crate::record::{Experiment, Metric, PointWindow, Run, Target, TargetKind};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::{Add, Mul};
+
+/// A window is spoilt when the hypervisor withheld more than this fraction of its CPU time.
+pub const SPOILING_STEAL: f64 = 0.03;
+
+/// With a smaller share of unspoilt windows, leaving the others out would leave no answer.
+const LEAST_UNSPOILT: f64 = 0.25;
+
+/// The sampling period of runs that state none.
+const USUAL_PERIOD_NS: f64 = 1e6;
+
+/// What a window, or a weighted sum of windows, adds up to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sums {
+    /// Virtual time for throughput, time in flight for latency.
+    pub cost: f64,
+    pub visits: f64,
+    pub virtual_ns: f64,
+    pub real_ns: f64,
+    /// 0 if unknown.
+    pub work_ns: f64,
+}
+
+impl Sums {
+    pub fn cost_per_visit(&self) -> f64 {
+        self.cost / self.visits
+    }
+}
+
+impl Add for Sums {
+    type Output = Sums;
+
+    fn add(self, other: Sums) -> Sums {
+        Sums {
+            cost: self.cost + other.cost,
+            visits: self.visits + other.visits,
+            virtual_ns: self.virtual_ns + other.virtual_ns,
+            real_ns: self.real_ns + other.real_ns,
+            work_ns: self.work_ns + other.work_ns,
+        }
+    }
+}
+
+impl Mul<f64> for Sums {
+    type Output = Sums;
+
+    fn mul(self, weight: f64) -> Sums {
+        Sums {
+            cost: self.cost * weight,
+            visits: self.visits * weight,
+            virtual_ns: self.virtual_ns * weight,
+            real_ns: self.real_ns * weight,
+            work_ns: self.work_ns * weight,
+        }
+    }
+}
+
+/// What was in force during a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Treatment {
+    Baseline,
+    Placebo,
+    /// A speedup of the target with this index in [`Gathered::targets`].
+    Speedup(usize),
+}
+
+/// One experiment as one progress point saw it.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub treatment: Treatment,
+    pub speedup: u8,
+    pub screening: bool,
+    /// Its place among the experiments, which stands in for time.
+    pub position: usize,
+    pub sums: Sums,
+    /// Time spent in the target.
+    pub target_ns: f64,
+    /// What that would be if the window were a fair sample of its run.
+    pub fair_target_ns: Option<f64>,
+    /// The time that one sample stands for.
+    pub period_ns: f64,
+}
+
+/// Windows that share baselines.
+#[derive(Debug, Default)]
+pub struct Series {
+    /// Whether neighbours in the list were neighbours in time.
+    pub in_time_order: bool,
+    pub windows: Vec<Window>,
+}
+
+/// All that one progress point saw.
+#[derive(Debug, Default)]
+pub struct Point<'a> {
+    pub name: &'a str,
+    pub metric: Metric,
+    pub automatic: bool,
+    pub visits: u64,
+    pub annotations: BTreeMap<&'a str, &'a serde_json::Value>,
+    pub series: Vec<Series>,
+}
+
+/// The usable windows of a profile.
+#[derive(Default)]
+pub struct Gathered<'a> {
+    pub targets: Vec<&'a Target>,
+    pub points: Vec<Point<'a>>,
+    /// Experiments that gave at least one window.
+    pub experiments: usize,
+    target_indices: HashMap<&'a Target, usize>,
+    point_indices: HashMap<(&'a str, Metric), usize>,
+    series_indices: HashMap<(usize, SeriesKey<'a>), usize>,
+}
+
+/// What the windows of a series have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum SeriesKey<'a> {
+    Run(usize),
+    EndToEnd {
+        host: &'a str,
+        command: &'a [String],
+    },
+    /// Other tools pick a target while it runs, so a baseline is typical only of its own target's phase.
+    Imported(&'a Target),
+}
+
+impl<'a> Gathered<'a> {
+    pub fn from(runs: &[&'a Run], warnings: &mut Vec<String>) -> Gathered<'a> {
+        let mut gathered = Gathered::default();
+        let whole_runs = runs.iter().filter(|run| run.start.end_to_end).flat_map(|run| &run.experiments);
+        let spare_whole_runs = can_spare_spoilt(whole_runs);
+        let (mut position, mut left_out, mut used_anyway) = (0, 0, 0);
+        for (index, run) in runs.iter().enumerate() {
+            let can_spare =
+                if run.start.end_to_end { spare_whole_runs } else { can_spare_spoilt(run.experiments.iter()) };
+            let facts = RunFacts::of(run);
+            for (place, experiment) in run.experiments.iter().enumerate() {
+                position += 1;
+                if facts.is_superseded(place, experiment) {
+                    continue;
+                }
+                if experiment.steal > SPOILING_STEAL {
+                    if can_spare {
+                        left_out += 1;
+                        continue;
+                    }
+                    used_anyway += 1;
+                }
+                let key = match &run.start {
+                    start if start.imported_from.is_some() => SeriesKey::Imported(&experiment.target),
+                    start if start.end_to_end => SeriesKey::EndToEnd { host: &start.host, command: &start.command },
+                    _ => SeriesKey::Run(index),
+                };
+                gathered.add(experiment, key, position, &facts);
+            }
+        }
+        // A few stolen ticks are normal on a virtual machine, and losing their windows harms nothing.
+        if left_out * 10 > position {
+            warnings.push(format!(
+                "The hypervisor stole CPU time during {}, which the results leave out.",
+                count(left_out, "experiment")
+            ));
+        }
+        if used_anyway > 0 {
+            warnings.push(format!(
+                "The hypervisor stole CPU time during nearly all of a run, so {} had to be used, and gains may be off \
+                 by more than their intervals. Repeat the run when the host is quieter.",
+                count(used_anyway, "disturbed experiment")
+            ));
+        }
+        gathered
+    }
+
+    fn add(&mut self, experiment: &'a Experiment, key: SeriesKey<'a>, position: usize, facts: &RunFacts) {
+        let treatment = match experiment {
+            Experiment { speedup: 0, .. } => Treatment::Baseline,
+            Experiment { placebo: true, .. } => Treatment::Placebo,
+            Experiment { target, .. } => {
+                Treatment::Speedup(index_of(&mut self.target_indices, target, &mut self.targets, || target))
+            }
+        };
+        let share = facts.shares.get(&experiment.target).filter(|_| matches!(treatment, Treatment::Speedup(_)));
+        let mut used = false;
+        for seen in &experiment.points {
+            let Some(sums) = sums(seen, treatment) else { continue };
+            used = true;
+            let (name, metric, automatic) = (seen.name.as_str(), seen.metric, seen.automatic);
+            let new_point = || Point { name, metric, automatic, ..Point::default() };
+            let point_index = index_of(&mut self.point_indices, (name, metric), &mut self.points, new_point);
+            let point = &mut self.points[point_index];
+            point.visits = point.visits.saturating_add(seen.visits);
+            point.annotations.extend(seen.annotations.iter().map(|(name, value)| (name.as_str(), value)));
+            let new_series = || Series { in_time_order: !matches!(key, SeriesKey::Imported(_)), windows: Vec::new() };
+            let series = index_of(&mut self.series_indices, (point_index, key), &mut point.series, new_series);
+            point.series[series].windows.push(Window {
+                treatment,
+                speedup: experiment.speedup,
+                screening: experiment.screening,
+                position,
+                sums,
+                target_ns: seen.target_ns as f64,
+                fair_target_ns: share.filter(|_| seen.work_ns > 0).map(|share| share * sums.work_ns),
+                period_ns: facts.period_ns,
+            });
+        }
+        self.experiments += usize::from(used);
+    }
+}
+
+/// The place of `key`'s item in `items`, which is added if it is new.
+fn index_of<K: Eq + std::hash::Hash, T>(
+    indices: &mut HashMap<K, usize>,
+    key: K,
+    items: &mut Vec<T>,
+    new: impl FnOnce() -> T,
+) -> usize {
+    *indices.entry(key).or_insert_with(|| {
+        items.push(new());
+        items.len() - 1
+    })
+}
+
+/// `None` for a window that measures nothing.
+fn sums(seen: &PointWindow, treatment: Treatment) -> Option<Sums> {
+    let cost = match seen.metric {
+        Metric::Throughput => seen.virtual_ns,
+        Metric::Latency => seen.in_flight_ns,
+    };
+    // Removing all of a target can leave no time at all, but a baseline takes some.
+    (seen.visits > 0 && (cost > 0 || treatment != Treatment::Baseline)).then(|| Sums {
+        cost: cost as f64,
+        visits: seen.visits as f64,
+        virtual_ns: seen.virtual_ns as f64,
+        real_ns: seen.real_ns.max(seen.virtual_ns).max(1) as f64,
+        work_ns: seen.work_ns as f64,
+    })
+}
+
+fn can_spare_spoilt<'a>(experiments: impl Iterator<Item = &'a Experiment>) -> bool {
+    // Baselines and speedups are counted apart, since a comparison needs some of each.
+    let mut tallies = [(0.0, 0.0); 2];
+    for experiment in experiments {
+        let (unspoilt, all) = &mut tallies[usize::from(experiment.speedup > 0)];
+        *unspoilt += f64::from(experiment.steal <= SPOILING_STEAL);
+        *all += 1.0;
+    }
+    tallies.iter().all(|&(unspoilt, all)| unspoilt >= LEAST_UNSPOILT * all)
+}
+
+/// What holds for a whole run.
+struct RunFacts<'a> {
+    /// Each host target's share of the run's work.
+    shares: HashMap<&'a Target, f64>,
+    /// The place of the last experiment that made a target's earlier ones void.
+    restarts: HashMap<&'a Target, usize>,
+    period_ns: f64,
+}
+
+impl<'a> RunFacts<'a> {
+    fn of(run: &'a Run) -> RunFacts<'a> {
+        let summary = &run.summary;
+        let comparable = summary.work_ns > 0 && !run.start.end_to_end && run.start.imported_from.is_none();
+        // A kernel's time is no part of the host's work.
+        let targets =
+            summary.targets.iter().filter(|stats| stats.active_ns > 0 && stats.target.kind != TargetKind::Kernel);
+        let superseding = run.experiments.iter().enumerate().filter(|(_, experiment)| experiment.supersedes);
+        RunFacts {
+            shares: targets
+                .filter(|_| comparable)
+                .map(|stats| (&stats.target, stats.active_ns as f64 / summary.work_ns as f64))
+                .collect(),
+            restarts: superseding.map(|(place, experiment)| (&experiment.target, place)).collect(),
+            period_ns: match summary.health.sampling_period_ns {
+                0 => USUAL_PERIOD_NS,
+                period => period as f64,
+            },
+        }
+    }
+
+    fn is_superseded(&self, place: usize, experiment: &Experiment) -> bool {
+        experiment.speedup > 0
+            && !experiment.placebo
+            && self.restarts.get(&experiment.target).is_some_and(|&restart| place < restart)
+    }
+}

@@ -26,7 +26,7 @@ pub(super) fn newest<'a>(profile: &'a Profile, warnings: &mut Vec<String>) -> Ve
     if let Some(path) = changed {
         warnings.push(format!(
             "{path} was rebuilt, so the results leave out {}. To compare builds, profile each into its own folder.",
-            super::verdict::count(profile.runs.len() - kept.len(), "earlier run")
+            crate::words::count(profile.runs.len() - kept.len(), "earlier run")
         ));
     }
     kept.reverse();

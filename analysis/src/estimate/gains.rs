@@ -3,9 +3,9 @@
 use super::pairing::Contrast;
 use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
-use super::verdict::count;
 use super::windows::Treatment;
 use crate::record::Metric;
+use crate::words::count;
 
 /// Screening is set aside at a speedup once this many later experiments have been made there.
 const CONFIRMATIONS: usize = 3;

@@ -20,7 +20,7 @@ pub use builds::same_builds;
 pub use windows::SPOILING_STEAL;
 
 use crate::record::{Metric, PointStats, Profile, Run, Target};
-use crate::report::{Finding, PointReport, Report, SCHEMA, Verdict};
+use crate::report::{Finding, PointReport, Report, SCHEMA};
 use pacing::Pace;
 use std::collections::HashMap;
 use totals::Totals;
@@ -155,12 +155,5 @@ fn warn_of_several_hosts(runs: &[&Run], warnings: &mut Vec<String>) {
                  gains are wrong wherever a rank waits for one on another host. Profile the ranks on one host."
             ));
         }
-    }
-}
-
-impl Verdict {
-    /// Whether more experiments could still turn the result into a gain, or sharpen one.
-    pub fn is_open(self) -> bool {
-        matches!(self, Verdict::WorthOptimising | Verdict::NotEnoughData)
     }
 }

@@ -5,8 +5,8 @@
 
 use super::math::{low_median, robust_deviation};
 use super::pairing::{self, Contrast, Contrasts};
-use super::verdict::count;
 use super::windows::{Point, Treatment, Window};
+use crate::words::count;
 
 /// A window is suspect when it is slower than its like by this many standard deviations...
 const SUSPECT_DEVIATIONS: f64 = 4.0;

@@ -8,6 +8,7 @@ use super::ratio::Cell;
 use super::shape::{self, Fit, Knee};
 use crate::record::Metric;
 use crate::report::{CurvePoint, Finding, Shape, Verdict};
+use crate::words::{count, percent};
 
 /// At the reference speedup, a gain must be proved above this many points to be worth anything...
 const WORTHWHILE: f64 = 1.0;
@@ -100,11 +101,6 @@ pub fn conclude(gains: &Gains, context: &Context) -> (Finding, f64) {
     )
 }
 
-/// "1 run", "2 runs".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// The well-measured cell nearest the reference. Gains play no part in the choice, so it cannot pick a lucky one.
 fn cell_to_quote(cells: &[Cell], reference: f64) -> Option<usize> {
     /// A cell this far from the reference must be twice as precise to be preferred.
@@ -163,8 +159,8 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: M
     };
     let removing = format!("Removing {speedup}% of its time");
     match (verdict, knee) {
-        (Verdict::Harmful, _) => format!("{removing} raises {what} by {:.1}%: look for contention.", -gain),
-        (Verdict::NoEffect, _) => format!("{removing} gains at most {:.1}%.", high.max(0.0)),
+        (Verdict::Harmful, _) => format!("{removing} raises {what} by {}: look for contention.", percent(-gain)),
+        (Verdict::NoEffect, _) => format!("{removing} gains at most {}.", percent(high.max(0.0))),
         (_, None) => format!("{removing} cuts {what} by {gain:.1}%."),
         (_, Some(Knee { speedup: knee, later_slope })) => {
             let past = match later_slope {
@@ -179,7 +175,7 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: M
 
 fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usize, context: &Context) -> String {
     let CurvePoint { speedup, low, high, .. } = *headline;
-    let range = format!("Removing {speedup}% of its time gains between {low:.1}% and {high:.1}%");
+    let range = format!("Removing {speedup}% of its time gains between {} and {}", percent(low), percent(high));
     if context.pace == Pace::Doubtful {
         return format!("{range}, unless real time sets the pace. A run twice as long should tell.");
     }

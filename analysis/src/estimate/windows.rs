@@ -1,7 +1,7 @@
 //! Sorts experiments by progress point into series: the windows that may be compared with one another.
 
-use super::verdict::count;
 use crate::record::{Experiment, Metric, PointWindow, Run, Target, TargetKind};
+use crate::words::count;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Add, Mul};
 

@@ -1,0 +1,247 @@
+//! What the experiments so far say about each target, at a cost that does not grow with the run.
+//!
+//! The report's own estimator runs on the current epoch, a bounded number of recent experiments. When an epoch is
+//! full, its conclusions are pooled with those of the earlier ones and its experiments are let go.
+
+use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse};
+use causal_analysis::record::{Experiment, Metric, PointWindow, Profile, Run, RunStart, Summary, Target};
+use causal_analysis::report::{CurvePoint, Finding, Report, Verdict};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+/// Experiments in an epoch: several seconds' worth.
+const EPOCH: usize = 128;
+/// The progress points that steer the experiments.
+const MOST_POINTS: usize = 3;
+/// After the whole profile fails to confirm something, it must grow by one part in this many before it is asked again.
+const PATIENCE: usize = 8;
+
+/// What is known of one target's effect on one progress point.
+#[derive(Clone, Copy, Debug)]
+pub struct Belief {
+    pub quoted: CurvePoint,
+    pub verdict: Verdict,
+    pub experiments: usize,
+}
+
+impl Belief {
+    fn scale(&self) -> f64 {
+        f64::from(REFERENCE_SPEEDUP) / f64::from(self.quoted.speedup)
+    }
+
+    /// The gain at the reference speedup, were the curve straight.
+    pub fn gain(&self) -> f64 {
+        self.quoted.gain * self.scale()
+    }
+
+    pub fn low(&self) -> f64 {
+        self.quoted.low * self.scale()
+    }
+
+    pub fn high(&self) -> f64 {
+        self.quoted.high * self.scale()
+    }
+
+    fn pooled_with(self, earlier: Belief) -> Belief {
+        let weightier = if self.experiments > earlier.experiments { self } else { earlier };
+        if self.quoted.speedup != earlier.quoted.speedup {
+            return weightier;
+        }
+        let quoted = pool(self.quoted, earlier.quoted);
+        let verdict = [self.verdict, earlier.verdict].into_iter().find(|&verdict| verdict != Verdict::NotEnoughData);
+        Belief { quoted, verdict: verdict.unwrap_or_default(), experiments: self.experiments + earlier.experiments }
+    }
+}
+
+/// Two independent estimates of one gain, weighted by their experiments.
+fn pool(a: CurvePoint, b: CurvePoint) -> CurvePoint {
+    let experiments = a.experiments + b.experiments;
+    let share = a.experiments as f64 / experiments as f64;
+    let gain = share * a.gain + (1.0 - share) * b.gain;
+    let margin = (share * (a.high - a.low)).hypot((1.0 - share) * (b.high - b.low)) / 2.0;
+    CurvePoint { speedup: a.speedup, gain, low: gain - margin, high: gain + margin, measured: gain, experiments }
+}
+
+/// What is known of one progress point.
+#[derive(Clone, Debug, Default)]
+pub struct Beliefs {
+    name: String,
+    pub metric: Metric,
+    /// It is a throughput point whose pace real time sets.
+    pub paced: bool,
+    placebo: Option<CurvePoint>,
+    pace_proved: bool,
+    pub targets: HashMap<Target, Belief>,
+}
+
+/// The leading progress points of `report`, each pooled with what was known of it `earlier`.
+fn learn(report: &Report, earlier: &[Beliefs]) -> Vec<Beliefs> {
+    let measured = || report.progress_points.iter().filter(|point| point.baseline_ns.is_some());
+    let has_explicit = measured().any(|point| !point.stats.automatic);
+    let followed = measured().filter(|point| point.stats.automatic != has_explicit).take(MOST_POINTS);
+    let learn_point = |point: &causal_analysis::report::PointReport| {
+        let (name, metric) = (&point.stats.name, point.stats.metric);
+        let known = earlier.iter().find(|beliefs| beliefs.name == *name && beliefs.metric == metric);
+        let mut beliefs =
+            known.cloned().unwrap_or_else(|| Beliefs { name: name.clone(), metric, ..Beliefs::default() });
+        beliefs.pace_proved |= point.paced;
+        beliefs.paced = beliefs.pace_proved && metric == Metric::Throughput;
+        beliefs.placebo = point.placebo.into_iter().chain(beliefs.placebo).reduce(pool);
+        for finding in
+            report.results.iter().filter(|finding| finding.progress_point == *name && finding.metric == metric)
+        {
+            let Some(quoted) = finding.headline else { continue };
+            let belief = Belief { quoted, verdict: finding.verdict, experiments: finding.experiments };
+            let entry = beliefs.targets.entry(Target { kind: finding.kind, name: finding.target.clone() });
+            entry.and_modify(|earlier| *earlier = belief.pooled_with(*earlier)).or_insert(belief);
+        }
+        beliefs
+    };
+    followed.map(learn_point).collect()
+}
+
+/// The experiments so far, and what they mean.
+#[derive(Default)]
+pub struct Evidence {
+    /// The epoch is its last run. Only end-to-end experiments, which are few and pair across runs, have runs before.
+    epoch: Profile,
+    /// What the earlier epochs and runs showed.
+    settled: Vec<Beliefs>,
+    /// The same, with the current epoch.
+    points: Vec<Beliefs>,
+    /// The best result of the latest analysis, and the descriptions of the targets.
+    findings: Vec<Finding>,
+    /// Everything, if it will be needed to confirm a conclusion. The current run is the last.
+    whole: Option<Profile>,
+    observed: usize,
+    next_confirmation: usize,
+}
+
+impl Evidence {
+    pub fn new(mut history: Profile, end_to_end: bool, will_confirm: bool) -> Evidence {
+        let report = analyse(&history);
+        let points = learn(&report, &[]);
+        let like_the_last = history.runs.last().map(|last| last.start.clone()).unwrap_or_default();
+        let run = Run { start: RunStart { end_to_end, ..like_the_last }, ..Run::default() };
+        history.runs.push(run.clone());
+        let (epoch, settled) = match end_to_end {
+            true => (history.clone(), Vec::new()),
+            false => (Profile { runs: vec![run], notices: Vec::new() }, points.clone()),
+        };
+        let (observed, whole) = (report.experiments, will_confirm.then_some(history));
+        Evidence { epoch, settled, points, findings: report.results, whole, observed, next_confirmation: 0 }
+    }
+
+    pub fn points(&self) -> &[Beliefs] {
+        &self.points
+    }
+
+    /// Returns whether the beliefs were revised, which takes a baseline to close the experiments before it.
+    pub fn observe(&mut self, experiment: &Experiment) -> bool {
+        self.observed += 1;
+        let experiment = slimmed(experiment);
+        if experiment.supersedes {
+            for beliefs in &mut self.settled {
+                beliefs.targets.remove(&experiment.target);
+            }
+        }
+        if let Some(run) = self.whole.as_mut().and_then(|whole| whole.runs.last_mut()) {
+            run.experiments.push(experiment.clone());
+        }
+        let Some(run) = self.epoch.runs.last_mut() else { return false };
+        let closes = experiment.speedup == 0 || run.start.end_to_end;
+        run.experiments.push(experiment);
+        let made = run.experiments.len();
+        if !closes {
+            return false;
+        }
+
+        let report = analyse(&self.epoch);
+        let points = learn(&report, &self.settled);
+        if !points.is_empty() {
+            self.points = points;
+        }
+        self.findings = report.results;
+        if let Some(run) = self.epoch.runs.last_mut().filter(|_| made >= EPOCH) {
+            self.settled.clone_from(&self.points);
+            run.experiments.drain(..made - 1);
+        }
+        true
+    }
+
+    /// Keeps the part of `summary` that bears on the estimates of the targets that were `tried`.
+    pub fn update_summary(&mut self, summary: &Summary, tried: impl Fn(&Target) -> bool) {
+        let mut slim = Summary { sampled_ns: summary.sampled_ns, work_ns: summary.work_ns, ..Summary::default() };
+        slim.health.sampling_period_ns = summary.health.sampling_period_ns;
+        slim.targets.extend(summary.targets.iter().filter(|stats| tried(&stats.target)).cloned());
+        for run in self.whole.iter_mut().chain([&mut self.epoch]).filter_map(|profile| profile.runs.last_mut()) {
+            run.summary.clone_from(&slim);
+        }
+    }
+
+    /// Whether a placebo looks like pacing, without having proved it.
+    pub fn doubts_pace(&self) -> bool {
+        let looks_paced = |placebo: CurvePoint| {
+            let pause = f64::from(placebo.speedup);
+            placebo.gain > pause / 4.0 && placebo.high > pause / 2.0
+        };
+        self.points.iter().any(|point| !point.pace_proved && point.placebo.is_some_and(looks_paced))
+    }
+
+    /// Whether `holds` for the beliefs, and also for a report on everything, which is what the user will see.
+    ///
+    /// That report takes time in proportion to the run, so it is made only at growing intervals.
+    pub fn confirms(&mut self, holds: impl Fn(&[Beliefs]) -> bool) -> bool {
+        let Some(whole) = &self.whole else { return false };
+        if self.observed < self.next_confirmation || !holds(&self.points) {
+            return false;
+        }
+        self.next_confirmation = self.observed + self.observed / PATIENCE;
+        holds(&learn(&analyse(whole), &[]))
+    }
+
+    pub fn leader(&self) -> Option<Finding> {
+        let beliefs = self
+            .points
+            .iter()
+            .filter(|point| !point.paced)
+            .flat_map(|point| point.targets.iter().map(move |(target, belief)| (point, target, belief)));
+        let merit = |belief: &Belief| (belief.verdict == Verdict::WorthOptimising, belief.low());
+        let best = beliefs.max_by(|a, b| {
+            let (first, second) = (merit(a.2), merit(b.2));
+            first.0.cmp(&second.0).then(first.1.total_cmp(&second.1)).then_with(|| b.1.cmp(a.1))
+        });
+        let Some((point, target, belief)) = best else { return self.findings.first().cloned() };
+
+        let is_same =
+            |f: &&Finding| f.target == target.name && f.progress_point == point.name && f.metric == point.metric;
+        let recent = self.findings.iter().find(is_same).cloned().unwrap_or_default();
+        if recent.headline == Some(belief.quoted) {
+            return Some(recent);
+        }
+        // The recent curve and advice would contradict the pooled figure.
+        Some(Finding {
+            target: target.name.clone(),
+            kind: target.kind,
+            progress_point: point.name.clone(),
+            metric: point.metric,
+            verdict: belief.verdict,
+            experiments: belief.experiments,
+            headline: Some(belief.quoted),
+            function: recent.function,
+            file: recent.file,
+            line: recent.line,
+            ..Finding::default()
+        })
+    }
+}
+
+/// The experiment with its busiest few points, explicit ones first, and no annotations.
+fn slimmed(experiment: &Experiment) -> Experiment {
+    let mut points: Vec<&PointWindow> = experiment.points.iter().collect();
+    points.sort_by_key(|point| (point.automatic, Reverse(point.visits)));
+    let bare =
+        |point: &PointWindow| PointWindow { name: point.name.clone(), annotations: Default::default(), ..*point };
+    let points = points.into_iter().take(MOST_POINTS).map(bare).collect();
+    Experiment { target: experiment.target.clone(), points, ..*experiment }
+}

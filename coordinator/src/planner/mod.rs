@@ -1,0 +1,226 @@
+//! Chooses the next experiment: where one can change the ranking, with the baselines and placebos that it needs.
+//!
+//! Pure logic. [`evidence`] keeps what is known, [`allocation`] turns that into a share of the experiments for each
+//! target, and [`speedups`] picks how far to speed it up. A step costs the same however long the run has been.
+
+mod allocation;
+mod evidence;
+mod speedups;
+
+use allocation::Contender;
+use causal_analysis::estimate::SPOILING_STEAL;
+use causal_analysis::record::{Experiment, Profile, Summary, Target};
+use causal_analysis::report::Finding;
+use evidence::Evidence;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use speedups::Speedups;
+use std::collections::HashMap;
+
+/// The percent of time that a placebo pauses.
+const PLACEBO_PAUSE: u8 = 25;
+/// A placebo is due after this many speedups, and from then on at the interval below.
+const EARLY_PLACEBOS: [usize; 3] = [2, 6, 18];
+const PLACEBO_INTERVAL: usize = 40;
+/// While they look suspicious, placebos follow each other after this many speedups, more as they fail to decide.
+const SUSPICIOUS_INTERVAL: usize = 2;
+/// A target's first experiments serve to compare it with the others.
+const SCREENINGS: usize = 2;
+/// The numbers of experiments between baselines. They vary, so that the pattern cannot lock onto a program's phases.
+const GAPS_FOR_ONE_TARGET: [usize; 6] = [0, 1, 1, 1, 2, 2];
+const GAPS_FOR_SEVERAL: [usize; 4] = [1, 2, 3, 3];
+
+/// What the user asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The seed of every random choice.
+    pub seed: u64,
+    /// The speedups to try, in percent; a repeat adds weight. Empty lets the planner choose.
+    pub speedups: Vec<u8>,
+    /// How many points either side of their gains the leaders' intervals may reach.
+    pub precision: Option<f64>,
+    /// Whether a whole run is one experiment.
+    pub end_to_end: bool,
+}
+
+/// A target that could be tried.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// The target.
+    pub target: Target,
+    /// Its time over all threads, waits included, divided by wall time.
+    pub load: f64,
+}
+
+/// An experiment to make.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    /// What to speed up. Baselines and placebos name a target too, but do nothing to it.
+    pub target: Target,
+    /// The percent of its time to remove, 0 for a baseline, or for a placebo the percent of time to pause.
+    pub speedup: u8,
+    /// Pause everything and speed nothing up.
+    pub placebo: bool,
+    /// It serves to choose among targets.
+    pub screening: bool,
+}
+
+/// The experiments made on one target.
+#[derive(Clone, Copy, Debug, Default)]
+struct Tries {
+    /// Those that measured something.
+    usable: usize,
+    /// Those that saw no progress or were spoilt.
+    wasted: usize,
+}
+
+/// Plans the experiments of one run.
+pub struct Planner {
+    random: Xoshiro256PlusPlus,
+    speedups: Speedups,
+    precision: Option<f64>,
+    end_to_end: bool,
+    evidence: Evidence,
+    tries: HashMap<Target, Tries>,
+    /// The candidates that were last found worth considering.
+    contenders: Vec<Contender>,
+    /// Experiments left before the next baseline.
+    gap: usize,
+    placebos: usize,
+    speedups_made: usize,
+    speedups_since_placebo: usize,
+    precise: bool,
+}
+
+impl Planner {
+    /// Continues from `history`, which must hold only runs of the same builds.
+    pub fn new(options: Options, history: &Profile) -> Planner {
+        let Options { seed, speedups, precision, end_to_end } = options;
+        let mut alike = Profile::default();
+        let runs = history.runs.iter();
+        alike.runs.extend(
+            runs.filter(|run| run.start.end_to_end == end_to_end && run.start.imported_from.is_none()).cloned(),
+        );
+
+        let mut planner = Planner {
+            random: Xoshiro256PlusPlus::seed_from_u64(seed),
+            speedups: Speedups::new(&speedups),
+            precision,
+            end_to_end,
+            evidence: Evidence::default(),
+            tries: HashMap::new(),
+            contenders: Vec::new(),
+            gap: 0,
+            placebos: 0,
+            speedups_made: 0,
+            speedups_since_placebo: 0,
+            precise: false,
+        };
+        let earlier = || alike.runs.iter().flat_map(|run| &run.experiments);
+        earlier().for_each(|experiment| planner.count(experiment));
+        // Windows pair within a run, so each run opens with a baseline. Whole runs pair with the run before.
+        planner.gap = usize::from(end_to_end && earlier().next_back().is_some_and(|last| last.speedup == 0));
+        planner.evidence = Evidence::new(alike, end_to_end, precision.is_some());
+        planner
+    }
+
+    /// The next experiment, or `None` while there is no candidate.
+    pub fn next(&mut self, candidates: &[Candidate], has_latency: bool) -> Option<Plan> {
+        self.contenders = allocation::contenders(candidates, has_latency);
+        let hottest = &self.contenders.first()?.target;
+        let control = |speedup, placebo| Some(Plan { target: hottest.clone(), speedup, placebo, screening: false });
+
+        let fixed_run = self.end_to_end && self.speedups.is_one_fixed();
+        if self.speedups.is_only_baseline() || (self.gap == 0 && !fixed_run) {
+            let gaps: &[usize] = if self.contenders.len() == 1 { &GAPS_FOR_ONE_TARGET } else { &GAPS_FOR_SEVERAL };
+            self.gap = match self.speedups.per_baseline() {
+                _ if self.end_to_end => 1,
+                Some(chance) => usize::from(self.random.random_bool(chance)),
+                None => gaps[self.random.random_range(0..gaps.len())],
+            };
+            return control(0, false);
+        }
+        self.gap = self.gap.saturating_sub(1);
+        if self.is_placebo_due() {
+            return control(PLACEBO_PAUSE, true);
+        }
+
+        let shares = allocation::shares(&self.contenders, &self.evidence, self.precision);
+        let mut best = (f64::NEG_INFINITY, 0);
+        for (index, (contender, share)) in self.contenders.iter().zip(&shares).enumerate() {
+            // The target that is furthest behind its share goes next. Jitter keeps the order from repeating.
+            let Tries { usable, wasted } = self.tries(&contender.target);
+            let priority =
+                share.weight * self.random.random_range(0.85..1.15) / (usable as f64 + 0.5 * wasted as f64 + 0.1);
+            if priority > best.0 {
+                best = (priority, index);
+            }
+        }
+        let target = self.contenders[best.1].target.clone();
+        let made = self.tries(&target).usable;
+        let speedup = self.speedups.choose(made, shares[best.1].leading);
+        Some(Plan { target, speedup, placebo: false, screening: made < SCREENINGS && self.contenders.len() > 1 })
+    }
+
+    /// Takes in a finished experiment.
+    pub fn observe(&mut self, experiment: &Experiment) {
+        self.count(experiment);
+        let learnt = self.evidence.observe(experiment);
+        if let Some(precision) = self.precision.filter(|_| learnt && !self.precise) {
+            let checked = self.end_to_end || (self.placebos >= 2 && !self.evidence.doubts_pace());
+            let contenders = &self.contenders;
+            self.precise =
+                checked && self.evidence.confirms(|beliefs| allocation::is_precise(contenders, beliefs, precision));
+        }
+    }
+
+    /// Takes in the run's totals so far.
+    pub fn update_summary(&mut self, summary: &Summary) {
+        self.evidence.update_summary(summary, |target| self.tries.contains_key(target));
+    }
+
+    /// The best result so far. The report is worked out from all the data at once, and may differ a little.
+    pub fn leader(&self) -> Option<Finding> {
+        self.evidence.leader()
+    }
+
+    /// Whether a precision was asked for and has been reached.
+    pub fn is_precise(&self) -> bool {
+        self.precise
+    }
+
+    fn tries(&self, target: &Target) -> Tries {
+        self.tries.get(target).copied().unwrap_or_default()
+    }
+
+    fn count(&mut self, experiment: &Experiment) {
+        if experiment.placebo {
+            self.placebos += 1;
+            self.speedups_since_placebo = 0;
+        } else if experiment.speedup > 0 {
+            self.speedups_made += 1;
+            self.speedups_since_placebo += 1;
+            let tries = self.tries.entry(experiment.target.clone()).or_default();
+            if experiment.supersedes {
+                *tries = Tries::default();
+            }
+            // On a machine that is always robbed, spoilt windows are all there is, and the plan must still advance.
+            let spoilt = experiment.steal > SPOILING_STEAL && tries.wasted <= tries.usable;
+            if experiment.points.is_empty() || spoilt {
+                tries.wasted += 1;
+            } else {
+                tries.usable += 1;
+            }
+        }
+    }
+
+    fn is_placebo_due(&self) -> bool {
+        let routine = match EARLY_PLACEBOS.get(self.placebos) {
+            Some(&after) => self.speedups_made >= after,
+            None => self.speedups_since_placebo >= PLACEBO_INTERVAL,
+        };
+        let pressing =
+            self.speedups_since_placebo >= SUSPICIOUS_INTERVAL.max(self.placebos) && self.evidence.doubts_pace();
+        !self.end_to_end && (routine || pressing)
+    }
+}

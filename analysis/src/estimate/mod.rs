@@ -65,6 +65,16 @@ pub fn analyse(profile: &Profile) -> Report {
     }
 }
 
+/// The runs that [`analyse`] pools, each with those of its experiments that count.
+pub(crate) fn admitted(profile: &Profile) -> Vec<(&Run, Vec<&crate::record::Experiment>)> {
+    let runs = builds::newest(profile, &mut Vec::new());
+    let mut admitted: Vec<_> = runs.iter().map(|&run| (run, Vec::new())).collect();
+    for (index, experiment) in Gathered::from(&runs, &mut Vec::new()).admitted {
+        admitted[index].1.push(experiment);
+    }
+    admitted
+}
+
 /// A finding with what decides its place.
 struct Ranked {
     finding: Finding,

@@ -112,6 +112,8 @@ pub struct Gathered<'a> {
     pub points: Vec<Point<'a>>,
     /// Experiments that gave at least one window.
     pub experiments: usize,
+    /// Every experiment that is neither superseded nor spoilt, with the index of its run.
+    pub admitted: Vec<(usize, &'a Experiment)>,
     target_indices: HashMap<&'a Target, usize>,
     point_indices: HashMap<(&'a str, Metric), usize>,
     series_indices: HashMap<(usize, SeriesKey<'a>), usize>,
@@ -156,6 +158,7 @@ impl<'a> Gathered<'a> {
                     start if start.end_to_end => SeriesKey::EndToEnd { host: &start.host, command: &start.command },
                     _ => SeriesKey::Run(index),
                 };
+                gathered.admitted.push((index, experiment));
                 gathered.add(experiment, key, position, &facts);
             }
         }

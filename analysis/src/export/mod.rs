@@ -7,7 +7,7 @@ mod upstream;
 
 pub(crate) use ownership::{COZ_MARK_KEY, MARK, MARKUP_MARK, is_ours};
 
-use crate::record::{Experiment, Profile, Run};
+use crate::record::Profile;
 use crate::render::{self, Format, RenderError, Style};
 use crate::report::Report;
 use std::io::{self, BufWriter, Write};
@@ -101,8 +101,4 @@ fn replace(folder: &Path, path: &Path, content: &dyn Fn(&mut dyn Write) -> io::R
     content(&mut out)?;
     out.into_inner()?.persist(path)?;
     Ok(())
-}
-
-fn usable(profile: &Profile) -> Vec<(&Run, Vec<&Experiment>)> {
-    profile.runs.iter().map(|run| (run, run.experiments.iter().collect())).collect()
 }

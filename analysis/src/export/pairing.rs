@@ -5,7 +5,7 @@
 //! duration per experiment, where each of our points has a window of its own, so each window becomes an experiment.
 
 use crate::record::{Experiment, Metric, PointWindow, Profile, Run, Target};
-use crate::report::Report;
+use crate::report::{Report, Verdict};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -38,9 +38,9 @@ type Place = (usize, usize, usize);
 
 /// Each run that counts, with its windows in order of time.
 pub(super) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run, Vec<Window<'a>>)> {
-    let runs = super::usable(profile);
-    let paced = report.progress_points.iter().filter(|point| point.paced);
-    let paced: HashSet<_> = paced.map(|point| (point.stats.name.as_str(), point.stats.metric)).collect();
+    let runs = crate::estimate::admitted(profile);
+    let paced = report.results.iter().filter(|finding| finding.verdict == Verdict::Paced);
+    let paced: HashSet<_> = paced.map(|finding| (finding.progress_point.as_str(), finding.metric)).collect();
 
     let mut chosen: BTreeSet<(Place, &Target)> = BTreeSet::new();
     let mut by_point: BTreeMap<_, (Vec<Place>, Vec<Place>)> = BTreeMap::new();

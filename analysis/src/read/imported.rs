@@ -97,6 +97,7 @@ impl RunBuilder {
 
     /// `total_samples` is for formats in which one sample counts for several targets.
     pub(super) fn finish(mut self, total_samples: Option<u64>) -> Run {
+        fold_idle_windows(&mut self.run.experiments);
         let summary = &mut self.run.summary;
         summary.finished = true;
         summary.elapsed_ns = summary.elapsed_ns.max(self.clock_ns);
@@ -120,5 +121,30 @@ impl RunBuilder {
             .map(|((name, metric), visits)| PointStats { name: name.clone(), metric, automatic: false, visits })
             .collect();
         self.run
+    }
+}
+
+/// Adds each window without a visit to a like one that has some. Alone it gives no time per visit, but leaving it
+/// out would drop exactly the slowest stretches.
+fn fold_idle_windows(experiments: &mut [Experiment]) {
+    let mut idle = HashMap::<_, Vec<PointWindow>>::new();
+    let key =
+        |target: &Target, speedup: u8, point: &PointWindow| (target.clone(), speedup, point.name.clone(), point.metric);
+    for Experiment { target, speedup, points, .. } in &mut *experiments {
+        for point in points.extract_if(.., |point| point.visits == 0) {
+            idle.entry(key(target, *speedup, &point)).or_default().push(point);
+        }
+    }
+    for Experiment { target, speedup, points, .. } in experiments {
+        for point in points {
+            if idle.is_empty() {
+                return;
+            }
+            for other in idle.remove(&key(target, *speedup, point)).into_iter().flatten() {
+                point.virtual_ns = point.virtual_ns.saturating_add(other.virtual_ns);
+                point.real_ns = point.real_ns.saturating_add(other.real_ns);
+                point.in_flight_ns = point.in_flight_ns.saturating_add(other.in_flight_ns);
+            }
+        }
     }
 }

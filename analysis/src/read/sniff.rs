@@ -23,7 +23,8 @@ pub(super) fn head(file: impl Read) -> io::Result<Vec<u8>> {
 pub(super) fn identify(path: &Path, head: &[u8]) -> Result<Syntax, ReadError> {
     let (text, ..) = encoding_rs::UTF_8.decode(head);
     let first_key = text.trim_start().strip_prefix('{').and_then(|rest| rest.split('"').nth(1));
-    if first_key.is_some_and(|key| upstream::ROOTS.contains(&key)) {
+    // The tracer's other files have the same outermost key.
+    if first_key.is_some_and(|key| upstream::ROOTS.contains(&key)) && text.contains("\"causal\"") {
         return Ok(Syntax::Upstream);
     }
     for (_, line) in lines(&text).take(20) {

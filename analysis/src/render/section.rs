@@ -76,11 +76,12 @@ impl<'a> Section<'a> {
         let answer = if let Some(leader) = self.leader() {
             if let Some(CurvePoint { speedup, gain, low, high, .. }) = leader.headline {
                 details.push(format!(
-                    "Cutting its time by {speedup}% would cut the {measure} by {} (95% interval {}).",
+                    "Removing {speedup}% of its time would cut the {measure} by {} (95% interval {}).",
                     percent(gain),
                     interval(low, high)
                 ));
             }
+            details.extend(caveats(leader));
             details.extend(self.contrast(leader, names));
             format!("Optimise {}.", names.of(leader))
         } else if with(Verdict::Paced).next().is_some() {
@@ -120,6 +121,13 @@ impl<'a> Section<'a> {
         let (name, share) = (names.of(hottest), percent(hottest.share?));
         Some(format!("{name} is hotter, with {share} of the samples, but {outcome}."))
     }
+}
+
+/// What a result's advice adds to its figures, which its first sentence repeats: the knee, or how much data it lacks.
+pub(crate) fn caveats(finding: &Finding) -> Option<String> {
+    let unexplained = finding.verdict == Verdict::NotEnoughData;
+    let rest = finding.advice.split_once(". ").map(|(_, rest)| rest).or(unexplained.then_some(&finding.advice))?;
+    Some(words::printable(rest).into_owned())
 }
 
 /// How a target's time divides, and what the host saw of a kernel.

@@ -89,7 +89,7 @@ fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
             (ink, &curve_cell(&small_curve(finding, scale))),
             (ink, words::verdict(finding.verdict)),
         ]);
-        notes(out, finding, names, indent);
+        notes(out, finding, names, indent, section.leader() == Some(finding));
     }
     if rows.len() < section.findings.len() {
         let rest = count(section.findings.len() - rows.len(), "more target");
@@ -104,7 +104,7 @@ fn gain(finding: &Finding) -> String {
     }
 }
 
-fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize) {
+fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is_leader: bool) {
     let source = finding.source.as_ref().map(|source| printable(&source.trim().replace('\t', " ")).into_owned());
     let room = out.width - indent;
     match (names.context(finding), source.filter(|source| !source.is_empty())) {
@@ -116,9 +116,7 @@ fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize) {
         (Some(only), None) | (None, Some(only)) => out.line(indent, Ink::FAINT, &only),
         (None, None) => {}
     }
-    // The other verdicts have nothing to add to the row and the conclusion.
-    let adds = finding.knee.is_some() || matches!(finding.verdict, Verdict::NotEnoughData);
-    let advice = adds.then(|| words::capitalised(&printable(&finding.advice)));
+    let advice = section::caveats(finding).filter(|_| !is_leader);
     let sentences: Vec<_> = advice.into_iter().chain(section::time_split(finding)).collect();
     out.paragraph(indent, Ink::FAINT, &sentences.join(" "));
 }

@@ -135,7 +135,7 @@ fn panel(number: usize, section: &Section, names: &Names, sources: &mut Sources)
 fn row(finding: &Finding, names: &Names, axis: Axis, scale: f64) -> Row {
     let length = |value: f64| if value > 0.0 { (100.0 * value / scale).min(100.0) } else { 0.0 };
     let bar = |value: f64| Bar { value, text: percent(value), length: format!("{:.1}", length(value)) };
-    let advice = words::capitalised(&printable(&finding.advice));
+    let advice = printable(&finding.advice).into_owned();
     let basis = format!("From {}.", count(finding.experiments, "experiment"));
     let notes: Vec<_> = [advice].into_iter().chain(section::time_split(finding)).chain([basis]).collect();
     let source = finding.source.as_deref().map(str::trim).filter(|source| !source.is_empty());

@@ -1,0 +1,214 @@
+//! Sets a profile from before a change beside one from after it: what was predicted, what the change really gained,
+//! and where the bottleneck moved.
+//!
+//! The change is inferred from the profiles. A target's time per visit tells how much faster it became, and its old
+//! curve at that speedup is the prediction.
+
+mod matching;
+mod text;
+
+use crate::estimate::analyse;
+use crate::record::{Metric, Profile, TargetKind};
+use crate::render::curve::{between, outline};
+use crate::render::section::{Section, sections};
+use crate::render::{Style, json};
+use crate::report::{CurvePoint, Finding, PointReport, Report, SCHEMA, Verdict};
+use crate::words::{measure, printable};
+use matching::Place;
+use serde::Serialize;
+use std::collections::HashMap;
+
+/// Standard errors on each side of a 95% interval.
+const Z95: f64 = 1.96;
+/// A smaller change in a target's time, in percent, is within what a machine drifts between two runs.
+const SMALLEST_CHANGE: f64 = 15.0;
+/// A speedup inferred this close past the end of a curve, in points, is the same within its own error.
+const SLACK: f64 = 3.0;
+
+#[derive(Serialize)]
+struct Comparison<'a> {
+    schema: u32,
+    progress_points: Vec<PointComparison<'a>>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct PointComparison<'a> {
+    name: &'a str,
+    metric: Metric,
+    before_ns: Option<f64>,
+    after_ns: Option<f64>,
+    /// By how much time per unit, or latency, really fell.
+    real: Option<Gain>,
+    bottleneck_before: Option<&'a str>,
+    bottleneck_after: Option<&'a str>,
+    bottleneck_moved: bool,
+    targets: Vec<TargetComparison<'a>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Gain {
+    gain: f64,
+    low: Option<f64>,
+    high: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct TargetComparison<'a> {
+    kind: TargetKind,
+    before: Option<Standing<'a>>,
+    after: Option<Standing<'a>>,
+    /// The percent by which its own time per visit fell, if that is more than noise.
+    real_speedup: Option<f64>,
+    /// What its old curve promised for that speedup, if the curve reaches so far.
+    predicted: Option<Gain>,
+}
+
+/// A target in one of the two profiles.
+#[derive(Serialize)]
+struct Standing<'a> {
+    target: &'a str,
+    verdict: Option<Verdict>,
+    share: Option<f64>,
+    headline: Option<CurvePoint>,
+}
+
+/// One profile's view of one progress point.
+struct Side<'a> {
+    report: &'a Report,
+    point: &'a PointReport,
+    section: Option<&'a Section<'a>>,
+    findings: HashMap<(TargetKind, &'a str), &'a Finding>,
+}
+
+impl<'a> Side<'a> {
+    fn new(report: &'a Report, sections: &'a [Section], point: &'a PointReport) -> Side<'a> {
+        let section = sections.iter().find(|section| section.point.is_some_and(|own| std::ptr::eq(own, point)));
+        let findings = section.iter().flat_map(|section| &section.findings);
+        let findings = findings.map(|&finding| ((finding.kind, finding.target.as_str()), finding)).collect();
+        Side { report, point, section, findings }
+    }
+
+    fn ranked(&self) -> impl Iterator<Item = &'a Finding> {
+        self.section.into_iter().flat_map(|section| section.findings.iter().copied())
+    }
+
+    fn standing(&self, kind: TargetKind, target: &'a str, place: Option<&Place>) -> Standing<'a> {
+        let finding = self.findings.get(&(kind, target));
+        let sampled = place.and_then(|place| place.cost).map(|(_, ns)| 100.0 * ns / self.report.sampled_ns as f64);
+        Standing {
+            target,
+            verdict: finding.map(|finding| finding.verdict),
+            share: finding.map_or(sampled.filter(|share| share.is_finite()), |finding| finding.share),
+            headline: finding.and_then(|finding| finding.headline),
+        }
+    }
+}
+
+/// Compares two profiles of one program, as text or as JSON.
+pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> String {
+    let reports = [before, after].map(analyse);
+    let places = reports.each_ref().map(matching::places);
+    let sections = reports.each_ref().map(sections);
+    let pairs = matching::targets(&places[0], &places[1]);
+    // Other tools count visits only during experiments but samples throughout, which gives no time per visit.
+    let timed = [before, after].iter().flat_map(|profile| &profile.runs).all(|run| run.start.imported_from.is_none());
+
+    let mut comparison = Comparison { schema: SCHEMA, progress_points: Vec::new(), warnings: Vec::new() };
+    for (old, new) in matching::points(&reports[0], &reports[1]) {
+        let Some(new) = new else {
+            let measure = measure(&old.stats.name, old.stats.metric);
+            comparison.warnings.push(format!("Only the first profile has the {measure}; keep labels the same."));
+            continue;
+        };
+        if old.stats.name != new.stats.name {
+            let (old, new) = (printable(&old.stats.name), printable(&new.stats.name));
+            comparison.warnings.push(format!("\"{new}\" is taken to be the same progress point as \"{old}\"."));
+        }
+        let (old, new) = (Side::new(&reports[0], &sections[0], old), Side::new(&reports[1], &sections[1], new));
+        comparison.progress_points.push(compare_point(&old, &new, &pairs, timed));
+    }
+    for (report, which) in reports.iter().zip(["Before", "After"]) {
+        comparison.warnings.extend(report.health.warnings.iter().map(|warning| format!("{which}: {warning}")));
+    }
+    match json {
+        true => json::document(&comparison).expect("a comparison has only string keys"),
+        false => text::render(&comparison, &reports, style),
+    }
+}
+
+fn compare_point<'a>(
+    old: &Side<'a>,
+    new: &Side<'a>,
+    pairs: &[(&'a Place, Option<&'a Place>)],
+    timed: bool,
+) -> PointComparison<'a> {
+    let pairs: HashMap<_, _> = pairs.iter().map(|&(was, now)| ((was.kind, was.name), (was, now))).collect();
+    let mut targets = Vec::new();
+    let mut newcomers = new.findings.clone();
+    for finding in old.ranked() {
+        let Some(&(was, now)) = pairs.get(&(finding.kind, finding.target.as_str())) else { continue };
+        now.and_then(|now| newcomers.remove(&(now.kind, now.name)));
+        let real_speedup = now.filter(|_| timed).and_then(|now| speedup(was, old.point, now, new.point));
+        targets.push(TargetComparison {
+            kind: was.kind,
+            before: Some(old.standing(was.kind, was.name, Some(was))),
+            after: now.map(|now| new.standing(now.kind, now.name, Some(now))),
+            real_speedup,
+            predicted: real_speedup.and_then(|speedup| prediction(finding, speedup)),
+        });
+    }
+    let origins: HashMap<_, _> = pairs.values().filter_map(|&(was, now)| Some(((was.kind, now?.name), was))).collect();
+    for finding in new.ranked().filter(|finding| newcomers.contains_key(&(finding.kind, finding.target.as_str()))) {
+        let was = origins.get(&(finding.kind, finding.target.as_str()));
+        targets.push(TargetComparison {
+            kind: finding.kind,
+            before: was.map(|was| old.standing(was.kind, was.name, Some(was))),
+            after: Some(new.standing(finding.kind, &finding.target, None)),
+            real_speedup: None,
+            predicted: None,
+        });
+    }
+    let [was, now] = [old, new].map(|side| side.section.and_then(Section::leader));
+    let became = was.and_then(|was| pairs.get(&(was.kind, was.target.as_str()))?.1).map(|place| place.name);
+    let (was, now) = (was.map(|was| was.target.as_str()), now.map(|now| now.target.as_str()));
+    PointComparison {
+        name: &old.point.stats.name,
+        metric: old.point.stats.metric,
+        before_ns: old.point.baseline_ns,
+        after_ns: new.point.baseline_ns,
+        real: real_gain(old.point, new.point),
+        bottleneck_before: was,
+        bottleneck_after: now,
+        bottleneck_moved: was.is_some() && now.is_some() && became != now,
+        targets,
+    }
+}
+
+fn real_gain(old: &PointReport, new: &PointReport) -> Option<Gain> {
+    let (before, after) = (old.baseline_ns.filter(|&ns| ns > 0.0)?, new.baseline_ns.filter(|&ns| ns > 0.0)?);
+    // The relative errors of a ratio of independent means add in quadrature.
+    let error = old.baseline_error_ns.zip(new.baseline_error_ns).map(|(a, b)| f64::hypot(a / before, b / after));
+    let gain = |shift: f64| 100.0 * (1.0 - after / before * shift.exp());
+    Some(Gain {
+        gain: gain(0.0),
+        low: error.map(|error| gain(Z95 * error)),
+        high: error.map(|error| gain(-Z95 * error)),
+    })
+}
+
+fn speedup(was: &Place, old: &PointReport, now: &Place, new: &PointReport) -> Option<f64> {
+    let ((old_samples, old_ns), (new_samples, new_ns)) = (was.cost?, now.cost?);
+    let ratio = (new_ns / new.stats.visits as f64) / (old_ns / old.stats.visits as f64);
+    // Sample counts are about Poisson. Many targets are looked at, so ask for four standard errors.
+    let noise = 4.0 * (1.0 / old_samples.max(1) as f64 + 1.0 / new_samples.max(1) as f64).sqrt();
+    let speedup = 100.0 * (1.0 - ratio);
+    (ratio.is_finite() && ratio.ln().abs() > noise && speedup.abs() >= SMALLEST_CHANGE).then_some(speedup)
+}
+
+fn prediction(finding: &Finding, speedup: f64) -> Option<Gain> {
+    let outline = outline(finding);
+    let end = f64::from(outline.last()?.speedup);
+    let [gain, low, high] = between(&outline, if speedup <= end + SLACK { speedup.min(end) } else { speedup })?;
+    Some(Gain { gain, low: Some(low), high: Some(high) })
+}

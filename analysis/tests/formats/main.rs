@@ -1,0 +1,11 @@
+//! Everything that is stored, read, exported or shown, tested through the public interface.
+
+mod browser;
+mod compare;
+mod exports;
+mod fuzz;
+mod journal;
+mod page;
+mod readers;
+mod reports;
+mod support;

@@ -65,7 +65,7 @@ pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
         let Measured { mut cells, freedom } = quieter.unwrap_or(&direct[index]).clone();
         for cell in &mut cells {
             // The stalls may have been the program's own, and would then dilute the gain.
-            cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 2.0);
+            cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 4.0);
         }
         let phased = samples[index].to_whole_run;
         Gains { target, cells, freedom, experiments: contrasts.len(), per_work: quieter.is_some(), phased }

@@ -23,11 +23,6 @@ pub enum Source {
 }
 
 impl Contrast {
-    /// Cost per visit, over that of the baseline.
-    pub fn ratio(&self) -> f64 {
-        self.window.sums.cost_per_visit() / self.base.cost_per_visit()
-    }
-
     /// The variance that the contrast has when every window has variance 1.
     pub fn noise_factor(&self) -> f64 {
         1.0 + match self.source {
@@ -36,7 +31,7 @@ impl Contrast {
         }
     }
 
-    /// A first guess at the variance that sampling adds to [`Contrast::ratio`]: the time removed is a count of samples.
+    /// A first guess at the variance that sampling adds to the contrast, since the time removed is a count of samples.
     pub fn sampling_variance(&self) -> f64 {
         /// Samples are spread more evenly than a Poisson process would spread them.
         const OF_POISSON: f64 = 0.3;
@@ -54,10 +49,10 @@ impl Contrast {
 /// Contrasts in order of time. A treatment that was tried with no baseline to compare has an empty list.
 pub type Contrasts = BTreeMap<Treatment, Vec<Contrast>>;
 
-/// The baselines of each series.
-pub fn baselines(series: &[Series]) -> Vec<Vec<Window>> {
-    let of = |series: &Series| series.windows.iter().filter(|w| w.treatment == Treatment::Baseline).copied().collect();
-    series.iter().map(of).collect()
+/// The `usable` baselines of each series.
+pub fn baselines(series: &[Series], usable: impl Fn(&Window) -> bool) -> Vec<Vec<Window>> {
+    let wanted = |window: &&Window| window.treatment == Treatment::Baseline && usable(window);
+    series.iter().map(|series| series.windows.iter().filter(wanted).copied().collect()).collect()
 }
 
 /// Pairs the other windows of each series with its `baselines`.

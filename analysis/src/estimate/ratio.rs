@@ -37,7 +37,7 @@ impl Measure {
     pub const TIME_PER_WORK: Measure = Measure { amount: |sums| sums.virtual_ns, per: |sums| sums.work_ns };
     pub const WORK_PER_VISIT: Measure = Measure { amount: |sums| sums.work_ns, per: |sums| sums.visits };
 
-    fn of(self, sums: &Sums) -> f64 {
+    pub fn of(self, sums: &Sums) -> f64 {
         (self.amount)(sums) / (self.per)(sums)
     }
 

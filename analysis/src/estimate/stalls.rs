@@ -5,15 +5,18 @@
 
 use super::math::{low_median, robust_deviation};
 use super::pairing::{self, Contrast, Contrasts};
-use super::windows::{Point, Treatment, Window};
+use super::ratio::{Measure, by_speedup};
+use super::windows::{Point, Series, Window};
+use crate::record::Metric;
 use crate::words::count;
+use std::collections::HashSet;
 
 /// A window is suspect when it is slower than its like by this many standard deviations...
 const SUSPECT_DEVIATIONS: f64 = 4.0;
 /// ...and by this fraction.
 const SUSPECT_EXCESS: f64 = 0.04;
 /// This many suspects are too few to be a habit, whatever their size.
-const FEW: usize = 4;
+const FEW: usize = 5;
 /// Any number of suspects may go if their excess is at most this share of all time.
 const SPARE_TIME: f64 = 0.05;
 /// The fewest values whose spread means something.
@@ -30,6 +33,13 @@ pub struct Paired {
 }
 
 impl Paired {
+    fn of(series: &[Series], stalls: &Stalls) -> Paired {
+        let baselines = pairing::baselines(series, |window| !stalls.holds(window));
+        let mut contrasts = pairing::pair(series, &baselines);
+        contrasts.values_mut().for_each(|list| list.retain(|contrast| !stalls.holds(&contrast.window)));
+        Paired { contrasts, baselines, stalled_time: stalls.time, stalls: stalls.positions.len() }
+    }
+
     pub fn warning(&self, point: &str) -> Option<String> {
         (self.stalled_time > SPARE_TIME).then(|| {
             format!(
@@ -42,50 +52,76 @@ impl Paired {
     }
 }
 
-/// The suspects so far.
-#[derive(Default)]
-struct Tally {
-    count: usize,
-    excess_ns: f64,
+/// The windows to leave out.
+#[derive(Clone, Default)]
+struct Stalls {
+    positions: HashSet<usize>,
+    /// Their excess as a share of all measured time.
+    time: f64,
+    measured_ns: f64,
 }
 
-impl Tally {
-    /// Whether a window is suspect, given the logarithm of how much slower it is than its like.
-    fn suspects(&mut self, window: &Window, slowness: f64, deviation: f64) -> bool {
-        let suspect = slowness > (SUSPECT_DEVIATIONS * deviation).max(SUSPECT_EXCESS);
-        if suspect {
-            self.count += 1;
-            self.excess_ns += window.sums.real_ns * (1.0 - (-slowness).exp());
+impl Stalls {
+    fn holds(&self, window: &Window) -> bool {
+        self.positions.contains(&window.position)
+    }
+
+    /// Adds the window if it is suspect, given the logarithm of how much slower it is than its like.
+    fn examine(&mut self, window: &Window, slowness: f64, deviation: f64) {
+        if slowness > (SUSPECT_DEVIATIONS * deviation).max(SUSPECT_EXCESS) {
+            self.positions.insert(window.position);
+            self.time += window.sums.real_ns * (1.0 - (-slowness).exp()) / self.measured_ns;
         }
-        suspect
     }
 }
 
 pub fn pair_without_stalls(point: &Point) -> Paired {
-    let baselines = pairing::baselines(&point.series);
-    let whole = Paired { contrasts: pairing::pair(&point.series, &baselines), baselines, stalled_time: 0.0, stalls: 0 };
-    let Some(noise) = baseline_noise(&whole.baselines) else { return whole };
+    let windows = || point.series.iter().flat_map(|series| &series.windows);
+    let mut stalls = Stalls { measured_ns: windows().map(|window| window.sums.real_ns).sum(), ..Stalls::default() };
+    let mut paired = Paired::of(&point.series, &stalls);
 
-    let mut tally = Tally::default();
-    let baselines: Vec<_> = whole.baselines.iter().map(|series| steady_baselines(series, noise, &mut tally)).collect();
-    let mut contrasts = pairing::pair(&point.series, &baselines);
-    drop_slow_contrasts(&mut contrasts, noise, &mut tally);
-
-    let time: f64 = point.series.iter().flat_map(|series| &series.windows).map(|window| window.sums.real_ns).sum();
-    let stalled_time = tally.excess_ns / time;
-    if tally.count > FEW && stalled_time > SPARE_TIME {
-        return whole;
+    // Time in which no work was done stands out even where visits are too uneven to show it.
+    if point.metric == Metric::Throughput
+        && windows().all(|window| window.sums.work_ns > 0.0)
+        && let Some(found) = search(Measure::TIME_PER_WORK, &point.series, &paired, &stalls)
+        && !paired.contrasts.values().any(|contrasts| is_behind(&found, contrasts))
+    {
+        stalls = found;
+        paired = Paired::of(&point.series, &stalls);
     }
-    // A target that comes and goes may be the very cause of the slow windows.
-    contrasts.extend(whole.contrasts.into_iter().filter(|(_, contrasts)| comes_and_goes(contrasts)));
-    Paired { contrasts, baselines, stalled_time, stalls: tally.count }
+
+    let Some(found) = search(Measure::COST_PER_VISIT, &point.series, &paired, &stalls) else { return paired };
+    let mut steady = Paired::of(&point.series, &found);
+    // A target that comes and goes may be the very cause of slow visits.
+    steady.contrasts.extend(paired.contrasts.into_iter().filter(|(_, contrasts)| comes_and_goes(contrasts)));
+    steady
+}
+
+/// The `known` stalls and those that `measure` shows besides, or `None` if it shows none or a habit.
+fn search(measure: Measure, series: &[Series], paired: &Paired, known: &Stalls) -> Option<Stalls> {
+    let noise = baseline_noise(measure, &paired.baselines)?;
+    let mut stalls = known.clone();
+    for baselines in &paired.baselines {
+        examine_baselines(measure, baselines, noise, &mut stalls);
+    }
+    let repaired = (stalls.positions.len() > known.positions.len()).then(|| Paired::of(series, &stalls));
+    examine_contrasts(measure, &repaired.as_ref().unwrap_or(paired).contrasts, noise, &mut stalls);
+    let found = stalls.positions.len();
+    (found > known.positions.len() && (found <= FEW || stalls.time <= SPARE_TIME)).then_some(stalls)
+}
+
+/// Whether a target fills the stalled windows far more than it fills the run.
+fn is_behind(stalls: &Stalls, contrasts: &[Contrast]) -> bool {
+    let fills = |window: &Window| window.fair_target_ns.is_some_and(|fair| window.target_ns > 4.0 * fair);
+    contrasts.iter().any(|contrast| stalls.holds(&contrast.window) && fills(&contrast.window))
+        && comes_and_goes(contrasts)
 }
 
 /// Whether the target's share of its windows strays from its share of the run by clearly more than sampling explains.
 pub fn comes_and_goes(contrasts: &[Contrast]) -> bool {
-    /// Times the variance of a Poisson count of samples. One window needs more, since it may be a fluke.
-    const DISPERSION: f64 = 3.0;
-    const FLUKE: f64 = 8.0;
+    /// Times the variance of a Poisson count of samples. A few windows need more, since they may be a fluke.
+    const DISPERSION: f64 = 2.0;
+    const FLUKE: f64 = 6.0;
     /// As a fraction of the fair share, in root mean square.
     const STRAY: f64 = 0.2;
     let (mut strayed, mut poisson, mut fair_squares) = (0.0, 0.0, 0.0);
@@ -98,33 +134,24 @@ pub fn comes_and_goes(contrasts: &[Contrast]) -> bool {
     strayed > (DISPERSION + FLUKE / contrasts.len() as f64) * poisson && strayed > STRAY * STRAY * fair_squares
 }
 
-fn log_cost(window: &Window) -> f64 {
-    window.sums.cost_per_visit().ln()
-}
-
 /// The relative standard deviation of one baseline, from the steps between neighbours.
-fn baseline_noise(baselines: &[Vec<Window>]) -> Option<f64> {
-    let steps: Vec<f64> = baselines
-        .iter()
-        .flat_map(|series| series.windows(2))
-        .map(|pair| log_cost(&pair[1]) - log_cost(&pair[0]))
-        .collect();
+fn baseline_noise(measure: Measure, baselines: &[Vec<Window>]) -> Option<f64> {
+    let step = |pair: &[Window]| (measure.of(&pair[1].sums) / measure.of(&pair[0].sums)).ln();
+    let steps: Vec<f64> = baselines.iter().flat_map(|series| series.windows(2)).map(step).collect();
     let enough = steps.len() >= ENOUGH_FOR_SPREAD;
     robust_deviation(steps.into_iter()).filter(|_| enough).map(|step| step / std::f64::consts::SQRT_2)
 }
 
 /// Compares each baseline with the median of the five around it, which follows drift and steps.
-fn steady_baselines(series: &[Window], noise: f64, tally: &mut Tally) -> Vec<Window> {
-    let costs: Vec<f64> = series.iter().map(log_cost).collect();
+fn examine_baselines(measure: Measure, series: &[Window], noise: f64, stalls: &mut Stalls) {
+    let costs: Vec<f64> = series.iter().map(|window| measure.of(&window.sums).ln()).collect();
     let mut around = Vec::new();
-    let mut is_steady = |index: usize| {
+    for (index, window) in series.iter().enumerate() {
         let from = index.saturating_sub(2).min(costs.len().saturating_sub(3));
         around.clear();
         around.extend_from_slice(&costs[from..costs.len().min(index + 3)]);
-        let usual = low_median(&mut around).unwrap_or(costs[index]);
-        !tally.suspects(&series[index], costs[index] - usual, noise)
-    };
-    (0..series.len()).filter(|&index| is_steady(index)).map(|index| series[index]).collect()
+        stalls.examine(window, costs[index] - low_median(&mut around).unwrap_or(costs[index]), noise);
+    }
 }
 
 /// How one contrast compares with the median of those at its speedup.
@@ -134,16 +161,14 @@ struct Departure {
     expected_deviation: f64,
 }
 
-fn drop_slow_contrasts(contrasts: &mut Contrasts, noise: f64, tally: &mut Tally) {
-    let departures: Vec<Vec<Departure>> = contrasts.values().map(|list| departures(list, noise)).collect();
+fn examine_contrasts(measure: Measure, contrasts: &Contrasts, noise: f64, stalls: &mut Stalls) {
+    let departures: Vec<Vec<Departure>> = contrasts.values().map(|list| departures(measure, list, noise)).collect();
     let overall = spread(departures.iter().flatten());
-    for ((treatment, list), departures) in contrasts.iter_mut().zip(&departures) {
-        let own = if *treatment == Treatment::Placebo { 1.0 } else { spread(departures.iter()) };
-        let mut departures = departures.iter();
-        list.retain(|contrast| {
-            let Departure { slowness, expected_deviation } = departures.next().copied().unwrap_or_default();
-            !tally.suspects(&contrast.window, slowness, expected_deviation * overall.max(own))
-        });
+    for (list, departures) in contrasts.values().zip(&departures) {
+        let spread = overall.max(spread(departures.iter()));
+        for (contrast, departure) in list.iter().zip(departures) {
+            stalls.examine(&contrast.window, departure.slowness, departure.expected_deviation * spread);
+        }
     }
 }
 
@@ -151,25 +176,34 @@ fn drop_slow_contrasts(contrasts: &mut Contrasts, noise: f64, tally: &mut Tally)
 fn spread<'a>(departures: impl Iterator<Item = &'a Departure>) -> f64 {
     // A median departs from itself by nothing, which says nothing about the spread.
     let scores: Vec<f64> =
-        departures.filter(|d| d.slowness != 0.0).map(|d| d.slowness / d.expected_deviation).collect();
+        departures.filter(|d| d.slowness.abs() > 1e-9).map(|d| d.slowness / d.expected_deviation).collect();
     let enough = scores.len() >= ENOUGH_FOR_SPREAD;
     robust_deviation(scores.into_iter()).filter(|_| enough).map_or(1.0, |spread| spread.max(1.0))
 }
 
-fn departures(contrasts: &[Contrast], noise: f64) -> Vec<Departure> {
+fn departures(measure: Measure, contrasts: &[Contrast], noise: f64) -> Vec<Departure> {
     /// Keeps logarithms finite where a speedup removes nearly all the time.
     const OFFSET: f64 = 0.05;
+    let ratio = |contrast: &Contrast| measure.of(&contrast.window.sums) / measure.of(&contrast.base);
+    // A window that a target's phase missed gains nothing, and has not stalled.
+    let phased = comes_and_goes(contrasts);
+    let exposure = |Contrast { window, .. }: &Contrast| match window.fair_target_ns {
+        Some(fair) if phased => window.target_ns / fair,
+        _ => 1.0,
+    };
     let mut departures = vec![Departure::default(); contrasts.len()];
-    for members in super::ratio::by_speedup(contrasts).values() {
-        let mut ratios: Vec<f64> = members.iter().map(|&index| contrasts[index].ratio()).collect();
-        let usual = low_median(&mut ratios).unwrap_or(1.0);
+    for members in by_speedup(contrasts).values() {
+        let exposed = members.iter().map(|&index| &contrasts[index]).filter(|contrast| exposure(contrast) > 0.5);
+        let mut losses: Vec<f64> = exposed.map(|contrast| (ratio(contrast) - 1.0) / exposure(contrast)).collect();
+        let usual_loss = low_median(&mut losses).unwrap_or(0.0);
         // The median of a few is noisy itself.
         let allowance = 1.0 + 2.0 / members.len() as f64;
         for &index in members {
             let contrast = &contrasts[index];
+            let usual = (1.0 + usual_loss * exposure(contrast)).max(0.0);
             let variance = (usual * noise).powi(2) * contrast.noise_factor() + contrast.sampling_variance();
             departures[index] = Departure {
-                slowness: ((contrast.ratio() + OFFSET) / (usual + OFFSET)).ln(),
+                slowness: ((ratio(contrast) + OFFSET) / (usual + OFFSET)).ln(),
                 expected_deviation: ((variance * allowance).sqrt() / (usual + OFFSET)).max(f64::EPSILON),
             };
         }

@@ -1,5 +1,6 @@
 //! Numbers and names as every report spells them.
 
+use crate::read::split_location;
 use crate::record::{Metric, TargetKind};
 use crate::report::Verdict;
 use std::borrow::Cow;
@@ -81,6 +82,9 @@ pub(crate) fn metric(metric: Metric) -> &'static str {
 
 /// What a gain at a progress point is a fall in: `time per "frame"` or `latency of "request"`.
 pub(crate) fn measure(point: &str, metric: Metric) -> String {
+    // An unnamed point is called by its whole path and line.
+    let unnamed = split_location(point).is_some_and(|(file, _)| file.contains('.'));
+    let point = point.rsplit('/').next().filter(|_| unnamed).unwrap_or(point);
     match metric {
         Metric::Throughput => format!("time per \"{}\"", printable(point)),
         Metric::Latency => format!("latency of \"{}\"", printable(point)),

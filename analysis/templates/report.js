@@ -1,4 +1,4 @@
-// Sorting, the switch between progress points, and the theme. The page reads whole without any of it.
+// Sorting, folding, the switch between progress points, and the theme. The page reads whole without any of it.
 "use strict";
 
 /**
@@ -35,6 +35,16 @@ function sortBy(heading) {
 function setUpSorting() {
   for (const heading of document.querySelectorAll("th")) {
     heading.querySelector("button")?.addEventListener("click", () => sortBy(heading));
+  }
+}
+
+function setUpFolding() {
+  for (const button of document.querySelectorAll(".unfold")) {
+    const table = button.parentElement?.querySelector(".ranking");
+    const toggle = () => button.setAttribute("aria-expanded", String(!table?.classList.toggle("folded")));
+    button.addEventListener("click", toggle);
+    button.removeAttribute("hidden");
+    toggle();
   }
 }
 
@@ -80,5 +90,6 @@ function setUpTheme() {
 }
 
 setUpSorting();
+setUpFolding();
 setUpSwitch();
 setUpTheme();

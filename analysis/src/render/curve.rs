@@ -16,7 +16,7 @@ pub(crate) fn between(outline: &[CurvePoint], speedup: f64) -> Option<[f64; 3]> 
     Some([(a.gain, b.gain), (a.low, b.low), (a.high, b.high)].map(|(from, to)| from + (to - from) * part))
 }
 
-/// A range of gains that includes zero and ends on round numbers.
+/// A range of gains that includes zero, with round numbers marked along it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Axis {
     pub(crate) low: f64,
@@ -24,12 +24,16 @@ pub(crate) struct Axis {
     step: f64,
 }
 
+/// Room at each end of an axis, as a fraction of its length.
+const MARGIN: f64 = 0.06;
+
 impl Axis {
     /// One scale for all of `findings`, so that heights compare. Undecided ones are too wild to have a say.
     pub(crate) fn shared<'a>(findings: impl Iterator<Item = &'a Finding>) -> Axis {
         let decided = findings.filter(|finding| finding.verdict != Verdict::NotEnoughData);
         let values = decided.flat_map(|finding| &finding.curve).flat_map(|p| [p.gain, p.low, p.high, p.measured]);
-        Axis::spanning(values)
+        // One wild loss must not flatten every other curve. It gets an axis of its own.
+        Axis::spanning(values.map(|value| value.max(-100.0)))
     }
 
     /// This axis, or a longer one if the estimates of `finding` would not fit.
@@ -38,17 +42,16 @@ impl Axis {
         if values.all(|value| self.holds(value)) {
             return self;
         }
-        Axis::spanning(finding.curve.iter().flat_map(|p| [p.gain, p.measured]).chain([self.low, self.high]))
+        Axis::spanning(finding.curve.iter().flat_map(|p| [p.gain, p.measured]).chain([self.high / (1.0 + MARGIN)]))
     }
 
     fn spanning(values: impl Iterator<Item = f64>) -> Axis {
         // At least ten points, or noise around zero would look like a slope.
-        let finite = values.filter(|value| value.is_finite()).map(|value| value.clamp(-200.0, 100.0));
+        let finite = values.filter(|value| value.is_finite());
         let (low, high) = finite.fold((0.0f64, 10.0f64), |(low, high), value| (low.min(value), high.max(value)));
-        let step = [5.0, 10.0, 20.0, 25.0, 50.0].into_iter().find(|step| (high - low) / step <= 5.0).unwrap_or(100.0);
-        // A dip of less than half a step gets that much room, and no grid line of its own.
-        let low = if low > -step / 2.0 { -step / 2.0 } else { (low / step).floor() * step };
-        Axis { low, high: (high / step).ceil() * step, step }
+        let (span, decade) = (high - low, 10f64.powf(((high - low) / 6.0).log10().floor()));
+        let step = [1.0, 2.0, 5.0].into_iter().find(|step| span / (step * decade) <= 6.0).unwrap_or(10.0) * decade;
+        Axis { low: low - span * MARGIN, high: high + span * MARGIN, step }
     }
 
     pub(crate) fn holds(self, value: f64) -> bool {

@@ -49,7 +49,7 @@ impl<'a> Names<'a> {
                 Some(format!("at {}", self.location(&format!("{file}:{line}"))))
             }
             TargetKind::Kernel => Some(match &finding.launched_from {
-                Some(location) => format!("on the device, launched from {}", self.location(location)),
+                Some(location) => format!("launched from {}", self.location(location)),
                 None => "on the device".to_owned(),
             }),
         }

@@ -16,10 +16,10 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 /// plotters rounds every coordinate to a whole pixel, so all sizes are for a drawing twice as large as it is shown.
 const SCALE: u32 = 2;
-const PANEL: (u32, u32) = (640, 500);
+const PANEL: (u32, u32) = (640, 520);
 const MARGIN: u32 = 36;
 const HEADING: u32 = 110;
-const FOOTING: u32 = 70;
+const FOOTING: u32 = 56;
 const COLUMNS: usize = 3;
 /// Past these a picture is too large to look at.
 const MOST_SECTIONS: usize = 4;
@@ -102,14 +102,14 @@ impl<'a> Sheet<'a> {
             for (cell, &(rank, finding)) in cells.iter().zip(panels) {
                 let cell = cell.margin(0, 0, 0, 24);
                 self.caption(&cell, rank, finding)?;
-                chart(&cell.margin(92, 28, 0, 0), finding, axis.covering(finding))?;
+                chart(&cell.margin(84, 44, 0, 0), finding, axis.covering(finding))?;
             }
         }
         let note = match self.groups.is_empty() {
             true => "No results: no target has both a sped-up experiment and a baseline.",
-            false => "Across: time cut from the target. Up: the program's gain. Band: 95% interval. Dots: measured.",
+            false => "Across: the target's time removed. Up: the program's gain. Band: 95% interval. Dots: measured.",
         };
-        write(&rest, (0, 12), 25, MUTED, note)?;
+        write(&rest, (0, 0), 25, MUTED, note)?;
         Ok(area.present()?)
     }
 

@@ -96,6 +96,8 @@ impl<'a> Section<'a> {
                 count(self.findings.len(), "target"),
                 if undecided == 1 { "s" } else { "" }
             ));
+            let hopeful = with(Verdict::NotEnoughData).next().filter(|f| f.headline.is_some_and(|p| p.gain > 0.0));
+            details.extend(hopeful.map(|finding| format!("The most promising so far is {}.", names.of(finding))));
             "No clear answer yet.".to_owned()
         } else {
             details.push(format!(

@@ -12,8 +12,9 @@ use crate::words::{self, count, interval, percent, printable};
 const SECTIONS: usize = 4;
 /// Cells in a small curve, from no speedup to 100%.
 const CURVE_CELLS: usize = 10;
-/// With fewer columns left for it, a name gets a line to itself.
-const NARROWEST_NAME: usize = 18;
+
+const LEGEND: &str = "Hot: share of samples. Matters at N%: the program's gain, with its 95% interval, if N% of the \
+                      target's time were removed.";
 
 pub(super) fn render(report: &Report, style: &Style) -> String {
     let mut out = Terminal::new(style);
@@ -52,56 +53,92 @@ pub(super) fn render(report: &Report, style: &Style) -> String {
 fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     out.line(0, Ink::BOLD, &section.title());
     let (answer, details) = section.conclusion(names);
-    out.paragraph(0, Ink::PLAIN, &format!("{answer} {}", details.join(" ")));
+    out.paragraph(0, section.leader().map_or(Ink::PLAIN, |leader| Ink::of(leader.verdict)), &answer);
+    out.paragraph(0, Ink::PLAIN, &details.join(" "));
     out.blank();
 
     let rows = section.top(top);
-    let targets: Vec<_> = rows.iter().map(|(_, finding)| names.of(finding)).collect();
-    let gains: Vec<_> = rows.iter().map(|(_, finding)| gain(finding)).collect();
-    let gain_title = "Matters (95% interval)";
-    let rank_width = rows.last().map_or(1, |(rank, _)| rank.to_string().len()).max(2);
-    let gain_width = widest(gains.iter().map(String::as_str).chain([gain_title]));
-    let verdict_width = widest(rows.iter().map(|(_, finding)| words::verdict(finding.verdict)).chain(["Verdict"]));
-    let indent = rank_width + 2;
-    let figures = indent + 8 + gain_width + 2 + verdict_width;
-    let curve_width = if figures + CURVE_CELLS + 2 <= out.width { CURVE_CELLS + 2 } else { 0 };
-    let room = out.width.saturating_sub(figures + curve_width + 2);
-    let name_width = widest(targets.iter().map(String::as_str).chain(["Target"]));
-    let beside = (name_width <= room || room >= NARROWEST_NAME).then_some(name_width.min(room));
-    let name_cell = |name: &str| beside.map(|columns| left(name, columns)).unwrap_or_default();
-    let curve_cell = |curve: &str| if curve_width > 0 { left(curve, CURVE_CELLS) } else { String::new() };
-
-    let (name, gain, curve) = (name_cell("Target"), left(gain_title, gain_width), curve_cell("0 to 100%"));
-    out.row(&[(Ink::FAINT, &format!("{:>rank_width$}  {name}   Hot  {gain}{curve}Verdict", "#"))]);
-    let scale = curve_scale(rows.iter().map(|&(_, finding)| finding));
-    for (((rank, finding), target), gain) in rows.iter().zip(&targets).zip(&gains) {
-        let ink = Ink::of(finding.verdict);
-        let mut rank = format!("{rank:>rank_width$}  ");
-        if beside.is_none() {
-            out.row(&[(Ink::PLAIN, &rank), (Ink::BOLD, &words::shorten(target, out.width - indent))]);
-            rank = " ".repeat(indent);
-        }
-        out.row(&[
-            (Ink::PLAIN, &rank),
-            (Ink::BOLD, &name_cell(target)),
-            (Ink::WARM, &format!("{:>6}  ", finding.share.map_or("-".to_owned(), percent))),
-            (ink, &left(gain, gain_width)),
-            (ink, &curve_cell(&small_curve(finding, scale))),
-            (ink, words::verdict(finding.verdict)),
-        ]);
-        notes(out, finding, names, indent, section.leader() == Some(finding));
+    let mut speedups = rows.iter().filter_map(|(_, finding)| Some(finding.headline?.speedup));
+    let common = speedups.next().filter(|&first| speedups.all(|speedup| speedup == first));
+    let heading = [
+        "#".to_owned(),
+        "Target".to_owned(),
+        "Hot".to_owned(),
+        common.map_or("Matters".to_owned(), |speedup| format!("Matters at {speedup}%")),
+        "0 to 100%".to_owned(),
+        "Verdict".to_owned(),
+    ];
+    let scale = curve_scale(&rows);
+    let cells = rows.iter().map(|(rank, finding)| {
+        let share = finding.share.map_or("-".to_owned(), percent);
+        let (curve, verdict) = (small_curve(finding, scale), words::verdict(finding.verdict).to_owned());
+        [rank.to_string(), names.of(finding), share, gain(finding, common), curve, verdict]
+    });
+    let cells: Vec<Cells> = [heading].into_iter().chain(cells).collect();
+    let layout = Layout::fitting(&cells, out.width);
+    layout.write(out, &cells[0], [Ink::FAINT; 3]);
+    for ((_, finding), cells) in rows.iter().zip(&cells[1..]) {
+        layout.write(out, cells, [Ink::BOLD, Ink::WARM, Ink::of(finding.verdict)]);
+        notes(out, finding, names, layout.indent(), section.leader() == Some(finding));
     }
     if rows.len() < section.findings.len() {
         let rest = count(section.findings.len() - rows.len(), "more target");
-        out.line(indent, Ink::FAINT, &format!("{rest}: see --top 0."));
+        out.line(layout.indent(), Ink::FAINT, &format!("{rest}: see --top 0."));
     }
 }
 
-fn gain(finding: &Finding) -> String {
-    match finding.headline {
-        Some(p) => format!("{:>6} ({}) at {}%", percent(p.gain), interval(p.low, p.high), p.speedup),
-        None => format!("{:>6}", "-"),
+/// Rank, target, share, gain, curve and verdict.
+type Cells = [String; 6];
+
+/// The widths of a ranking's columns.
+struct Layout {
+    rank: usize,
+    /// A longer name gets a line to itself.
+    name: usize,
+    gain: usize,
+    has_curve: bool,
+}
+
+impl Layout {
+    fn fitting(rows: &[Cells], width: usize) -> Layout {
+        let [rank, gain, verdict] = [0, 3, 5].map(|column| widest(rows.iter().map(|row| row[column].as_str())));
+        let rank = rank.max(2);
+        let figures = rank + 2 + 8 + gain + 2 + verdict;
+        let has_curve = figures + CURVE_CELLS + 2 <= width;
+        let room = width.saturating_sub(figures + 2 + if has_curve { CURVE_CELLS + 2 } else { 0 });
+        let short: Vec<_> = rows.iter().map(|row| widest([row[1].as_str()])).filter(|&name| name <= room).collect();
+        // A column that most names spill out of reads worse than none.
+        let name = if short.len() * 3 >= rows.len() * 2 { short.into_iter().max().unwrap_or(0) } else { 0 };
+        Layout { rank, name, gain, has_curve }
     }
+
+    fn indent(&self) -> usize {
+        self.rank + 2
+    }
+
+    fn write(&self, out: &mut Terminal, cells: &Cells, [name_ink, share_ink, ink]: [Ink; 3]) {
+        let [rank, name, share, gain, curve, verdict] = cells.each_ref().map(String::as_str);
+        let (mut rank, mut name) = (format!("{rank:>0$}  ", self.rank), name);
+        if widest([name]) > self.name {
+            out.row(&[(Ink::FAINT, &rank), (name_ink, &words::shorten(name, out.width - self.indent()))]);
+            (rank, name) = (" ".repeat(self.indent()), "");
+        }
+        out.row(&[
+            (Ink::FAINT, &rank),
+            (name_ink, &if self.name > 0 { left(name, self.name) } else { String::new() }),
+            (share_ink, &format!("{share:>6}  ")),
+            (ink, &left(gain, self.gain)),
+            (ink, &if self.has_curve { left(curve, CURVE_CELLS) } else { String::new() }),
+            (ink, verdict),
+        ]);
+    }
+}
+
+/// `common` is the speedup that the heading names.
+fn gain(finding: &Finding, common: Option<u8>) -> String {
+    let Some(point) = finding.headline else { return format!("{:>6}", "-") };
+    let at = if common.is_some() { String::new() } else { format!(" at {}%", point.speedup) };
+    format!("{:>6} ({}){at}", percent(point.gain), interval(point.low, point.high))
 }
 
 fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is_leader: bool) {
@@ -122,9 +159,11 @@ fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is
 }
 
 /// The lowest and highest gain that the small curves span, the same for all so that they compare.
-fn curve_scale<'a>(findings: impl Iterator<Item = &'a Finding>) -> (f64, f64) {
-    let decided = findings.filter(|finding| matches!(finding.verdict, Verdict::WorthOptimising | Verdict::Harmful));
-    let gains = decided.flat_map(outline).map(|point| point.gain);
+fn curve_scale(rows: &[(usize, &Finding)]) -> (f64, f64) {
+    let is_decided = |finding: &Finding| finding.verdict != Verdict::NotEnoughData;
+    let any_decided = rows.iter().any(|(_, finding)| is_decided(finding));
+    let shown = rows.iter().filter(|(_, finding)| is_decided(finding) || !any_decided);
+    let gains = shown.flat_map(|(_, finding)| outline(finding)).map(|point| point.gain);
     gains.fold((0.0, 10.0), |(low, high), gain| (gain.min(low), gain.max(high)))
 }
 
@@ -178,9 +217,7 @@ fn health(out: &mut Terminal, report: &Report) {
     let health = &report.health;
     let mut notes = Vec::new();
     if report.results.iter().any(|finding| finding.headline.is_some()) {
-        notes.push(
-            "Hot: share of samples. Matters: the gain if the target's own time fell by the % after \"at\".".into(),
-        );
+        notes.push(LEGEND.to_owned());
     }
     if !health.backend.is_empty() {
         let (backend, stolen) = (printable(&health.backend), percent(100.0 * health.steal));

@@ -80,6 +80,17 @@ fn the_page_follows_the_systems_theme_until_told_otherwise_and_fits_a_phone() {
 }
 
 #[test]
+fn a_long_ranking_is_folded_until_asked_for() {
+    let cold = |number| -> Truth { (line("/src/app.c", number, "f", "g();"), 0.01, |_| 0.0) };
+    let mut browser = open(&profile_of([run(1, &(1..=30).map(cold).collect::<Vec<_>>(), 2e6)]), Format::Html);
+    let rows = format!("[...{SHOWN}.querySelectorAll('.ranking tbody tr')].filter((row) => row.offsetHeight).length");
+    assert_eq!(browser.evaluate(&rows), 12);
+    tab_to(&mut browser, "className == 'unfold'");
+    browser.press("Enter");
+    assert_eq!(browser.evaluate(&rows), 30);
+}
+
+#[test]
 fn hostile_names_stay_text_in_the_page_and_the_plot() {
     for (format, scripts) in [(Format::Html, 1), (Format::Svg, 0)] {
         let mut browser = open(&hostile_profile(), format);

@@ -24,9 +24,9 @@ fn row<'a>(text: &'a str, target: &str) -> &'a str {
 fn the_terminal_puts_hot_beside_matters() {
     let text = rendered(&profile(), Format::Text);
     let words: Vec<_> = row(&text, "app.c:7").split_whitespace().collect();
-    assert_eq!((words[0], words[2], &words[7..9]), ("1", "25.0%", &["at", "50%"][..]), "{text}");
+    assert!((words[0], words[2]) == ("1", "25.0%") && text.contains("Hot  Matters at 50%"), "{text}");
     assert!((words[3].trim_end_matches('%').parse::<f64>().unwrap() - 30.0).abs() < 1.0);
-    assert!(words[9].ends_with('█') && words[10..] == ["worth", "optimising"]);
+    assert!(words[7].ends_with('█') && words[8..] == ["worth", "optimising"]);
     assert!(row(&text, "app.c:12").contains("45.0%") && row(&text, "app.c:12").ends_with("no effect"));
     assert!(row(&text, "app.c:25").ends_with("harmful"));
     let flowing = text.split_whitespace().collect::<Vec<_>>().join(" ");

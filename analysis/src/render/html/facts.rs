@@ -85,10 +85,10 @@ pub(super) fn health(health: &Health) -> Vec<Reading> {
     let processes = format!("in {} process{}", health.processes, if health.processes == 1 { "" } else { "es" });
     let reading = |label, value, note, doubtful| Reading { label, value, note, doubtful };
     vec![
-        reading("Backend", printable(&health.backend).into_owned(), format!("a sample every {period}"), false),
+        reading("Backend", printable(&health.backend).into_owned(), format!("every {period}"), false),
         reading("Samples", health.samples.to_string(), format!("costing {cost} each"), false),
         reading("Lost samples", percent(lost), format!("{} in all", health.lost_samples), lost >= 1.0),
-        reading("Stolen time", percent(100.0 * health.steal), "taken by the hypervisor".into(), health.steal >= 0.05),
+        reading("Stolen time", percent(100.0 * health.steal), "by the hypervisor".into(), health.steal >= 0.05),
         reading("Guessed waits", percent(guessed), format!("of {} waits", health.waits), guessed >= 25.0),
         reading("Threads", health.threads.to_string(), processes, false),
     ]

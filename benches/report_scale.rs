@@ -125,6 +125,10 @@ fn measure(folder: &Path, size: u64, extension: &str) -> Outcome<bool> {
 }
 
 fn main() -> Outcome<ExitCode> {
+    // `cargo test --all-targets` runs this too, unoptimised and without the flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return Ok(ExitCode::SUCCESS);
+    }
     let chosen: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
     println!("Times are seconds. Render is the slowest of text, json, csv, svg, png and html.\n");
     println!("| Experiments | Input | MB | Read | Analyse | Render | Total | Peak MB | coz | trace | All exports |");

@@ -1,0 +1,87 @@
+//! Finds the files that hold a binary's debug info when the binary does not.
+//!
+//! The places are those of gdb's manual, under "Debugging Information in Separate Files".
+
+use super::elf::Elf;
+use gimli::Reader as _;
+use object::Object;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// Where distributions install debug files.
+pub const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn by_build_id(root: &Path, id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = id.split_at_checked(1)?;
+    Some(root.join(".build-id").join(hex(first)).join(hex(rest) + ".debug"))
+}
+
+/// The separate debug file of a stripped binary. A file from another build is refused, with a warning.
+pub fn debug_file(binary: &Elf, root: &Path, warnings: &mut Vec<String>) -> Option<Elf> {
+    let folder = binary.path.parent()?;
+    let link = binary.parse()?.gnu_debuglink().ok().flatten();
+    let mut places: Vec<_> = [root, &folder.join(".debug"), folder]
+        .iter()
+        .filter_map(|root| by_build_id(root, binary.build_id()?))
+        .collect();
+    if let Some((name, _)) = link {
+        let mirror = root.join(folder.strip_prefix("/").unwrap_or(folder));
+        places.extend([folder, &folder.join(".debug"), &mirror].map(|place| place.join(OsStr::from_bytes(name))));
+    }
+    let (matching, stale): (Vec<_>, Vec<_>) =
+        places.iter().filter_map(|place| Elf::open(place).ok()).filter(|file| file.path != binary.path).partition(
+            |file| match (binary.build_id(), file.build_id()) {
+                (Some(ours), Some(theirs)) => ours == theirs,
+                _ => link.is_some_and(|(_, checksum)| crc32fast::hash(&file.bytes) == checksum),
+            },
+        );
+    let binary = binary.path.display();
+    match (matching.first(), stale.first(), link) {
+        (None, Some(file), _) => warnings.push(format!(
+            "{} belongs to another build of {binary}; extract the debug info again.",
+            file.path.display()
+        )),
+        (None, None, Some((name, _))) => warnings.push(format!(
+            "The debug file {} of {binary} was not found; put it beside the binary or install its debug package.",
+            String::from_utf8_lossy(name)
+        )),
+        _ => {}
+    }
+    matching.into_iter().next()
+}
+
+/// The file into which `dwz -m` moved what several debug files had in common.
+pub fn supplement(debug: &Elf, root: &Path, warnings: &mut Vec<String>) -> Option<Elf> {
+    let (name, id) = match debug.parse()?.gnu_debugaltlink().ok().flatten() {
+        Some((name, id)) => (name.to_vec(), id.to_vec()),
+        None => standard_link(debug)?,
+    };
+    let named = debug.path.parent()?.join(OsStr::from_bytes(&name));
+    let found = [Some(named.clone()), by_build_id(root, &id)]
+        .iter()
+        .filter_map(|place| Elf::open(place.as_ref()?).ok())
+        .find(|file| file.build_id() == Some(&id) || standard_link(file).is_some_and(|(_, theirs)| theirs == id));
+    if found.is_none() {
+        warnings.push(format!(
+            "{}, which holds part of the debug info of {}, is missing or from another build; restore it.",
+            named.display(),
+            debug.path.display()
+        ));
+    }
+    found
+}
+
+/// The file name and checksum in `.debug_sup` (DWARF 5, section 7.3.6).
+fn standard_link(file: &Elf) -> Option<(Vec<u8>, Vec<u8>)> {
+    let mut section = file.section(".debug_sup");
+    let version_and_role = 3;
+    section.skip(version_and_role).ok()?;
+    let name = section.read_null_terminated_slice().ok()?;
+    let length = section.read_uleb128().ok()?;
+    Some((name.to_vec(), section.split(length as usize).ok()?.to_vec()))
+}

@@ -1,0 +1,24 @@
+//! From addresses to source lines and functions, and back.
+//!
+//! Addresses are ELF virtual addresses, before relocation. [`Binary::resolve`] and [`Binary::ranges`] read the same
+//! tables, so the code that an experiment speeds up is exactly the code whose samples named the target.
+
+mod binary;
+mod companions;
+mod dwarf;
+mod elf;
+mod explain;
+mod inspect;
+mod locate;
+mod mapping;
+mod names;
+mod scope;
+mod sources;
+mod table;
+
+pub use binary::{Binary, Site};
+pub use elf::OpenError;
+pub use inspect::{Inspection, inspect};
+pub use locate::LocateError;
+pub use names::demangle;
+pub use scope::{Scope, ScopeError};

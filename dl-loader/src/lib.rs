@@ -1,1 +1,3 @@
 //! The preloaded library: exports the wrapped symbols and starts the engine.
+
+pub mod detached;

@@ -1,0 +1,67 @@
+//! The subcommands, and the choice among them.
+
+mod compare;
+mod demo;
+mod detached;
+mod doctor;
+mod flags;
+mod install;
+mod report;
+mod settings;
+
+use crate::arguments::Invocation;
+use crate::{launch, output};
+use anyhow::Result;
+use clap::{ArgMatches, Command};
+use std::ffi::OsStr;
+
+/// The grammar of each subcommand.
+pub fn all() -> Vec<Command> {
+    vec![
+        report::command(),
+        compare::command(),
+        flags::command(),
+        doctor::command(),
+        settings::command(),
+        install::command(),
+        demo::command(),
+        demo::workload_command(),
+        detached::command(),
+    ]
+}
+
+/// Does what the command line asks, and returns the exit status. `name` is what the binary was called as.
+pub fn run(matches: &ArgMatches, name: &OsStr) -> Result<u8> {
+    match matches.subcommand() {
+        Some(("report", matches)) => report::run(matches).map(|()| 0),
+        Some(("compare", matches)) => compare::run(matches).map(|()| 0),
+        Some(("flags", matches)) => flags::run(matches).map(|()| 0),
+        Some(("install", matches)) => install::run(matches).map(|()| 0),
+        Some(("doctor", matches)) => doctor::run(matches),
+        Some(("settings", matches)) => settings::run(&invocation(matches, name)?).map(|()| 0),
+        Some(("demo", matches)) => demo::run(matches),
+        Some((demo::WORKLOAD, matches)) => demo::run_workload(matches).map(|()| 0),
+        Some((detached::NAME, matches)) => detached::run(matches),
+        _ => Ok(launch::run(&invocation(matches, name)?, |_| ())?.status),
+    }
+}
+
+/// Reads the settings, obeys those about messages, and says what was odd about them.
+fn invocation(matches: &ArgMatches, name: &OsStr) -> Result<Invocation> {
+    let invocation = Invocation::new(matches, name, &crate::settings::environment())?;
+    output::configure(&invocation.settings);
+    invocation.warnings.iter().for_each(output::warn);
+    Ok(invocation)
+}
+
+/// The invocation `rocprofsys-causal <options> -- <command>`.
+fn invocation_of(options: &[&str], command: impl IntoIterator<Item = std::ffi::OsString>) -> Result<Invocation> {
+    let words = [env!("CARGO_BIN_NAME")].iter().chain(options).chain(&["--"]).map(Into::into).chain(command);
+    invocation(&crate::arguments::parse(words.collect())?, OsStr::new(""))
+}
+
+/// The subcommand that `word` may be a slip for.
+pub fn nearest(word: &str) -> Option<String> {
+    let visible = all().into_iter().filter(|command| !command.is_hide_set());
+    visible.map(|command| command.get_name().to_owned()).find(|name| strsim::osa_distance(word, name) <= name.len() / 3)
+}

@@ -1,0 +1,151 @@
+//! Which executable a command is about, and what can be told of it before it runs.
+
+use crate::pending::symbols::{self, Inspection};
+use anyhow::{Context, Result};
+use nix::unistd::{AccessFlags, access};
+use regex::Regex;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Commands that start the program on a job's processors. Their names may have a suffix, as in `mpirun.openmpi`.
+const JOB_LAUNCHERS: &[&str] = &["mpirun", "mpiexec", "orterun", "prterun", "oshrun", "srun", "jsrun", "aprun"];
+
+/// The command could not be started.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot run {}: {cause}; {remedy}", .word.display())]
+pub struct NotRunnable {
+    word: OsString,
+    cause: io::Error,
+    remedy: String,
+}
+
+impl NotRunnable {
+    /// Explains why `word` did not start.
+    pub fn new(word: &OsStr, cause: io::Error) -> Self {
+        let name = word.to_string_lossy();
+        let remedy = if cause.kind() != io::ErrorKind::NotFound {
+            "it must be a program or a script that you may execute".into()
+        } else if Path::new(word).is_file() {
+            if name.contains('/') { "its interpreter is missing".into() } else { format!("did you mean ./{name}?") }
+        } else if let Some(subcommand) = crate::commands::nearest(&name) {
+            format!("did you mean `rocprofsys-causal {subcommand}`?")
+        } else {
+            "check its name, and PATH".into()
+        };
+        Self { word: word.into(), cause, remedy }
+    }
+
+    /// The exit status that a shell would give.
+    pub fn status(&self) -> u8 {
+        if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+/// The executable that `word` names, found as a shell finds it.
+pub fn find(word: &OsStr) -> Result<PathBuf, NotRunnable> {
+    let places = if word.as_encoded_bytes().contains(&b'/') {
+        vec![word.into()]
+    } else {
+        let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+        env::split_paths(&folders).map(|folder| folder.join(word)).filter(|path| path.is_file()).collect()
+    };
+    let runnable = |path: &&PathBuf| path.is_file() && access(*path, AccessFlags::X_OK).is_ok();
+    places.iter().find(runnable).cloned().ok_or_else(|| {
+        let errno = if places.iter().any(|path| path.exists()) { libc::EACCES } else { libc::ENOENT };
+        NotRunnable::new(word, io::Error::from_raw_os_error(errno))
+    })
+}
+
+/// The part of a command that is the user's own: its program and that program's arguments.
+pub struct Program {
+    /// The program's word, and the words after it.
+    pub words: Vec<String>,
+    /// Its executable, if that could be found.
+    pub path: Option<PathBuf>,
+}
+
+impl Program {
+    /// Picks the first word that `pattern` matches. With no pattern, it looks past a job launcher's own words.
+    pub fn of(command: &[OsString], pattern: Option<&str>) -> Result<Self> {
+        let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into()).collect();
+        let index = match pattern {
+            Some(pattern) => {
+                let regex = Regex::new(pattern).context("--launcher needs a regular expression")?;
+                let found = words.iter().position(|word| regex.is_match(word));
+                found.with_context(|| {
+                    format!("--launcher {pattern:?} matches no word of the command; give the program's name")
+                })?
+            }
+            None => past_launcher(&words).unwrap_or(0),
+        };
+        Ok(Self { words: words[index..].to_vec(), path: find(&command[index]).ok() })
+    }
+}
+
+fn past_launcher(words: &[String]) -> Option<usize> {
+    let name = Path::new(words.first()?).file_stem()?;
+    JOB_LAUNCHERS.iter().find(|launcher| name == **launcher)?;
+    // The value of an option can be the name of some program too, as in `--map-by node`.
+    let is_value = |index: usize| words[index - 1].starts_with('-') && !words[index - 1].contains('=');
+    let mut runnable = (1..words.len()).filter(|&index| find(words[index].as_ref()).is_ok());
+    runnable.clone().find(|&index| words[index].contains('/') || !is_value(index)).or_else(|| runnable.next())
+}
+
+/// Why the profiler cannot get into the executable at `path`, with the remedy.
+pub fn obstacle(path: &Path, inspection: &Inspection) -> Option<String> {
+    let path = path.display();
+    if inspection.wrong_architecture {
+        Some(format!("{path} is not an x86-64 program, so the profiler cannot be loaded into it; build it for x86-64"))
+    } else if inspection.is_static {
+        Some(format!("{path} is statically linked, so the profiler cannot be loaded into it; link it without -static"))
+    } else if inspection.is_setuid {
+        Some(format!(
+            "{path} is setuid or setgid, so the profiler cannot be loaded into it; profile a plain copy of it"
+        ))
+    } else {
+        None
+    }
+}
+
+/// What the executable at `path` lacks for results by line, with the remedy.
+pub fn missing_debug_info(path: &Path, inspection: &Inspection) -> Option<String> {
+    let consequence = if inspection.has_symbols {
+        "no debug info, so results can name functions but not lines"
+    } else {
+        "no debug info and no symbols, so results can name neither lines nor functions"
+    };
+    (!inspection.is_script && !inspection.has_debug_info)
+        .then(|| format!("{} has {consequence}; build it with -g, or install its debug package", path.display()))
+}
+
+/// What to say before a run. Shells and wrappers have no debug info either, so that is left to the end of the run.
+pub fn warning(path: &Path) -> Option<String> {
+    let inspection = symbols::inspect(path).ok()?;
+    obstacle(path, &inspection).or_else(|| missing_debug_info(path, &inspection).filter(|_| inspection.marks_progress))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn program(line: &str, pattern: Option<&str>) -> Result<String> {
+        let command: Vec<OsString> = line.split(' ').map(OsString::from).collect();
+        Ok(Program::of(&command, pattern)?.words.join(" "))
+    }
+
+    #[test]
+    fn the_program_is_found_behind_mpirun() {
+        assert_eq!(program("/usr/bin/mpirun.openmpi --map-by cat -n 2 sh -c x", None).unwrap(), "sh -c x");
+        assert_eq!(program("mpirun -n 2 --oversubscribe /bin/sh cat", None).unwrap(), "/bin/sh cat");
+        assert_eq!(program("make sh", None).unwrap(), "make sh");
+    }
+
+    #[test]
+    fn a_launcher_pattern_must_match() {
+        assert_eq!(program("wrap -n 2 ./foo foo.in", Some("fo+")).unwrap(), "./foo foo.in");
+        assert!(program("wrap ./foo", Some("bar")).is_err());
+        assert!(program("wrap ./foo", Some("(")).is_err());
+    }
+}

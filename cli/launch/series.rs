@@ -1,0 +1,315 @@
+//! The runs of one invocation, one after another, and the answer at their end.
+
+use super::destination::{Destination, SetAside};
+use super::job::Job;
+use super::placeholders::Facts;
+use super::program::{self, Program};
+use super::progress::{self, Progress};
+use super::rendezvous::{self, Guest, Guests, Host, Role};
+use super::results::Results;
+use super::signals::Signals;
+use super::{Ended, Subject, configure};
+use crate::arguments::Invocation;
+use crate::output;
+use crate::pending::Profiler;
+use crate::pending::symbols::Scope;
+use crate::plugin::Plugin;
+use crate::settings::value::Level;
+use crate::settings::{self, Origin, Settings, table};
+use anyhow::Result;
+use causal_analysis::record::Profile;
+use causal_analysis::report::Report;
+use causal_coordinator::config::{Config, ScopePatterns};
+use nix::unistd::{Pid, gethostname};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+/// Past this many runs a command line is a mistake.
+const RUN_LIMIT: u64 = 1_000_000;
+
+/// Exports are rewritten whole, which after each of many short runs would take longer than the runs.
+const EXPORT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How an invocation ended.
+pub struct Conclusion {
+    /// The first exit status other than 0, or that of an interrupted run.
+    pub status: u8,
+    /// The answer, if this launcher has printed one.
+    pub report: Option<Report>,
+}
+
+/// The state that lasts from one run to the next.
+pub struct Series<'a> {
+    invocation: &'a Invocation,
+    program: Program,
+    facts: Facts,
+    host_name: String,
+    amend: fn(&mut Profile),
+    signals: Signals,
+    profiler: Profiler,
+    progress: Progress,
+    /// Where this launcher's latest run went, unless another launcher has hosted one since.
+    hosted: Option<Destination>,
+    has_hosted: bool,
+    exported: Instant,
+    /// Why runs gave nothing. Those of a baseline no longer matter once a later run has an experiment.
+    problems: Vec<String>,
+}
+
+impl<'a> Series<'a> {
+    /// `pids` are those of the process that the user started and of its parent.
+    pub fn new(
+        invocation: &'a Invocation,
+        program: Program,
+        pids: (Pid, Pid),
+        amend: fn(&mut Profile),
+    ) -> Result<Self> {
+        let (environment, parent) = (settings::environment(), pids.1.as_raw().cast_unsigned());
+        let facts = Facts {
+            words: program.words.clone(),
+            pid: pids.0,
+            parent,
+            job: Job::detect(&environment, parent),
+            environment,
+            launched: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs().cast_signed()),
+        };
+        Ok(Self {
+            invocation,
+            program,
+            facts,
+            host_name: gethostname()?.to_string_lossy().into(),
+            amend,
+            signals: Signals::take_over()?,
+            profiler: Profiler::new(),
+            progress: Progress::new(false),
+            hosted: None,
+            has_hosted: false,
+            exported: Instant::now(),
+            problems: Vec::new(),
+        })
+    }
+
+    /// Makes the runs, writes the exports and prints the answer.
+    pub fn run(mut self, subject: &dyn Subject) -> Result<Conclusion> {
+        self.progress = Progress::new(subject.is_awaited());
+        self.check()?;
+        let status = self.run_all(subject);
+        let report = self.conclude();
+        Ok(Conclusion { status: status?, report })
+    }
+
+    /// Finds a mistake in the last group before the first run, and not after hours.
+    fn check(&self) -> Result<()> {
+        let runs = self.invocation.runs();
+        anyhow::ensure!(runs <= RUN_LIMIT, "-n and the groups multiply to more than {RUN_LIMIT} runs; ask for fewer");
+        for (spec, groups) in &self.invocation.groups {
+            let mut settings = self.invocation.settings.clone();
+            for group in groups {
+                settings.set(spec, group, self.invocation.settings.origin(spec).clone())?;
+                let config = configure::config(&settings, &self.facts);
+                Scope::new(&config.scope, config.mode)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run_all(&mut self, subject: &dyn Subject) -> Result<u8> {
+        let runs = self.invocation.runs();
+        let mut status = 0;
+        let mut settled: Vec<(ScopePatterns, Vec<u8>)> = Vec::new();
+        let mut skipped = 0;
+        for index in 0..runs {
+            let mut settings = self.invocation.settings_of(index)?;
+            if index > 0 && settings.get(&table::CAUSAL_FILE_RESET) {
+                settings.set(&table::CAUSAL_FILE_RESET.spec, "false", Origin::Flag("reset"))?;
+            }
+            let config = configure::config(&settings, &self.facts);
+            // End to end, each speedup has runs of its own, but they all answer one question.
+            let question = (config.scope.clone(), if config.end_to_end { Vec::new() } else { config.speedups.clone() });
+            if settled.contains(&question) {
+                skipped += 1;
+                continue;
+            }
+            if let Some(signal) = self.signals.interruption() {
+                return Ok(128 + signal as u8);
+            }
+            let (ended, precise) = self.run_one(subject, index, &settings, config)?;
+            if ended.last {
+                return Ok(if ended.status == 0 { status } else { ended.status });
+            }
+            if ended.status != 0 && status == 0 {
+                status = ended.status;
+                if index + 1 < runs {
+                    self.progress.warn(&format!("run {} of {runs} exited with status {status}; going on", index + 1));
+                }
+            }
+            settled.extend(precise.then_some(question));
+        }
+        if skipped > 0 && self.hosted.is_some() {
+            self.progress.flush(&[]);
+            output::info(format!("reached the precision that was asked for after {} of {runs} runs", runs - skipped));
+        }
+        Ok(status)
+    }
+
+    /// Also returns whether the results are now as precise as was asked.
+    fn run_one(
+        &mut self,
+        subject: &dyn Subject,
+        index: u64,
+        settings: &Settings,
+        config: Config,
+    ) -> Result<(Ended, bool)> {
+        let runs = self.invocation.runs();
+        let mut variables = configure::variables(settings);
+        if let Some(folder) = &self.invocation.config_folder {
+            let file = configure::generate(folder, index, runs, settings)?;
+            variables.push((table::CONFIG_FILE.spec.variable(), std::path::absolute(file)?.display().to_string()));
+        }
+        let more_follow = index + 1 < runs;
+        let host = match self.meet(index, settings) {
+            Some(Role::Guest(guest)) => return self.join(subject, guest, variables, more_follow),
+            Some(Role::Host(host)) => Some(host),
+            None => None,
+        };
+
+        if runs > 1 {
+            self.progress.label = format!("run {} of {runs}: ", index + 1);
+        }
+        for (name, value) in &variables {
+            output::log(Level::Debug, format!("{}{name}={value}", self.progress.label));
+        }
+        let result = self.coordinate(subject, host, settings, config, variables)?;
+        // The next run may be another launcher's, and then nobody would come back to these results.
+        if more_follow && (self.facts.job.is_some() || self.exported.elapsed() > EXPORT_INTERVAL) {
+            self.export_quietly();
+        }
+        Ok(result)
+    }
+
+    fn meet(&mut self, index: u64, settings: &Settings) -> Option<Role> {
+        let job = self.facts.job.as_ref().filter(|job| job.local_size.unwrap_or(job.size) > 1)?;
+        // Tasks that were sent to different places are not meant to be one run.
+        let places = [&table::OUTPUT_PATH, &table::OUTPUT_PREFIX, &table::CAUSAL_FILE].map(|place| settings.get(place));
+        let alone = |cause| format!("rank {} runs alone, so its delays do not reach the others: {cause:#}", job.rank);
+        rendezvous::meet(job, &format!("{index} {places:?}")).map_err(|cause| self.progress.warn(&alone(cause))).ok()
+    }
+
+    fn join(
+        &mut self,
+        subject: &dyn Subject,
+        guest: Guest,
+        mut variables: Vec<(String, String)>,
+        more_follow: bool,
+    ) -> Result<(Ended, bool)> {
+        self.hosted = None;
+        variables.push(guest.variable.clone());
+        let ended = subject.start(variables, self.signals)?();
+        Ok((ended, more_follow && !ended.last && guest.await_verdict(self.signals)))
+    }
+
+    fn coordinate(
+        &mut self,
+        subject: &dyn Subject,
+        host: Option<Host>,
+        settings: &Settings,
+        config: Config,
+        mut variables: Vec<(String, String)>,
+    ) -> Result<(Ended, bool)> {
+        let destination = Destination::new(settings, &self.facts, &self.host_name);
+        let journal = destination.journal();
+        let earlier = if settings.get(&table::CAUSAL_FILE_RESET) { SetAside::new(&journal)? } else { None };
+        let command = self.invocation.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        if !std::mem::replace(&mut self.has_hosted, true) {
+            self.get_ready(settings);
+        }
+        let run = self.profiler.prepare(Config { command, program: self.program.path.clone(), journal, ..config })?;
+        let variable = (run.environment().0.to_owned(), run.environment().1);
+        variables.push(variable.clone());
+        let wait = subject.start(variables, self.signals)?;
+        earlier.into_iter().for_each(SetAside::discard);
+        self.hosted = Some(destination);
+
+        let (stopper, signals, ended) = (run.stopper(), self.signals, OnceLock::new());
+        let (outcome, guests) = thread::scope(|threads| {
+            let ended = &ended;
+            let waiter = threads.spawn(move || *ended.get_or_init(wait));
+            let closer = threads.spawn(move || {
+                let guests = host.map_or_else(Guests::default, |host| host.serve(&variable, ended, signals));
+                if waiter.join().is_ok_and(|ended| ended.lingers) {
+                    stopper.stop_when_idle();
+                } else {
+                    stopper.stop();
+                }
+                guests
+            });
+            (run.drive(&mut self.progress), closer.join().unwrap_or_default())
+        });
+        guests.dismiss(outcome.precise);
+
+        if outcome.problems.is_empty() && settings.get(&table::CAUSAL_END_TO_END) {
+            self.problems.clear();
+        }
+        let news: Vec<_> = outcome.problems.into_iter().filter(|problem| !self.problems.contains(problem)).collect();
+        self.problems.extend(news);
+        Ok((ended.into_inner().unwrap_or_default(), outcome.precise))
+    }
+
+    /// What only the launcher that coordinates has to do, once.
+    fn get_ready(&mut self, settings: &Settings) {
+        self.program.path.as_deref().and_then(program::warning).into_iter().for_each(output::warn);
+        for path in settings.get(&table::CAUSAL_PLUGIN).0 {
+            match Plugin::load(Path::new(&path)) {
+                Ok(plugin) => self.progress.plugins.push(plugin),
+                Err(error) => output::error(format!("{error}. The run goes on without it.")),
+            }
+        }
+    }
+
+    fn resets(&self) -> bool {
+        self.invocation.settings.get(&table::CAUSAL_FILE_RESET)
+    }
+
+    /// A failure here is met again, and reported, at the end.
+    fn export_quietly(&mut self) {
+        if let Some(destination) = &self.hosted {
+            let _ = Results::load(destination, self.amend).and_then(|all| all.export(destination, self.resets()));
+        }
+        self.exported = Instant::now();
+    }
+
+    fn conclude(mut self) -> Option<Report> {
+        let destination = self.hosted.take()?;
+        let results = Results::load(&destination, self.amend);
+        let exported = results.as_ref().ok().map(|results| results.export(&destination, self.resets()));
+        self.progress.plugins.clear();
+        // Everything is on disk, so from here a stalled stderr need not make the launcher unkillable.
+        super::status_line::without(|| self.signals.release());
+
+        if progress::log_is_in_mid_line() && output::wants(Level::Warn) {
+            output::emit("\n");
+        }
+        let shown = results.as_ref().ok().filter(|results| results.is_shown());
+        let reported = shown.map_or(&[][..], |results| &results.report.health.warnings);
+        self.problems.iter().for_each(|problem| self.progress.warn(problem));
+        self.progress.flush(reported);
+        let results = results.and_then(|results| results.print().map(|()| results)).map_err(output::error).ok()?;
+        match exported? {
+            Ok(exported) => {
+                exported.written.iter().for_each(|path| output::info(format!("wrote {}", path.display())));
+                for path in exported.skipped {
+                    output::warn(format!(
+                        "left {} alone, because another tool wrote it; --reset replaces it, and --output-name picks \
+                         another name. This run is in {}",
+                        path.display(),
+                        destination.journal().display()
+                    ));
+                }
+            }
+            Err(error) => output::error(error),
+        }
+        Some(results.report)
+    }
+}

@@ -260,6 +260,9 @@ impl<'a> Series<'a> {
     /// What only the launcher that coordinates has to do, once.
     fn get_ready(&mut self, settings: &Settings) {
         self.program.path.as_deref().and_then(program::warning).into_iter().for_each(output::warn);
+        if self.facts.job.as_ref().is_some_and(Job::spans_hosts) {
+            output::warn("each host of this job is profiled by itself, and delays do not cross hosts");
+        }
         for path in settings.get(&table::CAUSAL_PLUGIN).0 {
             match Plugin::load(Path::new(&path)) {
                 Ok(plugin) => self.progress.plugins.push(plugin),

@@ -33,8 +33,8 @@ pub fn show(text: &str) {
 
     let mut update = String::new();
     if reserved.replace(rows) != Some(rows) {
-        // Down and up again scrolls only if the cursor is on the last row, and keeps its column.
-        update += &format!("{SAVE}\x1b[r{RESTORE}\x1bD\x1b[A{SAVE}\x1b[1;{}r{RESTORE}", rows - 1);
+        // Down and up again scrolls only if the cursor is on the last row. A vertical tab keeps its column.
+        update += &format!("{SAVE}\x1b[r{RESTORE}\x0b\x1b[A{SAVE}\x1b[1;{}r{RESTORE}", rows - 1);
     }
     let text: String = printable(text).chars().take(columns.0.into()).collect();
     // Wrapping is off while the text is drawn, since wide characters may still overflow the row.

@@ -10,6 +10,8 @@
 // Each test binary compiles this module, and uses only a part of it.
 #![allow(dead_code)]
 
+pub mod background;
+
 use causal_analysis::record::Profile;
 use std::ffi::OsStr;
 use std::fs;

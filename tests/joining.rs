@@ -1,0 +1,107 @@
+//! Runs that no single launcher starts: one launcher for each rank, or none at all.
+
+mod common;
+
+use common::background::Background;
+use common::{BINARY, Sandbox, run};
+use std::process::Command;
+
+/// The launcher of one of two ranks, of which `local` are on this host.
+fn rank(sandbox: &Sandbox, rank: u32, local: u32) -> Command {
+    let mut command = sandbox.profiler();
+    command.env("PMIX_NAMESPACE", sandbox.path("job")).env("OMPI_COMM_WORLD_RANK", rank.to_string());
+    command.env("OMPI_COMM_WORLD_SIZE", "2").env("OMPI_COMM_WORLD_LOCAL_SIZE", local.to_string());
+    command
+}
+
+fn by_hand(sandbox: &Sandbox, before: &[&str]) -> Command {
+    let mut command = sandbox.command("env");
+    command.args(before).arg(format!("LD_PRELOAD={}", common::loader().display())).arg("ROCPROFSYS_MODE=causal");
+    command
+}
+
+#[test]
+fn the_ranks_under_mpirun_share_one_run() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cli/steady.c", &[]);
+    let mut mpirun = sandbox.command("mpirun");
+    mpirun.env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+    let mut job = Background::start(mpirun.args(["--oversubscribe", "-n", "2", BINARY, "-r", "--"]).arg(program));
+    assert_ne!(job.line(), job.line(), "both ranks have started");
+    sandbox.await_experiments(1, 2);
+    sandbox.write("stop", "");
+    assert_eq!(job.finish().success().stderr.matches("experiments.json").count(), 1);
+    let runs = sandbox.journal().runs;
+    assert_eq!((runs.len(), runs[0].summary.health.processes), (1, 2));
+}
+
+#[test]
+fn the_run_lasts_until_the_last_rank_has_ended() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("cli/steady.c", &[]);
+    let wait = "echo hosting; until [ -e joined ]; do sleep 0.01; done";
+    let mut host = Background::start(rank(&sandbox, 0, 2).args(["--", "sh", "-c", wait]));
+    assert_eq!(host.line(), "hosting");
+    let guest = Background::start(rank(&sandbox, 1, 2).args(["--", "sh", "-c", "touch joined; ./steady; exit 4"]));
+    sandbox.await_experiments(1, 4);
+    sandbox.write("stop", "");
+    assert_eq!(guest.finish().exits(4).stderr, "");
+    host.finish().success().says("experiments.json");
+    assert_eq!(sandbox.journal().runs.len(), 1);
+}
+
+#[test]
+fn ranks_stay_together_through_a_series() {
+    let sandbox = Sandbox::new();
+    // Each rank waits for the other, as in a collective call.
+    let meet = "s=$ROCPROFSYS_CAUSAL_FIXED_SPEEDUP; touch $s.$OMPI_COMM_WORLD_RANK
+        until [ -e $s.0 ] && [ -e $s.1 ]; do sleep 0.01; done; echo $ROCPROFSYS_CAUSAL_RUN";
+    let start =
+        |n| Background::start(rank(&sandbox, n, 2).args(["-r", "-s", "10", "20", "30", "--", "sh", "-c", meet]));
+    let [first, second] = [0, 1].map(start).map(|launcher| launcher.finish().success());
+    assert_eq!(first.stdout, second.stdout);
+    assert_eq!((first.stderr + &second.stderr).matches("experiments.json").count(), 1);
+    assert_eq!(sandbox.journal().runs.len(), 3);
+}
+
+#[test]
+fn a_job_on_several_hosts_has_a_journal_for_each() {
+    let sandbox = Sandbox::new();
+    run(rank(&sandbox, 1, 1).args(["--", "true"])).success().says("delays do not cross hosts");
+    let host = nix::unistd::gethostname().unwrap();
+    assert!(sandbox.output().join(format!("causal/experiments-{}.journal", host.display())).exists());
+    assert!(sandbox.journal().runs[0].start.job.is_some());
+}
+
+#[test]
+fn a_loader_preloaded_by_hand_profiles_too() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cli/steady.c", &[]);
+    let check = r#""$0" "$@" && test -s output/causal/by-hand.json"#;
+    let mut shell = sandbox.command("sh");
+    shell.args(["-c", check, "env"]).args(by_hand(&sandbox, &[]).get_args()).arg(program);
+    let profiled = Background::start(shell.env("ROCPROFSYS_CAUSAL_FILE", "by-hand"));
+    sandbox.await_experiments(1, 4);
+    sandbox.write("stop", "");
+    assert!(profiled.finish().success().says("steady.c:").stdout.ends_with("\nfinished\n"));
+}
+
+#[test]
+fn the_program_cannot_see_its_detached_coordinator() {
+    let sandbox = Sandbox::new();
+    run(by_hand(&sandbox, &["--block-signal=CHLD"]).arg(sandbox.compile("cli/childless.c", &[]))).success();
+    assert_eq!(sandbox.journal().runs.len(), 1);
+}
+
+#[test]
+fn a_detached_coordinator_outlives_a_killed_program() {
+    let sandbox = Sandbox::new();
+    run(by_hand(&sandbox, &[]).args(["sh", "-c", "kill -KILL $$"])).exits(137).says("experiments.json");
+}
+
+#[test]
+fn a_bad_setting_leaves_a_hand_preloaded_program_running() {
+    let sandbox = Sandbox::new();
+    let finished = run(by_hand(&sandbox, &[]).args(["ROCPROFSYS_CAUSAL_MODE=lines", "echo", "ran"]));
+    assert_eq!(finished.success().says("ROCPROFSYS_CAUSAL_MODE cannot be").stdout, "ran\n");
+}

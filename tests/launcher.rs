@@ -134,7 +134,8 @@ fn live_progress_leaves_the_programs_output_whole() {
         command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap()
     };
     drop(terminal.slave);
-    let (mut master, mut screen) = (File::from(terminal.master), vt100::Parser::new(size.ws_row, size.ws_col, 0));
+    let [rows, columns] = [size.ws_row, size.ws_col].map(|length| length.try_into().unwrap());
+    let (mut master, mut screen) = (File::from(terminal.master), vt100::Parser::new(rows, columns, 0));
     let mut press_enter_at = |text: &str| {
         let mut byte = [0];
         loop {

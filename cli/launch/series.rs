@@ -136,7 +136,8 @@ impl<'a> Series<'a> {
                 return Ok(128 + signal as u8);
             }
             let (ended, precise) = self.run_one(subject, index, &settings, config)?;
-            if ended.last {
+            // A rank's failure must reach its job's launcher, or the other ranks would wait for it for ever.
+            if ended.last || (ended.status != 0 && self.facts.job.is_some()) {
                 return Ok(if ended.status == 0 { status } else { ended.status });
             }
             if ended.status != 0 && status == 0 {
@@ -207,7 +208,7 @@ impl<'a> Series<'a> {
         self.hosted = None;
         variables.push(guest.variable.clone());
         let ended = subject.start(variables, self.signals)?();
-        Ok((ended, more_follow && !ended.last && guest.await_verdict(self.signals)))
+        Ok((ended, more_follow && ended.status == 0 && !ended.last && guest.await_verdict(self.signals)))
     }
 
     fn coordinate(
@@ -219,6 +220,9 @@ impl<'a> Series<'a> {
         mut variables: Vec<(String, String)>,
     ) -> Result<(Ended, bool)> {
         let destination = Destination::new(settings, &self.facts, &self.host_name);
+        if self.hosted.as_ref().is_some_and(|previous| *previous != destination) {
+            self.export_quietly();
+        }
         let journal = destination.journal();
         let earlier = if settings.get(&table::CAUSAL_FILE_RESET) { SetAside::new(&journal)? } else { None };
         let command = self.invocation.command.iter().map(|word| word.to_string_lossy().into()).collect();

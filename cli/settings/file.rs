@@ -63,7 +63,7 @@ fn parse_json(text: &str) -> Result<Vec<Entry>, (usize, anyhow::Error)> {
         settings.ok_or((1, anyhow!(r#"expected {{"rocprof-sys": {{"settings": {{NAME: {{"value": ...}}}}}}}}"#)))?;
     let entry = |(name, setting): (&String, &Value)| {
         let value = match setting.get("value").unwrap_or(setting) {
-            Value::String(text) => text.clone(),
+            Value::String(text) => text.trim().into(),
             plain @ (Value::Bool(_) | Value::Number(_)) => plain.to_string(),
             _ => return Err((1, anyhow!("the value of {name} must be text, a number, true or false"))),
         };

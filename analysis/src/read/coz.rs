@@ -60,9 +60,10 @@ impl<'a> Fields<'a> {
                 let value = line.split('\t').find_map(|field| field.trim_start().strip_prefix(key)?.strip_prefix('='));
                 value.map(|value| value.trim_end().into())
             }
-            Fields::Json(object) => {
-                object.get(key).map(|value| value.as_str().map_or_else(|| value.to_string().into(), Cow::from))
-            }
+            Fields::Json(object) => object
+                .get(key)
+                .filter(|value| !value.is_null())
+                .map(|value| value.as_str().map_or_else(|| value.to_string().into(), Cow::from)),
         }
     }
 

@@ -131,7 +131,8 @@ fn read_file(path: &Path) -> Result<Contents, ReadError> {
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     // Files that were joined keep a byte-order mark at each seam, and a crash can leave a hole of zeros.
     let padding = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0');
-    (1..).zip(text.lines().map(move |line| line.trim_matches(padding))).filter(|(_, line)| !line.is_empty())
+    let lines = text.lines().flat_map(|line| line.split('\r')).map(move |line| line.trim_matches(padding));
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 
 /// A JSON error without serde's position, which counts from the start of the line that it was given.

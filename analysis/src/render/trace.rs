@@ -6,6 +6,7 @@ use crate::record::{Experiment, Metric, PointWindow, Profile, Run};
 use crate::words::{self, printable};
 use serde::Serialize;
 use serde_json::json;
+use std::collections::BTreeMap;
 
 /// Runs that lie further apart are drawn this far apart, or a day between two runs would dwarf them.
 const WIDEST_GAP_NS: u64 = 1_000_000_000;
@@ -36,11 +37,6 @@ struct Slice<'a> {
     delay_ns: u64,
     selected_samples: u64,
     steal: f64,
-}
-
-#[derive(Serialize)]
-struct Counter {
-    value: f64,
 }
 
 struct Trace {
@@ -90,8 +86,9 @@ impl Trace {
     }
 
     fn describe(&mut self, number: usize, run: &Run, origin_ns: u64) -> Result<(), Failure> {
-        let title = format!("Run {number} {}", words::command_line(&run.start.command));
-        self.push('M', 0, "process_name", (0, None), json!({ "name": title.trim_end() }))?;
+        let command = run.start.imported_from.clone().unwrap_or_else(|| words::command_line(&run.start.command));
+        let title = format!("Run {number} ({command})");
+        self.push('M', 0, "process_name", (0, None), json!({ "name": title }))?;
         self.push('M', EXPERIMENTS, "thread_name", (0, None), json!({ "name": "Experiments" }))?;
         self.push('M', ANNOTATIONS, "thread_name", (0, None), json!({ "name": "Annotations" }))?;
         let facts = json!({
@@ -126,18 +123,19 @@ impl Trace {
 
     fn point(&mut self, point: &PointWindow, start_ns: u64, end_ns: u64) -> Result<(), Failure> {
         let per_second = |ns: u64| point.visits as f64 * 1e9 / ns as f64;
+        // Perfetto makes a track of each key, named by the event and the key.
         let mut count = |what: &str, at_ns: u64, value: f64| match value.is_finite() {
-            true => self.push('C', 0, &format!("{}: {what}", point.name), (at_ns, None), Counter { value }),
+            true => self.push('C', 0, &point.name, (at_ns, None), BTreeMap::from([(what, value)])),
             false => Ok(()),
         };
         match point.metric {
             Metric::Throughput => {
-                count("visits per virtual second", start_ns, per_second(point.virtual_ns))?;
-                count("visits per real second", start_ns, per_second(point.real_ns))?;
+                count("per virtual s", start_ns, per_second(point.virtual_ns))?;
+                count("per real s", start_ns, per_second(point.real_ns))?;
             }
             Metric::Latency => {
-                count("latency in virtual ms", start_ns, point.in_flight_ns as f64 / 1e6 / point.visits as f64)?;
-                count("requests per real second", start_ns, per_second(point.real_ns))?;
+                count("latency, ms", start_ns, point.in_flight_ns as f64 / 1e6 / point.visits as f64)?;
+                count("begun per real s", start_ns, per_second(point.real_ns))?;
             }
         }
         for (key, value) in &point.annotations {

@@ -85,7 +85,8 @@ fn line_endings_marks_and_blank_lines_change_nothing() {
     for name in SAMPLES {
         let text = sample(name);
         let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let variants: [Vec<u8>; 5] = [
+        let variants: [Vec<u8>; 6] = [
+            text.replace('\n', "\r").into(),
             text.replace('\n', "\r\n").into(),
             format!("\u{feff}{text}").into(),
             format!("\n\r\n{}  ", text.replace('\n', "\n\n \t\n")).into(),

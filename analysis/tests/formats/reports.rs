@@ -156,11 +156,12 @@ fn the_trace_has_experiments_rates_and_annotations_that_never_overlap() {
         let gap = second["ts"].as_f64().unwrap() - first["ts"].as_f64().unwrap() - first["dur"].as_f64().unwrap();
         assert!((0.0..=1e6).contains(&gap), "{first} {second}");
     }
-    let counter =
-        |name: &str| of_phase("C").find(|event| event["name"] == name).unwrap()["args"]["value"].as_f64().unwrap();
-    assert!((counter("frame: visits per virtual second") - 500.0).abs() < 10.0);
-    assert!((counter("request: latency in virtual ms") - 5.0).abs() < 0.1);
-    assert_eq!(counter("frame: queue"), 0.0);
+    let counter = |point: &str, key: &str| {
+        of_phase("C").filter(|event| event["name"] == point).find_map(|event| event["args"][key].as_f64()).unwrap()
+    };
+    assert!((counter("frame", "per virtual s") - 500.0).abs() < 10.0);
+    assert!((counter("request", "latency, ms") - 5.0).abs() < 0.1);
+    assert_eq!(counter("frame", "queue"), 0.0);
     assert_eq!(of_phase("i").filter(|event| event["args"]["phase"] == "steady").count(), 400);
 }
 

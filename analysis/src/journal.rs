@@ -29,6 +29,17 @@ pub(crate) fn header_version(line: &str) -> Option<u64> {
     serde_json::from_str::<Header>(line).ok().map(|header| header.version)
 }
 
+/// Whether a journal may start with `head`, given that a crash or a full disk can spoil its header.
+pub(crate) fn could_start_with(head: &str) -> bool {
+    let start = r#"{"rocprofsys-causal-journal""#;
+    let mut lines = crate::read::lines(head);
+    lines.next().is_none_or(|(_, line)| line.starts_with(start) || start.starts_with(line) || is_record(line))
+}
+
+fn is_record(line: &str) -> bool {
+    [r#"{"run":"#, r#"{"experiment":"#, r#"{"summary":"#].iter().any(|start| line.starts_with(start))
+}
+
 /// Why a journal could not be added to.
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
@@ -41,7 +52,7 @@ pub enum JournalError {
         source: io::Error,
     },
     /// Writing there could expose the results or damage another file.
-    #[error("will not write to {}, which {reason}; remove it or choose another output folder", .path.display())]
+    #[error("will not write to {}, which {reason}; move it away or choose another output folder", .path.display())]
     Unsafe {
         /// The journal.
         path: PathBuf,
@@ -101,19 +112,20 @@ impl Writer {
         if metadata.uid() != nix::unistd::geteuid().as_raw() && Some(metadata.uid()) != owner_of_new_files(path) {
             return Err(refuse("belongs to another user"));
         }
-        if metadata.nlink() > 1 {
-            return Err(refuse("is a hard link to another file"));
-        }
-        if metadata.mode() & 0o077 != 0 {
-            // A file system without permissions refuses this, and then there is nothing more to do.
-            let _ = file.set_permissions(Permissions::from_mode(0o600));
-        }
 
         let mut head = [0; 256];
         let length = file.read_at(&mut head, 0).map_err(cannot_open)?;
         let (head, ..) = encoding_rs::UTF_8.decode(&head[..length]);
+        // A hard link can be planted too, but backups make them as well, so go by the content.
+        if !could_start_with(&head) {
+            return Err(refuse("holds something else"));
+        }
         if let Some(found) = head.lines().filter_map(header_version).find(|&found| found > VERSION.into()) {
             return Err(JournalError::Newer { path: path.to_owned(), found });
+        }
+        if metadata.mode() & 0o077 != 0 {
+            // A file system without permissions refuses this, and then there is nothing more to do.
+            let _ = file.set_permissions(Permissions::from_mode(0o600));
         }
         let writer = Writer { file, path: path.to_owned() };
         writer.write_line(&Header { version: VERSION.into() })?;

@@ -81,11 +81,19 @@ impl<'a, T> Pairs<'a, T> {
     }
 }
 
-pub(super) fn targets<'a>(
-    before: &'a [Place<'a>],
-    after: &'a [Place<'a>],
-) -> Vec<(&'a Place<'a>, Option<&'a Place<'a>>)> {
-    Pairs::new(before, after)
+/// A target by its kind and name.
+type Key<'a> = (TargetKind, &'a str);
+
+/// Which target became which.
+pub(super) struct Matches<'a> {
+    /// Every old target, with what it became.
+    pub(super) forward: HashMap<Key<'a>, (&'a Place<'a>, Option<&'a Place<'a>>)>,
+    /// What each new target was, if anything.
+    pub(super) backward: HashMap<Key<'a>, &'a Place<'a>>,
+}
+
+pub(super) fn targets<'a>(before: &'a [Place<'a>], after: &'a [Place<'a>]) -> Matches<'a> {
+    let pairs = Pairs::new(before, after)
         .by(|place| (place.kind != TargetKind::Line).then_some((place.kind, place.name)))
         // A line that only moved.
         .by(|place| Some((place.file()?, place.function, place.source?)))
@@ -94,18 +102,21 @@ pub(super) fn targets<'a>(
         .by(|place| Some((place.file()?, place.line(), place.function)))
         // A line that was edited and moved.
         .by(|place| Some((place.file()?, place.function?)))
-        .finish()
+        .finish();
+    Matches {
+        forward: pairs.iter().map(|&(was, now)| ((was.kind, was.name), (was, now))).collect(),
+        backward: pairs.iter().filter_map(|&(was, now)| Some(((was.kind, now?.name), was))).collect(),
+    }
 }
 
 /// An unnamed point is called `file:line`, and an end-to-end point after the executable, so either may change.
 pub(super) fn points<'a>(before: &'a Report, after: &'a Report) -> Vec<(&'a PointReport, Option<&'a PointReport>)> {
-    let only = |metric: Metric| {
-        [before, after]
-            .iter()
-            .all(|report| report.progress_points.iter().filter(|p| p.stats.metric == metric).count() == 1)
-    };
+    let has_one =
+        |report: &Report, metric| report.progress_points.iter().filter(|p| p.stats.metric == metric).count() == 1;
+    let mut single = vec![Metric::Throughput, Metric::Latency];
+    single.retain(|&metric| has_one(before, metric) && has_one(after, metric));
     Pairs::new(&before.progress_points, &after.progress_points)
         .by(|point| Some((&point.stats.name, point.stats.metric)))
-        .by(|point| only(point.stats.metric).then_some(point.stats.metric))
+        .by(|point| single.contains(&point.stats.metric).then_some(point.stats.metric))
         .finish()
 }

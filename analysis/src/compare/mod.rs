@@ -14,7 +14,7 @@ use crate::render::section::{Section, sections};
 use crate::render::{Style, json};
 use crate::report::{CurvePoint, Finding, PointReport, Report, SCHEMA, Verdict};
 use crate::words::{measure, printable};
-use matching::Place;
+use matching::{Matches, Place};
 use serde::Serialize;
 use std::collections::HashMap;
 
@@ -82,8 +82,8 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(report: &'a Report, sections: &'a [Section], point: &'a PointReport) -> Side<'a> {
-        let section = sections.iter().find(|section| section.point.is_some_and(|own| std::ptr::eq(own, point)));
+    fn new(report: &'a Report, sections: &'a HashMap<(&str, Metric), Section>, point: &'a PointReport) -> Side<'a> {
+        let section = sections.get(&(point.stats.name.as_str(), point.stats.metric));
         let findings = section.iter().flat_map(|section| &section.findings);
         let findings = findings.map(|&finding| ((finding.kind, finding.target.as_str()), finding)).collect();
         Side { report, point, section, findings }
@@ -109,8 +109,10 @@ impl<'a> Side<'a> {
 pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> String {
     let reports = [before, after].map(analyse);
     let places = reports.each_ref().map(matching::places);
-    let sections = reports.each_ref().map(sections);
-    let pairs = matching::targets(&places[0], &places[1]);
+    let sections = reports.each_ref().map(|report| {
+        HashMap::from_iter(sections(report).into_iter().map(|section| ((section.name, section.metric), section)))
+    });
+    let matches = matching::targets(&places[0], &places[1]);
     // Other tools count visits only during experiments but samples throughout, which gives no time per visit.
     let timed = [before, after].iter().flat_map(|profile| &profile.runs).all(|run| run.start.imported_from.is_none());
 
@@ -126,7 +128,7 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> S
             comparison.warnings.push(format!("\"{new}\" is taken to be the same progress point as \"{old}\"."));
         }
         let (old, new) = (Side::new(&reports[0], &sections[0], old), Side::new(&reports[1], &sections[1], new));
-        comparison.progress_points.push(compare_point(&old, &new, &pairs, timed));
+        comparison.progress_points.push(compare_point(&old, &new, &matches, timed));
     }
     for (report, which) in reports.iter().zip(["Before", "After"]) {
         comparison.warnings.extend(report.health.warnings.iter().map(|warning| format!("{which}: {warning}")));
@@ -137,17 +139,11 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> S
     }
 }
 
-fn compare_point<'a>(
-    old: &Side<'a>,
-    new: &Side<'a>,
-    pairs: &[(&'a Place, Option<&'a Place>)],
-    timed: bool,
-) -> PointComparison<'a> {
-    let pairs: HashMap<_, _> = pairs.iter().map(|&(was, now)| ((was.kind, was.name), (was, now))).collect();
+fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, timed: bool) -> PointComparison<'a> {
     let mut targets = Vec::new();
     let mut newcomers = new.findings.clone();
     for finding in old.ranked() {
-        let Some(&(was, now)) = pairs.get(&(finding.kind, finding.target.as_str())) else { continue };
+        let Some(&(was, now)) = matches.forward.get(&(finding.kind, finding.target.as_str())) else { continue };
         now.and_then(|now| newcomers.remove(&(now.kind, now.name)));
         let real_speedup = now.filter(|_| timed).and_then(|now| speedup(was, old.point, now, new.point));
         targets.push(TargetComparison {
@@ -158,9 +154,8 @@ fn compare_point<'a>(
             predicted: real_speedup.and_then(|speedup| prediction(finding, speedup)),
         });
     }
-    let origins: HashMap<_, _> = pairs.values().filter_map(|&(was, now)| Some(((was.kind, now?.name), was))).collect();
     for finding in new.ranked().filter(|finding| newcomers.contains_key(&(finding.kind, finding.target.as_str()))) {
-        let was = origins.get(&(finding.kind, finding.target.as_str()));
+        let was = matches.backward.get(&(finding.kind, finding.target.as_str()));
         targets.push(TargetComparison {
             kind: finding.kind,
             before: was.map(|was| old.standing(was.kind, was.name, Some(was))),
@@ -170,7 +165,7 @@ fn compare_point<'a>(
         });
     }
     let [was, now] = [old, new].map(|side| side.section.and_then(Section::leader));
-    let became = was.and_then(|was| pairs.get(&(was.kind, was.target.as_str()))?.1).map(|place| place.name);
+    let became = was.and_then(|was| matches.forward.get(&(was.kind, was.target.as_str()))?.1).map(|place| place.name);
     let (was, now) = (was.map(|was| was.target.as_str()), now.map(|now| now.target.as_str()));
     PointComparison {
         name: &old.point.stats.name,

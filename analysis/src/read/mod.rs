@@ -128,7 +128,7 @@ fn read_file(path: &Path) -> Result<Contents, ReadError> {
 }
 
 /// The lines that hold something, trimmed, with their numbers.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     // Files that were joined keep a byte-order mark at each seam, and a crash can leave a hole of zeros.
     let padding = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0');
     let lines = text.lines().flat_map(|line| line.split('\r')).map(move |line| line.trim_matches(padding));

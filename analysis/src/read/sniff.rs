@@ -36,9 +36,7 @@ pub(super) fn identify(path: &Path, head: &[u8]) -> Result<Syntax, ReadError> {
         }
     }
     // The disk may have filled before the header was whole.
-    if path.extension().is_some_and(|extension| extension == journal::EXTENSION)
-        && lines(&text).next().is_none_or(|(_, line)| line.starts_with('{'))
-    {
+    if path.extension().is_some_and(|extension| extension == journal::EXTENSION) && journal::could_start_with(&text) {
         return Ok(Syntax::Journal);
     }
     let wanted = "give a journal, an experiments.json, a Coz profile or an output folder";

@@ -182,6 +182,15 @@ fn a_planted_link_or_pipe_is_refused() {
 }
 
 #[test]
+fn a_journal_that_a_backup_has_linked_to_still_grows() {
+    let (folder, journal) = scratch();
+    store(&journal, &short_run(1));
+    fs::hard_link(&journal, folder.path().join("backup")).unwrap();
+    store(&journal, &short_run(2));
+    assert_eq!(read(&journal).runs.len(), 2);
+}
+
+#[test]
 fn a_newer_format_is_refused_and_left_alone() {
     let (_folder, journal) = scratch();
     let newer = "{\"rocprofsys-causal-journal\":2,\"more\":true}\n{\"hologram\":{}}\n";

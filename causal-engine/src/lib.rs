@@ -1,3 +1,51 @@
 //! The part of the profiler that runs inside the profiled process.
+//!
+//! It samples threads, keeps the delay [`ledger`] and counts progress, and reports all of it through [`shared`]
+//! memory. It starts no thread and writes no file. Every entry point does nothing in a process that has not joined a
+//! run, and leaves `errno` alone.
 
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
+compile_error!("rocprofsys-causal supports only x86-64 Linux with glibc");
+
+pub mod calibration;
+pub mod channels;
 pub mod device;
+pub mod host;
+pub mod ledger;
+pub mod notes;
+pub mod os;
+pub mod points;
+pub mod process;
+pub mod shared;
+pub mod signal;
+pub mod thread;
+pub mod wait;
+
+/// A time or a duration in nanoseconds. Times are on `CLOCK_MONOTONIC`.
+pub type Nanos = u64;
+
+/// One microsecond.
+pub const MICROSECOND: Nanos = 1_000;
+/// One millisecond.
+pub const MILLISECOND: Nanos = 1_000_000;
+/// One second.
+pub const SECOND: Nanos = 1_000_000_000;
+
+/// `percent` of `time`.
+pub const fn percent_of(time: Nanos, percent: u8) -> Nanos {
+    time.saturating_mul(percent as u64) / 100
+}
+
+/// A 64-bit digest that is the same in every process, and never 0.
+pub fn digest(seed: u64, bytes: &[u8]) -> u64 {
+    let start = mix(seed ^ 0x9e37_79b9_7f4a_7c15, bytes.len() as u64);
+    let (words, rest) = bytes.as_chunks::<8>();
+    let state = words.iter().fold(start, |state, word| mix(state, u64::from_le_bytes(*word)));
+    mix(state, rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))).max(1)
+}
+
+/// Stirs `value` into `state`.
+pub const fn mix(state: u64, value: u64) -> u64 {
+    let product = (state ^ value).wrapping_add(0x2545_f491_4f6c_dd1d) as u128 * 0xd6e8_feb8_6659_fd93;
+    (product >> 64) as u64 ^ product as u64
+}

@@ -1,3 +1,12 @@
 //! The preloaded library: exports the wrapped symbols and starts the engine.
+//!
+//! An exported function keeps the contract of the C function whose name it has, so none documents its own.
+#![allow(clippy::missing_safety_doc)]
 
-pub mod detached;
+#[macro_use]
+mod interpose;
+
+mod annotations;
+mod detached;
+mod libc_calls;
+mod start;

@@ -1,0 +1,88 @@
+//! Measures what a perf sample costs on this machine, by sampling a loop that does nothing but read the clock.
+//!
+//! It runs in the launcher, before the program starts.
+
+use crate::os::{self, perf};
+use crate::signal::SIGNAL;
+use crate::{MICROSECOND, MILLISECOND, Nanos};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicU64};
+
+const PERIOD: Nanos = 120 * MICROSECOND;
+const SAMPLES: usize = 31;
+
+static CLOCK: AtomicI32 = AtomicI32::new(-1);
+static ENTRY: AtomicU64 = AtomicU64::new(0);
+static EXIT: AtomicU64 = AtomicU64::new(0);
+
+/// The values of the like-named [`crate::shared::Settings`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Costs {
+    /// What a sample costs outside its handler.
+    pub sample: Nanos,
+    /// How much less than the programmed period a thread runs between two samples.
+    pub lead: Nanos,
+    /// What perf events add to putting a thread on a core.
+    pub switch: Nanos,
+}
+
+extern "C" fn on_signal(_: libc::c_int) {
+    ENTRY.store(os::now(), SeqCst);
+    let _ = perf::set_period(CLOCK.load(SeqCst), PERIOD);
+    EXIT.store(os::now(), SeqCst);
+}
+
+fn median(mut values: Vec<Nanos>) -> Nanos {
+    values.sort_unstable();
+    values.get(values.len() / 2).copied().unwrap_or(0)
+}
+
+/// Takes a few milliseconds. Fails with the `errno` of the kernel's refusal, or `ETIMEDOUT` if no sample arrives.
+pub fn measure() -> Result<Costs, libc::c_int> {
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    // SAFETY: the handler only reads clocks and stores atomics.
+    let handler = unsafe { libc::signal(SIGNAL, on_signal as *const () as usize) };
+    let mask = os::change_signal_mask(libc::SIG_UNBLOCK, 1 << (SIGNAL - 1));
+    let costs = perf::open_clock(os::thread_id(), SIGNAL, PERIOD).and_then(|clock| {
+        CLOCK.store(clock, SeqCst);
+        let costs = observe(clock);
+        CLOCK.store(-1, SeqCst);
+        os::close(clock);
+        costs
+    });
+    os::change_signal_mask(libc::SIG_SETMASK, mask);
+    // SAFETY: puts back what was there, which in a launcher is the default or ignoring.
+    unsafe { libc::signal(SIGNAL, handler) };
+    costs
+}
+
+fn observe(clock: libc::c_int) -> Result<Costs, libc::c_int> {
+    let (mut costs, mut runs) = (Vec::with_capacity(SAMPLES), Vec::with_capacity(SAMPLES));
+    let give_up = os::timer::cpu_time() + 200 * MILLISECOND;
+    let (mut resumed, mut seen) = (os::now(), EXIT.load(SeqCst));
+    let mut last = resumed;
+    while costs.len() < SAMPLES {
+        let now = os::now();
+        let exit = EXIT.load(SeqCst);
+        if exit != seen {
+            let after = os::now();
+            let stopped = if now < ENTRY.load(SeqCst) { now } else { last };
+            costs.push((after - stopped).saturating_sub(exit.saturating_sub(ENTRY.load(SeqCst))));
+            runs.push(stopped.saturating_sub(resumed));
+            (resumed, seen) = (after, exit);
+        } else if now.saturating_sub(resumed) > 50 * MILLISECOND && os::timer::cpu_time() > give_up {
+            return Err(libc::ETIMEDOUT);
+        }
+        last = now.max(resumed);
+    }
+    // A context switch stops and restarts the clock just as these calls do. Half of that delays the woken thread.
+    let toggles = (0..SAMPLES).map(|_| {
+        let before = os::now();
+        perf::set_running(clock, false);
+        perf::set_running(clock, true);
+        os::now() - before
+    });
+    let switch = median(toggles.collect()) / 2;
+    Ok(Costs { sample: median(costs), lead: PERIOD.saturating_sub(median(runs)), switch })
+}

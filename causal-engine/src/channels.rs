@@ -1,0 +1,187 @@
+//! Tells whether a profiled peer is at the other end of a descriptor.
+//!
+//! Each direction of a pipe or connection has a key that both ends can compute. Whoever sends or receives marks it in
+//! shared memory, and whoever waited looks for the opposite mark.
+
+use crate::{Nanos, mix, os, process};
+use libc::c_int;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Which way data goes, seen from this end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Reading, receiving or accepting.
+    In,
+    /// Writing or sending.
+    Out,
+}
+
+/// What a new descriptor is known to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// To be found out when it is used.
+    Unknown,
+    /// One end of a pair made here, whose other end can only go to this process's descendants.
+    Pair,
+    /// An eventfd.
+    Event,
+    /// A timerfd.
+    Timer,
+    /// A signalfd.
+    Signals,
+}
+
+const OUTSIDE: u32 = 1;
+const PEER: u32 = 2;
+const SIGNALS: u32 = 3;
+/// Turns the mark for "sent here" into the one for "received from here".
+const RECEIVED: u32 = 0x5bd1_e995;
+
+/// The inbound key above the outbound one, for each descriptor; 0 if not known.
+static KEYS: [AtomicU64; 65536] = [const { AtomicU64::new(0) }; 65536];
+/// For epoll, which reports the program's own data and not the descriptor: a digest of that, above the descriptor.
+static WATCHED: [AtomicU64; 16384] = [const { AtomicU64::new(0) }; 16384];
+
+fn key(kind: u64, first: u64, second: u64) -> u32 {
+    (mix(mix(kind, first), second) as u32).max(SIGNALS + 1)
+}
+
+fn port_key(to: u16, from: u16) -> u32 {
+    key(1, to.into(), from.into())
+}
+
+fn both(key: u32) -> (u32, u32) {
+    (key, key)
+}
+
+fn store(fd: c_int, (inbound, outbound): (u32, u32)) {
+    if let Some(slot) = KEYS.get(fd as usize) {
+        let word = u64::from(inbound) << 32 | u64::from(outbound);
+        if slot.load(Relaxed) != word {
+            slot.store(word, Relaxed);
+        }
+    }
+}
+
+fn keys(fd: c_int) -> (u32, u32) {
+    match KEYS.get(fd as usize).map_or(0, |slot| slot.load(Relaxed)) {
+        0 => classify(fd).inspect(|&keys| store(fd, keys)).unwrap_or(both(OUTSIDE)),
+        word => ((word >> 32) as u32, word as u32),
+    }
+}
+
+#[cold]
+fn classify(fd: c_int) -> Option<(u32, u32)> {
+    let status = os::fstat(fd).ok()?;
+    Some(match status.st_mode & libc::S_IFMT {
+        libc::S_IFIFO => both(key(2, status.st_dev, status.st_ino)),
+        libc::S_IFSOCK => classify_socket(fd)?,
+        // An inherited eventfd or the like. They all share one inode, but mostly keep their numbers.
+        0 => both(key(3, fd as u64, 0)),
+        _ => both(OUTSIDE),
+    })
+}
+
+fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
+    let (family, port) = os::socket_port(fd, false).ok()?;
+    let listening = os::socket_option(fd, libc::SO_ACCEPTCONN) == Ok([1]);
+    Some(match family {
+        libc::AF_UNIX => {
+            let [pid, _, _] = os::socket_option(fd, libc::SO_PEERCRED).ok()?;
+            both(if !listening && process::shared()?.processes.contains(pid) { PEER } else { OUTSIDE })
+        }
+        libc::AF_INET | libc::AF_INET6 => {
+            let peer = os::socket_port(fd, true).map(|(_, port)| port);
+            if listening || os::socket_option(fd, libc::SO_TYPE) == Ok([libc::SOCK_DGRAM as u32]) {
+                (port != 0).then_some((port_key(port, 0), OUTSIDE))?
+            } else {
+                (port_key(port, peer.ok()?), port_key(peer.ok()?, port))
+            }
+        }
+        _ => both(OUTSIDE),
+    })
+}
+
+/// Notes that `fd` is new, or closed.
+pub fn reset(fd: c_int, origin: Origin) {
+    let keys = match origin {
+        Origin::Unknown => 0,
+        Origin::Timer => OUTSIDE,
+        Origin::Signals => SIGNALS,
+        Origin::Event => key(4, os::now(), fd as u64),
+        Origin::Pair => PEER,
+    };
+    // The other end may go to a program that finds the key by itself, and writes through no wrapper.
+    if let (Origin::Pair, Some(shared)) = (origin, process::shared())
+        && let Some((key, _)) = classify(fd).filter(|&(key, _)| key > SIGNALS)
+    {
+        shared.channels.mark(key);
+        shared.channels.mark(key ^ RECEIVED);
+    }
+    store(fd, both(keys));
+}
+
+/// Notes that `to` has become a duplicate of `from`.
+pub fn copy(from: c_int, to: c_int) {
+    // A `vfork` child has its own descriptors, but its parent's table.
+    let known = KEYS.get(from as usize).filter(|_| process::is_own_process()).map_or(0, |slot| slot.load(Relaxed));
+    store(to, ((known >> 32) as u32, known as u32));
+}
+
+/// Notes that this process is about to connect or send to a port on this host, given in network order.
+pub fn calling_port(port: u16) {
+    if let Some(shared) = process::shared() {
+        shared.channels.mark(port_key(port, 0));
+    }
+}
+
+/// Notes that this process is about to use `fd`. Returns whether that could wake a peer.
+pub fn using(fd: c_int, direction: Direction) -> bool {
+    let Some(shared) = process::shared() else { return false };
+    let (inbound, outbound) = keys(fd);
+    match direction {
+        Direction::In if inbound > SIGNALS => shared.channels.mark(inbound ^ RECEIVED),
+        Direction::Out if outbound > SIGNALS => shared.channels.mark(outbound),
+        _ => {}
+    }
+    inbound != OUTSIDE
+}
+
+/// Whether a wait on `fd` that began at `since` was ended by a peer.
+pub fn has_peer(fd: c_int, direction: Direction, since: Nanos) -> bool {
+    let (inbound, outbound) = keys(fd);
+    let marked = |key| process::shared().is_some_and(|shared| shared.channels.contains(key));
+    match (direction, if direction == Direction::In { inbound } else { outbound }) {
+        (_, OUTSIDE) => false,
+        (_, PEER) => true,
+        (_, SIGNALS) => process::was_signalled_since(since),
+        (Direction::In, key) => marked(key),
+        (Direction::Out, key) => marked(key ^ RECEIVED),
+    }
+}
+
+fn watch_slots(data: u64) -> (impl Iterator<Item = &'static AtomicU64>, u64) {
+    // The epoll descriptor is left out, because event loops register through a duplicate of it.
+    let digest = mix(5, data);
+    ((0..4).map(move |probe| &WATCHED[(digest as usize ^ probe) % WATCHED.len()]), digest >> 32)
+}
+
+/// Notes that epoll will report `data` for `fd`.
+pub fn watch(data: u64, fd: c_int) {
+    let (slots, tag) = watch_slots(data);
+    let rank = |slot: &&AtomicU64| match slot.load(Relaxed) {
+        entry if entry >> 32 == tag => 0,
+        0 => 1,
+        entry => 2 + mix(entry, data) % 64,
+    };
+    if let Some(slot) = slots.min_by_key(rank) {
+        slot.store(tag << 32 | u64::from(fd as u32), Relaxed);
+    }
+}
+
+/// The descriptor for which epoll reported `data`.
+pub fn watched(data: u64) -> Option<c_int> {
+    let (slots, tag) = watch_slots(data);
+    slots.map(|slot| slot.load(Relaxed)).find(|entry| entry >> 32 == tag).map(|entry| entry as c_int)
+}

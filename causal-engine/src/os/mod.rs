@@ -1,0 +1,15 @@
+//! The kernel and the dynamic loader, reached without going through anything that the loader wraps.
+//!
+//! Nothing here allocates, takes a lock, touches `errno` or is a cancellation point, except where it says so.
+
+pub mod descriptors;
+mod next;
+pub mod objects;
+pub mod perf;
+pub mod stack;
+mod syscalls;
+pub mod timer;
+pub mod tls;
+
+pub use next::Next;
+pub use syscalls::*;

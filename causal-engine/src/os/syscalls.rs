@@ -1,0 +1,239 @@
+//! Raw system calls.
+
+use crate::{Nanos, SECOND};
+use libc::{c_int, c_long, clockid_t, timespec};
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
+
+/// A result, or an `errno` value.
+pub type Outcome<T> = Result<T, c_int>;
+
+/// The size of a page on x86-64.
+pub const PAGE: usize = 4096;
+
+/// Makes a system call with up to six arguments.
+///
+/// # Safety
+/// The arguments must be what the call expects, and it must break no invariant of the process.
+#[inline(always)]
+pub unsafe fn syscall<const N: usize>(number: c_long, arguments: [usize; N]) -> Outcome<usize> {
+    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    let result: isize;
+    // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
+    unsafe {
+        std::arch::asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    if (-4095..0).contains(&result) { Err(-result as c_int) } else { Ok(result as usize) }
+}
+
+/// Makes a system call that fills in a plain C structure.
+///
+/// # Safety
+/// As [`syscall`]; the call must write only a `T`, and zeroes must be a valid `T`.
+pub(crate) unsafe fn fetch<T, const N: usize>(
+    number: c_long,
+    arguments: impl FnOnce(usize) -> [usize; N],
+) -> Outcome<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    // SAFETY: the caller vouches for both.
+    unsafe { syscall(number, arguments(value.as_mut_ptr() as usize)).map(|_| value.assume_init()) }
+}
+
+/// A `timespec` in nanoseconds.
+pub fn nanos(time: &timespec) -> Nanos {
+    (time.tv_sec.max(0) as u64).saturating_mul(SECOND).saturating_add(time.tv_nsec.max(0) as u64)
+}
+
+/// Nanoseconds as a `timespec`.
+pub fn to_timespec(time: Nanos) -> timespec {
+    timespec { tv_sec: (time / SECOND) as i64, tv_nsec: (time % SECOND) as i64 }
+}
+
+/// The time on `CLOCK_MONOTONIC`.
+#[inline]
+pub fn now() -> Nanos {
+    let mut time = to_timespec(0);
+    // SAFETY: `time` is writable. This clock cannot fail, so `errno` stays.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    nanos(&time)
+}
+
+/// The time on any clock, or 0 if there is no such clock.
+pub fn read_clock(clock: clockid_t) -> Nanos {
+    // SAFETY: the call writes one `timespec`.
+    unsafe { fetch(libc::SYS_clock_gettime, |time| [clock as usize, time]) }.map_or(0, |time| nanos(&time))
+}
+
+/// How often this thread has blocked, and how often it was preempted.
+pub fn switch_counts() -> (u64, u64) {
+    // SAFETY: the call writes one `rusage`.
+    let usage: Outcome<libc::rusage> =
+        unsafe { fetch(libc::SYS_getrusage, |usage| [libc::RUSAGE_THREAD as usize, usage]) };
+    usage.map_or((0, 0), |usage| (usage.ru_nvcsw as u64, usage.ru_nivcsw as u64))
+}
+
+/// The soft limit on a resource.
+pub fn soft_limit(resource: u32) -> u64 {
+    // SAFETY: the call writes one `rlimit`.
+    let limit: Outcome<libc::rlimit> = unsafe { fetch(libc::SYS_prlimit64, |limit| [0, resource as usize, 0, limit]) };
+    limit.map_or(0, |limit| limit.rlim_cur)
+}
+
+/// Sleeps for `time`, or until a signal handler has run.
+pub fn sleep(time: Nanos) {
+    let time = to_timespec(time);
+    // SAFETY: the call only reads `time`.
+    let _ =
+        unsafe { syscall(libc::SYS_clock_nanosleep, [libc::CLOCK_MONOTONIC as usize, 0, &raw const time as usize]) };
+}
+
+/// Sleeps for at most `time` while `word` is `expected`. Works across processes.
+pub fn futex_wait(word: &AtomicU32, expected: u32, time: Nanos) {
+    let time = to_timespec(time);
+    let arguments = [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, expected as usize, &raw const time as usize];
+    // SAFETY: the call only reads `word` and `time`.
+    let _ = unsafe { syscall(libc::SYS_futex, arguments) };
+}
+
+/// Wakes everyone who waits on `word`.
+pub fn futex_wake(word: &AtomicU32) {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize]) };
+}
+
+/// This process's ID, which in a `vfork` child differs from the one that the engine remembers.
+pub fn process_id() -> u32 {
+    // SAFETY: the call has no arguments.
+    unsafe { syscall(libc::SYS_getpid, []) }.unwrap_or(0) as u32
+}
+
+/// This thread's ID.
+pub fn thread_id() -> u32 {
+    // SAFETY: the call has no arguments.
+    unsafe { syscall(libc::SYS_gettid, []) }.unwrap_or(0) as u32
+}
+
+/// Opens an existing file.
+pub fn open(path: &CStr, flags: c_int) -> Outcome<c_int> {
+    // SAFETY: the path is a C string.
+    unsafe { syscall(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize]) }
+        .map(|fd| fd as c_int)
+}
+
+/// Closes a descriptor of the engine's own.
+pub(crate) fn close(fd: c_int) {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe { syscall(libc::SYS_close, [fd as usize]) };
+}
+
+/// An `fcntl` whose argument is a number.
+pub(crate) fn fcntl(fd: c_int, command: c_int, argument: usize) -> Outcome<usize> {
+    // SAFETY: callers pass only commands that touch no memory.
+    unsafe { syscall(libc::SYS_fcntl, [fd as usize, command as usize, argument]) }
+}
+
+/// The status of the file at `path`.
+pub fn stat(path: &CStr) -> Outcome<libc::stat> {
+    // SAFETY: the call reads a C string and writes one `stat`.
+    unsafe { fetch(libc::SYS_newfstatat, |status| [libc::AT_FDCWD as usize, path.as_ptr() as usize, status, 0]) }
+}
+
+/// The status of an open file.
+pub fn fstat(fd: c_int) -> Outcome<libc::stat> {
+    // SAFETY: the call reads a C string and writes one `stat`.
+    unsafe {
+        fetch(libc::SYS_newfstatat, |status| [fd as usize, c"".as_ptr() as usize, status, libc::AT_EMPTY_PATH as usize])
+    }
+}
+
+/// Where a symbolic link points.
+pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    // SAFETY: the call reads a C string and writes within the buffer.
+    let length =
+        unsafe { syscall(libc::SYS_readlink, [path.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()]) };
+    buffer.get(..length.ok()?)
+}
+
+fn map(length: usize, flags: c_int, fd: c_int) -> Outcome<NonNull<u8>> {
+    let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+    // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+    let address = unsafe { syscall(libc::SYS_mmap, [0, length, protection, flags as usize, fd as usize, 0]) }?;
+    NonNull::new(address as *mut u8).ok_or(libc::ENOMEM)
+}
+
+/// Maps a file for reading and writing.
+pub fn map_shared(fd: c_int, length: usize) -> Outcome<NonNull<u8>> {
+    map(length, libc::MAP_SHARED, fd)
+}
+
+/// Maps zeroed memory whose first page faults.
+pub fn map_guarded(length: usize) -> Outcome<NonNull<u8>> {
+    let region = map(length, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK, -1)?;
+    // SAFETY: the page is ours and unused.
+    let _ = unsafe { syscall(libc::SYS_mprotect, [region.as_ptr() as usize, PAGE, libc::PROT_NONE as usize]) };
+    Ok(region)
+}
+
+/// Removes a mapping.
+///
+/// # Safety
+/// Nothing may refer to it any more.
+pub unsafe fn unmap(region: NonNull<u8>, length: usize) {
+    // SAFETY: the caller vouches for it.
+    let _ = unsafe { syscall(libc::SYS_munmap, [region.as_ptr() as usize, length]) };
+}
+
+/// Whether the eight bytes at `address` can be read.
+pub fn is_readable(address: u64) -> bool {
+    // SAFETY: the kernel copies the set in before it rejects the invalid `how`, and changes nothing.
+    address != 0
+        && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) } == Err(libc::EINVAL)
+}
+
+/// Changes this thread's signal mask, in which signal `n` is bit `n - 1`. Returns the old one.
+pub fn change_signal_mask(how: c_int, mask: u64) -> u64 {
+    // SAFETY: the call reads one mask and writes one.
+    unsafe { fetch(libc::SYS_rt_sigprocmask, |old| [how as usize, &raw const mask as usize, old, 8]) }.unwrap_or(0)
+}
+
+/// The `T` that `getsockopt` gives for a socket-level option.
+pub(crate) fn socket_option<const N: usize>(fd: c_int, option: c_int) -> Outcome<[u32; N]> {
+    let mut length = size_of::<[u32; N]>() as u32;
+    let level = libc::SOL_SOCKET as usize;
+    // SAFETY: the call writes at most `length` bytes.
+    unsafe {
+        fetch(libc::SYS_getsockopt, |value| [fd as usize, level, option as usize, value, &raw mut length as usize])
+    }
+}
+
+/// The family and port of a socket's own address, or of its peer's.
+pub(crate) fn socket_port(fd: c_int, peer: bool) -> Outcome<(c_int, u16)> {
+    let number = if peer { libc::SYS_getpeername } else { libc::SYS_getsockname };
+    let mut length = 4u32;
+    // SAFETY: the call writes at most `length` bytes. Both internet families begin with the family and the port.
+    let [family, port]: [u16; 2] = unsafe { fetch(number, |name| [fd as usize, name, &raw mut length as usize]) }?;
+    Ok((family.into(), port))
+}
+
+/// The calling thread's `errno`.
+#[inline]
+pub fn errno() -> c_int {
+    // SAFETY: glibc returns the address of this thread's `errno`.
+    unsafe { *libc::__errno_location() }
+}
+
+/// Sets the calling thread's `errno`.
+#[inline]
+pub fn set_errno(value: c_int) {
+    // SAFETY: as in `errno`.
+    unsafe { *libc::__errno_location() = value };
+}

@@ -1,0 +1,100 @@
+//! Creates the shared region, and finds it from another process.
+//!
+//! The region is a sealed memfd that only the coordinator holds open. Others reach it through `/proc/PID/fd`, which
+//! the kernel allows only to the same user, and it goes away with its last mapping.
+
+use super::Shared;
+use crate::os;
+use std::ffi::CStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The environment variable that carries [`Mapping::address`].
+pub const ADDRESS_VARIABLE: &CStr = c"ROCPROFSYS_CAUSAL_RUN";
+
+const SIZE: usize = size_of::<Shared>();
+
+/// The coordinator's handle on the region.
+pub struct Mapping {
+    file: File,
+    shared: NonNull<Shared>,
+    token: u64,
+}
+
+// SAFETY: `Shared` holds only atomics, and the mapping lives as long as the handle.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+/// A loader from another release must not mistake the layout for its own.
+fn identity(token: u64) -> u64 {
+    crate::digest(token ^ SIZE as u64, env!("CARGO_PKG_VERSION").as_bytes())
+}
+
+impl Mapping {
+    /// Makes a zeroed region. `token` should be random: it keeps a stale address from reaching another run.
+    pub fn create(token: u64) -> io::Result<Mapping> {
+        // SAFETY: the name is a C string.
+        let fd =
+            unsafe { libc::memfd_create(c"rocprofsys-causal".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
+        if fd < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        let file = unsafe { File::from_raw_fd(fd) };
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        file.set_len(SIZE as u64)?;
+        let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
+        os::fcntl(fd, libc::F_ADD_SEALS, seals as usize).map_err(io::Error::from_raw_os_error)?;
+        let shared = os::map_shared(fd, SIZE).map_err(io::Error::from_raw_os_error)?.cast();
+        let mapping = Mapping { file, shared, token };
+        mapping.identity.store(identity(token), Relaxed);
+        Ok(mapping)
+    }
+
+    /// What [`attach`] needs, as `TOKEN:PATH`.
+    pub fn address(&self) -> String {
+        format!("{:016x}:/proc/{}/fd/{}", self.token, std::process::id(), self.file.as_raw_fd())
+    }
+}
+
+impl std::ops::Deref for Mapping {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        // SAFETY: the region is mapped until `drop`, cannot shrink, and any bytes are a valid `Shared`.
+        unsafe { self.shared.as_ref() }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        self.delay.renew_lease(0);
+        // SAFETY: no reference outlives the handle.
+        unsafe { os::unmap(self.shared.cast(), SIZE) };
+    }
+}
+
+/// Maps the region at `address` for the rest of this process's life. Keeps no descriptor, and does not allocate.
+pub fn attach(address: &CStr) -> Option<&'static Shared> {
+    let (token, path) = address.to_bytes_with_nul().split_at_checked(16)?;
+    let token = u64::from_str_radix(str::from_utf8(token).ok()?, 16).ok()?;
+    let path = CStr::from_bytes_with_nul(path.strip_prefix(b":")?).ok()?;
+    // A stale address may name any file of an unrelated process, which must not even be opened.
+    os::stat(path).ok().filter(|status| status.st_size as usize == SIZE && status.st_nlink == 0)?;
+    let fd = os::open(path, libc::O_RDWR | libc::O_CLOEXEC).ok()?;
+    let region = os::map_shared(fd, SIZE);
+    os::close(fd);
+    let region = region.ok()?;
+    // SAFETY: the file is as long as `Shared`, for which any bytes are valid.
+    let shared = unsafe { region.cast::<Shared>().as_ref() };
+    if shared.identity.load(Relaxed) != identity(token) {
+        // SAFETY: `shared` is not used again.
+        unsafe { os::unmap(region, SIZE) };
+        return None;
+    }
+    Some(shared)
+}

@@ -1,0 +1,241 @@
+//! The records in the tables and rings, and how they are packed.
+
+use crate::Nanos;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64, fence};
+
+/// A place in the code that is the same in every process: a module and an address in its file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Frame(pub u64);
+
+impl Frame {
+    /// The frame at `file_address` in the module with this index.
+    pub fn new(module: usize, file_address: u64) -> Frame {
+        Frame((module as u64) << 48 | file_address & ((1 << 48) - 1))
+    }
+
+    /// The module's index.
+    pub fn module(self) -> usize {
+        (self.0 >> 48) as usize
+    }
+
+    /// The ELF virtual address.
+    pub fn file_address(self) -> u64 {
+        self.0 & ((1 << 48) - 1)
+    }
+}
+
+/// An executable or library. Its name is its path.
+#[repr(C)]
+pub struct Module {
+    /// Non-zero if it is the executable of some process.
+    pub is_executable: AtomicU64,
+}
+
+impl Module {
+    /// The key of a file, whatever path led to it.
+    pub fn key(device: u64, inode: u64) -> u64 {
+        crate::digest(device, &inode.to_le_bytes())
+    }
+}
+
+/// What a thread was doing when it was sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// Running, in user mode or in the kernel.
+    Computing,
+    /// Waiting for the outside.
+    Waiting,
+    /// Spinning until a peer acts.
+    Spinning,
+}
+
+/// What precedes a sample's frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SampleHeader {
+    /// When it was taken.
+    pub time: Nanos,
+    /// The time that it stands for.
+    pub weight: Nanos,
+    /// What the thread was doing.
+    pub activity: Activity,
+    /// Whether the target was on the stack.
+    pub on_target: bool,
+    /// Whether the thread has ever marked progress or dealt with a peer.
+    pub engaged: bool,
+}
+
+impl SampleHeader {
+    /// Its packed length.
+    pub const WORDS: usize = 2;
+
+    /// Packs it.
+    pub fn words(self) -> [u64; Self::WORDS] {
+        [
+            self.time,
+            self.weight << 4 | (self.activity as u64) << 2 | u64::from(self.on_target) << 1 | u64::from(self.engaged),
+        ]
+    }
+
+    /// Unpacks it.
+    pub fn from_words([time, rest]: [u64; Self::WORDS]) -> SampleHeader {
+        let activity = match rest >> 2 & 3 {
+            0 => Activity::Computing,
+            1 => Activity::Waiting,
+            _ => Activity::Spinning,
+        };
+        SampleHeader { time, weight: rest >> 4, activity, on_target: rest & 2 != 0, engaged: rest & 1 != 0 }
+    }
+}
+
+/// Bits of [`Point::flight`] that count requests; the others sum times.
+const FLIGHT_BITS: u32 = 20;
+
+/// A progress point. Its name is its label.
+#[repr(C, align(64))]
+pub struct Point {
+    /// Non-zero for a latency point.
+    pub is_latency: AtomicU64,
+    /// Non-zero if a runtime supplied it.
+    pub is_automatic: AtomicU64,
+    /// Visits, or requests begun.
+    pub visits: AtomicU64,
+    /// The sum of end times less the sum of begin times, above the number of requests in flight. One word, so that
+    /// the two always agree.
+    flight: AtomicU64,
+    /// When it was last stamped.
+    pub stamped: AtomicU64,
+}
+
+impl Point {
+    /// Begins `count` requests at a virtual time.
+    pub fn begin(&self, count: u64, virtual_time: Nanos) {
+        self.visits.fetch_add(count, Relaxed);
+        let change = |flight: u64| {
+            let count = count.min((1 << FLIGHT_BITS) - 1 - Self::in_flight(flight));
+            Some(flight.wrapping_add(count).wrapping_sub(count.wrapping_mul(virtual_time) << FLIGHT_BITS))
+        };
+        let _ = self.flight.fetch_update(Relaxed, Relaxed, change);
+    }
+
+    /// Ends up to `count` requests. Returns how many are left in flight and the integral of that number so far.
+    pub fn end(&self, count: u64, virtual_time: Nanos) -> Option<(u64, u64)> {
+        let change = |flight: u64| {
+            let count = count.min(Self::in_flight(flight));
+            (count > 0).then(|| (flight - count).wrapping_add(count.wrapping_mul(virtual_time) << FLIGHT_BITS))
+        };
+        let flight = change(self.flight.fetch_update(Relaxed, Relaxed, change).ok()?)?;
+        let left = Self::in_flight(flight);
+        Some((left, (flight >> FLIGHT_BITS).wrapping_add(left.wrapping_mul(virtual_time))))
+    }
+
+    fn in_flight(flight: u64) -> u64 {
+        flight & ((1 << FLIGHT_BITS) - 1)
+    }
+}
+
+/// The state of a progress point at one of its visits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    /// The point's index.
+    pub point: usize,
+    /// Real time.
+    pub time: Nanos,
+    /// The visitor's virtual time.
+    pub virtual_time: Nanos,
+    /// Visits, or requests begun, so far.
+    pub visits: u64,
+    /// Requests in flight.
+    pub in_flight: u64,
+    /// The integral of requests in flight. It wraps: use [`Stamp::area_since`].
+    pub area: u64,
+}
+
+impl Stamp {
+    /// Its packed length.
+    pub const WORDS: usize = 6;
+
+    /// Packs it.
+    pub fn words(self) -> [u64; Self::WORDS] {
+        [self.point as u64, self.time, self.virtual_time, self.visits, self.in_flight, self.area]
+    }
+
+    /// Unpacks it.
+    pub fn from_words([point, time, virtual_time, visits, in_flight, area]: [u64; Self::WORDS]) -> Stamp {
+        Stamp { point: point as usize, time, virtual_time, visits, in_flight, area }
+    }
+
+    /// The integral of requests in flight since an earlier stamp, up to two hours of requests' time apart.
+    pub fn area_since(&self, earlier: &Stamp) -> i64 {
+        (self.area.wrapping_sub(earlier.area) << FLIGHT_BITS) as i64 >> FLIGHT_BITS
+    }
+}
+
+/// A device kernel or copy. Its name is the runtime's, mangled or not.
+#[repr(C)]
+pub struct KernelTally {
+    /// Finished launches.
+    pub runs: AtomicU64,
+    /// Their total duration.
+    pub device_time: AtomicU64,
+    /// How long host threads waited for them.
+    pub host_wait: AtomicU64,
+    /// The stack of the first launch, ended by a zero.
+    pub launch_site: [AtomicU64; 29],
+}
+
+/// The first part of a note's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum NoteKind {
+    /// Then the warning's text.
+    Warning = b'w',
+    /// Then what is named. The value is the name.
+    Name = b'n',
+    /// Then a point's label and an annotation's name. The value is a tag and the datum.
+    Annotation = b'a',
+    /// Then a file, a function and an address. The value is the source text.
+    HitCount = b'h',
+}
+
+/// A small message to the coordinator.
+#[repr(C)]
+pub struct Note {
+    /// Hits.
+    pub count: AtomicU64,
+    /// A source line.
+    pub line: AtomicU64,
+    /// Odd while the value changes.
+    version: AtomicU64,
+    length: AtomicU8,
+    value: [AtomicU8; 199],
+}
+
+impl Note {
+    /// Replaces the value, cut to fit, unless another thread is doing so.
+    pub fn set(&self, value: impl Iterator<Item = u8>) {
+        let idle = |version: u64| version.is_multiple_of(2).then(|| version.wrapping_add(1));
+        if self.version.fetch_update(Acquire, Relaxed, idle).is_ok() {
+            fence(Release);
+            let mut length = 0;
+            for (cell, byte) in self.value.iter().zip(value) {
+                cell.store(byte, Relaxed);
+                length += 1;
+            }
+            self.length.store(length, Relaxed);
+            self.version.fetch_add(1, Release);
+        }
+    }
+
+    /// The value and a number that changes with it, if it was ever set and is not changing just now.
+    pub fn get(&self) -> Option<(Vec<u8>, u64)> {
+        (0..8).find_map(|_| {
+            let version = self.version.load(Acquire);
+            let value =
+                self.value.iter().take(self.length.load(Relaxed).into()).map(|byte| byte.load(Relaxed)).collect();
+            fence(Acquire);
+            (version != 0 && version.is_multiple_of(2) && version == self.version.load(Relaxed))
+                .then_some((value, version))
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! The functions behind the `ROCPROFSYS_CAUSAL_*` macros.
+//!
+//! Exported under the shim's names, they are found before the shim's own, also by a plugin that is loaded later. A
+//! shim that is reached directly forwards to them through its callbacks.
+
+use causal_engine::os::Next;
+use causal_engine::{points, process};
+use std::ffi::{c_char, c_int, c_void};
+
+type Region = unsafe extern "C" fn(*const c_char) -> c_int;
+
+/// `rocprofsys_causal_callbacks_t`.
+#[repr(C)]
+struct Callbacks {
+    begin: Region,
+    end: Region,
+    progress: Region,
+    annotated_progress: unsafe extern "C" fn(*const c_char, *mut c_void, usize) -> c_int,
+}
+
+const CALLBACKS: Callbacks = Callbacks {
+    begin: rocprofsys_causal_begin,
+    end: rocprofsys_causal_end,
+    progress: rocprofsys_causal_progress,
+    annotated_progress: rocprofsys_causal_annotated_progress,
+};
+
+fn status(profiled: bool) -> c_int {
+    if profiled { 0 } else { -1 }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofsys_causal_begin(label: *const c_char) -> c_int {
+    // SAFETY: the caller passes a C string.
+    status(unsafe { points::begin_c(label) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofsys_causal_end(label: *const c_char) -> c_int {
+    // SAFETY: the caller passes a C string.
+    status(unsafe { points::end_c(label) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofsys_causal_progress(label: *const c_char) -> c_int {
+    // SAFETY: the caller passes a C string.
+    status(unsafe { points::visit_c(label) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofsys_causal_annotated_progress(label: *const c_char, _: *mut c_void, _: usize) -> c_int {
+    // SAFETY: the caller passes a C string.
+    status(unsafe { points::visit_c(label) })
+}
+
+/// Called by a shim as it is loaded.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofsys_dl_fill_callbacks(callbacks: *mut Callbacks) {
+    if process::join().is_some() {
+        // SAFETY: the shim passes its own table.
+        unsafe { callbacks.write(CALLBACKS) };
+    }
+}
+
+/// Fills the callbacks of a shim that is loaded already, which may be one that does not ask.
+pub fn register_with_shim() {
+    static REGISTER: Next = Next::new(c"rocprofsys_causal_register_callbacks");
+    // SAFETY: the function has this signature, and null is `None`.
+    unsafe {
+        if let Some(register) =
+            std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn(Callbacks)>>(REGISTER.get())
+        {
+            register(CALLBACKS);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Calls that make and close descriptors. They keep track of what each one is, and when the program runs out, they
+//! give it the engine's.
+
+use super::io::outside;
+use causal_engine::channels::{self, Origin};
+use causal_engine::wait::release;
+use causal_engine::{os, thread};
+use libc::{c_int, c_uint, c_void};
+
+type Pointer = *mut c_void;
+
+#[inline(always)]
+fn with_room<T>(call: impl Fn() -> T, has_failed: impl Fn(&T) -> bool) -> T {
+    let errno = os::errno();
+    let result = call();
+    if has_failed(&result) && os::errno() == libc::EMFILE && thread::surrender_descriptors() {
+        os::set_errno(errno);
+        return call();
+    }
+    result
+}
+
+#[inline(always)]
+pub(super) fn create(origin: Origin, call: impl Fn() -> c_int) -> c_int {
+    let fd = with_room(call, |&fd| fd < 0);
+    channels::reset(fd, origin);
+    fd
+}
+
+fn duplicate(from: c_int, call: impl Fn() -> c_int) -> c_int {
+    let fd = with_room(call, |&fd| fd < 0);
+    channels::copy(from, fd);
+    fd
+}
+
+unsafe fn create_pair(fds: *mut [c_int; 2], call: impl Fn() -> c_int) -> c_int {
+    let result = with_room(call, |&result| result < 0);
+    if result == 0 {
+        // SAFETY: the kernel has just written both.
+        unsafe { fds.read() }.into_iter().for_each(|fd| channels::reset(fd, Origin::Pair));
+    }
+    result
+}
+
+unsafe fn create_stream(origin: Origin, call: impl Fn() -> *mut libc::FILE) -> *mut libc::FILE {
+    let stream = with_room(call, |stream| stream.is_null());
+    if !stream.is_null() {
+        // SAFETY: the stream is open, and has a descriptor.
+        channels::reset(unsafe { libc::fileno(stream) }, origin);
+    }
+    stream
+}
+
+interpose! {
+    fn open | open64 | __open_2 | __open64_2 (path: Pointer, flags: c_int, mode: c_uint) -> c_int = |real|
+        outside(|| create(Origin::Unknown, || real(path, flags, mode)));
+    fn openat | openat64 | __openat_2 | __openat64_2 (folder: c_int, path: Pointer, flags: c_int, mode: c_uint) -> c_int = |real|
+        outside(|| create(Origin::Unknown, || real(folder, path, flags, mode)));
+    fn creat | creat64 | memfd_create (path: Pointer, mode: c_uint) -> c_int = |real| create(Origin::Unknown, || real(path, mode));
+    fn fopen | fopen64 (path: Pointer, mode: Pointer) -> *mut libc::FILE = |real|
+        outside(|| create_stream(Origin::Unknown, || real(path, mode)));
+    fn tmpfile | tmpfile64 () -> *mut libc::FILE = |real| create_stream(Origin::Unknown, || real());
+    fn popen(command: Pointer, mode: Pointer) -> *mut libc::FILE = |real| {
+        release();
+        outside(|| create_stream(Origin::Pair, || real(command, mode)))
+    };
+    fn opendir(path: Pointer) -> Pointer = |real| with_room(|| real(path), |folder| folder.is_null());
+
+    fn epoll_create | epoll_create1 | inotify_init1 (argument: c_int) -> c_int = |real| create(Origin::Unknown, || real(argument));
+    fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int = |real| create(Origin::Unknown, || real(family, kind, protocol));
+    fn dup(from: c_int) -> c_int = |real| duplicate(from, || real(from));
+    fn dup2(from: c_int, to: c_int) -> c_int = |real| duplicate(from, || real(from, to));
+    fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int = |real| duplicate(from, || real(from, to, flags));
+    fn fcntl | fcntl64 (fd: c_int, command: c_int, argument: usize) -> c_int = |real| match command {
+        libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => duplicate(fd, || real(fd, command, argument)),
+        _ => real(fd, command, argument),
+    };
+    fn eventfd(value: c_uint, flags: c_int) -> c_int = |real| create(Origin::Event, || real(value, flags));
+    fn timerfd_create(clock: c_int, flags: c_int) -> c_int = |real| create(Origin::Timer, || real(clock, flags));
+    fn signalfd(fd: c_int, mask: Pointer, flags: c_int) -> c_int = |real| create(Origin::Signals, || real(fd, mask, flags));
+    fn pipe(fds: *mut [c_int; 2]) -> c_int = |real| create_pair(fds, || real(fds));
+    fn pipe2(fds: *mut [c_int; 2], flags: c_int) -> c_int = |real| create_pair(fds, || real(fds, flags));
+    fn socketpair(family: c_int, kind: c_int, protocol: c_int, fds: *mut [c_int; 2]) -> c_int = |real|
+        create_pair(fds, || real(family, kind, protocol, fds));
+
+    fn close(fd: c_int) -> c_int = |real| {
+        channels::reset(fd, Origin::Unknown);
+        // The end of a pipe wakes its reader.
+        causal_engine::wait::settle();
+        real(fd)
+    };
+}

@@ -1,0 +1,114 @@
+//! Reading and writing. Time in the kernel goes to the calling line, and a wait is judged by who has the other end.
+
+use super::descriptors::create;
+use causal_engine::channels::{self, Direction, Origin};
+use causal_engine::wait::{Ending, Expect, release, wait};
+use libc::{c_int, c_uint, c_void, off_t, sockaddr, socklen_t};
+
+type Pointer = *mut c_void;
+
+#[inline(always)]
+pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut() -> T) -> T {
+    if channels::using(fd, direction) && direction == Direction::Out {
+        release();
+    }
+    wait(Expect::Anyone, |_| call(), |_, since| Ending::by_peer(channels::has_peer(fd, direction, since)))
+}
+
+#[inline(always)]
+fn input<T>(fd: c_int, call: impl FnMut() -> T) -> T {
+    transfer(fd, Direction::In, call)
+}
+
+#[inline(always)]
+fn output<T>(fd: c_int, call: impl FnMut() -> T) -> T {
+    transfer(fd, Direction::Out, call)
+}
+
+#[inline(always)]
+pub(super) fn outside<T>(mut call: impl FnMut() -> T) -> T {
+    wait(Expect::Anyone, |_| call(), |_, _| Ending::Outside)
+}
+
+/// Notes a destination on this host, so that whoever listens there knows that a peer is calling.
+unsafe fn note_destination(address: *const sockaddr, length: socklen_t) {
+    if address.is_null() || (length as usize) < size_of::<libc::sockaddr_in>() {
+        return;
+    }
+    // SAFETY: the caller passes an address of `length` bytes.
+    unsafe {
+        let v4 = address.cast::<libc::sockaddr_in>().read_unaligned();
+        let host: std::net::IpAddr = match c_int::from(v4.sin_family) {
+            libc::AF_INET => v4.sin_addr.s_addr.to_ne_bytes().into(),
+            libc::AF_INET6 if length as usize >= size_of::<libc::sockaddr_in6>() => {
+                address.cast::<libc::sockaddr_in6>().read_unaligned().sin6_addr.s6_addr.into()
+            }
+            _ => return,
+        };
+        if host.to_canonical().is_loopback() || host.is_unspecified() {
+            channels::calling_port(v4.sin_port);
+        }
+    }
+}
+
+/// A connection is judged by its listener, or for a local socket by the process that made it.
+#[inline(always)]
+fn take_connection(listener: c_int, call: impl Fn() -> c_int) -> c_int {
+    let judge = |&fd: &c_int, since| {
+        Ending::by_peer([listener, fd].into_iter().any(|fd| fd >= 0 && channels::has_peer(fd, Direction::In, since)))
+    };
+    wait(Expect::Anyone, |_| create(Origin::Unknown, &call), judge)
+}
+
+interpose! {
+    fn read | readv (fd: c_int, data: Pointer, size: usize) -> isize = |real| input(fd, || real(fd, data, size));
+    fn __read_chk | recv (fd: c_int, data: Pointer, size: usize, more: usize) -> isize = |real| input(fd, || real(fd, data, size, more));
+    fn __recv_chk(fd: c_int, data: Pointer, size: usize, room: usize, flags: c_int) -> isize = |real|
+        input(fd, || real(fd, data, size, room, flags));
+    fn recvfrom(fd: c_int, data: Pointer, size: usize, flags: c_int, from: Pointer, length: Pointer) -> isize = |real|
+        input(fd, || real(fd, data, size, flags, from, length));
+    fn __recvfrom_chk(fd: c_int, data: Pointer, size: usize, room: usize, flags: c_int, from: Pointer, length: Pointer) -> isize = |real|
+        input(fd, || real(fd, data, size, room, flags, from, length));
+    fn recvmsg(fd: c_int, message: Pointer, flags: c_int) -> isize = |real| input(fd, || real(fd, message, flags));
+    fn recvmmsg(fd: c_int, messages: Pointer, count: c_uint, flags: c_int, timeout: Pointer) -> c_int = |real|
+        input(fd, || real(fd, messages, count, flags, timeout));
+    fn eventfd_read(fd: c_int, value: Pointer) -> c_int = |real| input(fd, || real(fd, value));
+    fn accept(fd: c_int, from: Pointer, length: Pointer) -> c_int = |real| take_connection(fd, || real(fd, from, length));
+    fn accept4(fd: c_int, from: Pointer, length: Pointer, flags: c_int) -> c_int = |real|
+        take_connection(fd, || real(fd, from, length, flags));
+
+    fn write | writev (fd: c_int, data: Pointer, size: usize) -> isize = |real| output(fd, || real(fd, data, size));
+    fn send(fd: c_int, data: Pointer, size: usize, flags: c_int) -> isize = |real| output(fd, || real(fd, data, size, flags));
+    fn sendto(fd: c_int, data: Pointer, size: usize, flags: c_int, to: *const sockaddr, length: socklen_t) -> isize = |real| {
+        note_destination(to, length);
+        output(fd, || real(fd, data, size, flags, to, length))
+    };
+    fn sendmsg(fd: c_int, message: *const libc::msghdr, flags: c_int) -> isize = |real| {
+        if let Some(message) = message.as_ref() {
+            note_destination(message.msg_name.cast(), message.msg_namelen);
+        }
+        output(fd, || real(fd, message, flags))
+    };
+    fn sendmmsg(fd: c_int, messages: Pointer, count: c_uint, flags: c_int) -> c_int = |real| output(fd, || real(fd, messages, count, flags));
+    fn sendfile | sendfile64 (to: c_int, from: c_int, offset: Pointer, size: usize) -> isize = |real| output(to, || real(to, from, offset, size));
+    fn eventfd_write(fd: c_int, value: u64) -> c_int = |real| output(fd, || real(fd, value));
+    fn connect(fd: c_int, to: *const sockaddr, length: socklen_t) -> c_int = |real| {
+        note_destination(to, length);
+        release();
+        let result = outside(|| real(fd, to, length));
+        channels::reset(fd, Origin::Unknown);
+        result
+    };
+
+    fn pread | pread64 | preadv | preadv64 | pwrite | pwrite64 | pwritev | pwritev64
+        (fd: c_int, data: Pointer, size: usize, offset: off_t) -> isize = |real| outside(|| real(fd, data, size, offset));
+    fn __pread_chk | __pread64_chk (fd: c_int, data: Pointer, size: usize, offset: off_t, room: usize) -> isize = |real|
+        outside(|| real(fd, data, size, offset, room));
+    fn fsync | fdatasync | syncfs (fd: c_int) -> c_int = |real| outside(|| real(fd));
+    fn msync(start: Pointer, size: usize, flags: c_int) -> c_int = |real| outside(|| real(start, size, flags));
+    fn ftruncate | ftruncate64 (fd: c_int, size: off_t) -> c_int = |real| outside(|| real(fd, size));
+    fn sync_file_range(fd: c_int, offset: off_t, size: off_t, flags: c_uint) -> c_int = |real| outside(|| real(fd, offset, size, flags));
+    fn getrandom(data: Pointer, size: usize, flags: c_uint) -> isize = |real| outside(|| real(data, size, flags));
+    fn unlink(path: Pointer) -> c_int = |real| outside(|| real(path));
+    fn rename(from: Pointer, to: Pointer) -> c_int = |real| outside(|| real(from, to));
+}

@@ -1,0 +1,81 @@
+//! Mutexes, read-write locks and spin locks. An uncontended one costs a compare more than it did.
+
+use super::{THRD_BUSY, THRD_TIMEDOUT, peer_unless, until};
+use causal_engine::Nanos;
+use causal_engine::wait::{self, Expect, settle};
+use libc::{EBUSY, ETIMEDOUT, c_int, c_void, clockid_t, timespec};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+type Lock = *mut c_void;
+
+/// Takes a lock with `attempt`, which settles, or failing that waits for it.
+#[inline(always)]
+fn acquire(attempt: c_int, (busy, timed_out): (c_int, c_int), call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
+    #[inline(never)]
+    fn contended(timed_out: c_int, call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
+        wait::wait(Expect::Lock, call, peer_unless(timed_out))
+    }
+    if attempt == busy { contended(timed_out, call) } else { attempt }
+}
+
+const POSIX: (c_int, c_int) = (EBUSY, ETIMEDOUT);
+const C11: (c_int, c_int) = (THRD_BUSY, THRD_TIMEDOUT);
+
+/// Whether a thread may be waiting for a glibc mutex, whose first word is then 2, or has `FUTEX_WAITERS` set.
+#[inline(always)]
+unsafe fn has_waiters(mutex: Lock) -> bool {
+    // SAFETY: the caller passes a mutex.
+    matches!(unsafe { AtomicI32::from_ptr(mutex.cast()) }.load(Relaxed), 2 | ..0)
+}
+
+/// A try that leaves a bad deadline or clock for the real call to refuse.
+#[inline(always)]
+unsafe fn try_if_valid(clock: clockid_t, deadline: *const timespec, attempt: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the caller passes null or a `timespec`.
+    let valid = unsafe { deadline.as_ref() }.is_some_and(|time| (0..1_000_000_000).contains(&time.tv_nsec));
+    if valid && matches!(clock, libc::CLOCK_REALTIME | libc::CLOCK_MONOTONIC) { attempt() } else { EBUSY }
+}
+
+interpose! {
+    fn pthread_mutex_trylock | mtx_trylock | pthread_rwlock_tryrdlock | pthread_rwlock_trywrlock | pthread_spin_trylock
+        | pthread_rwlock_unlock | pthread_spin_unlock (lock: Lock) -> c_int = |real| {
+        settle();
+        real(lock)
+    };
+    fn pthread_mutex_unlock | mtx_unlock (lock: Lock) -> c_int = |real| {
+        if has_waiters(lock) { wait::release_lock() } else { settle() }
+        real(lock)
+    };
+
+    fn pthread_mutex_lock(lock: Lock) -> c_int = |real| acquire(pthread_mutex_trylock(lock), POSIX, move |_| real(lock));
+    fn mtx_lock(lock: Lock) -> c_int = |real| acquire(mtx_trylock(lock), C11, move |_| real(lock));
+    fn pthread_spin_lock(lock: Lock) -> c_int = |real| acquire(pthread_spin_trylock(lock), POSIX, move |_| real(lock));
+    fn pthread_rwlock_rdlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_tryrdlock(lock), POSIX, move |_| real(lock));
+    fn pthread_rwlock_wrlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_trywrlock(lock), POSIX, move |_| real(lock));
+
+    fn pthread_mutex_timedlock(lock: Lock, deadline: *const timespec) -> c_int = |real|
+        acquire(pthread_mutex_trylock(lock), POSIX, until(deadline, |deadline| real(lock, deadline)));
+    fn mtx_timedlock(lock: Lock, deadline: *const timespec) -> c_int = |real|
+        acquire(mtx_trylock(lock), C11, until(deadline, |deadline| real(lock, deadline)));
+    fn pthread_rwlock_timedrdlock(lock: Lock, deadline: *const timespec) -> c_int = |real| {
+        let attempt = try_if_valid(libc::CLOCK_REALTIME, deadline, || pthread_rwlock_tryrdlock(lock));
+        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, deadline)))
+    };
+    fn pthread_rwlock_timedwrlock(lock: Lock, deadline: *const timespec) -> c_int = |real| {
+        let attempt = try_if_valid(libc::CLOCK_REALTIME, deadline, || pthread_rwlock_trywrlock(lock));
+        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, deadline)))
+    };
+
+    fn pthread_mutex_clocklock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {
+        let attempt = try_if_valid(clock, deadline, || pthread_mutex_trylock(lock));
+        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, clock, deadline)))
+    };
+    fn pthread_rwlock_clockrdlock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {
+        let attempt = try_if_valid(clock, deadline, || pthread_rwlock_tryrdlock(lock));
+        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, clock, deadline)))
+    };
+    fn pthread_rwlock_clockwrlock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {
+        let attempt = try_if_valid(clock, deadline, || pthread_rwlock_trywrlock(lock));
+        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, clock, deadline)))
+    };
+}

@@ -1,0 +1,135 @@
+//! `poll`, `select` and `epoll`: a peer ended the wait if it has the other end of any descriptor that is ready.
+
+use super::failed;
+use causal_engine::channels::{self, Direction};
+use causal_engine::wait::{Ending, Expect, wait};
+use causal_engine::{Nanos, os};
+use libc::{c_int, epoll_event, nfds_t, pollfd, sigset_t, timespec, timeval};
+use std::ptr::null;
+
+fn judge(result: c_int, since: Nanos, any_peer: impl FnOnce() -> bool) -> Ending {
+    match result {
+        0 => Ending::Timeout,
+        1.. => Ending::by_peer(any_peer()),
+        _ => failed(since),
+    }
+}
+
+/// `POLLOUT` and `EPOLLOUT` are the same bit.
+fn is_peers_doing(fd: c_int, events: u32, since: Nanos) -> bool {
+    let writable = libc::EPOLLOUT as u32;
+    (events & writable != 0 && channels::has_peer(fd, Direction::Out, since))
+        || (events & !writable != 0 && channels::has_peer(fd, Direction::In, since))
+}
+
+#[inline(always)]
+unsafe fn poll_with(fds: *mut pollfd, count: nfds_t, mask: *const sigset_t, call: impl Fn() -> c_int) -> c_int {
+    // SAFETY: the arguments are the caller's, and `fds` is read only after the kernel has filled it in.
+    unsafe {
+        let call = |overtime: Option<Nanos>| {
+            overtime.map_or_else(&call, |time| ppoll(fds, count, &os::to_timespec(time), mask))
+        };
+        wait(Expect::Anyone, call, |&result, since| {
+            let entries = || std::slice::from_raw_parts(fds, count as usize).iter();
+            judge(result, since, || entries().any(|entry| is_peers_doing(entry.fd, entry.revents as u16 as u32, since)))
+        })
+    }
+}
+
+#[inline(always)]
+unsafe fn epoll_with(
+    epoll: c_int,
+    events: *mut epoll_event,
+    room: c_int,
+    mask: *const sigset_t,
+    call: impl Fn() -> c_int,
+) -> c_int {
+    // SAFETY: the arguments are the caller's, and only the events that the kernel wrote are read.
+    unsafe {
+        // `epoll_wait` counts whole milliseconds, so overtime waits for the epoll descriptor itself.
+        let overtime = |time| match ppoll(
+            &mut pollfd { fd: epoll, events: libc::POLLIN, revents: 0 },
+            1,
+            &os::to_timespec(time),
+            mask,
+        ) {
+            1.. => epoll_wait(epoll, events, room, 0),
+            other => other,
+        };
+        wait(
+            Expect::Anyone,
+            |time| time.map_or_else(&call, overtime),
+            |&result, since| {
+                let by_peer = |event: epoll_event| {
+                    channels::watched(event.u64).is_some_and(|fd| is_peers_doing(fd, event.events, since))
+                };
+                judge(result, since, || (0..result as usize).any(|index| by_peer(events.add(index).read_unaligned())))
+            },
+        )
+    }
+}
+
+#[inline(always)]
+unsafe fn select_with(count: c_int, sets: [*mut u8; 3], mask: *const sigset_t, call: impl Fn() -> c_int) -> c_int {
+    const MOST: usize = libc::FD_SETSIZE / 8;
+    let bytes = (count.max(0) as usize).div_ceil(8);
+    // A timeout empties the sets, and overtime needs them back.
+    let mut saved = [[0; MOST]; 3];
+    // SAFETY: each set that is not null holds `count` bits, and only sets that fit are copied.
+    unsafe {
+        let present = || sets.into_iter().enumerate().filter(|(_, set)| !set.is_null());
+        if bytes <= MOST {
+            present().for_each(|(index, set)| set.copy_to(saved[index].as_mut_ptr(), bytes));
+        }
+        let overtime = |time| {
+            present().for_each(|(index, set)| set.copy_from(saved[index].as_ptr(), bytes.min(MOST)));
+            pselect(count, sets[0], sets[1], sets[2], &os::to_timespec(time), mask)
+        };
+        wait(
+            Expect::Anyone,
+            |time| time.map_or_else(&call, overtime),
+            |&result, since| {
+                let by_peer = |(index, set): (usize, *mut u8)| {
+                    let direction = if index == 1 { Direction::Out } else { Direction::In };
+                    (0..count).any(|fd| {
+                        *set.add(fd as usize / 8) & 1 << (fd % 8) != 0 && channels::has_peer(fd, direction, since)
+                    })
+                };
+                if result == 0 && bytes > MOST {
+                    Ending::Outside
+                } else {
+                    judge(result, since, || present().any(by_peer))
+                }
+            },
+        )
+    }
+}
+
+interpose! {
+    fn poll(fds: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int = |real| poll_with(fds, count, null(), || real(fds, count, timeout));
+    fn __poll_chk(fds: *mut pollfd, count: nfds_t, timeout: c_int, room: usize) -> c_int = |real|
+        poll_with(fds, count, null(), || real(fds, count, timeout, room));
+    fn ppoll(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
+        poll_with(fds, count, mask, || real(fds, count, timeout, mask));
+    fn __ppoll_chk(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t, room: usize) -> c_int = |real|
+        poll_with(fds, count, mask, || real(fds, count, timeout, mask, room));
+
+    fn select(count: c_int, read: *mut u8, write: *mut u8, other: *mut u8, timeout: *mut timeval) -> c_int = |real|
+        select_with(count, [read, write, other], null(), || real(count, read, write, other, timeout));
+    fn pselect(count: c_int, read: *mut u8, write: *mut u8, other: *mut u8, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
+        select_with(count, [read, write, other], mask, || real(count, read, write, other, timeout, mask));
+
+    fn epoll_wait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int) -> c_int = |real|
+        epoll_with(epoll, events, room, null(), || real(epoll, events, room, timeout));
+    fn epoll_pwait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int, mask: *const sigset_t) -> c_int = |real|
+        epoll_with(epoll, events, room, mask, || real(epoll, events, room, timeout, mask));
+    fn epoll_pwait2(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
+        epoll_with(epoll, events, room, mask, || real(epoll, events, room, timeout, mask));
+    fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int = |real| {
+        let result = real(epoll, operation, fd, event);
+        if result == 0 && operation != libc::EPOLL_CTL_DEL {
+            channels::watch(event.read_unaligned().u64, fd);
+        }
+        result
+    };
+}

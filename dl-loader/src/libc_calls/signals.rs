@@ -1,0 +1,79 @@
+//! Sending and awaiting signals, and the calls that would show or disturb the sampling signal.
+
+use causal_engine::signal::disguise::{self, with_programs_pending};
+use causal_engine::wait::{Ending, Expect, wait};
+use causal_engine::{Nanos, os, process};
+use libc::{c_int, c_void, pid_t, pthread_t, sighandler_t, sigset_t, stack_t, timespec};
+
+type Pointer = *mut c_void;
+
+#[inline(always)]
+fn await_signal(mut call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
+    wait(
+        Expect::Anyone,
+        |overtime| with_programs_pending(|| call(overtime)),
+        |&result, since| match os::errno() {
+            libc::EAGAIN if result < 0 => Ending::Timeout,
+            _ => Ending::by_peer(process::was_signalled_since(since)),
+        },
+    )
+}
+
+/// `signal` and its kin, which differ in their flags.
+fn set_handler(signal: c_int, handler: sighandler_t, flags: c_int) -> sighandler_t {
+    // SAFETY: zeroes are a valid `sigaction`.
+    let (mut new, mut old): (libc::sigaction, libc::sigaction) = unsafe { std::mem::zeroed() };
+    (new.sa_sigaction, new.sa_flags) = (handler, flags);
+    if disguise::change_action(signal, Some(new), Some(&mut old)) == 0 { old.sa_sigaction } else { libc::SIG_ERR }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+    // SAFETY: each is null or valid, and the first is copied before the second is borrowed.
+    unsafe { disguise::change_action(signal, new.as_ref().copied(), old.as_mut()) }
+}
+
+interpose! {
+    fn signal | bsd_signal | sigset (number: c_int, handler: sighandler_t) -> sighandler_t = |real|
+        if disguise::is_disguised(number) { set_handler(number, handler, libc::SA_RESTART) } else { real(number, handler) };
+    fn sysv_signal | __sysv_signal (number: c_int, handler: sighandler_t) -> sighandler_t = |real| {
+        let once = libc::SA_RESETHAND | libc::SA_NODEFER;
+        if disguise::is_disguised(number) { set_handler(number, handler, once) } else { real(number, handler) }
+    };
+    fn sigprocmask | pthread_sigmask (how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int = |real|
+        disguise::change_mask(how, new.as_ref().copied(), old.as_mut(), |new, old| {
+            real(how, new.map_or(std::ptr::null(), |set| set), old.map_or(std::ptr::null_mut(), |set| set))
+        });
+    fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int = |real|
+        disguise::change_stack(new.as_ref().copied(), old.as_mut(), |new, old| real(new.map_or(std::ptr::null(), |stack| stack), old));
+    fn sigpending(set: Pointer) -> c_int = |real| with_programs_pending(|| real(set));
+
+    fn kill | killpg (pid: pid_t, number: c_int) -> c_int = |real| {
+        if number != 0 {
+            process::before_signalling();
+        }
+        real(pid, number)
+    };
+    fn sigqueue(pid: pid_t, number: c_int, value: Pointer) -> c_int = |real| {
+        process::before_signalling();
+        real(pid, number, value)
+    };
+    fn tgkill(pid: pid_t, tid: pid_t, number: c_int) -> c_int = |real| {
+        process::before_signalling();
+        real(pid, tid, number)
+    };
+    fn pthread_kill(thread: pthread_t, number: c_int) -> c_int = |real| {
+        process::before_signalling();
+        real(thread, number)
+    };
+    fn pthread_sigqueue(thread: pthread_t, number: c_int, value: Pointer) -> c_int = |real| {
+        process::before_signalling();
+        real(thread, number, value)
+    };
+
+    fn pause() -> c_int = |real| await_signal(|_| real());
+    fn sigsuspend(mask: *const sigset_t) -> c_int = |real| await_signal(|_| disguise::while_suspended(mask.as_ref(), || real(mask)));
+    fn sigwait | sigwaitinfo (set: Pointer, result: Pointer) -> c_int = |real| await_signal(|_| real(set, result));
+    fn sigtimedwait(set: Pointer, info: Pointer, timeout: *const timespec) -> c_int = |real|
+        await_signal(|overtime| overtime.map_or_else(|| real(set, info, timeout), |time| real(set, info, &os::to_timespec(time))));
+}

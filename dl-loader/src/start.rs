@@ -1,5 +1,6 @@
 //! Runs when the library is loaded, and when the process exits.
 
+use causal_engine::shared::ADDRESS_VARIABLE;
 use causal_engine::{os, process};
 
 #[used]
@@ -15,8 +16,34 @@ extern "C" fn start() {
     crate::interpose::resolve_all();
     if process::join().is_some() {
         crate::annotations::register_with_shim();
+    } else if is_causal_mode() {
+        start_own_run();
     }
     os::set_errno(errno);
+}
+
+/// Whether the environment asks for profiling, in either of upstream's ways.
+fn is_causal_mode() -> bool {
+    let setting = |name| std::env::var(name).unwrap_or_default().trim().to_ascii_lowercase();
+    let is_off = |value: &str| ["off", "false", "no", "n", "f", "0"].contains(&value);
+    let use_causal = setting("ROCPROFSYS_USE_CAUSAL");
+    let asked = setting("ROCPROFSYS_MODE") == "causal" || !(use_causal.is_empty() || is_off(&use_causal));
+    asked && !is_off(&setting("ROCPROFSYS_ENABLED")) && !is_off(&setting("ROCPROFSYS_PRELOAD"))
+}
+
+/// Starts a coordinator and joins its run, unless the environment names a run already.
+pub fn start_own_run() {
+    // SAFETY: the name is a C string.
+    if !unsafe { libc::getenv(ADDRESS_VARIABLE.as_ptr()) }.is_null() {
+        return;
+    }
+    if let Some(address) = crate::detached::start() {
+        // SAFETY: both are C strings. This runs before `main`, or where the program asked for the profiler to start.
+        unsafe { libc::setenv(ADDRESS_VARIABLE.as_ptr(), address.as_ptr(), 1) };
+        if process::join_at(&address).is_some() {
+            crate::annotations::register_with_shim();
+        }
+    }
 }
 
 extern "C" fn finish() {

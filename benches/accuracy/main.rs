@@ -1,0 +1,208 @@
+//! Compares predicted gains, ours and Coz's, with the gain of really making the target faster.
+//!
+//! `cargo bench --bench accuracy -- --help` lists the options, and `benches/README.md` gives the method.
+
+mod case;
+mod measure;
+mod search;
+#[path = "../support/mod.rs"]
+mod support;
+
+use anyhow::{Result, ensure};
+use case::{Annotations, Bench, Case};
+use clap::{ArgAction, ArgMatches, value_parser};
+use measure::Prediction;
+use std::path::PathBuf;
+use support::{Common, option, print_header, print_row, switch};
+
+struct Options {
+    common: Common,
+    speedup: u8,
+    seconds: f64,
+    tolerance: f64,
+    repeats: u32,
+    unscoped: bool,
+    real_only: bool,
+    user: Option<String>,
+}
+
+/// One profiler's errors over the cases that it was given.
+#[derive(Default)]
+struct Score {
+    cases: usize,
+    errors: Vec<f64>,
+    missed: Vec<String>,
+    intervals: usize,
+    covering: usize,
+}
+
+impl Score {
+    fn add(&mut self, case: &Case, error: Option<f64>, tolerance: f64) -> String {
+        self.cases += 1;
+        self.errors.extend(error.map(f64::abs));
+        let is_close = error.is_some_and(|error| error.abs() <= tolerance);
+        self.missed.extend((!is_close).then(|| case.name.clone()));
+        error.map_or(String::new(), |error| if is_close { format!("{error:+.1}") } else { format!("**{error:+.1}**") })
+    }
+
+    fn summary(&self, profiler: &str) -> [String; 6] {
+        let or_none = |value: f64| if self.errors.is_empty() { String::new() } else { format!("{value:.1}") };
+        [
+            profiler.into(),
+            format!("{} of {}", self.cases - self.missed.len(), self.cases),
+            (self.cases - self.errors.len()).to_string(),
+            or_none(self.errors.iter().sum::<f64>() / self.errors.len() as f64),
+            or_none(self.errors.iter().copied().fold(0.0, f64::max)),
+            if self.intervals > 0 { format!("{} of {}", self.covering, self.intervals) } else { String::new() },
+        ]
+    }
+}
+
+fn arguments() -> ArgMatches {
+    let positive = |text: &str| {
+        text.parse().ok().filter(|number: &f64| (0.01..1e5).contains(number)).ok_or("not a positive number")
+    };
+    clap::Command::new("cargo bench --bench accuracy --")
+        .about("Compares predicted gains with real ones")
+        .args(Common::arguments())
+        .args([
+            option("speedup", "PERCENT", "How much of the target to remove")
+                .value_parser(value_parser!(u8).range(1..=100))
+                .default_value("50"),
+            option("seconds", "S", "How long each profiler gets for a case").value_parser(positive).default_value("4"),
+            option("tolerance", "POINTS", "The error that counts as right").value_parser(positive).default_value("3"),
+            option("repeats", "N", "Runs of each case, or of each length")
+                .value_parser(value_parser!(u32).range(1..))
+                .default_value("1"),
+            option("user", "NAME", "As root, run every case as this user"),
+            option("skip", "NAME", "Leave out cases with this in their name").action(ArgAction::Append),
+            option("cases", "FOLDER", "Take the cases from another folder").value_parser(value_parser!(PathBuf)),
+            option(
+                "time-to-answer",
+                "S,S",
+                "Give no options, and count how often runs this long rank the target first",
+            )
+            .value_parser(positive)
+            .value_delimiter(',')
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("1,2,5"),
+            switch("unscoped", "Give our profiler no scope, mode or speedups"),
+            switch("real-only", "Measure only the real gains, beside those that the cases were designed for"),
+            switch("list", "Print the names of the cases"),
+        ])
+        .get_matches()
+}
+
+fn main() -> Result<()> {
+    let matches = arguments();
+    let number = |name| matches.get_one::<f64>(name).copied().unwrap_or_default();
+    let options = Options {
+        common: Common::new(&matches),
+        speedup: matches.get_one("speedup").copied().unwrap_or_default(),
+        seconds: number("seconds"),
+        tolerance: number("tolerance"),
+        repeats: matches.get_one("repeats").copied().unwrap_or_default(),
+        unscoped: matches.get_flag("unscoped"),
+        real_only: matches.get_flag("real-only"),
+        user: matches.get_one("user").cloned(),
+    };
+    let lengths: Vec<f64> = matches.get_many("time-to-answer").into_iter().flatten().copied().collect();
+    let skipped: Vec<&String> = matches.get_many("skip").into_iter().flatten().collect();
+    let usual_folder = support::repository().join("benches/accuracy/cases");
+    let mut cases = case::discover(matches.get_one::<PathBuf>("cases").unwrap_or(&usual_folder))?;
+    cases.retain(|case| options.common.selects(&case.name) && !skipped.iter().any(|name| case.name.contains(*name)));
+    cases.retain(|case| lengths.is_empty() || case.setting("search").is_some());
+    ensure!(!cases.is_empty(), "no case has such a name; --list prints them");
+    if matches.get_flag("list") {
+        cases.iter().for_each(|case| println!("{}", case.name));
+        return Ok(());
+    }
+
+    support::install_packages()?;
+    println!("{}; a speedup of {}%.\n", support::machine(), options.speedup);
+    if lengths.is_empty() {
+        print_scores(&cases, &options);
+        return Ok(());
+    }
+    cases.iter().try_for_each(|case| {
+        search::print_table(&Bench::new(case, &options.common, options.user.as_deref())?, &options, &lengths)
+    })
+}
+
+fn print_scores(cases: &[Case], options: &Options) {
+    let columns: &[&str] = match options.real_only {
+        true => &["Case", "Real gain", "Designed, at 50%", "Notes"],
+        false => &["Case", "Real gain", "Ours", "95% interval", "Error", "Coz", "Error", "Notes"],
+    };
+    print_header(columns);
+    let (mut ours, mut coz) = (Score::default(), Score::default());
+    for case in cases.iter().flat_map(|case| std::iter::repeat_n(case, options.repeats as usize)) {
+        let (mut cells, mut notes) = (vec![case.name.clone()], Vec::new());
+        if let Err(error) = score(case, options, [&mut ours, &mut coz], &mut cells, &mut notes) {
+            eprintln!("{}: {error:#}", case.name);
+            ours.add(case, None, options.tolerance);
+            notes.push("the case did not build or run".into());
+        }
+        cells.resize(columns.len() - 1, String::new());
+        cells.push(notes.join("; "));
+        print_row(&cells);
+    }
+    if !options.real_only {
+        println!();
+        let within = format!("Within {} points", options.tolerance);
+        print_header(&["Profiler", &within, "No answer", "Mean error", "Worst error", "Intervals that cover"]);
+        print_row(&ours.summary("Ours"));
+        if coz.cases > 0 {
+            print_row(&coz.summary("Coz"));
+        }
+        println!("\nWe missed: {}", if ours.missed.is_empty() { "none".into() } else { ours.missed.join(" ") });
+    }
+}
+
+/// Measures one case, and fills in its row.
+fn score(
+    case: &Case,
+    options: &Options,
+    [ours, coz]: [&mut Score; 2],
+    cells: &mut Vec<String>,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let bench = Bench::new(case, &options.common, options.user.as_deref())?;
+    bench.program(Annotations::Ours)?;
+    let real = options.common.undisturbed(notes, || measure::real_gain(&bench, options.speedup))?;
+    cells.push(format!("{:.1} ± {:.1}", real.gain, real.standard_error));
+    if options.real_only {
+        cells.push(case.setting("designed").unwrap_or_default().into());
+        return Ok(());
+    }
+
+    let (gain, shown, interval) = match options.common.undisturbed(notes, || measure::our_prediction(&bench, options)) {
+        Ok(Prediction::Gain { gain, low, high }) => {
+            let covers = (low..=high).contains(&real.gain);
+            ours.intervals += 1;
+            ours.covering += usize::from(covers);
+            (
+                Some(gain),
+                format!("{gain:.1}"),
+                format!("{low:.1} to {high:.1}{}", if covers { "" } else { " (misses)" }),
+            )
+        }
+        Ok(Prediction::Paced) => {
+            ((case.setting("accept") == Some("paced")).then_some(0.0), "paced".into(), String::new())
+        }
+        Err(error) => {
+            eprintln!("{}: {error:#}", case.name);
+            (None, "no answer".into(), String::new())
+        }
+    };
+    cells.extend([shown, interval, ours.add(case, gain.map(|gain| gain - real.gain), options.tolerance)]);
+
+    if options.common.with_coz && case.setting("kernel").is_none() && case.setting("coz") != Some("no") {
+        let gain = options.common.undisturbed(notes, || measure::coz_prediction(&bench, options));
+        let gain = gain.inspect_err(|error| eprintln!("{}: Coz: {error:#}", case.name)).ok();
+        let shown = gain.map_or("no answer".into(), |gain| format!("{gain:.1}"));
+        cells.extend([shown, coz.add(case, gain.map(|gain| gain - real.gain), options.tolerance)]);
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! The three figures of a case: its real gain, our prediction and Coz's. All are percentages.
+
+use crate::Options;
+use crate::case::{Annotations, Bench};
+use crate::support::{median, process};
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::path::Path;
+
+const MIN_PAIRS: usize = 5;
+const MAX_PAIRS: usize = 21;
+/// Pairs are added until the standard error is below this many points.
+const WANTED_ERROR: f64 = 0.4;
+/// The length of each run of a pair, unless the case sets `run`.
+const RUN_SECONDS: f64 = 0.15;
+
+pub struct RealGain {
+    pub gain: f64,
+    pub standard_error: f64,
+}
+
+pub enum Prediction {
+    Gain { gain: f64, low: f64, high: f64 },
+    Paced,
+}
+
+fn run_seconds(bench: &Bench) -> f64 {
+    bench.case.number("run").unwrap_or(RUN_SECONDS)
+}
+
+/// The median over pairs of native runs, with and without the speedup, in alternating order.
+pub fn real_gain(bench: &Bench, speedup: u8) -> Result<RealGain> {
+    let cost = |speedup| bench.run(Annotations::Ours, &[], run_seconds(bench), speedup)?.value("cost");
+    let mut gains = Vec::new();
+    loop {
+        let ratio = if gains.len() % 2 == 0 { cost(speedup)? / cost(0)? } else { cost(0)?.recip() * cost(speedup)? };
+        gains.push(100.0 * (1.0 - ratio));
+        let gain = median(&gains);
+        // For normal noise, 1.4826 median deviations make a standard one, and a median errs 1.2533 times as much as
+        // a mean.
+        let deviation = median(&gains.iter().map(|each| (each - gain).abs()).collect::<Vec<_>>());
+        let standard_error = 1.4826 * 1.2533 * deviation / (gains.len() as f64).sqrt();
+        if gains.len() >= MAX_PAIRS || (gains.len() >= MIN_PAIRS && standard_error < WANTED_ERROR) {
+            return Ok(RealGain { gain, standard_error });
+        }
+    }
+}
+
+pub fn our_prediction(bench: &Bench, options: &Options) -> Result<Prediction> {
+    let kernel = bench.case.setting("kernel");
+    let target = kernel.map_or_else(|| bench.case.target_line(), |kernel| Ok(kernel.into()))?;
+    let (pattern, speedups) = (regex::escape(&target), format!("0,{}", options.speedup));
+    let mut arguments = match kernel {
+        _ if options.unscoped => vec![],
+        Some(_) => vec!["-m", "kernel", "--kernel-scope", &pattern, "-s", &speedups],
+        None => vec!["-m", "line", "-S", &pattern, "-s", &speedups],
+    };
+    let repeats = end_to_end_pairs(bench, options).to_string();
+    if bench.case.is_end_to_end() {
+        arguments.extend(["-e", "-n", &repeats]);
+    }
+    let more = bench.words("options");
+    arguments.extend(more.iter().map(String::as_str));
+
+    bench.workshop.clear();
+    let tool = bench.workshop.under_profiler(&options.common, &arguments);
+    let finished = bench.run(Annotations::Ours, &tool, options.seconds, 0)?;
+    let results = results(bench, &bench.workshop.profile()).with_context(|| finished.last_words().to_owned())?;
+    let is_wanted = |result: &&Value| {
+        let name = result["target"].as_str().unwrap_or_default();
+        let is_target = if kernel.is_some() { name.contains(&target) } else { name.ends_with(&target) };
+        is_target && (bench.case.is_end_to_end() || result["progress_point"] == "unit")
+    };
+    let result = results.iter().find(is_wanted).with_context(|| format!("no result: {}", finished.last_words()))?;
+    prediction(result, options.speedup)
+}
+
+fn end_to_end_pairs(bench: &Bench, options: &Options) -> u32 {
+    (options.seconds / run_seconds(bench) / 2.0).ceil() as u32
+}
+
+/// The results in a profile, best first.
+pub fn results(bench: &Bench, profile: &Path) -> Result<Vec<Value>> {
+    let mut report = bench.workshop.command(&[&bench.workshop.profiler]);
+    let json = process::build(report.arg("report").arg(profile).args(["--format", "json"]))?;
+    Ok(serde_json::from_value(serde_json::from_str::<Value>(&json)?["results"].take())?)
+}
+
+/// Reads a result's curve between its points, and never beyond them.
+pub fn prediction(result: &Value, speedup: u8) -> Result<Prediction> {
+    if result["verdict"] == "paced" {
+        return Ok(Prediction::Paced);
+    }
+    let speedup = f64::from(speedup);
+    let mut below = [0.0; 4];
+    for point in result["curve"].as_array().into_iter().flatten() {
+        let above = ["speedup", "gain", "low", "high"].map(|field| point[field].as_f64().unwrap_or(f64::NAN));
+        if above[0] >= speedup {
+            let at = |field: usize| {
+                below[field] + (above[field] - below[field]) * (speedup - below[0]) / (above[0] - below[0])
+            };
+            return Ok(Prediction::Gain { gain: at(1), low: at(2), high: at(3) });
+        }
+        below = above;
+    }
+    bail!("the curve ends before {speedup}%, with the verdict {}", result["verdict"])
+}
+
+/// Coz gets the same time as we do: half at 0%, and half at the speedup.
+pub fn coz_prediction(bench: &Bench, options: &Options) -> Result<f64> {
+    let (line, is_end_to_end) = (bench.case.target_line()?, bench.case.is_end_to_end());
+    let cost = |speedup: u8| {
+        let speedup = speedup.to_string();
+        let mut arguments = vec!["--fixed-line", &line, "--fixed-speedup", &speedup];
+        arguments.extend(is_end_to_end.then_some("--end-to-end"));
+        bench.workshop.clear();
+        for _ in 0..if is_end_to_end { end_to_end_pairs(bench, options) } else { 1 } {
+            bench.run(Annotations::Coz, &bench.workshop.under_coz(&arguments), options.seconds / 2.0, 0)?;
+        }
+        let profile = std::fs::read_to_string(bench.workshop.path().join("profile.coz"))?;
+        coz_cost(&profile, is_end_to_end).context("no usable experiment")
+    };
+    Ok(100.0 * (1.0 - cost(0)?.recip() * cost(options.speedup)?))
+}
+
+/// Time per visit, or latency by Little's law, pooled as Coz's viewer pools them.
+fn coz_cost(profile: &str, is_end_to_end: bool) -> Option<f64> {
+    let mut experiments: Vec<HashMap<&str, f64>> = Vec::new();
+    for (record, fields) in profile.lines().filter_map(|line| line.split_once('\t')) {
+        if record == "experiment" {
+            experiments.push(HashMap::new());
+        }
+        if let Some(experiment) =
+            experiments.last_mut().filter(|_| record == "experiment" || record.ends_with("-point"))
+        {
+            let pairs = fields.split('\t').filter_map(|field| field.split_once('='));
+            experiment.extend(pairs.filter_map(|(key, value)| Some((key, value.parse::<f64>().ok()?))));
+        }
+    }
+    // The last experiment outlives the program, and so counts too few visits.
+    if !is_end_to_end {
+        experiments.pop();
+    }
+    let (mut time, mut visits) = (0.0, 0.0);
+    // A duration from which more delay was taken than it had wraps around.
+    for experiment in experiments.iter().filter(|experiment| experiment.get("duration").is_some_and(|&ns| ns < 1e18)) {
+        time += experiment["duration"] * experiment.get("difference").unwrap_or(&1.0);
+        visits +=
+            if is_end_to_end { &1.0 } else { experiment.get("delta").or(experiment.get("arrivals")).unwrap_or(&0.0) };
+    }
+    (time > 0.0 && visits > 0.0).then(|| time / visits)
+}

@@ -1,6 +1,7 @@
 //! Measures how long a report takes as its input grows tenfold: `cargo bench -p causal-analysis --bench report_scale`.
 //!
-//! Arguments after `--` replace the default sizes. It fails if a report takes more than 20 µs an experiment.
+//! Arguments after `--` choose sizes and inputs, as in `1000000 journal`.
+//! It fails if a report takes more than 20 µs an experiment.
 
 use causal_analysis::estimate::analyse;
 use causal_analysis::export::write_all;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 const SIZES: [u64; 2] = [100_000, 1_000_000];
+const INPUTS: [&str; 4] = ["coz", "jsonl", "json", "journal"];
 const BUDGET_S_PER_EXPERIMENT: f64 = 20e-6;
 const TARGETS: u32 = 200;
 const RUN_LENGTH: u64 = 10_000;
@@ -130,6 +132,7 @@ fn main() -> Outcome<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let chosen: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
+    let inputs: Vec<_> = INPUTS.into_iter().filter(|&input| std::env::args().any(|word| word == input)).collect();
     println!("Times are seconds. Render is the slowest of text, json, csv, svg, png and html.\n");
     println!("| Experiments | Input | MB | Read | Analyse | Render | Total | Peak MB | coz | trace | All exports |");
     println!("|---|---|---|---|---|---|---|---|---|---|---|");
@@ -137,7 +140,7 @@ fn main() -> Outcome<ExitCode> {
     for &size in if chosen.is_empty() { &SIZES[..] } else { &chosen } {
         let folder = tempfile::tempdir()?;
         generate(folder.path(), size)?;
-        for extension in ["coz", "jsonl", "json", "journal"] {
+        for &extension in if inputs.is_empty() { &INPUTS[..] } else { &inputs } {
             within_budget &= measure(folder.path(), size, extension)?;
         }
     }

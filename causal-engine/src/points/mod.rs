@@ -179,9 +179,8 @@ fn at_present(shared: &Shared, count: impl FnOnce(Nanos, Nanos, Option<(&Thread,
     thread.keep_books(State::Program, |books| {
         books.engaged = true;
         books.catch_up(now);
-        let own = books.account.virtual_time(now);
-        books.earliest_visit = books.earliest_visit.filter(|&earliest| earliest > own);
-        count(now, books.earliest_visit.unwrap_or(own), Some((thread, books)));
+        books.marks += 1;
+        count(now, books.account.virtual_time(now), Some((thread, books)));
     });
 }
 
@@ -190,6 +189,7 @@ fn visit_point(shared: &Shared, point: usize) {
         return;
     }
     at_present(shared, |now, virtual_time, own| {
+        let virtual_time = virtual_time.max(own.as_ref().and_then(|(_, books)| books.earliest_visit).unwrap_or(0));
         let batched = own.map_or(0, |(thread, _)| {
             let cell = &thread.batches[point % MAX_POINTS];
             let (batch, opened) = (cell.get(), (now / MICROSECOND) as u32);

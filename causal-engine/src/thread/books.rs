@@ -58,6 +58,8 @@ pub(crate) struct Books {
     pub engaged: bool,
     /// Visits are stamped no earlier than this virtual time.
     pub earliest_visit: Option<Nanos>,
+    /// How often it has marked progress, a batch of visits counting once.
+    pub marks: u64,
     /// A parallel runtime has been on its stack.
     uses_runtime: bool,
     /// It has not yet paid for an unseen wait for the outside.
@@ -79,6 +81,7 @@ impl Books {
             tally: Tally::default(),
             engaged: false,
             earliest_visit: None,
+            marks: 0,
             uses_runtime: false,
             was_idle: false,
             suspect: None,

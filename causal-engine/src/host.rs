@@ -46,6 +46,21 @@ impl DeviceCall {
         os::now()
     }
 
+    /// Real time, and the thread's virtual time at that instant.
+    pub fn clocks(&self) -> (Nanos, Nanos) {
+        self.books(|books, now| (now, books.account.virtual_time(now)))
+    }
+
+    /// A number that no other live thread has, and that is no runtime's handle.
+    pub fn thread_key(&self) -> usize {
+        std::ptr::from_ref(self.thread) as usize
+    }
+
+    /// A number that changes when the thread marks progress. Visits that are counted as one batch change it once.
+    pub fn visit_count(&self) -> u64 {
+        self.thread.keep_books(State::Device, |books| books.marks)
+    }
+
     /// The thread's virtual time.
     pub fn virtual_now(&self) -> Nanos {
         self.books(|books, now| books.account.virtual_time(now))
@@ -123,6 +138,11 @@ impl DeviceCall {
         self.books(|books, _| books.earliest_visit = Some(virtual_time));
     }
 
+    /// Notes that the thread has given the device work, after which a new stretch of running begins.
+    pub fn launched(&self) {
+        self.books(|books, now| books.account.interacted(Stretch::Waker, now));
+    }
+
     /// Notes that the thread has waited for the device: a handoff, after which a new stretch of running begins.
     pub fn waited(&self) {
         self.books(|books, now| {
@@ -150,6 +170,20 @@ impl Drop for DeviceCall {
 pub struct Kernel {
     index: usize,
     tally: &'static KernelTally,
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.index == other.index
+    }
+}
+
+impl Eq for Kernel {}
+
+impl std::hash::Hash for Kernel {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.index.hash(state);
+    }
 }
 
 impl Kernel {

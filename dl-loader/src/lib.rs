@@ -8,5 +8,6 @@ mod interpose;
 
 mod annotations;
 mod detached;
+mod device;
 mod libc_calls;
 mod start;

@@ -81,12 +81,22 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         (result, span)
     }
 
-    /// Ends the launch. `work` is `None` if the call failed.
-    pub fn finish(self, work: Option<Work<H::Kernel, T::Probe>>) {
+    /// Ends a launch whose call failed, without asking the runtime anything.
+    pub fn cancel(self) {
+        self.enter(
+            &mut self.tracker.books(),
+            Work { kernel: None, probe: None, blocked: false, event: None },
+            self.began,
+        );
+        resume(self.host, self.began, self.call, self.began.virtual_ns + self.call.length());
+    }
+
+    /// Ends a launch whose call succeeded.
+    pub fn finish(self, work: Work<H::Kernel, T::Probe>) {
         let Self { host, began, call, .. } = self;
         // The profiler's own events can be what finds the queue full.
         let whole = Span { start: began.real_ns, end: host.moment().real_ns };
-        let blocked = work.as_ref().is_some_and(|work| work.blocked);
+        let blocked = work.blocked;
         let launched = Moment { real_ns: call.start, ..began };
 
         let mut books = self.tracker.books();
@@ -106,17 +116,20 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         };
         drop(books);
         resume(host, began, waited.unwrap_or(call), virtual_ns);
-        if waited.is_none() {
+        if waited.is_some() {
+            host.waited();
+        } else {
             host.host_work(call.length());
+            host.launched();
         }
     }
 
-    fn enter(&self, books: &mut Books<H::Kernel, T>, work: Option<Work<H::Kernel, T::Probe>>, launched: Moment) {
+    fn enter(&self, books: &mut Books<H::Kernel, T>, work: Work<H::Kernel, T::Probe>, launched: Moment) {
         let timeline = &mut books.timeline;
-        if let Some(event) = work.as_ref().and_then(|work| work.event) {
+        if let Some(event) = work.event {
             timeline.bind(event, self.op.map_or_else(|| timeline.work_of(Awaited::Queue(self.queue)), |op| vec![op]));
         }
-        let (kernel, probe) = work.map_or((None, None), |work| (work.kernel, work.probe));
+        let Work { kernel, probe, .. } = work;
         let expected_ns = timeline.expected_ns(kernel);
         match self.op.and_then(|id| timeline.pending.get_mut(&id)) {
             Some(op) => {

@@ -10,6 +10,7 @@
 
 mod clock;
 mod launch;
+mod ledger;
 mod moment;
 mod polls;
 mod queue;
@@ -46,13 +47,17 @@ pub trait Host {
 
     /// Pays what the thread owes.
     fn settle(&self);
+    /// Notes that the thread has given the device work. Nothing that it earns later can make that earlier.
+    fn launched(&self);
+    /// The same for a wait that has ended. What the thread has come to owe meanwhile, it pays by sleeping.
+    fn waited(&self);
     /// Sets the virtual clock back.
     fn earn(&self, ns: i64);
     /// The same, for time that the profiler itself took.
     fn charge_own_cost(&self, ns: i64);
     /// Lets both clocks run until the virtual one reads `virtual_ns`.
     fn idle_until(&self, virtual_ns: i64);
-    /// Runs a wait while earning at the experiment's rate, so that other threads pause during it and not after.
+    /// Runs a wait while earning at the experiment's rate, so that other threads pause during it, not after.
     fn earn_during<R>(&self, wait: impl FnOnce() -> R) -> R;
     /// Gives time spent computing inside a runtime to the calling line.
     fn host_work(&self, ns: i64);
@@ -73,7 +78,7 @@ pub trait Timer {
     type Probe;
 
     /// How far the work has come.
-    fn read(&mut self, probe: &Self::Probe) -> Reading;
+    fn read(&mut self, probe: &Self::Probe, host: &impl Host) -> Reading;
     /// Gives the events back.
     fn release(&mut self, probe: Self::Probe);
 }

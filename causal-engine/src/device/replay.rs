@@ -50,7 +50,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     fn read(&mut self, id: OpId, host: &impl Host, timer: &mut impl Timer<Probe = P>) -> Option<i64> {
         let op = self.pending.get_mut(&id)?;
         if let Timing::Probed(probe) = &op.timing {
-            let timing = match timer.read(probe) {
+            let timing = match timer.read(probe, host) {
                 Reading::Pending => return None,
                 Reading::Done(span) => Timing::Read(span),
                 Reading::Lost => {
@@ -79,8 +79,10 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
                 let virtual_end = self.replay_start(&mut op, ran.start) + shrunk(ran.length(), op.kernel, host);
                 if let Some(kernel) = op.kernel {
                     host.record_run(kernel, ran.length());
-                    let mean = self.mean_ns.entry(kernel).or_insert(ran.length());
-                    *mean += (ran.length() - *mean) / MEAN_OVER;
+                    // The second run replaces the first, which may have included compiling or loading the kernel.
+                    let (runs, mean) = self.mean_ns.entry(kernel).or_default();
+                    *mean += (ran.length() - *mean) / (*runs).clamp(1, MEAN_OVER);
+                    *runs += 1;
                 }
                 (ran, virtual_end)
             }

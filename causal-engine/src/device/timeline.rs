@@ -77,7 +77,8 @@ pub struct Timeline<K, P> {
     pub(super) replayed: BTreeMap<OpId, Replayed<K>>,
     pub(super) queues: BTreeMap<QueueKey, Queue>,
     pub(super) devices: BTreeMap<usize, Device>,
-    pub(super) mean_ns: HashMap<K, i64>,
+    /// Each kernel's runs, and their mean duration.
+    pub(super) mean_ns: HashMap<K, (i64, i64)>,
     events: HashMap<usize, Vec<OpId>>,
     events_after_purge: usize,
 }
@@ -167,7 +168,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     }
 
     pub(super) fn expected_ns(&self, kernel: Option<K>) -> i64 {
-        kernel.and_then(|kernel| self.mean_ns.get(&kernel).copied()).unwrap_or(0)
+        kernel.and_then(|kernel| self.mean_ns.get(&kernel)).map_or(0, |&(_, mean)| mean)
     }
 
     pub(super) fn work_of(&self, awaited: Awaited) -> Vec<OpId> {

@@ -105,6 +105,7 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
         }
         drop(books);
         resume(host, began, call, virtual_ns);
+        host.waited();
     }
 
     /// Runs the program's `poll`, which tells whether the work has really finished, or `None` if it failed.
@@ -130,6 +131,9 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
             let until_ns = host.moment().virtual_ns;
             host.earn(pause_ns);
             host.idle_until(until_ns);
+        }
+        if ready == Some(true) && answer_ns.is_some() {
+            host.waited();
         }
         answer_ns.is_none()
     }
@@ -289,5 +293,4 @@ pub(super) fn resume(host: &impl Host, began: Moment, call: Span, virtual_ns: i6
     } else if ahead_ns < 0 {
         host.idle_until(virtual_ns);
     }
-    host.settle();
 }

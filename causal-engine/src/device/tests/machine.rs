@@ -3,7 +3,6 @@
 use crate::device::{Awaited, Discipline, Host, Moment, QueueKey, Reading, Span, Timer, Tracker, Work};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::rc::Rc;
 
 const CALL_NS: i64 = 3_000;
 const LAUNCH_GAP_NS: i64 = 25_000;
@@ -48,7 +47,7 @@ pub enum Target {
 
 #[derive(Default)]
 pub struct Thread {
-    real_ns: Rc<Cell<i64>>,
+    real_ns: Cell<i64>,
     lag_ns: Cell<i64>,
     experiment: Cell<(Target, f64)>,
     epoch: Cell<u64>,
@@ -90,6 +89,8 @@ impl Host for Thread {
         if target == Target::Kernel(kernel) { speedup } else { 0.0 }
     }
     fn settle(&self) {}
+    fn launched(&self) {}
+    fn waited(&self) {}
     fn earn(&self, ns: i64) {
         assert!(ns >= 0);
         self.lag_ns.update(|lag| lag + ns);
@@ -123,15 +124,14 @@ impl Host for Thread {
 }
 
 pub struct Stopwatch {
-    real_ns: Rc<Cell<i64>>,
     pub held: usize,
 }
 
 impl Timer for Stopwatch {
     type Probe = Span;
 
-    fn read(&mut self, probe: &Span) -> Reading {
-        if probe.end <= self.real_ns.get() { Reading::Done(*probe) } else { Reading::Pending }
+    fn read(&mut self, probe: &Span, host: &impl Host) -> Reading {
+        if probe.end <= host.moment().real_ns { Reading::Done(*probe) } else { Reading::Pending }
     }
     fn release(&mut self, _probe: Span) {
         self.held -= 1;
@@ -162,7 +162,7 @@ impl Machine {
     pub fn new() -> Self {
         let thread = Thread::default();
         thread.spend(1_000_000_000);
-        let tracker = Tracker::new(Stopwatch { real_ns: thread.real_ns.clone(), held: 0 });
+        let tracker = Tracker::new(Stopwatch { held: 0 });
         for (queue, (_, discipline)) in QUEUES.into_iter().enumerate() {
             tracker.books().timeline.declare(key(queue), discipline);
         }
@@ -285,7 +285,7 @@ impl Machine {
         });
         let probe = launch.is_timed().then_some(ran);
         self.tracker.books().timer.held += usize::from(probe.is_some());
-        launch.finish(Some(Work { kernel: Some(kernel), probe, blocked, event: None }));
+        launch.finish(Work { kernel: Some(kernel), probe, blocked, event: None });
         self.ends[queue].push(ran.end);
         if QUEUES[queue].1 != Discipline::Unordered {
             self.ready[queue] = ran.end;

@@ -1,0 +1,119 @@
+//! Wrappers that forward a call without knowing its signature.
+//!
+//! No wrapped function takes a floating-point argument, so under the System V ABI its arguments are a row of words: six
+//! in registers, then the rest on the stack. A wrapper passes on as many words as the longest signature has. The callee
+//! ignores the surplus, and a table only has to say which word holds the stream. A `dim3` takes two words, and a
+//! structure of more than 16 bytes goes on the stack without using up a register.
+
+use super::library;
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+/// The words of a call. Those of arguments narrower than 64 bits have undefined upper halves.
+pub type Args = [usize; 14];
+
+type W = usize;
+pub type Function = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> usize;
+
+/// A runtime's function.
+pub struct Entry {
+    pub name: &'static CStr,
+    /// What stands in for it, if it is wrapped.
+    pub wrapper: Option<Function>,
+    real: AtomicPtr<c_void>,
+}
+
+impl Entry {
+    /// A function that only the adapter calls.
+    pub const fn unwrapped(name: &'static CStr) -> Self {
+        Self { name, wrapper: None, real: AtomicPtr::new(null_mut()) }
+    }
+
+    /// `name` ends in a NUL.
+    pub const fn wrapped(name: &'static str, wrapper: Function) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("not a C string") };
+        Self { name, wrapper: Some(wrapper), real: AtomicPtr::new(null_mut()) }
+    }
+
+    /// The runtime's own function. A miss is not remembered, as the runtime may be loaded later.
+    pub fn real(&self) -> Option<*mut c_void> {
+        self.bound().or_else(|| library::find(self.name).map(|found| self.bind(found)))
+    }
+
+    pub fn bound(&self) -> Option<*mut c_void> {
+        Some(self.real.load(Acquire)).filter(|real| !real.is_null())
+    }
+
+    /// Offers the runtime's own function, and returns the one that is in use.
+    pub fn bind(&self, real: *mut c_void) -> *mut c_void {
+        self.real.compare_exchange(null_mut(), real, AcqRel, Acquire).err().unwrap_or(real)
+    }
+
+    /// Makes the program's call. Wrappers check first that the function exists.
+    pub fn forward(&self, args: &Args) -> usize {
+        // SAFETY: these are the program's own arguments to this function, or equivalents of them.
+        self.bound().map_or(usize::MAX, |real| unsafe { invoke(real, args) })
+    }
+
+    /// Makes a call of the adapter's own. `None` if the runtime lacks the function.
+    ///
+    /// # Safety
+    /// `words` must be valid arguments for it.
+    pub unsafe fn call(&self, words: &[usize]) -> Option<usize> {
+        let mut args = Args::default();
+        args[..words.len()].copy_from_slice(words);
+        // SAFETY: by this function's contract.
+        Some(unsafe { invoke(self.real()?, &args) })
+    }
+}
+
+/// # Safety
+/// `function` must take these words, or the first few of them.
+unsafe fn invoke(function: *mut c_void, &[a, b, c, d, e, f, g, h, i, j, k, l, m, n]: &Args) -> usize {
+    // SAFETY: the caller pops stack arguments, so surplus ones are harmless.
+    unsafe { std::mem::transmute::<*mut c_void, Function>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+}
+
+/// The word that passes `value` by pointer, for the callee to fill in.
+pub fn out<T>(value: &mut T) -> usize {
+    std::ptr::from_mut(value) as usize
+}
+
+/// The status code in a returned word.
+pub fn status(word: usize) -> i32 {
+    word as i32
+}
+
+/// Exports each name as a wrapper that calls `$handler(entry, role, args)`, and lists them all in `ENTRIES`.
+macro_rules! entries {
+    ($handler:expr; $($($name:ident)+ => $role:expr,)*) => {
+        $($(
+            #[allow(non_snake_case)]
+            pub mod $name {
+                use super::*;
+                use $crate::device::entry::Entry;
+                type W = usize;
+
+                pub static ENTRY: Entry = Entry::wrapped(concat!(stringify!($name), "\0"), wrapper);
+
+                // Apart from the exported symbol, whose address a definition in the program would replace.
+                extern "C-unwind" fn wrapper(
+                    a: W, b: W, c: W, d: W, e: W, f: W, g: W, h: W, i: W, j: W, k: W, l: W, m: W, n: W,
+                ) -> W {
+                    $handler(&ENTRY, const { &$role }, &[a, b, c, d, e, f, g, h, i, j, k, l, m, n])
+                }
+
+                #[unsafe(naked)]
+                #[unsafe(no_mangle)]
+                unsafe extern "C" fn $name() {
+                    std::arch::naked_asm!(".cfi_startproc", "jmp {}", ".cfi_endproc", sym wrapper)
+                }
+            }
+        )+)*
+
+        pub static ENTRIES: &[&$crate::device::entry::Entry] = &[$($(&$name::ENTRY,)+)*];
+    };
+}
+pub(super) use entries;

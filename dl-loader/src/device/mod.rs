@@ -1,0 +1,46 @@
+//! Adapters between GPU runtimes and the engine's device timeline.
+//!
+//! Each adapter is a table that gives every wrapped function a role. The runtimes are found at run time, and nothing
+//! here runs in a program that calls none of them, except the name check in [`dlsym`].
+
+mod dlsym;
+mod entry;
+mod library;
+mod opencl;
+mod streams;
+
+use causal_engine::device::Host;
+use causal_engine::host::{DeviceCall, Kernel};
+use entry::{Args, Entry};
+
+/// The names of copies and fills as targets. A space keeps them apart from every kernel's.
+mod names {
+    pub const TO_DEVICE: &str = "copy host to device";
+    pub const TO_HOST: &str = "copy device to host";
+    pub const ON_DEVICE: &str = "copy device to device";
+    pub const OTHER_COPY: &str = "copy memory";
+    pub const FILL: &str = "fill memory";
+}
+
+/// The target with this name, which the calling line is about to launch or just has.
+fn launched(call: &DeviceCall, name: &[u8]) -> Option<Kernel> {
+    let kernel = Kernel::named(name)?;
+    kernel.note_launch_site(call);
+    Some(kernel)
+}
+
+/// Makes a call that queues nothing but may start the runtime, whose threads then count as part of the device.
+fn set_up(call: &DeviceCall, entry: &Entry, args: &Args) -> usize {
+    let start = call.moment().real_ns;
+    let result = entry.forward(args);
+    Host::host_work(call, call.moment().real_ns - start);
+    result
+}
+
+fn warn_unmodelled(call: &DeviceCall, entry: &Entry) {
+    let name = entry.name.to_string_lossy();
+    call.warn(&format!(
+        "The program calls {name}, which the device timeline does not model. Gains that depend on that call's work or \
+         ordering are unreliable: check them with a real change."
+    ));
+}

@@ -1,0 +1,297 @@
+//! What HIP and CUDA share: streams, events, a default stream and capture, with the same codes and special handles.
+
+pub mod cuda;
+mod events;
+pub mod hip;
+mod launch;
+
+use super::entry::{Args, Entry, status};
+use super::{set_up, warn_unmodelled};
+use causal_engine::device::{Awaited, Discipline, Host, QueueKey, Tracker};
+use causal_engine::host::{DeviceCall, Kernel};
+use events::EventTimer;
+use launch::Work;
+use std::ffi::CStr;
+
+const SUCCESS: i32 = 0;
+const NO_DEVICE: i32 = 100;
+const NOT_READY: i32 = 600;
+/// The two failures of `EndCapture` that leave a capture running: unmatched, and wrong thread.
+const STILL_CAPTURING: [i32; 2] = [903, 908];
+
+const DEFAULT_STREAM: usize = 0;
+const LEGACY_STREAM: usize = 1;
+const PER_THREAD_STREAM: usize = 2;
+const NON_BLOCKING_FLAG: u32 = 1;
+
+/// The adapter's own calls that both runtimes have.
+#[derive(Clone, Copy)]
+enum Own {
+    CreateEvent,
+    RecordEvent,
+    QueryEvent,
+    ElapsedTime,
+    DestroyEvent,
+    QueryStream,
+    StreamFlags,
+}
+
+/// Where HIP and CUDA differ.
+trait Vendor: Sized + 'static {
+    /// Whether an event may point to a stream that has been destroyed.
+    const EVENTS_OUTLIVE_STREAMS: bool;
+
+    fn tracker() -> &'static Tracker<Kernel, EventTimer<Self>>;
+    /// Makes one of the adapter's own calls, and returns its status.
+    ///
+    /// # Safety
+    /// `words` must be valid arguments for it.
+    unsafe fn own(call: Own, words: &[usize]) -> Option<i32>;
+    /// The thread's current device, or context.
+    fn current_device() -> Option<usize>;
+    /// The device of a stream that the program created, and that is valid.
+    fn device_of(stream: usize) -> Option<usize>;
+    /// Runs `action` with `device` current.
+    fn on_device<R>(device: usize, action: impl FnOnce() -> R) -> Option<R>;
+    /// The symbol of a kernel that has just been launched, from its handle or its host stub.
+    fn kernel_name<'a>(function: usize, is_host_stub: bool) -> Option<&'a CStr>;
+    /// Hides the adapter's own calls from a thread whose latest call succeeded.
+    fn restore_last_error();
+}
+
+/// Where a call's stream is.
+#[derive(Clone, Copy)]
+enum On {
+    /// It takes none, and uses the default one.
+    Default,
+    Word(usize),
+    /// In the launch configuration that word 0 points to.
+    Config,
+}
+
+/// What a wrapped function does.
+#[derive(Clone, Copy)]
+enum Role {
+    SetUp,
+    Launch(Work, On),
+    /// A launch that also records the event in this word when it ends.
+    LaunchWithEvent(Work, On, usize),
+    /// Records the event in word 0 on the stream in word 1.
+    RecordEvent,
+    /// Makes the stream in word 0 wait for the event in word 1.
+    HoldStream,
+    WaitStream,
+    WaitEvent,
+    WaitDevice,
+    /// Waits for the context in word 0, or for the current one if that is null.
+    WaitContext,
+    /// Waits for the device as a side effect, unless word 0 is null.
+    Free,
+    PollStream,
+    PollEvent,
+    BeginCapture,
+    EndCapture,
+    DestroyEvent,
+    DestroyStream,
+    /// May destroy every stream and event of a device.
+    Reset,
+    /// Has the device call the host.
+    Callback,
+    Unmodelled,
+}
+
+/// One call of the program's.
+struct Wrapped<'a> {
+    call: &'a DeviceCall,
+    entry: &'a Entry,
+    args: &'a Args,
+}
+
+/// A valid stream.
+#[derive(Clone, Copy)]
+struct Stream {
+    /// What the adapter's own calls take.
+    handle: usize,
+    key: QueueKey,
+}
+
+#[inline(never)]
+fn intercept<V: Vendor>(entry: &Entry, role: &Role, args: &Args) -> usize {
+    if entry.real().is_none() {
+        return NO_DEVICE as usize;
+    }
+    let Some(call) = DeviceCall::enter() else { return entry.forward(args) };
+    let wrapped = Wrapped { call: &call, entry, args };
+    wrapped.follow::<V>(*role).unwrap_or_else(|| {
+        let result = entry.forward(args);
+        V::tracker().books().show_finished_work();
+        result
+    })
+}
+
+impl Wrapped<'_> {
+    /// Makes the call and follows it on the timeline. `None` if it cannot be followed, and has not been made.
+    fn follow<V: Vendor>(&self, role: Role) -> Option<usize> {
+        let (tracker, &[first, second, ..]) = (V::tracker(), self.args);
+        // What is captured does not run, and a query of ours on any stream could invalidate the capture.
+        let capturing = !tracker.books().timer.captures.is_empty();
+        match role {
+            Role::SetUp => Some(set_up(self.call, self.entry, self.args)),
+            Role::BeginCapture => Some(self.begin_capture::<V>()),
+            Role::EndCapture => Some(self.end_capture::<V>()),
+            Role::DestroyStream => self.before_destroying_stream::<V>(),
+            Role::DestroyEvent => {
+                tracker.books().timeline.forget_event(first);
+                Some(self.forward())
+            }
+            Role::Reset => {
+                let mut books = tracker.books();
+                books.abandon(|_| true);
+                books.timer.destroy_events();
+                None
+            }
+            Role::Callback | Role::Unmodelled => {
+                warn_unmodelled(self.call, self.entry);
+                if matches!(role, Role::Callback) {
+                    tracker.books().show_all_work();
+                }
+                None
+            }
+            _ if capturing => None,
+            Role::Launch(work, on) => self.launch::<V>(work, on, None),
+            Role::LaunchWithEvent(work, on, event) => self.launch::<V>(work, on, Some(event)),
+            Role::RecordEvent => {
+                let stream = self.stream::<V>(On::Word(1))?;
+                Some(self.on_success(|| tracker.books().timeline.record(first, stream.key, &[])))
+            }
+            Role::HoldStream => {
+                let stream = self.stream::<V>(On::Word(0))?;
+                Some(self.on_success(|| tracker.books().timeline.hold(stream.key, Awaited::Events(&[second]))))
+            }
+            Role::WaitStream => Some(self.wait::<V>(Awaited::Queue(self.stream::<V>(On::Word(0))?.key))),
+            Role::WaitEvent => Some(self.wait::<V>(Awaited::Events(&[first]))),
+            Role::Free if first == 0 => Some(set_up(self.call, self.entry, self.args)),
+            Role::WaitContext if first != 0 => Some(self.wait::<V>(Awaited::Device(first))),
+            Role::WaitDevice | Role::WaitContext | Role::Free => {
+                Some(self.wait::<V>(Awaited::Device(V::current_device()?)))
+            }
+            Role::PollStream => Some(self.poll::<V>(Awaited::Queue(self.stream::<V>(On::Word(0))?.key))),
+            Role::PollEvent => Some(self.poll::<V>(Awaited::Events(&[first]))),
+        }
+    }
+
+    fn forward(&self) -> usize {
+        self.entry.forward(self.args)
+    }
+
+    fn on_success(&self, action: impl FnOnce()) -> usize {
+        let result = self.forward();
+        if status(result) == SUCCESS {
+            action();
+        }
+        result
+    }
+
+    fn wait<V: Vendor>(&self, awaited: Awaited) -> usize {
+        let mut result = 0;
+        V::tracker().wait(self.call, awaited, || {
+            result = self.forward();
+            status(result) == SUCCESS
+        });
+        if status(result) == SUCCESS {
+            V::restore_last_error();
+        }
+        result
+    }
+
+    fn poll<V: Vendor>(&self, awaited: Awaited) -> usize {
+        let mut result = 0;
+        let too_early = V::tracker().poll(self.call, awaited, || {
+            result = self.forward();
+            [SUCCESS, NOT_READY].contains(&status(result)).then_some(status(result) == SUCCESS)
+        });
+        if status(result) == SUCCESS {
+            V::restore_last_error();
+        }
+        if too_early { NOT_READY as usize } else { result }
+    }
+
+    /// The stream's handle for the adapter's own calls, and one that tells the threads' default streams apart.
+    fn handles(&self, stream: usize) -> (usize, usize) {
+        let name = self.entry.name.to_bytes();
+        let per_thread = [&b"_spt"[..], b"_ptsz", b"_ptds"].iter().any(|suffix| name.ends_with(suffix));
+        match stream {
+            DEFAULT_STREAM if per_thread => (PER_THREAD_STREAM, self.call.thread()),
+            PER_THREAD_STREAM => (PER_THREAD_STREAM, self.call.thread()),
+            DEFAULT_STREAM | LEGACY_STREAM => (DEFAULT_STREAM, DEFAULT_STREAM),
+            created => (created, created),
+        }
+    }
+
+    /// Asks the runtime about the call's stream. A query fails only where the program's own call is about to.
+    fn stream<V: Vendor>(&self, on: On) -> Option<Stream> {
+        /// Where `CUlaunchConfig`, `HIP_LAUNCH_CONFIG` and `hipLaunchConfig_t` all keep it.
+        const CONFIG_STREAM_WORD: usize = 4;
+        let (handle, unique) = self.handles(match on {
+            On::Default => DEFAULT_STREAM,
+            On::Word(index) => self.args[index],
+            On::Config => {
+                // SAFETY: the program passes null or a whole configuration.
+                unsafe { (self.args[0] as *const [usize; CONFIG_STREAM_WORD + 1]).as_ref() }?[CONFIG_STREAM_WORD]
+            }
+        });
+        let (device, discipline) = match handle {
+            DEFAULT_STREAM => (V::current_device()?, Discipline::Default),
+            PER_THREAD_STREAM => (V::current_device()?, Discipline::Blocking),
+            _ => {
+                let mut flags = 0_u32;
+                // SAFETY: the runtime checks the handle, and writes one `unsigned`.
+                succeeded(unsafe { V::own(Own::StreamFlags, &[handle, super::entry::out(&mut flags)]) })?;
+                let blocking = flags & NON_BLOCKING_FLAG == 0;
+                (V::device_of(handle)?, if blocking { Discipline::Blocking } else { Discipline::InOrder })
+            }
+        };
+        let key = QueueKey { device, handle: unique };
+        V::tracker().books().timeline.declare(key, discipline);
+        Some(Stream { handle, key })
+    }
+
+    fn begin_capture<V: Vendor>(&self) -> usize {
+        let (_, stream) = self.handles(self.args[0]);
+        // Noted first, and under the lock that the adapter's queries hold, so that none overlaps the capture.
+        let is_new = V::tracker().books().timer.captures.insert(stream);
+        let result = self.forward();
+        if is_new && status(result) != SUCCESS {
+            V::tracker().books().timer.captures.remove(&stream);
+        }
+        result
+    }
+
+    fn end_capture<V: Vendor>(&self) -> usize {
+        let result = self.forward();
+        if !STILL_CAPTURING.contains(&status(result)) {
+            V::tracker().books().timer.captures.remove(&self.handles(self.args[0]).1);
+        }
+        result
+    }
+
+    fn before_destroying_stream<V: Vendor>(&self) -> Option<usize> {
+        let stream = self.args[0];
+        if !V::EVENTS_OUTLIVE_STREAMS {
+            let mut books = V::tracker().books();
+            books.catch_up(self.call);
+            if books.abandon(|key| key.handle == stream) {
+                self.call.warn(
+                    "The program destroys streams that still have work, which then cannot be timed. Gains that depend \
+                     on that work are unreliable: synchronise a stream before destroying it.",
+                );
+            }
+            books.timer.forget_stream(stream);
+        }
+        Some(self.on_success(|| _ = V::tracker().books().timer.captures.remove(&stream)))
+    }
+}
+
+fn succeeded(status: Option<i32>) -> Option<()> {
+    (status? == SUCCESS).then_some(())
+}

@@ -1,0 +1,298 @@
+// Simulated GPUs, shared by the HIP and the CUDA simulator.
+//
+// Work is scheduled when it is launched and finishes by the clock, so nothing can pause it. No code runs and no byte
+// moves: a kernel lasts as many nanoseconds as its first argument says, and a copy or fill one for each byte.
+// Status codes are the numbers that HIP and CUDA share.
+#pragma once
+
+#include <time.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <vector>
+
+namespace simulated {
+
+using Nanos = int64_t;
+
+constexpr Nanos launch_latency = 12'000;
+constexpr Nanos packet_gap = 500;
+constexpr Nanos wake_latency = 8'000;
+constexpr int device_count = 2;
+
+enum Status {
+    success = 0,
+    invalid_value = 1,
+    invalid_handle = 400,
+    illegal_state = 401,
+    not_ready = 600,
+    capture_unsupported = 900,
+    capture_invalidated = 901,
+};
+
+inline Nanos now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+// Sleeps for most of a wait and spins for the rest, so that waking takes the same time after any wait.
+inline void wait_for(Nanos end) {
+    const Nanos alarm = end - 300'000;
+    const timespec time{alarm / 1'000'000'000, alarm % 1'000'000'000};
+    while (now() < alarm) clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, nullptr);
+    while (now() < end + wake_latency) continue;
+}
+
+using Graph = std::vector<Nanos>;
+
+struct Stream {
+    int device = 0;
+    bool blocking = true;
+    Nanos ready = 0;
+    // The ends of the kernels, copies and events that take up the queue.
+    std::deque<Nanos> packets;
+    std::optional<Graph> capture;
+    bool invalidated = false;
+};
+
+struct Event {
+    int device = 0;
+    std::optional<Nanos> time;
+    Stream *stream = nullptr;
+};
+
+// What tests read back, to see what a profiler did behind the program's back.
+struct Counts {
+    std::atomic<long> waits{0};
+    std::atomic<long> most_events{0};
+    std::atomic<long> misuses{0};
+    std::atomic<long> last_stream_asked_about{0};
+
+    long named(const char *name) const {
+        if (!strcmp(name, "waits")) return waits;
+        if (!strcmp(name, "most events")) return most_events;
+        if (!strcmp(name, "misuses")) return misuses;
+        if (!strcmp(name, "last stream asked about")) return last_stream_asked_about;
+        abort();
+    }
+};
+
+inline thread_local int current_device = 0;
+
+class Machine {
+  public:
+    Counts counts;
+
+    Machine() {
+        for (int device = 0; device < device_count; device++) defaults[device].device = device;
+        if (const char *setting = getenv("SIMULATED_QUEUE_DEPTH")) depth = strtoul(setting, nullptr, 10);
+    }
+
+    // The stream that a handle names, or null. 0 and 1 are the default stream, and 2 is the thread's own.
+    Stream *stream(const void *handle) {
+        static thread_local Stream *own[device_count];
+        const auto number = reinterpret_cast<uintptr_t>(handle);
+        if (number <= 1) return &defaults[current_device];
+        if (number == 2) return own[current_device] ? own[current_device] : own[current_device] = create_stream(true);
+        const Lock lock(mutex);
+        const auto found = streams.find(static_cast<Stream *>(const_cast<void *>(handle)));
+        return found == streams.end() ? nullptr : *found;
+    }
+
+    Stream *create_stream(bool blocking) {
+        const Lock lock(mutex);
+        auto *stream = new Stream;
+        stream->device = current_device;
+        stream->blocking = blocking;
+        streams.insert(stream);
+        return stream;
+    }
+
+    // Its memory is kept, so that a later use is recognised.
+    Status destroy_stream(Stream *stream) {
+        const Lock lock(mutex);
+        return streams.erase(stream) ? success : invalid_handle;
+    }
+
+    Event *create_event() {
+        const Lock lock(mutex);
+        Event *event = *events.insert(new Event{current_device, {}, nullptr}).first;
+        counts.most_events = std::max<long>(counts.most_events, static_cast<long>(events.size()));
+        return event;
+    }
+
+    Status destroy_event(Event *event) {
+        const Lock lock(mutex);
+        if (!events.erase(event)) return misuse(invalid_handle);
+        delete event;
+        return success;
+    }
+
+    void reset() {
+        const Lock lock(mutex);
+        events.clear();
+        streams.clear();
+    }
+
+    Status launch(Stream *stream, Nanos duration, bool blocking = false) {
+        if (!stream) return invalid_handle;
+        Lock lock(mutex);
+        if (stream->capture) {
+            stream->capture->push_back(duration);
+            return success;
+        }
+        const Nanos end = enqueue(lock, *stream, duration);
+        lock.unlock();
+        if (blocking) wait_for(end);
+        return success;
+    }
+
+    Status launch(Stream *stream, const Graph &graph) {
+        Nanos duration = 0;
+        for (const Nanos node : graph) duration += node + packet_gap;
+        return launch(stream, duration);
+    }
+
+    Status record(Event *event, Stream *stream) {
+        Lock lock(mutex);
+        if (!stream || !events.count(event) || event->device != stream->device) return misuse(invalid_handle);
+        if (stream->capture) {
+            stream->capture->push_back(0);
+        } else {
+            event->time = enqueue(lock, *stream, 0);
+            event->stream = stream;
+        }
+        return success;
+    }
+
+    Status hold(Stream *stream, Event *event) {
+        const Lock lock(mutex);
+        if (!stream || !events.count(event)) return invalid_handle;
+        stream->ready = std::max(earliest(*stream), event->time.value_or(0));
+        return success;
+    }
+
+    // Each of these waits if `wait` is set, and otherwise only asks.
+    Status finish(Stream *stream, bool wait) {
+        Lock lock(mutex);
+        return stream ? finish(lock, earliest(*stream), wait) : invalid_handle;
+    }
+
+    Status finish(Event *event, bool wait) {
+        Lock lock(mutex);
+        return events.count(event) ? finish(lock, event->time.value_or(0), wait) : misuse(invalid_handle);
+    }
+
+    Status finish_device() {
+        Lock lock(mutex);
+        Nanos end = defaults[current_device].ready;
+        for (const Stream *stream : streams) {
+            if (stream->device == current_device) end = std::max(end, stream->ready);
+        }
+        return finish(lock, end, true);
+    }
+
+    Status elapsed(float *milliseconds, Event *from, Event *to) {
+        const Lock lock(mutex);
+        if (!events.count(from) || !events.count(to) || from->device != to->device || !from->time || !to->time) {
+            return misuse(invalid_handle);
+        }
+        if (std::max(*from->time, *to->time) > now()) return not_ready;
+        *milliseconds = static_cast<float>(*to->time - *from->time) / 1e6F;
+        return success;
+    }
+
+    // Counts it as a misuse if the event's stream has been destroyed.
+    void follow_to_stream(Event *event) {
+        const Lock lock(mutex);
+        const Stream *stream = events.count(event) ? event->stream : nullptr;
+        if (stream && stream != &defaults[stream->device] && !streams.count(event->stream)) counts.misuses++;
+    }
+
+    Status begin_capture(Stream *stream) {
+        const Lock lock(mutex);
+        if (!stream || stream->capture) return illegal_state;
+        stream->capture.emplace();
+        stream->invalidated = false;
+        return success;
+    }
+
+    Status end_capture(Stream *stream, Graph **graph) {
+        const Lock lock(mutex);
+        if (!stream || !stream->capture) return illegal_state;
+        *graph = stream->invalidated ? nullptr : new Graph(*stream->capture);
+        stream->capture.reset();
+        return *graph ? success : capture_invalidated;
+    }
+
+  private:
+    using Lock = std::unique_lock<std::mutex>;
+
+    std::mutex mutex;
+    size_t depth = 96;
+    Stream defaults[device_count];
+    std::set<Stream *> streams;
+    std::set<Event *> events;
+
+    Status misuse(Status status) {
+        counts.misuses++;
+        return status;
+    }
+
+    // When a stream's next work may start: the default stream and the blocking ones wait for each other.
+    Nanos earliest(const Stream &stream) const {
+        const Stream &main = defaults[stream.device];
+        Nanos ready = stream.blocking ? std::max(stream.ready, main.ready) : stream.ready;
+        if (&stream != &main) return ready;
+        for (const Stream *other : streams) {
+            if (other->device == stream.device && other->blocking) ready = std::max(ready, other->ready);
+        }
+        return ready;
+    }
+
+    Nanos enqueue(Lock &lock, Stream &stream, Nanos duration) {
+        for (;;) {
+            while (!stream.packets.empty() && stream.packets.front() <= now()) stream.packets.pop_front();
+            if (stream.packets.size() < depth) break;
+            const Nanos oldest = stream.packets.front();
+            lock.unlock();
+            wait_for(oldest);
+            lock.lock();
+        }
+        stream.ready = std::max(now() + launch_latency, earliest(stream) + packet_gap) + duration;
+        stream.packets.push_back(stream.ready);
+        return stream.ready;
+    }
+
+    // As in the global capture mode, any wait or query spoils every capture under way.
+    Status finish(Lock &lock, Nanos end, bool wait) {
+        bool capturing = false;
+        for (Stream *stream : streams) {
+            if (stream->capture) capturing = stream->invalidated = true;
+        }
+        lock.unlock();
+        if (capturing) return capture_unsupported;
+        if (!wait) return end <= now() ? success : not_ready;
+        counts.waits++;
+        wait_for(end);
+        return success;
+    }
+};
+
+// Never destroyed, as programs call their runtime from exit handlers.
+inline Machine &machine() {
+    static auto *machine = new Machine;
+    return *machine;
+}
+
+inline Nanos kernel_duration(void **arguments) { return *static_cast<const int64_t *>(arguments[0]); }
+
+} // namespace simulated

@@ -1,5 +1,6 @@
 //! Chooses, for each target, the experiments that count and the measure that gives its whole-run gain.
 
+use super::math::critical_value;
 use super::pairing::Contrast;
 use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
@@ -13,8 +14,8 @@ const CONFIRMATIONS: usize = 3;
 const LOOSE: f64 = 1.5;
 /// Time per work replaces it only if its error is at most this part of that.
 const MUCH_TIGHTER: f64 = 0.5;
-/// Work per visit has changed when it is this many standard errors from the baselines'.
-const CHANGED: f64 = 3.0;
+/// Work per visit has changed when chance would take it so far from the baselines' less often than this.
+const CHANGED: f64 = 0.002;
 
 /// One target's measurements.
 pub struct Gains {
@@ -66,6 +67,10 @@ pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
         for cell in &mut cells {
             // The stalls may have been the program's own, and would then dilute the gain.
             cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 4.0);
+            // One window alone cannot tell a loss from a stall.
+            if contrasts.len() == 1 {
+                cell.error = cell.error.max(-cell.gain / 2.0);
+            }
         }
         let phased = samples[index].to_whole_run;
         Gains { target, cells, freedom, experiments: contrasts.len(), per_work: quieter.is_some(), phased }
@@ -110,5 +115,7 @@ fn best_error(measured: &Measured) -> f64 {
 fn has_changed(measured: &Measured) -> bool {
     let weight: f64 = measured.cells.iter().map(|cell| cell.error.powi(-2)).sum();
     let total: f64 = measured.cells.iter().map(|cell| cell.gain * cell.error.powi(-2)).sum();
-    total.abs() > CHANGED * weight.sqrt()
+    let score = total.abs() / weight.sqrt();
+    // The critical value is above 2, and slow to work out.
+    score > 2.0 && score > critical_value(CHANGED, measured.freedom)
 }

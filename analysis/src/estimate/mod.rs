@@ -94,7 +94,8 @@ fn analyse_point(
     let measured = gains::measure(point.metric, &paired);
     let (pace, placebo) = pacing::judge(point.metric, &paired);
     let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
-    let context = verdict::Context { metric: point.metric, pace, reference, rivals: measured.len() };
+    let mut context =
+        verdict::Context { metric: point.metric, pace, reference, rivals: measured.len(), criticals: HashMap::new() };
 
     // A runtime may mark hundreds of points, and most of them interest nobody.
     if !point.automatic || totals.points.iter().all(|stats| stats.automatic) {
@@ -104,7 +105,7 @@ fn analyse_point(
     }
     for gains in &measured {
         let target = targets[gains.target];
-        let (conclusion, bound) = verdict::conclude(gains, &context);
+        let (conclusion, bound) = verdict::conclude(gains, &mut context);
         let finding = Finding {
             target: target.name.clone(),
             kind: target.kind,

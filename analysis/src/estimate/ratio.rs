@@ -163,9 +163,9 @@ impl Draft {
                 continue;
             }
 
-            // A lucky ratio must not earn itself a small error, so that of a few windows is drawn towards 1.
+            // A lucky ratio must not earn itself a small error, so that of a few windows is raised towards 1.
             let doubt = noise / (noise + count * ASSUMED_DEVIATION);
-            let window_variance = noise * (ratio + doubt.sqrt() * (1.0 - ratio)).max(0.1).powi(2);
+            let window_variance = noise * (ratio + doubt.sqrt() * (1.0 - ratio)).max(ratio).max(0.1).powi(2);
             let expected = window_variance * average(Contrast::noise_factor) + average(Contrast::sampling_variance);
             for (&index, Contrast { window, base: own_base, .. }) in indices.iter().zip(members()) {
                 let mut residual = ratio * (measure.pull(own_base, &base) - measure.pull(&window.sums, &sped));

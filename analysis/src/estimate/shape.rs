@@ -17,7 +17,7 @@ const LATER_SLOPES: [(f64, f64); 4] = [(0.0, 0.32), (0.25, 0.08), (0.5, 0.08), (
 const LINEAR_PRIOR: f64 = 0.45;
 const LATE_PRIOR: f64 = 0.04;
 /// How far a true curve strays from its shape: a part of the gain, and some points.
-const STRAY_SHARE: f64 = 0.08;
+const STRAY_SHARE: f64 = 0.07;
 const STRAY_POINTS: f64 = 0.2;
 /// No shape fits when even the best would leave such residuals less often than this.
 const MISFIT: f64 = 0.01;

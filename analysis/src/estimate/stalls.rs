@@ -70,14 +70,14 @@ impl Stalls {
     fn examine(&mut self, window: &Window, slowness: f64, deviation: f64) {
         if slowness > (SUSPECT_DEVIATIONS * deviation).max(SUSPECT_EXCESS) {
             self.positions.insert(window.position);
-            self.time += window.sums.real_ns * (1.0 - (-slowness).exp()) / self.measured_ns;
+            self.time += window.sums.cost * (1.0 - (-slowness).exp()) / self.measured_ns;
         }
     }
 }
 
 pub fn pair_without_stalls(point: &Point) -> Paired {
     let windows = || point.series.iter().flat_map(|series| &series.windows);
-    let mut stalls = Stalls { measured_ns: windows().map(|window| window.sums.real_ns).sum(), ..Stalls::default() };
+    let mut stalls = Stalls { measured_ns: windows().map(|window| window.sums.cost).sum(), ..Stalls::default() };
     let mut paired = Paired::of(&point.series, &stalls);
 
     // Time in which no work was done stands out even where visits are too uneven to show it.

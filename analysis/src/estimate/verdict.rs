@@ -9,6 +9,7 @@ use super::shape::{self, Fit, Knee};
 use crate::record::Metric;
 use crate::report::{CurvePoint, Finding, Shape, Verdict};
 use crate::words::{count, percent};
+use std::collections::HashMap;
 
 /// At the reference speedup, a gain must be proved above this many points to be worth anything...
 const WORTHWHILE: f64 = 1.0;
@@ -27,6 +28,18 @@ pub struct Context {
     pub reference: f64,
     /// How many were tried. Each is a chance of a fluke.
     pub rivals: usize,
+    /// Critical values by whole degrees of freedom. They are slow to work out, and targets share them.
+    pub criticals: HashMap<u64, (f64, f64)>,
+}
+
+impl Context {
+    /// The critical value of a 95% interval, and a stricter one for verdicts. By Bonferroni's correction, the chance
+    /// that any target is wrongly acclaimed then stays that of one.
+    fn criticals(&mut self, freedom: f64) -> (f64, f64) {
+        let whole = freedom.floor();
+        let values = || (critical_value(TAIL, whole), critical_value(TAIL / self.rivals as f64, whole));
+        *self.criticals.entry(whole as u64).or_insert_with(values)
+    }
 }
 
 /// The usual reference, unless most targets were tried only below it. Takes the last cell of each.
@@ -47,7 +60,7 @@ pub fn precedence(verdict: Verdict) -> u8 {
 }
 
 /// The finding, without the target's description, and the least gain to expect at the reference speedup.
-pub fn conclude(gains: &Gains, context: &Context) -> (Finding, f64) {
+pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
     let bare = |verdict, advice: &str| {
         let finding =
             Finding { verdict, advice: advice.to_owned(), experiments: gains.experiments, ..Finding::default() };
@@ -64,7 +77,7 @@ pub fn conclude(gains: &Gains, context: &Context) -> (Finding, f64) {
         );
     };
 
-    let usual = critical_value(TAIL, gains.freedom);
+    let (usual, strict) = context.criticals(gains.freedom);
     let point = |(fitted, measured): (&Cell, &Cell)| {
         let (low, high) = interval(fitted, usual);
         let Cell { speedup, gain, experiments, .. } = *fitted;
@@ -74,8 +87,6 @@ pub fn conclude(gains: &Gains, context: &Context) -> (Finding, f64) {
         std::iter::once(CurvePoint::default()).chain(fit.cells.iter().zip(&gains.cells).map(point)).collect();
     let (cell, headline) = (&fit.cells[quoted], curve[quoted + 1]);
 
-    // Bonferroni's correction: the chance that any target is wrongly acclaimed stays that of one.
-    let strict = critical_value(TAIL / context.rivals as f64, gains.freedom);
     let mut verdict = judge(cell, usual, strict, gains.experiments);
     if verdict == Verdict::WorthOptimising && context.pace == Pace::Doubtful {
         verdict = Verdict::NotEnoughData;
@@ -101,21 +112,26 @@ pub fn conclude(gains: &Gains, context: &Context) -> (Finding, f64) {
     )
 }
 
-/// The well-measured cell nearest the reference. Gains play no part in the choice, so it cannot pick a lucky one.
+/// The well-measured cell nearest the reference. Errors are taken as relative, or a lucky gain would look precise.
 fn cell_to_quote(cells: &[Cell], reference: f64) -> Option<usize> {
     /// A cell this far from the reference must be twice as precise to be preferred.
     const DISTANCE: f64 = 10.0;
     let cost = |cell: &Cell| {
         let speedup = f64::from(cell.speedup);
-        cell.error / speedup.min(reference) * (1.0 + (speedup - reference).abs() / DISTANCE)
+        cell.error / time_left(cell) / speedup.min(reference) * (1.0 + (speedup - reference).abs() / DISTANCE)
     };
     (0..cells.len()).min_by(|&a, &b| cost(&cells[a]).total_cmp(&cost(&cells[b])))
 }
 
-/// Symmetric in the logarithm of the time that is left, as a ratio's error is, while that is well above zero.
+/// The percent of time that the speedup leaves. A ratio's error is in proportion to it, until it nears zero.
+fn time_left(cell: &Cell) -> f64 {
+    (100.0 - cell.gain).max(25.0)
+}
+
+/// Symmetric in the logarithm of the time that is left.
 fn interval(cell: &Cell, critical: f64) -> (f64, f64) {
     let margin = critical * cell.error;
-    let left = (100.0 - cell.gain).max(margin).max(25.0);
+    let left = time_left(cell).max(margin);
     (cell.gain - left * (margin / left).exp_m1(), (cell.gain - left * (-margin / left).exp_m1()).min(100.0))
 }
 

@@ -1,0 +1,342 @@
+//! The estimator on profiles that are built to have one property each.
+
+use causal_analysis::estimate::{analyse, same_builds};
+use causal_analysis::record::{Binary, Experiment, Metric, PointStats, PointWindow, Profile, Run, Target, TargetStats};
+use causal_analysis::report::{CurvePoint, Finding, Report, Shape, Verdict};
+use proptest::prelude::*;
+
+const WINDOW_NS: f64 = 50e6;
+
+fn target(name: &str) -> Target {
+    Target { name: name.into(), ..Target::default() }
+}
+
+/// An experiment in which a visit took `cost` times the usual.
+fn window(name: &str, speedup: u8, cost: f64) -> Experiment {
+    let time = (WINDOW_NS * cost) as u64;
+    let point = PointWindow {
+        name: "unit".into(),
+        visits: 50,
+        virtual_ns: time,
+        in_flight_ns: time,
+        real_ns: time.max(WINDOW_NS as u64),
+        ..PointWindow::default()
+    };
+    Experiment { target: target(name), speedup, points: vec![point], ..Experiment::default() }
+}
+
+fn scale(experiment: &mut Experiment, factor: f64) {
+    for point in &mut experiment.points {
+        point.virtual_ns = (point.virtual_ns as f64 * factor) as u64;
+        point.in_flight_ns = (point.in_flight_ns as f64 * factor) as u64;
+    }
+}
+
+/// `rounds` of `tries`, each between baselines, with half a percent of jitter.
+fn run_of(tries: &[Experiment], rounds: usize) -> Run {
+    let baseline = window("a", 0, 1.0);
+    let pairs = std::iter::repeat_n(tries, rounds).flatten().flat_map(|tried| [tried.clone(), baseline.clone()]);
+    let mut experiments: Vec<Experiment> = [baseline.clone()].into_iter().chain(pairs).collect();
+    for (index, experiment) in experiments.iter_mut().enumerate() {
+        scale(experiment, 1.0 + 0.005 * ((index * index) as f64).sin());
+    }
+    Run { experiments, ..Run::default() }
+}
+
+fn report(runs: impl IntoIterator<Item = Run>) -> Report {
+    analyse(&Profile { runs: runs.into_iter().collect(), ..Profile::default() })
+}
+
+fn headline(report: &Report) -> CurvePoint {
+    report.results[0].headline.expect("a headline")
+}
+
+#[track_caller]
+fn assert_gain(report: &Report, truth: f64) {
+    assert!((headline(report).gain - truth).abs() < 0.6, "{:?} is not {truth}", headline(report));
+}
+
+fn warns(report: &Report, words: &str) -> bool {
+    report.health.warnings.iter().any(|warning| warning.contains(words))
+}
+
+fn curve(gain: impl Fn(f64) -> f64) -> Finding {
+    let tries = [10, 25, 50, 75, 90].map(|speedup| window("a", speedup, 1.0 - gain(f64::from(speedup)) / 100.0));
+    report([run_of(&tries, 6)]).results.remove(0)
+}
+
+#[test]
+fn an_empty_profile_has_no_results() {
+    assert_eq!(report([]), Report { schema: 1, ..Report::default() });
+}
+
+#[test]
+fn drift_cancels() {
+    let mut run = run_of(&[window("a", 50, 0.7)], 10);
+    run.experiments.iter_mut().enumerate().for_each(|(index, e)| scale(e, 1.0 + 0.03 * index as f64));
+    assert_gain(&report([run]), 30.0);
+}
+
+#[test]
+fn baselines_serve_every_target_of_their_run_and_no_other_run() {
+    let mut slow = run_of(&[window("b", 50, 0.9)], 10);
+    slow.experiments.iter_mut().for_each(|experiment| scale(experiment, 3.0));
+    let unpaired = Run { experiments: vec![window("c", 50, 0.5); 5], ..Run::default() };
+    let report = report([run_of(&[window("a", 50, 0.7)], 10), slow, unpaired]);
+    let gains: Vec<_> = report.results.iter().map(|finding| finding.headline.map(|point| point.gain.round())).collect();
+    assert_eq!(gains, [Some(30.0), Some(10.0), None]);
+    assert!(warns(&report, "no 0% baseline"));
+}
+
+#[test]
+fn whole_runs_pair_with_runs_of_the_same_command() {
+    let whole = |command: &str, speedup, cost| {
+        let mut run = Run { experiments: vec![window("a", speedup, cost)], ..Run::default() };
+        (run.start.end_to_end, run.start.command) = (true, vec![command.into()]);
+        run
+    };
+    let round = [whole("small", 0, 1.0), whole("large", 0, 9.0), whole("small", 50, 0.8), whole("large", 50, 7.2)];
+    assert_gain(&report([round.clone(), round].concat()), 20.0);
+}
+
+#[test]
+fn one_pair_of_whole_runs_gives_a_gain_and_no_verdict() {
+    let mut runs = [0, 50].map(|speedup| Run {
+        experiments: vec![window("a", speedup, 1.0 - f64::from(speedup) / 200.0)],
+        ..Run::default()
+    });
+    runs.iter_mut().for_each(|run| run.start.end_to_end = true);
+    let report = report(runs);
+    assert_gain(&report, 25.0);
+    assert_eq!(report.results[0].verdict, Verdict::NotEnoughData);
+    assert!(report.results[0].advice.contains("more experiment"));
+}
+
+#[test]
+fn imported_targets_use_their_own_baselines_from_any_run() {
+    let imported = |experiments: [Experiment; 2]| {
+        let mut run = Run { experiments: [experiments.clone(), experiments].concat(), ..Run::default() };
+        run.start.imported_from = Some("coz".into());
+        run
+    };
+    let report = report([
+        imported([window("a", 0, 4.0), window("b", 0, 1.0)]),
+        imported([window("a", 50, 3.0), window("b", 50, 1.0)]),
+    ]);
+    assert_gain(&report, 25.0);
+    assert_eq!(report.results[1].headline.unwrap().gain, 0.0);
+}
+
+#[test]
+fn latency_is_time_in_flight_per_request() {
+    let mut run = run_of(&[window("a", 50, 0.6)], 10);
+    for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {
+        (point.metric, point.virtual_ns) = (Metric::Latency, point.real_ns);
+    }
+    assert_gain(&report([run]), 40.0);
+}
+
+#[test]
+fn stalls_and_stolen_windows_are_left_out() {
+    let mut run = run_of(&[window("a", 50, 0.7)], 30);
+    scale(&mut run.experiments[7], 3.0);
+    scale(&mut run.experiments[20], 2.0);
+    for experiment in &mut run.experiments[31..51] {
+        experiment.steal = 0.2;
+        scale(experiment, 1.0 + f64::from(experiment.speedup) / 200.0);
+    }
+    let report = report([run]);
+    assert_gain(&report, 30.0);
+    assert!(warns(&report, "during 20 experiments, which the results leave out"));
+}
+
+#[test]
+fn a_run_that_was_robbed_throughout_is_used_with_a_warning() {
+    let mut run = run_of(&[window("a", 50, 0.7)], 10);
+    run.experiments[1..].iter_mut().for_each(|experiment| experiment.steal = 0.2);
+    let report = report([run]);
+    assert_gain(&report, 30.0);
+    assert!(warns(&report, "nearly all"));
+}
+
+#[test]
+fn screening_counts_only_until_it_is_confirmed() {
+    let lucky = Experiment { screening: true, ..window("a", 50, 0.87) };
+    let mut run = run_of(&[lucky], 4);
+    assert_gain(&report([run.clone()]), 13.0);
+    run.experiments.extend(run_of(&[window("a", 50, 0.89)], 4).experiments);
+    assert_gain(&report([run]), 11.0);
+}
+
+#[test]
+fn superseded_windows_do_not_count() {
+    let mut run = run_of(&[window("a", 50, 0.6)], 20);
+    let mut longer = run_of(&[window("a", 50, 0.9)], 4).experiments;
+    longer[1].supersedes = true;
+    run.experiments.extend(longer);
+    let report = report([run]);
+    assert_gain(&report, 10.0);
+    assert_eq!(report.results[0].experiments, 4);
+}
+
+#[test]
+fn runs_of_an_older_build_are_not_pooled() {
+    let binary = |build: &str| vec![Binary { path: "/app".into(), build: build.into() }];
+    let built = |build, cost| {
+        let mut run = run_of(&[window("a", 50, cost)], 10);
+        run.summary.binaries = binary(build);
+        run
+    };
+    let profile = Profile { runs: vec![built("new", 0.9), built("old", 0.6), built("new", 0.9)], ..Profile::default() };
+    let report = analyse(&profile);
+    assert_gain(&report, 10.0);
+    assert!(report.runs == 2 && warns(&report, "/app was rebuilt"));
+    assert_eq!(same_builds(&profile, &binary("old")).runs, profile.runs[1..2]);
+}
+
+#[test]
+fn a_job_on_several_hosts_gets_a_warning() {
+    let on = |host: &str| {
+        let mut run = run_of(&[window("a", 50, 0.7)], 5);
+        (run.start.host, run.start.job) = (host.into(), Some("17".into()));
+        run
+    };
+    assert!(warns(&report([on("one"), on("two")]), "delays did not cross hosts"));
+    assert_eq!(report([on("one"), on("one")]).health.warnings, [""; 0]);
+}
+
+fn with_placebo(false_gain: f64, rounds: usize) -> Run {
+    run_of(&[window("a", 50, 0.7), Experiment { placebo: true, ..window("a", 25, 1.0 - false_gain / 100.0) }], rounds)
+}
+
+#[test]
+fn a_placebo_that_gains_its_pause_withholds_the_throughput_gain() {
+    let paced = report([with_placebo(24.0, 4)]);
+    assert_eq!((paced.results[0].verdict, paced.results[0].headline), (Verdict::Paced, None));
+    assert!(paced.progress_points[0].paced && warns(&paced, "paced by real time"));
+    let healthy = report([with_placebo(3.0, 40)]);
+    assert_eq!((healthy.results[0].verdict, healthy.health.warnings.len()), (Verdict::WorthOptimising, 0));
+}
+
+#[test]
+fn one_suspicious_placebo_holds_the_verdict_back() {
+    let mut run = with_placebo(24.0, 1);
+    run.experiments.extend(run_of(&[window("a", 50, 0.7)], 10).experiments);
+    let report = report([run]);
+    assert!(report.results[0].verdict == Verdict::NotEnoughData && warns(&report, "may be paced"));
+}
+
+#[test]
+fn paced_arrivals_keep_the_latency_gain_with_a_caveat() {
+    let mut run = with_placebo(24.0, 4);
+    run.experiments.iter_mut().for_each(|experiment| experiment.points[0].metric = Metric::Latency);
+    let report = report([run]);
+    assert_gain(&report, 30.0);
+    assert!(report.results[0].advice.contains("fixed rate") && warns(&report, "Run the client under the profiler"));
+}
+
+#[test]
+fn each_shape_is_named() {
+    let concluded = |finding: Finding| (finding.shape, finding.verdict);
+    assert_eq!(concluded(curve(|s| 0.4 * s)), (Shape::Linear, Verdict::WorthOptimising));
+    assert_eq!(concluded(curve(|_| 0.0)), (Shape::Flat, Verdict::NoEffect));
+    assert_eq!(concluded(curve(|s| -0.3 * s)), (Shape::Falling, Verdict::Harmful));
+}
+
+#[test]
+fn a_knee_says_what_follows_it() {
+    let flat = curve(|s| s.min(30.0));
+    assert!(
+        flat.knee.is_some_and(|knee| (knee - 30.0).abs() < 3.0) && flat.advice.contains("something else limits you")
+    );
+    assert!(curve(|s| s.min(15.0 + s / 2.0)).advice.contains("pays less"));
+}
+
+#[test]
+fn a_curve_that_fits_no_shape_shows_what_was_measured() {
+    let finding = curve(|s| if s == 50.0 { 5.0 } else { s / 2.0 });
+    assert_eq!(finding.shape, Shape::Unknown);
+    assert!(finding.curve.iter().all(|point| point.gain == point.measured));
+    assert_eq!(finding.curve.iter().map(|point| point.speedup).collect::<Vec<_>>(), [0, 10, 25, 50, 75, 90]);
+}
+
+#[test]
+fn neither_a_lucky_window_nor_a_larger_speedup_wins_the_ranking() {
+    let mut run = run_of(&[window("far", 100, 0.7), window("a", 50, 0.8)], 10);
+    run.experiments.extend([window("lucky", 50, 0.5), window("a", 0, 1.0)]);
+    let order: Vec<String> = report([run]).results.into_iter().map(|finding| finding.target).collect();
+    assert_eq!(order, ["a", "far", "lucky"]);
+}
+
+#[test]
+fn explicit_points_come_first_and_unmeasured_ones_are_listed() {
+    let mut tried = window("a", 50, 0.9);
+    tried.points.insert(0, window("a", 50, 0.5).points.remove(0));
+    let mut run = run_of(&[tried], 5);
+    for experiment in &mut run.experiments {
+        experiment.points.resize(2, experiment.points[0].clone());
+        (experiment.points[0].name, experiment.points[0].automatic) = ("barrier".into(), true);
+    }
+    run.summary.points.push(PointStats { name: "rare".into(), visits: 1, ..PointStats::default() });
+    let report = report([run]);
+    let names: Vec<&str> = report.progress_points.iter().map(|point| point.stats.name.as_str()).collect();
+    assert_eq!(names, ["unit", "barrier", "rare"]);
+    assert_gain(&report, 10.0);
+}
+
+#[test]
+fn a_gain_seen_in_one_phase_is_scaled_to_the_whole_run() {
+    let mut run = run_of(&[window("a", 50, 0.6)], 10);
+    for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {
+        (point.work_ns, point.target_ns) = (50_000_000, 40_000_000);
+    }
+    run.summary.work_ns = 10_000_000_000;
+    run.summary.targets.push(TargetStats { target: target("a"), active_ns: 2_000_000_000, ..TargetStats::default() });
+    assert_gain(&report([run]), 10.0);
+}
+
+fn any_time() -> impl Strategy<Value = u64> {
+    prop_oneof![Just(0), Just(u64::MAX), 0..5u64, 40_000_000..60_000_000u64]
+}
+
+fn any_experiment() -> impl Strategy<Value = Experiment> {
+    let speedup = prop::sample::select(vec![0, 0, 0, 1, 25, 50, 100, 255]);
+    (0..2u8, speedup, prop::bool::weighted(0.1), [any_time(), any_time(), any_time(), any_time(), any_time()]).prop_map(
+        |(line, speedup, placebo, [visits, virtual_ns, real_ns, target_ns, work_ns])| {
+            let point = PointWindow { visits, virtual_ns, real_ns, target_ns, work_ns, ..PointWindow::default() };
+            Experiment {
+                target: target(&line.to_string()),
+                speedup,
+                placebo,
+                points: vec![point],
+                ..Experiment::default()
+            }
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 500,
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_numbers_give_finite_ordered_intervals(
+        mut experiments in prop::collection::vec(any_experiment(), 0..60),
+        (work_ns, active_ns, least_work) in (any_time(), any_time(), 0..2u64),
+    ) {
+        experiments.iter_mut().for_each(|e| e.points[0].work_ns = e.points[0].work_ns.max(least_work));
+        let mut run = Run { experiments, ..Run::default() };
+        run.summary.work_ns = work_ns;
+        run.summary.targets.push(TargetStats { target: target("0"), active_ns, ..TargetStats::default() });
+        let report = report([run]);
+        let placebos = report.progress_points.iter().flat_map(|point| &point.placebo);
+        for point in report.results.iter().flat_map(|finding| &finding.curve).chain(placebos) {
+            prop_assert!(point.low.is_finite() && point.high.is_finite() && point.measured.is_finite(), "{point:?}");
+            prop_assert!(point.low <= point.gain && point.gain <= point.high, "{point:?}");
+        }
+    }
+}

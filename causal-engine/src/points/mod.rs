@@ -3,9 +3,11 @@
 //! A hot point is counted in thread-private batches of at most some tens of microseconds, so that a visit writes no
 //! shared cache line and reads no clock.
 
+mod handle;
 mod labels;
 mod polled;
 
+pub use handle::Point;
 pub(crate) use labels::forget_addresses;
 pub(crate) use polled::poll_counters;
 pub use polled::{Counter, CounterKind, counter};
@@ -16,12 +18,15 @@ use crate::thread::{self, Books, State, Thread};
 use crate::{MICROSECOND, Nanos, os, process};
 use labels::Metric;
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The longest that a batch should take.
 const BATCH_TIME: u32 = 50;
 /// The least time between two stamps of a point, if there are few points.
 const STAMP_GAP: Nanos = 200 * MICROSECOND;
+
+static STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// Who chose a progress point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +78,17 @@ impl Regions {
 /// Whether this process is profiled and a runtime's events count as progress points.
 pub fn is_enabled(runtime: Runtime) -> bool {
     process::shared().is_some_and(|shared| shared.settings.automatic.load(Relaxed) & runtime as u64 != 0)
+}
+
+/// Whether this process is profiled and has not called [`stop_counting`].
+pub fn are_counted() -> bool {
+    process::shared().is_some() && !STOPPED.load(Relaxed)
+}
+
+/// Ignores every later visit and request of this process.
+pub fn stop_counting() {
+    process::count_last_visits();
+    STOPPED.store(true, Relaxed);
 }
 
 /// Counts one visit to the explicit throughput point `label`. False if the process is not profiled.
@@ -173,6 +189,9 @@ fn add_to_batch(thread: &Thread, point: usize) -> bool {
 
 /// Runs `count` with the real time, the virtual time and, where they can be had, the thread's books.
 fn at_present(shared: &Shared, count: impl FnOnce(Nanos, Nanos, Option<(&Thread, &mut Books)>)) {
+    if STOPPED.load(Relaxed) {
+        return;
+    }
     thread::adopt();
     let now = os::now();
     let Some(thread) = Thread::enter() else { return count(now, now.wrapping_sub(shared.delay.get(now)), None) };

@@ -3,6 +3,7 @@
 //! Exported under the shim's names, they are found before the shim's own, also by a plugin that is loaded later. A
 //! shim that is reached directly forwards to them through its callbacks.
 
+use crate::foreign::annotations::{self, Annotation};
 use causal_engine::os::Next;
 use causal_engine::{points, process};
 use std::ffi::{c_char, c_int, c_void};
@@ -15,7 +16,7 @@ struct Callbacks {
     begin: Region,
     end: Region,
     progress: Region,
-    annotated_progress: unsafe extern "C" fn(*const c_char, *mut c_void, usize) -> c_int,
+    annotated_progress: unsafe extern "C" fn(*const c_char, *const Annotation, usize) -> c_int,
 }
 
 const CALLBACKS: Callbacks = Callbacks {
@@ -48,9 +49,16 @@ unsafe extern "C" fn rocprofsys_causal_progress(label: *const c_char) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rocprofsys_causal_annotated_progress(label: *const c_char, _: *mut c_void, _: usize) -> c_int {
-    // SAFETY: the caller passes a C string.
-    status(unsafe { points::visit_c(label) })
+unsafe extern "C" fn rocprofsys_causal_annotated_progress(
+    label: *const c_char,
+    values: *const Annotation,
+    count: usize,
+) -> c_int {
+    // SAFETY: the caller passes a C string and that many annotations.
+    unsafe {
+        annotations::record(label, values, count);
+        status(points::visit_c(label))
+    }
 }
 
 /// Called by a shim as it is loaded.

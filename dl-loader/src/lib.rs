@@ -9,5 +9,6 @@ mod interpose;
 mod annotations;
 mod detached;
 mod device;
+mod foreign;
 mod libc_calls;
 mod start;

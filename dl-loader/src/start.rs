@@ -11,11 +11,13 @@ static START: extern "C" fn() = start;
 #[unsafe(link_section = ".fini_array")]
 static FINISH: extern "C" fn() = finish;
 
-extern "C" fn start() {
+/// Joins the run that the environment names, or starts one if it asks for that.
+pub extern "C" fn start() {
     let errno = os::errno();
     crate::interpose::resolve_all();
     if process::join().is_some() {
         crate::annotations::register_with_shim();
+        crate::foreign::start();
     } else if is_causal_mode() {
         start_own_run();
     }
@@ -32,7 +34,7 @@ fn is_causal_mode() -> bool {
 }
 
 /// Starts a coordinator and joins its run, unless the environment names a run already.
-pub fn start_own_run() {
+fn start_own_run() {
     // SAFETY: the name is a C string.
     if !unsafe { libc::getenv(ADDRESS_VARIABLE.as_ptr()) }.is_null() {
         return;
@@ -42,10 +44,12 @@ pub fn start_own_run() {
         unsafe { libc::setenv(ADDRESS_VARIABLE.as_ptr(), address.as_ptr(), 1) };
         if process::join_at(&address).is_some() {
             crate::annotations::register_with_shim();
+            crate::foreign::start();
         }
     }
 }
 
 extern "C" fn finish() {
+    crate::foreign::finish();
     process::before_exit();
 }

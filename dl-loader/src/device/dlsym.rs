@@ -69,6 +69,10 @@ unsafe fn wrapped(name: *const c_char) -> Option<&'static Entry> {
         streams::cuda::ENTRIES
     } else if starts_with(b"cl") {
         opencl::ENTRIES
+    } else if starts_with(b"roctx") {
+        crate::foreign::roctx::ENTRIES
+    } else if starts_with(b"MPI_") {
+        crate::foreign::mpi::ENTRIES
     } else {
         return None;
     };

@@ -116,4 +116,4 @@ macro_rules! entries {
         pub static ENTRIES: &[&$crate::device::entry::Entry] = &[$($(&$name::ENTRY,)+)*];
     };
 }
-pub(super) use entries;
+pub(crate) use entries;

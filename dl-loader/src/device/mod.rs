@@ -4,8 +4,8 @@
 //! here runs in a program that calls none of them, except the name check in [`dlsym`].
 
 mod dlsym;
-mod entry;
-mod library;
+pub mod entry;
+pub mod library;
 mod opencl;
 mod streams;
 

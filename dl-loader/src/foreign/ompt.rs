@@ -1,0 +1,89 @@
+//! OpenMP's tool interface: each parallel region is a throughput point, visited when it ends.
+//!
+//! A runtime takes one tool, and asks the first `ompt_start_tool` that it finds. That is this one, so it steps aside
+//! for any tool that the runtime would otherwise have started.
+
+use super::open::Keyed;
+use super::{environment, is_defined, is_loader};
+use crate::device::library;
+use causal_engine::notes;
+use causal_engine::os::objects;
+use causal_engine::points::{self, Origin, Point};
+use causal_engine::shared::Runtime;
+use std::ffi::{OsStr, c_char, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
+
+type StartTool = unsafe extern "C" fn(c_uint, *const c_char) -> *mut Tool;
+type LookUp = unsafe extern "C" fn(*const c_char) -> Option<SetCallback>;
+type SetCallback = unsafe extern "C" fn(c_int, *const c_void) -> c_int;
+
+/// `ompt_callback_parallel_end`.
+const PARALLEL_END: c_int = 4;
+
+/// `ompt_start_tool_result_t`.
+#[repr(C)]
+struct Tool {
+    initialize: unsafe extern "C" fn(LookUp, c_int, *mut c_void) -> c_int,
+    finalize: extern "C" fn(*mut c_void),
+    /// The runtime may write to it.
+    data: AtomicU64,
+}
+
+static TOOL: Tool = Tool { initialize, finalize, data: AtomicU64::new(0) };
+static REGIONS: Keyed<2048> = Keyed::new();
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *mut Tool {
+    // SAFETY: the OpenMP specification fixes the symbol's type, and these are the runtime's own arguments.
+    let linked = library::find(c"ompt_start_tool")
+        .map_or(null_mut(), |next| unsafe { std::mem::transmute::<*mut c_void, StartTool>(next)(version, runtime) });
+    if !points::is_enabled(Runtime::Ompt) {
+        return linked;
+    }
+    let listed = environment::get(c"OMP_TOOL_LIBRARIES").unwrap_or_default();
+    let lists_another = listed.split(|&byte| byte == b':').any(|tool| !tool.is_empty() && !is_loader(tool));
+    // libomp starts its race detector, as a last resort, in programs built with ThreadSanitizer.
+    if !linked.is_null() || lists_another || is_defined(c"__tsan_init") {
+        notes::warn(
+            "The program has its own OpenMP tool, and a runtime takes only one, so parallel regions were not counted \
+             as progress. To count them, run without that tool.",
+        );
+        return linked;
+    }
+    (&raw const TOOL).cast_mut()
+}
+
+/// Returns non-zero to stay active.
+unsafe extern "C" fn initialize(look_up: LookUp, _device: c_int, _data: *mut c_void) -> c_int {
+    // SAFETY: the specification fixes the types of the entry point and of the callback.
+    unsafe {
+        let Some(set_callback) = look_up(c"ompt_set_callback".as_ptr()) else { return 0 };
+        set_callback(PARALLEL_END, parallel_end as *const c_void);
+    }
+    1
+}
+
+extern "C" fn finalize(_data: *mut c_void) {}
+
+extern "C" fn parallel_end(_region: *mut c_void, _task: *mut c_void, _flags: c_int, return_address: u64) {
+    let known = REGIONS.get(return_address);
+    let point = known.or_else(|| {
+        let point = Point::throughput(label(return_address).as_bytes(), Origin::Automatic(Runtime::Ompt))?;
+        REGIONS.insert(return_address, point);
+        Some(point)
+    });
+    point.inspect(|point| point.visit());
+}
+
+/// Names a region by the call that starts it, in a form that is the same in every run and that `addr2line` takes.
+fn label(return_address: u64) -> String {
+    let call = return_address.wrapping_sub(1);
+    let Some(object) = objects::find(call) else { return "omp parallel".into() };
+    let path = match object.name().to_bytes() {
+        [] => std::env::current_exe().unwrap_or_default(),
+        name => OsStr::from_bytes(name).into(),
+    };
+    format!("omp parallel at {}+{:#x}", path.file_name().unwrap_or_default().display(), call - object.bias)
+}

@@ -13,7 +13,7 @@ use case::{Annotations, Bench, Case};
 use clap::{ArgAction, ArgMatches, value_parser};
 use measure::Prediction;
 use std::path::PathBuf;
-use support::{Common, option, print_header, print_row, switch};
+use support::{Common, option, positive, print_header, print_row, switch};
 
 struct Options {
     common: Common,
@@ -59,9 +59,6 @@ impl Score {
 }
 
 fn arguments() -> ArgMatches {
-    let positive = |text: &str| {
-        text.parse().ok().filter(|number: &f64| (0.01..1e5).contains(number)).ok_or("not a positive number")
-    };
     clap::Command::new("cargo bench --bench accuracy --")
         .about("Compares predicted gains with real ones")
         .args(Common::arguments())

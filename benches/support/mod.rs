@@ -23,6 +23,11 @@ pub fn switch(name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
 }
 
+/// Parses an option's value.
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number| (0.01..1e5).contains(number)).ok_or("give a number from 0.01 to 100000")
+}
+
 /// The options of both benchmarks.
 pub struct Common {
     filters: Vec<String>,

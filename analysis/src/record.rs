@@ -213,6 +213,9 @@ pub struct TargetStats {
     pub waiting_ns: u64,
     /// The part of both that fell between the first progress visit and the last.
     pub active_ns: u64,
+    /// For a kernel, the runtime's name for it, if that is not the demangled one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
     /// For a kernel, the `file:line` that launched it.
     pub launched_from: Option<String>,
     /// For a kernel, how long host threads waited for it.

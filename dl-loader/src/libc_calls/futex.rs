@@ -70,8 +70,8 @@ unsafe fn futex([word, operation, value, timeout, other, bits]: [usize; 6]) -> c
                 |overtime: Option<_>| overtime.map_or_else(|| call(timeout), |time| call(&os::to_timespec(time)));
             wait(Expect::Peer, relative, peer_unless_failed)
         }
-        // SAFETY: it is read only after the kernel has read it.
         libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI => {
+            // SAFETY: it is read only after the kernel has read it.
             wait(Expect::Peer, unsafe { until(timeout, call) }, peer_unless_failed)
         }
         _ => {

@@ -1,0 +1,114 @@
+//! What lasts from one run to the next: the cost of a sample, opened binaries, and earlier results.
+
+use crate::breakpoints::BreakpointError;
+use crate::config::Config;
+use crate::run::Run;
+use crate::symbols::{Binary, LocateError, ScopeError};
+use causal_analysis::journal::JournalError;
+use causal_analysis::record::{self, Profile};
+use causal_engine::calibration::{self, Costs};
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+/// Why a run cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A scope is no regular expression.
+    #[error(transparent)]
+    Scope(#[from] ScopeError),
+    /// The journal cannot be written.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    /// A `--progress` place does not exist.
+    #[error(transparent)]
+    Locate(#[from] LocateError),
+    /// The kernel refuses breakpoints.
+    #[error(transparent)]
+    Breakpoint(#[from] BreakpointError),
+    /// `--progress` needs more breakpoints than the processor has.
+    #[error("--progress needs {0} breakpoints, and the processor has 4; name fewer places, or ones that are not inlined")]
+    TooManyBreakpoints(usize),
+    /// `-b perf` was asked for and refused.
+    #[error("{0}")]
+    Perf(String),
+    /// The shared memory cannot be made.
+    #[error("cannot make the run's shared memory: {0}; check the limits on memory, open files and file size (ulimit -a)")]
+    SharedMemory(std::io::Error),
+}
+
+/// Makes runs, one after another.
+#[derive(Default)]
+pub struct Profiler {
+    costs: Option<Result<Costs, String>>,
+    binaries: HashMap<PathBuf, ([i64; 4], Option<Rc<Binary>>)>,
+    history: Option<(PathBuf, Profile)>,
+    pub(crate) runs: u64,
+}
+
+impl Profiler {
+    /// A profiler that has made no run.
+    pub fn new() -> Profiler {
+        Profiler::default()
+    }
+
+    /// Checks the settings, and sets up everything that a program needs to join.
+    pub fn prepare(&mut self, config: Config) -> Result<Run<'_>, Error> {
+        self.runs += 1;
+        Run::prepare(self, config)
+    }
+
+    pub(crate) fn costs(&mut self) -> Result<Costs, String> {
+        self.costs.get_or_insert_with(|| calibration::measure().map_err(explain_refusal)).clone()
+    }
+
+    /// The binary at a canonical path, opened anew if the file has changed.
+    pub(crate) fn binary(&mut self, path: &Path) -> Option<Rc<Binary>> {
+        let file = path.metadata().ok().filter(|file| file.is_file())?;
+        let version = [file.ino() as i64, file.size() as i64, file.mtime(), file.mtime_nsec()];
+        if self.binaries.get(path).is_none_or(|(known, _)| *known != version) {
+            self.binaries.insert(path.into(), (version, Binary::open(path).ok().map(Rc::new)));
+        }
+        self.binaries[path].1.clone()
+    }
+
+    /// The runs in a journal, apart from `current`. One that cannot be read is the report's to complain about.
+    pub(crate) fn history(&mut self, journal: &Path, current: u64) -> &Profile {
+        let known = self.history.take().filter(|(path, _)| path == journal);
+        let (_, profile) = self.history.insert(known.unwrap_or_else(|| {
+            let mut profile = causal_analysis::read::read_paths(&[journal.into()]).unwrap_or_default();
+            profile.runs.retain(|run| run.start.run != current);
+            (journal.into(), profile)
+        }));
+        profile
+    }
+
+    pub(crate) fn remember(&mut self, journal: &Path, run: record::Run) {
+        if let Some((_, profile)) = self.history.as_mut().filter(|(path, _)| path == journal) {
+            profile.runs.push(run);
+        }
+    }
+}
+
+/// Whether sampling with perf events works here; if not, why not and what to do.
+pub fn perf_status() -> Result<(), String> {
+    calibration::measure().map(drop).map_err(explain_refusal)
+}
+
+fn explain_refusal(errno: i32) -> String {
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+    let paranoid = read("/proc/sys/kernel/perf_event_paranoid").trim().parse::<i32>();
+    let filtered = read("/proc/self/status").lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
+    let error = std::io::Error::from_raw_os_error(errno);
+    match (errno, paranoid) {
+        (libc::EACCES | libc::EPERM, Ok(level @ 3..)) => format!(
+            "perf events are refused, because kernel.perf_event_paranoid is {level}; allow them with `sudo sysctl kernel.perf_event_paranoid=2`"
+        ),
+        (libc::EACCES | libc::EPERM | libc::ENOSYS, _) if filtered => format!(
+            "perf events are refused by a seccomp filter ({error}); allow perf_event_open in it, in a container with `--cap-add PERFMON`"
+        ),
+        (libc::ETIMEDOUT, _) => "perf events open here but never fire, as in some sandboxes; use a kernel that implements them".into(),
+        _ => format!("perf events are refused ({error}); use a kernel with CONFIG_PERF_EVENTS and kernel.perf_event_paranoid at most 2"),
+    }
+}

@@ -1,0 +1,82 @@
+//! The whole run as one experiment. Its target must be in force before the program starts, so it comes from what
+//! earlier runs sampled; a run with nothing to go on is a baseline.
+
+use super::{Observer, Run};
+use crate::planner::{Candidate, Plan};
+use causal_analysis::record::{Experiment, PointStats, PointWindow, TargetStats};
+use causal_engine::{MILLISECOND, os};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// Earlier runs whose samples are pooled to find candidates.
+const RUNS_RECALLED: usize = 8;
+
+impl Run<'_> {
+    pub(super) fn plan_whole_run(&mut self) {
+        let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
+        let recent = history.runs.iter().rev().filter(|run| run.start.command == self.config.command).take(RUNS_RECALLED);
+        let (mut known, mut elapsed) = (BTreeMap::<_, (TargetStats, f64)>::new(), 0.0);
+        for run in recent {
+            elapsed += run.summary.elapsed_ns as f64;
+            for stats in &run.summary.targets {
+                known.entry(stats.target.clone()).or_insert((stats.clone(), 0.0)).1 += stats.computing_ns as f64 + stats.waiting_ns as f64;
+            }
+        }
+        let candidates: Vec<_> = known
+            .into_values()
+            .filter(|(stats, _)| self.catalogue.recall(&self.link.shared, stats))
+            .map(|(stats, time)| Candidate { target: stats.target, load: time / elapsed.max(1.0) })
+            .collect();
+        self.start_planner();
+        self.whole_run = self.planner.as_mut().and_then(|planner| planner.next(&candidates, false));
+        if let Some(plan) = self.whole_run.clone() {
+            let aim = self.catalogue.aim(&plan.target);
+            self.put_in_force(&aim, plan.speedup, false);
+        }
+    }
+
+    /// The only point of an end-to-end run is named after the executable.
+    pub(super) fn whole_run_point(&self) -> PointStats {
+        let first_word = self.config.command.first().map(Path::new);
+        let name = self.config.program.as_deref().or(first_word).and_then(Path::file_name).unwrap_or_default();
+        PointStats { name: name.to_string_lossy().into(), visits: 1, ..PointStats::default() }
+    }
+
+    pub(super) fn time_whole_run(&mut self, observer: &mut dyn Observer) {
+        observer.experiment_started(1);
+        let (mut selected_samples, mut target_ns) = (0, 0u64);
+        loop {
+            let running = self.watch_until(os::now() + 50 * MILLISECOND, observer);
+            for sample in self.monitor.recent.iter().filter(|sample| sample.on_target) {
+                selected_samples += 1;
+                target_ns = target_ns.saturating_add(sample.weight);
+            }
+            self.monitor.turn_over();
+            if !running {
+                break;
+            }
+        }
+        let (real_ns, delay_ns) = (self.monitor.elapsed(), self.link.shared.delay.get(self.monitor.end()));
+        self.digest();
+        let hottest = || {
+            let candidates = self.catalogue.candidates(&self.link.shared, real_ns);
+            let target = candidates.into_iter().max_by(|first, second| first.load.total_cmp(&second.load))?.target;
+            Some(Plan { target, speedup: 0, placebo: false, screening: false })
+        };
+        let Some(plan) = self.whole_run.clone().or_else(hottest) else { return };
+        if self.link.cut_short.load(std::sync::atomic::Ordering::Relaxed) {
+            return;
+        }
+        let window = PointWindow {
+            name: self.whole_run_point().name,
+            visits: 1,
+            virtual_ns: real_ns.saturating_sub(delay_ns).max(1),
+            real_ns,
+            target_ns,
+            ..PointWindow::default()
+        };
+        let (steal, points) = (self.monitor.steal(), vec![window]);
+        let experiment = Experiment { real_ns, delay_ns, selected_samples, steal, points, ..self.describe(&plan, self.monitor.started) };
+        self.record(experiment, observer);
+    }
+}

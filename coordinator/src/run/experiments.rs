@@ -1,0 +1,205 @@
+//! The loop of experiments: choose one, put it in force, let the program settle, measure, record.
+
+use super::catalogue::Aim;
+use super::notes::Annotations;
+use super::procfs::CpuTicks;
+use super::settling::Settling;
+use super::windows::{self, Pace};
+use super::{Observer, Run};
+use crate::planner::Plan;
+use causal_analysis::record::{Experiment, Metric, PointWindow, Record, Target};
+use causal_engine::shared::MAX_RANGES;
+use causal_engine::{MILLISECOND, Nanos, SECOND, os};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Between two looks at a program that is not ready for experiments.
+const IDLE_STEP: Nanos = 20 * MILLISECOND;
+/// Windows taken in a row once the wait for a balance has been paid for.
+const WINDOWS_AFTER_SETTLING: usize = 5;
+
+/// A finished window.
+struct Measured {
+    experiment: Experiment,
+    /// That of the point that sets the pace.
+    pacer: Option<PointWindow>,
+}
+
+impl Run<'_> {
+    pub(super) fn experiment(&mut self, observer: &mut dyn Observer) {
+        let first = self.monitor.started.saturating_add(self.config.wait.as_nanos() as Nanos);
+        let last = self.config.duration.map_or(Nanos::MAX, |duration| first.saturating_add(duration.as_nanos() as Nanos));
+        let (mut settling, mut annotations) = (Settling::default(), Annotations::default());
+        loop {
+            let now = os::now();
+            self.monitor.turn_over();
+            self.digest();
+            let is_done = self.planner.as_ref().is_some_and(|planner| planner.is_precise());
+            if is_done || now > last || self.recorder.failure.is_some() {
+                return self.stand_by(observer);
+            }
+            let is_open = now >= first && !self.monitor.gate().0;
+            let next = windows::pace(&self.monitor.tracks, now).filter(|_| is_open).and_then(|pace| Some((self.plan()?, pace)));
+            let running = match next {
+                Some((plan, pace)) => {
+                    if self.recorder.is_summary_due() {
+                        self.summarise(false, observer);
+                    }
+                    self.carry_out(&plan, pace, &mut settling, &mut annotations, observer).is_some()
+                }
+                None => {
+                    self.put_in_force(&Aim::default(), 0, false);
+                    self.watch_until(now + IDLE_STEP, observer)
+                }
+            };
+            if !running {
+                return;
+            }
+        }
+    }
+
+    /// Lets the program run undisturbed to its end.
+    fn stand_by(&mut self, observer: &mut dyn Observer) {
+        self.put_in_force(&Aim::default(), 0, false);
+        self.summarise(false, observer);
+        self.monitor.stop_sampling();
+        while self.watch_until(os::now() + SECOND, observer) {
+            self.monitor.turn_over();
+        }
+    }
+
+    fn plan(&mut self) -> Option<Plan> {
+        if let Some(leader) = self.planner.as_ref().filter(|_| self.recorder.run.experiments.len().is_multiple_of(8)).and_then(|planner| planner.leader())
+            && leader.headline.is_some_and(|point| point.low > 0.0)
+        {
+            self.catalogue.widen(&Target { kind: leader.kind, name: leader.target });
+        }
+        // Start-up says little about the loop that follows, and must not make the loop's lines look cold.
+        let since = self.monitor.first_visit?;
+        let candidates = self.catalogue.candidates(&self.link.shared, os::now().saturating_sub(since));
+        if self.planner.is_none() && !candidates.is_empty() {
+            self.start_planner();
+        }
+        let has_latency = self.monitor.tracks.iter().flatten().any(|track| track.metric == Metric::Latency);
+        self.planner.as_mut()?.next(&candidates, has_latency)
+    }
+
+    pub(super) fn put_in_force(&mut self, aim: &Aim, speedup: u8, placebo: bool) {
+        let (shared, now) = (&self.link.shared, os::now());
+        if aim.ranges.len() > MAX_RANGES {
+            let warning = format!("A target is inlined in more than {MAX_RANGES} places, and only those were sped up. Narrow the scope to its callers.");
+            self.recorder.warnings.insert(warning);
+        }
+        shared.experiment.publish(&aim.ranges, aim.kernel, if placebo { 0 } else { speedup }, now);
+        let delay = shared.delay.start_round(now);
+        if placebo {
+            shared.delay.open_ramp(delay, speedup, now, Nanos::MAX);
+        }
+    }
+
+    /// `None` once the run has been stopped. An experiment that it cuts short is dropped.
+    fn carry_out(
+        &mut self,
+        plan: &Plan,
+        pace: Pace,
+        settling: &mut Settling,
+        annotations: &mut Annotations,
+        observer: &mut dyn Observer,
+    ) -> Option<()> {
+        let aim = self.catalogue.aim(&plan.target);
+        observer.experiment_started(self.recorder.run.experiments.len() + 1);
+        self.put_in_force(&aim, plan.speedup, plan.placebo);
+        let sped_up = (plan.speedup > 0 && !plan.placebo).then_some(&plan.target);
+        let began = os::now();
+        let mut measured = self.measure(plan, &aim, pace, observer)?;
+        let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace });
+        let mut windows = 1;
+        let supersedes = sped_up.is_some_and(|target| settling.is_unsuperseded(target));
+        if let Some(balance) = settling.balance(sped_up) {
+            let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
+            let is_unsettled = |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
+            while is_unsettled(&measured) && os::now() - began < patience {
+                self.monitor.turn_over();
+                measured = self.measure(plan, &aim, going_on, observer)?;
+                windows = if os::now() - began > 4 * pace.length { WINDOWS_AFTER_SETTLING } else { 1 };
+            }
+            if let (true, Some(first), Some(last)) = (is_unsettled(&measured), &first, &measured.pacer) {
+                let period = |window: &PointWindow| window.virtual_ns as f64 / window.visits as f64;
+                if (period(last) / period(first)).ln().abs() < 0.05 {
+                    settling.waited_in_vain(sped_up, last);
+                }
+            } else if os::now() - began > 2 * pace.length {
+                // The window in which the balance returned still holds the end of the change.
+                self.monitor.turn_over();
+                measured = self.measure(plan, &aim, going_on, observer)?;
+            }
+        }
+        for window in 0..windows {
+            if window > 0 {
+                self.monitor.turn_over();
+                measured = self.measure(plan, &aim, going_on, observer)?;
+            }
+            if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.placebo) {
+                settling.observe(sped_up, pacer);
+            }
+            let mut experiment = Experiment { supersedes: supersedes && window == 0, ..std::mem::take(&mut measured.experiment) };
+            annotations.attach(&self.link.shared, &mut experiment.points);
+            self.record(experiment, observer);
+        }
+        Some(())
+    }
+
+    pub(super) fn record(&mut self, experiment: Experiment, observer: &mut dyn Observer) {
+        if let Some(planner) = &mut self.planner {
+            planner.observe(&experiment);
+        }
+        self.recorder.write(Record::Experiment(experiment), observer);
+    }
+
+    /// An experiment that begins now, as far as that is known beforehand.
+    pub(super) fn describe(&self, plan: &Plan, start: Nanos) -> Experiment {
+        Experiment {
+            run: self.recorder.run.start.run,
+            target: plan.target.clone(),
+            speedup: plan.speedup,
+            placebo: plan.placebo,
+            screening: plan.screening,
+            start_ns: start.saturating_sub(self.monitor.started),
+            ..Experiment::default()
+        }
+    }
+
+    fn measure(&mut self, plan: &Plan, aim: &Aim, pace: Pace, observer: &mut dyn Observer) -> Option<Measured> {
+        let link = self.link.clone();
+        let device_time = || aim.kernel.and_then(|index| link.shared.kernels.get(index)).map_or(0, |kernel| kernel.device_time.load(Relaxed));
+        let (ticks, gate, device_time_before) = (CpuTicks::read(), self.monitor.gate(), device_time());
+        let start = os::now();
+        let delay_before = link.shared.delay.get(start);
+        let planned = pace.warm_up.saturating_add(pace.length);
+        self.watch_until(start.saturating_add(planned), observer).then_some(())?;
+        // Pauses stretch real time, and the program may have slowed down by itself.
+        let has_window = |run: &Run| run.monitor.tracks[pace.point].as_ref().is_some_and(|track| track.has_window(start, pace.warm_up));
+        while !has_window(self) && os::now() - start < planned.saturating_mul(4) {
+            self.watch_until(os::now() + pace.length / 4, observer).then_some(())?;
+        }
+        let end = os::now();
+        let samples = &self.monitor.recent;
+        let undisturbed = self.monitor.gate() == gate;
+        let window = |track: &Option<windows::Track>| {
+            let mut window = track.as_ref().filter(|_| undisturbed)?.window(start, pace.warm_up, samples)?;
+            if aim.kernel.is_some() {
+                let share = device_time().wrapping_sub(device_time_before) as f64 / (end - start) as f64;
+                window.target_ns = (share * window.real_ns as f64) as u64;
+            }
+            Some(window)
+        };
+        let experiment = Experiment {
+            real_ns: end - start,
+            delay_ns: link.shared.delay.get(end).saturating_sub(delay_before),
+            selected_samples: samples.iter().filter(|sample| sample.on_target && sample.time >= start).count() as u64,
+            steal: CpuTicks::read().steal_since(ticks),
+            points: self.monitor.tracks.iter().filter_map(window).collect(),
+            ..self.describe(plan, start)
+        };
+        Some(Measured { experiment, pacer: window(&self.monitor.tracks[pace.point]) })
+    }
+}

@@ -1,0 +1,327 @@
+//! Watches the shared memory: collects samples and stamps, and keeps the engine's settings and lease up to date.
+
+use super::procfs::{self, CpuTicks};
+use super::windows::{self, Track};
+use super::Link;
+use crate::config::Config;
+use causal_analysis::record::{Health, Metric, PointStats, Summary};
+use causal_engine::calibration::Costs;
+use causal_engine::shared::{Activity, Cursor, Runtime, SampleHeader, Shared, Stamp};
+use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// How long the program goes on pausing for a coordinator that has gone.
+const LEASE: Nanos = SECOND;
+
+/// The time that the samples of one stack stand for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Heat {
+    pub samples: u64,
+    pub computing: Nanos,
+    pub waiting: Nanos,
+    /// The part of both since the first progress visit.
+    pub active: Nanos,
+}
+
+impl Heat {
+    pub fn total(&self) -> Nanos {
+        self.computing.saturating_add(self.waiting)
+    }
+
+    pub fn add(&mut self, more: &Heat) {
+        self.samples = self.samples.saturating_add(more.samples);
+        self.computing = self.computing.saturating_add(more.computing);
+        self.waiting = self.waiting.saturating_add(more.waiting);
+        self.active = self.active.saturating_add(more.active);
+    }
+}
+
+/// Samples that have not been looked up in debug info yet.
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub stacks: HashMap<Box<[u64]>, Heat>,
+    /// The work among them since the first progress visit.
+    pub work: Nanos,
+    /// Whether there was a visit meanwhile.
+    pub progressed: bool,
+}
+
+pub(super) struct Monitor {
+    link: Arc<Link>,
+    costs: Option<Costs>,
+    is_period_fixed: bool,
+    is_sampling: bool,
+    pub started: Nanos,
+    ticks_at_start: CpuTicks,
+    samples: Cursor,
+    stamps: Cursor,
+    backlog: Backlog,
+    /// The samples since the last turn-over.
+    pub recent: Vec<SampleHeader>,
+    /// By point index.
+    pub tracks: Vec<Option<Track>>,
+    pub first_visit: Option<Nanos>,
+    sample_count: u64,
+    /// Computing time and handoffs, both fading with a half-life of some windows.
+    rhythm: (f64, f64),
+    handoffs: u64,
+    /// What breakpoints have cost the program's critical path.
+    breakpoint_cost: Nanos,
+    parallelism: f64,
+    turned_over: Nanos,
+    polls: u64,
+}
+
+impl Monitor {
+    pub fn new(link: Arc<Link>, config: &Config, costs: Option<Costs>) -> Monitor {
+        let settings = &link.shared.settings;
+        let measured = costs.unwrap_or_default();
+        settings.use_perf.store(costs.is_some().into(), Relaxed);
+        settings.sample_cost.store(measured.sample, Relaxed);
+        settings.sample_lead.store(measured.lead, Relaxed);
+        settings.switch_cost.store(measured.switch, Relaxed);
+        settings.tick.store(os::timer::tick(), Relaxed);
+        settings.period.store(config.sampling_period.map_or(period_for(0, measured), |period| period.as_nanos() as Nanos), Relaxed);
+        settings.breakpoints.store((!config.breakpoints.is_empty()).into(), Relaxed);
+        let on = config.automatic;
+        let runtimes = [(on.roctx, Runtime::Roctx), (on.kokkos, Runtime::Kokkos), (on.ompt, Runtime::Ompt), (on.mpi, Runtime::Mpi)];
+        settings.automatic.store(runtimes.iter().filter(|(on, _)| *on).map(|&(_, runtime)| runtime as u64).sum(), Relaxed);
+        Monitor {
+            link,
+            costs,
+            is_period_fixed: config.sampling_period.is_some(),
+            is_sampling: true,
+            started: 0,
+            ticks_at_start: CpuTicks::read(),
+            samples: Cursor::default(),
+            stamps: Cursor::default(),
+            backlog: Backlog::default(),
+            recent: Vec::new(),
+            tracks: Vec::new(),
+            first_visit: None,
+            sample_count: 0,
+            rhythm: (0.0, 0.0),
+            handoffs: 0,
+            breakpoint_cost: 0,
+            parallelism: 1.0,
+            turned_over: 0,
+            polls: 0,
+        }
+    }
+
+    /// The program is about to start.
+    pub fn start(&mut self) {
+        self.started = os::now();
+        self.turned_over = self.started;
+        self.shared().delay.renew_lease(self.started + 5 * LEASE);
+    }
+
+    /// No more experiments will be made, so the program can run at full speed.
+    pub fn stop_sampling(&mut self) {
+        self.is_sampling = false;
+        self.shared().delay.renew_lease(1);
+    }
+
+    pub fn shared(&self) -> &Shared {
+        &self.link.shared
+    }
+
+    /// When the run was stopped, or the present.
+    pub fn end(&self) -> Nanos {
+        Some(self.link.stopped_at.load(Relaxed)).filter(|&time| time != 0).unwrap_or_else(os::now)
+    }
+
+    pub fn elapsed(&self) -> Nanos {
+        self.end().saturating_sub(self.started)
+    }
+
+    pub fn steal(&self) -> f64 {
+        CpuTicks::read().steal_since(self.ticks_at_start)
+    }
+
+    /// Collects what is new. False once the run has been stopped.
+    pub fn poll(&mut self) -> bool {
+        let link = self.link.clone();
+        let (shared, now) = (&*link.shared, os::now());
+        self.polls += 1;
+        if link.stop_when_idle.load(Relaxed) && shared.processes.retain(procfs::is_running) == 0 {
+            let _ = link.stopped_at.compare_exchange(0, now, Relaxed, Relaxed);
+        } else if self.polls.is_multiple_of(64) {
+            shared.processes.retain(procfs::exists);
+        }
+        let running = link.stopped_at.load(Relaxed) == 0;
+        if self.is_sampling {
+            shared.delay.renew_lease(now + LEASE);
+        }
+        let mut stamps = Vec::new();
+        shared.stamps.drain(&mut self.stamps, |words| stamps.extend(words.try_into().map(Stamp::from_words)));
+        stamps.into_iter().for_each(|stamp| self.add_stamp(stamp));
+        let mut cursor = std::mem::take(&mut self.samples);
+        shared.samples.drain(&mut cursor, |words| {
+            if let Some((&header, frames)) = words.split_first_chunk() {
+                self.add_sample(SampleHeader::from_words(header), frames);
+            }
+        });
+        self.samples = cursor;
+        self.observe_suspects();
+        running
+    }
+
+    fn add_stamp(&mut self, mut stamp: Stamp) {
+        let shared = &self.link.shared;
+        let Some(point) = shared.points.get(stamp.point).filter(|_| (self.started..=os::now()).contains(&stamp.time)) else { return };
+        self.tracks.resize(self.tracks.len().max(stamp.point + 1), None);
+        let track = self.tracks[stamp.point].get_or_insert_with(|| {
+            let stats = point_stats(shared, point);
+            Track::new(stats.name, stats.metric, stats.automatic)
+        });
+        stamp.virtual_time = stamp.virtual_time.wrapping_sub(self.breakpoint_cost);
+        track.add(stamp);
+        self.first_visit.get_or_insert(stamp.time);
+        self.backlog.progressed = true;
+    }
+
+    fn add_sample(&mut self, mut sample: SampleHeader, frames: &[u64]) {
+        sample.weight = sample.weight.min(sample.time.saturating_sub(self.started).saturating_add(10 * MILLISECOND));
+        let active = self.first_visit.map_or(0, |first| sample.weight.min(sample.time.saturating_sub(first)));
+        let (waiting, computing) = if sample.activity == Activity::Waiting { (sample.weight, 0) } else { (0, sample.weight) };
+        let heat = Heat { samples: 1, computing, waiting, active };
+        match self.backlog.stacks.get_mut(frames) {
+            Some(known) => known.add(&heat),
+            None => _ = self.backlog.stacks.insert(frames.into(), heat),
+        }
+        if windows::is_work(&sample) {
+            self.backlog.work = self.backlog.work.saturating_add(active);
+        }
+        self.sample_count += 1;
+        self.recent.push(sample);
+    }
+
+    /// Stamps visits that breakpoints have counted, at a cost that is the profiler's.
+    pub fn count_visits(&mut self, name: &str, count: u64, cost: Nanos) {
+        let (shared, time) = (self.shared(), os::now());
+        let key = causal_engine::digest(u64::MAX, name.as_bytes());
+        let Some(point) = shared.intern(&shared.points, key, &[name.as_bytes()], |_| {}) else { return };
+        let visits = shared.points.get(point).map_or(0, |point| point.visits.fetch_add(count, Relaxed).wrapping_add(count));
+        let virtual_time = time.wrapping_sub(shared.delay.get(time));
+        self.breakpoint_cost += (cost as f64 / self.parallelism) as Nanos;
+        self.add_stamp(Stamp { point, time, virtual_time, visits, ..Stamp::default() });
+        if let Some(Some(track)) = self.tracks.get_mut(point) {
+            track.polled = true;
+        }
+    }
+
+    /// Looks at what the threads that block unseen are blocked in.
+    fn observe_suspects(&self) {
+        /// After this many votes, an occasional look is enough.
+        const CONVINCED: u32 = 16;
+        for (index, suspect) in self.shared().suspects.0.iter().enumerate() {
+            let votes = suspect.on_futex.load(Relaxed).saturating_add(suspect.elsewhere.load(Relaxed));
+            let is_its_turn = (self.polls + index as u64).is_multiple_of(if votes < CONVINCED { 1 + index as u64 / 8 } else { 32 });
+            let tid = suspect.tid.load(Relaxed);
+            if tid == 0 || !is_its_turn || suspect.accounted.load(Relaxed) != 0 {
+                continue;
+            }
+            match procfs::is_blocked_on_futex(tid).filter(|_| suspect.accounted.load(Relaxed) == 0) {
+                Some(on_futex) => _ = if on_futex { &suspect.on_futex } else { &suspect.elsewhere }.fetch_add(1, Relaxed),
+                None if self.polls.is_multiple_of(32) && !procfs::exists(tid) => suspect.tid.store(0, Relaxed),
+                None => {}
+            }
+        }
+    }
+
+    pub fn is_backlog_large(&self) -> bool {
+        self.backlog.stacks.len() > 50_000
+    }
+
+    pub fn take_backlog(&mut self) -> Backlog {
+        std::mem::take(&mut self.backlog)
+    }
+
+    /// Learns from the recent samples and stamps, and drops them.
+    pub fn turn_over(&mut self) {
+        const FADE: f64 = 0.9;
+        self.tracks.iter_mut().flatten().for_each(Track::turn_over);
+        let busy = |sample: &&SampleHeader| sample.activity == Activity::Computing;
+        let computing: f64 = self.recent.iter().filter(busy).map(|sample| sample.weight as f64).sum();
+        let now = os::now();
+        self.parallelism = (computing / (now - std::mem::replace(&mut self.turned_over, now)).max(1) as f64).max(1.0);
+        self.recent.clear();
+        let handoffs = self.shared().counters.handoffs.load(Relaxed);
+        let new = handoffs.wrapping_sub(std::mem::replace(&mut self.handoffs, handoffs));
+        self.rhythm = (FADE * self.rhythm.0 + computing, FADE * self.rhythm.1 + new as f64);
+        if let Some(costs) = self.costs.filter(|_| !self.is_period_fixed && computing > 0.0) {
+            self.shared().settings.period.store(period_for(self.handoff_interval(), costs), Relaxed);
+        }
+    }
+
+    /// How long a thread computes between two handoffs.
+    fn handoff_interval(&self) -> Nanos {
+        (self.rhythm.0 / self.rhythm.1.max(1e-9)) as Nanos
+    }
+
+    /// Whether the program has paused experiments, and a number that changes whenever it does.
+    pub fn gate(&self) -> (bool, u64) {
+        let counters = &self.shared().counters;
+        let pauses = counters.pauses.load(Relaxed);
+        (pauses != counters.resumes.load(Relaxed), pauses)
+    }
+
+    pub fn summarise(&self, summary: &mut Summary) {
+        let shared = self.shared();
+        let counters = &shared.counters;
+        summary.elapsed_ns = self.elapsed();
+        summary.points = shared.points.iter().map(|(_, point)| point_stats(shared, point)).filter(|point| point.visits > 0).collect();
+        summary.health = Health {
+            backend: if self.costs.is_some() { "perf" } else { "timer" }.into(),
+            sampling_period_ns: if self.costs.is_some() { &shared.settings.period } else { &shared.settings.tick }.load(Relaxed),
+            sample_cost_ns: self.costs.map_or(0, |costs| costs.sample + costs.lead),
+            processes: counters.processes.load(Relaxed),
+            threads: counters.threads.load(Relaxed),
+            samples: self.sample_count,
+            lost_samples: self.samples.lost,
+            waits: counters.waits.load(Relaxed),
+            guessed_waits: counters.guessed_waits.load(Relaxed),
+            steal: self.steal(),
+            warnings: self.warnings(),
+        };
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let shared = self.shared();
+        let counters = &shared.counters;
+        let losses = [
+            (counters.threads_on_timer.load(Relaxed), "threads got no perf event and were sampled with the less accurate CPU-time timer. Raise the limits on open files and locked memory (ulimit -n, ulimit -l)."),
+            (counters.threads_unsampled.load(Relaxed), "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v)."),
+            (counters.dropped_names.load(Relaxed), "times a progress point, kernel, library or annotation was ignored, because the run has too many different ones. Use at most 1024 labels."),
+        ];
+        let mut warnings: Vec<_> = losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect();
+        let (interval, tick) = (self.handoff_interval(), shared.settings.tick.load(Relaxed));
+        if self.costs.is_none() && self.rhythm.1 > 10.0 && interval < tick {
+            warnings.push(format!(
+                "Threads hand work over more often than the CPU-time timer ticks (every {} ms), so gains may be off by several points. Use the perf backend if you can.",
+                tick / MILLISECOND
+            ));
+        }
+        warnings
+    }
+}
+
+fn point_stats(shared: &Shared, point: &causal_engine::shared::Entry<causal_engine::shared::Point>) -> PointStats {
+    PointStats {
+        name: String::from_utf8_lossy(&shared.text.name_of(point)).into(),
+        metric: if point.is_latency.load(Relaxed) == 0 { Metric::Throughput } else { Metric::Latency },
+        automatic: point.is_automatic.load(Relaxed) != 0,
+        visits: point.visits.load(Relaxed),
+    }
+}
+
+/// A tenth of the time between handoffs, so that they are resolved; but sampling takes at most a tenth of each
+/// thread's time, and with no handoffs a fortieth.
+fn period_for(handoff_interval: Nanos, costs: Costs) -> Nanos {
+    // Re-arming the clock in the handler takes about as long as the lead.
+    let cost = costs.sample + costs.lead;
+    (handoff_interval / 10).clamp((9 * cost).max(200 * MICROSECOND), (40 * cost).max(MILLISECOND))
+}

@@ -1,0 +1,70 @@
+//! Writes a run's records to the journal and tells the observer, and says when the periodic ones are due.
+
+use super::Observer;
+use causal_analysis::journal::{JournalError, Writer};
+use causal_analysis::record::{self, Record, RunStart};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+const STATUS_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) struct Recorder {
+    writer: Writer,
+    /// What has been written.
+    pub run: record::Run,
+    /// Why the journal takes no more.
+    pub failure: Option<String>,
+    pub warnings: BTreeSet<String>,
+    opened: Instant,
+    last_status: Instant,
+    last_summary: Option<Instant>,
+}
+
+impl Recorder {
+    pub fn open(path: &Path, start: RunStart) -> Result<Recorder, JournalError> {
+        let now = Instant::now();
+        Ok(Recorder {
+            writer: Writer::open(path)?,
+            run: record::Run { start, ..record::Run::default() },
+            failure: None,
+            warnings: BTreeSet::new(),
+            opened: now,
+            last_status: now,
+            last_summary: None,
+        })
+    }
+
+    pub fn begin(&mut self, observer: &mut dyn Observer) {
+        self.write(Record::Run(self.run.start.clone()), observer);
+    }
+
+    pub fn write(&mut self, record: Record, observer: &mut dyn Observer) {
+        if let Err(error) = self.writer.append(&record) {
+            if self.failure.is_none() {
+                let failure = format!("{error}. Experiments stop here; the finished ones are kept.");
+                observer.notice(self.failure.insert(failure));
+            }
+            return;
+        }
+        observer.record(&record);
+        match record {
+            Record::Run(_) => {}
+            Record::Experiment(experiment) => self.run.experiments.push(experiment),
+            Record::Summary(summary) => (self.run.summary, self.last_summary) = (summary, Some(Instant::now())),
+        }
+    }
+
+    pub fn is_status_due(&mut self) -> bool {
+        let due = self.last_status.elapsed() >= STATUS_INTERVAL;
+        if due {
+            self.last_status = Instant::now();
+        }
+        due
+    }
+
+    /// Summaries are large, so they get rarer as the run gets longer.
+    pub fn is_summary_due(&self) -> bool {
+        self.last_summary.is_none_or(|last| last.elapsed() >= (self.opened.elapsed() / 8).max(Duration::from_secs(1)))
+    }
+}

@@ -1,0 +1,180 @@
+//! Turns stamped visits into measurements, and decides how long a measurement must take. Arithmetic only.
+//!
+//! A window opens at the last visit before the warm-up ends and closes at the last visit before the experiment does.
+//! With the same rule at both edges it spans whole cycles, however the visits bunch.
+
+use causal_analysis::record::{Metric, PointWindow};
+use causal_engine::shared::{Activity, SampleHeader, Stamp};
+use causal_engine::{MILLISECOND, Nanos};
+
+const SHORTEST_WARM_UP: Nanos = 8 * MILLISECOND;
+const SHORTEST_WINDOW: Nanos = 40 * MILLISECOND;
+/// An explicit point with a longer cycle sets the pace only if there is no faster one.
+const SLOWEST_PACER: Nanos = 50 * MILLISECOND;
+/// Stamps between a window's edges.
+const FEWEST_STEPS: usize = 2;
+
+/// One progress point's recent visits.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Track {
+    pub name: String,
+    pub metric: Metric,
+    pub automatic: bool,
+    /// Its stamps are made by the coordinator, a little after the visits.
+    pub polled: bool,
+    stamps: Vec<Stamp>,
+    /// The latest estimates of its cycle, newest last.
+    cycles: Vec<Nanos>,
+}
+
+/// How long an experiment takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Pace {
+    /// The point that must get a window.
+    pub point: usize,
+    pub warm_up: Nanos,
+    pub length: Nanos,
+}
+
+impl Track {
+    pub fn new(name: String, metric: Metric, automatic: bool) -> Track {
+        Track { name, metric, automatic, ..Track::default() }
+    }
+
+    /// Threads may push their stamps slightly out of order; the later visit stands.
+    pub fn add(&mut self, stamp: Stamp) {
+        if self.stamps.last().is_none_or(|last| stamp.time > last.time && stamp.visits >= last.visits) {
+            self.stamps.push(stamp);
+        }
+    }
+
+    pub fn last_visit(&self) -> Option<Nanos> {
+        self.stamps.last().map(|stamp| stamp.time)
+    }
+
+    /// Learns the cycle from the stamps so far, and drops all but the last.
+    pub fn turn_over(&mut self) {
+        if let [first, .., last] = self.stamps[..] {
+            // The gap that a random instant falls in: for bursts of visits, the time from one burst to the next.
+            let squares: f64 = self.stamps.windows(2).map(|pair| ((pair[1].time - pair[0].time) as f64).powi(2)).sum();
+            let gap = squares / (last.time - first.time) as f64;
+            let latency = area(&self.stamps) as f64 / (last.visits - first.visits).max(1) as f64;
+            self.cycles.push(gap.max(latency.min(8.0 * gap.max(SHORTEST_WINDOW as f64))) as Nanos);
+            self.cycles.drain(..self.cycles.len().saturating_sub(3));
+            self.stamps = vec![last];
+        }
+    }
+
+    /// The middle of the latest estimates, so that one stall changes nothing.
+    fn cycle(&self) -> Option<Nanos> {
+        let mut cycles = self.cycles.clone();
+        cycles.sort_unstable();
+        cycles.get(cycles.len().saturating_sub(1) / 2).copied()
+    }
+
+    /// The stamps of the window of an experiment that began at `start`, if there are enough.
+    fn span(&self, start: Nanos, warm_up: Nanos) -> Option<&[Stamp]> {
+        let first_inside = self.stamps.partition_point(|stamp| stamp.time <= start);
+        let warm = self.stamps.partition_point(|stamp| stamp.time <= start.saturating_add(warm_up));
+        // The first visit inside closes a cycle that began under another speedup, and may have a debt in it.
+        let opening = if warm_up == 0 { first_inside.saturating_sub(1) } else { warm.saturating_sub(1).max(first_inside + 1) };
+        self.stamps.get(opening..).filter(|span| span.len() > FEWEST_STEPS)
+    }
+
+    pub fn has_window(&self, start: Nanos, warm_up: Nanos) -> bool {
+        self.span(start, warm_up).is_some()
+    }
+
+    /// What the point saw. With no warm-up, the window goes on from the previous one.
+    pub fn window(&self, start: Nanos, warm_up: Nanos, samples: &[SampleHeader]) -> Option<PointWindow> {
+        let span = self.span(start, warm_up)?;
+        let (open, close) = (span.first()?, span.last()?);
+        let visits = close.visits - open.visits;
+        let inside = || samples.iter().filter(|sample| sample.time > open.time && sample.time <= close.time);
+        let total = |include: fn(&SampleHeader) -> bool| inside().filter(|sample| include(sample)).fold(0, |sum: u64, sample| sum.saturating_add(sample.weight));
+        // A speedup of everything by 100% leaves no time at all, give or take a sample.
+        let virtual_ns = (close.virtual_time.wrapping_sub(open.virtual_time) as i64).max(1) as u64;
+        let is_latency = self.metric == Metric::Latency;
+        (visits > 0).then(|| PointWindow {
+            name: self.name.clone(),
+            metric: self.metric,
+            automatic: self.automatic,
+            visits,
+            departures: if is_latency { visits.saturating_add(open.in_flight).saturating_sub(close.in_flight) } else { 0 },
+            virtual_ns,
+            real_ns: close.time - open.time,
+            in_flight_ns: if is_latency { area(span).max(1) as u64 } else { 0 },
+            target_ns: total(|sample| sample.on_target),
+            work_ns: total(is_work),
+            annotations: Default::default(),
+        })
+    }
+}
+
+/// Whether a sample is of work that each unit of progress needs, whatever the speedup.
+pub(super) fn is_work(sample: &SampleHeader) -> bool {
+    sample.engaged && sample.activity != Activity::Spinning
+}
+
+fn area(stamps: &[Stamp]) -> i64 {
+    stamps.windows(2).fold(0, |sum, pair| sum.saturating_add(pair[1].area_since(&pair[0])))
+}
+
+/// The pace that gives the explicit points their windows, or failing those the busiest automatic one. Points that
+/// have fallen silent do not count while another has not.
+pub(super) fn pace(tracks: &[Option<Track>], now: Nanos) -> Option<Pace> {
+    let known = tracks.iter().enumerate().filter_map(|(point, track)| {
+        let track = track.as_ref()?;
+        let cycle = track.cycle()?;
+        let is_silent = now.saturating_sub(track.last_visit()?) > cycle.saturating_mul(4).max(4 * SHORTEST_WINDOW);
+        let is_pacer = !track.automatic && cycle <= SLOWEST_PACER;
+        Some(((is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }), point, track, cycle))
+    });
+    let (_, point, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
+    let length = cycle.saturating_mul(5).max(SHORTEST_WINDOW).saturating_mul(if track.polled { 3 } else { 1 });
+    Some(Pace { point, warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP), length })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A point visited at these milliseconds, with half of all time paused.
+    fn track(times: impl IntoIterator<Item = u64>, automatic: bool) -> Track {
+        let mut track = Track::new("unit".into(), Metric::Throughput, automatic);
+        for (visits, time) in (1..).zip(times) {
+            track.add(Stamp { time: time * MILLISECOND, virtual_time: time * MILLISECOND / 2, visits, ..Stamp::default() });
+        }
+        track
+    }
+
+    fn learnt(step: u64, automatic: bool) -> Option<Track> {
+        let mut track = track((0..=1000).step_by(step as usize), automatic);
+        track.turn_over();
+        Some(track)
+    }
+
+    #[test]
+    fn a_window_spans_whole_cycles_of_bursts() {
+        let bursts = (1..10).flat_map(|cycle| (0..4).map(move |visit| 20 * cycle + visit));
+        let window = track(bursts, false).window(25 * MILLISECOND, 48 * MILLISECOND, &[]).unwrap();
+        assert_eq!(window.virtual_ns / window.visits, 20 * MILLISECOND / 2 / 4);
+    }
+
+    #[test]
+    fn too_few_visits_make_no_window() {
+        assert!(track([10, 20, 30, 40], false).window(15 * MILLISECOND, MILLISECOND, &[]).is_none());
+    }
+
+    #[test]
+    fn the_slowest_brisk_explicit_point_sets_the_pace() {
+        let tracks = [learnt(1, true), learnt(2, false), learnt(20, false), learnt(500, false), learnt(250, true)];
+        let pace = pace(&tracks, 1000 * MILLISECOND).unwrap();
+        assert_eq!(pace, Pace { point: 2, warm_up: 40 * MILLISECOND, length: 100 * MILLISECOND });
+    }
+
+    #[test]
+    fn a_rare_automatic_point_never_slows_the_experiments() {
+        assert_eq!(pace(&[learnt(250, true), learnt(2, true)], 1000 * MILLISECOND).unwrap().length, SHORTEST_WINDOW);
+    }
+}

@@ -6,7 +6,6 @@ mod commands;
 mod install;
 mod launch;
 mod output;
-mod pending;
 mod plugin;
 mod private_dir;
 mod settings;

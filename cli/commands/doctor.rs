@@ -3,9 +3,9 @@
 use crate::assets::Unpacked;
 use crate::launch::program;
 use crate::output;
-use crate::pending::{perf_status, symbols};
 use crate::settings::{self, Settings};
 use anyhow::Result;
+use causal_coordinator::{perf_status, symbols};
 use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 use std::ffi::{OsStr, OsString};
 

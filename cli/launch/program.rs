@@ -1,7 +1,7 @@
 //! Which executable a command is about, and what can be told of it before it runs.
 
-use crate::pending::symbols::{self, Inspection};
 use anyhow::{Context, Result};
+use causal_coordinator::symbols::{self, Inspection};
 use nix::unistd::{AccessFlags, access};
 use regex::Regex;
 use std::env;

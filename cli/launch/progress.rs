@@ -2,10 +2,10 @@
 
 use super::status_line;
 use crate::output;
-use crate::pending::{Observer, Status};
 use crate::plugin::Plugin;
 use crate::settings::value::Level;
 use causal_analysis::record::Record;
+use causal_coordinator::{Observer, Status};
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, IsTerminal};

@@ -11,15 +11,15 @@ use super::signals::Signals;
 use super::{Ended, Subject, configure};
 use crate::arguments::Invocation;
 use crate::output;
-use crate::pending::Profiler;
-use crate::pending::symbols::Scope;
 use crate::plugin::Plugin;
 use crate::settings::value::Level;
 use crate::settings::{self, Origin, Settings, table};
 use anyhow::Result;
 use causal_analysis::record::Profile;
 use causal_analysis::report::Report;
+use causal_coordinator::Profiler;
 use causal_coordinator::config::{Config, ScopePatterns};
+use causal_coordinator::symbols::Scope;
 use nix::unistd::{Pid, gethostname};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -242,7 +242,11 @@ impl<'a> Series<'a> {
             let waiter = threads.spawn(move || *ended.get_or_init(wait));
             let closer = threads.spawn(move || {
                 let guests = host.map_or_else(Guests::default, |host| host.serve(&variable, ended, signals));
-                if waiter.join().is_ok_and(|ended| ended.lingers) {
+                let ended = waiter.join().unwrap_or_default();
+                if ended.last {
+                    stopper.mark_cut_short();
+                }
+                if ended.lingers {
                     stopper.stop_when_idle();
                 } else {
                     stopper.stop();

@@ -28,13 +28,17 @@ pub enum Error {
     #[error(transparent)]
     Breakpoint(#[from] BreakpointError),
     /// `--progress` needs more breakpoints than the processor has.
-    #[error("--progress needs {0} breakpoints, and the processor has 4; name fewer places, or ones that are not inlined")]
+    #[error(
+        "--progress needs {0} breakpoints, and the processor has 4; name fewer places, or ones that are not inlined"
+    )]
     TooManyBreakpoints(usize),
     /// `-b perf` was asked for and refused.
     #[error("{0}")]
     Perf(String),
     /// The shared memory cannot be made.
-    #[error("cannot make the run's shared memory: {0}; check the limits on memory, open files and file size (ulimit -a)")]
+    #[error(
+        "cannot make the run's shared memory: {0}; check the limits on memory, open files and file size (ulimit -a)"
+    )]
     SharedMemory(std::io::Error),
 }
 
@@ -108,7 +112,11 @@ fn explain_refusal(errno: i32) -> String {
         (libc::EACCES | libc::EPERM | libc::ENOSYS, _) if filtered => format!(
             "perf events are refused by a seccomp filter ({error}); allow perf_event_open in it, in a container with `--cap-add PERFMON`"
         ),
-        (libc::ETIMEDOUT, _) => "perf events open here but never fire, as in some sandboxes; use a kernel that implements them".into(),
-        _ => format!("perf events are refused ({error}); use a kernel with CONFIG_PERF_EVENTS and kernel.perf_event_paranoid at most 2"),
+        (libc::ETIMEDOUT, _) => {
+            "perf events open here but never fire, as in some sandboxes; use a kernel that implements them".into()
+        }
+        _ => format!(
+            "perf events are refused ({error}); use a kernel with CONFIG_PERF_EVENTS and kernel.perf_event_paranoid at most 2"
+        ),
     }
 }

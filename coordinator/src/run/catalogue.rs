@@ -97,7 +97,8 @@ impl<'a> Catalogue<'a> {
             let path: PathBuf = name.splitn(2, |&byte| byte == 0).map(OsStr::from_bytes).collect();
             let path = path.canonicalize().unwrap_or(path);
             let is_executable = module.is_executable.load(Relaxed) != 0;
-            let binary = self.scope.includes_binary(&path, is_executable).then(|| self.profiler.binary(&path)).flatten();
+            let binary =
+                self.scope.includes_binary(&path, is_executable).then(|| self.profiler.binary(&path)).flatten();
             let is_named = self.scope.has_binary_patterns() || self.program.as_ref() == Some(&path);
             let binary = binary.filter(|binary| is_named || binary.has_debug_info() || binary.marks_progress());
             self.modules.insert(index, Loaded { path, is_executable, binary });
@@ -172,7 +173,8 @@ impl<'a> Catalogue<'a> {
         }
         for (index, kernel) in shared.kernels.iter() {
             self.kernels.entry(index).or_insert_with(|| {
-                Some(demangle(&String::from_utf8_lossy(&shared.text.name_of(kernel)))).filter(|name| self.scope.includes_kernel(name))
+                Some(demangle(&String::from_utf8_lossy(&shared.text.name_of(kernel))))
+                    .filter(|name| self.scope.includes_kernel(name))
             });
         }
     }
@@ -187,7 +189,11 @@ impl<'a> Catalogue<'a> {
 
     /// The candidates, in an order that does not depend on chance, with their time over `elapsed`.
     pub fn candidates(&self, shared: &Shared, elapsed: Nanos) -> Vec<Candidate> {
-        let host = self.entries.iter().filter(|entry| entry.is_candidate).map(|entry| (entry.site.target.clone(), entry.heat.total()));
+        let host = self
+            .entries
+            .iter()
+            .filter(|entry| entry.is_candidate)
+            .map(|entry| (entry.site.target.clone(), entry.heat.total()));
         let kernels = self.kernels.iter().filter_map(|(&index, name)| {
             let time = shared.kernels.get(index)?.device_time.load(Relaxed);
             (time > 0).then_some((Target { kind: TargetKind::Kernel, name: name.clone()? }, time))
@@ -204,11 +210,17 @@ impl<'a> Catalogue<'a> {
             let kernel = self.kernels.iter().find(|(_, name)| name.as_ref() == Some(&target.name));
             return Aim { ranges: Vec::new(), kernel: kernel.map(|(&index, _)| index) };
         }
-        let Some(entry) = self.indices.get(target).map(|&index| &mut self.entries[index]) else { return Aim::default() };
+        let Some(entry) = self.indices.get(target).map(|&index| &mut self.entries[index]) else {
+            return Aim::default();
+        };
         entry.tried = true;
         let in_module = |&module: &usize| {
-            let ranges = self.modules.get(&module).and_then(|loaded| loaded.binary.as_ref()).map(|binary| binary.ranges(target));
-            ranges.into_iter().flatten().map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
+            let ranges =
+                self.modules.get(&module).and_then(|loaded| loaded.binary.as_ref()).map(|binary| binary.ranges(target));
+            ranges
+                .into_iter()
+                .flatten()
+                .map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
         };
         Aim { ranges: entry.modules.iter().flat_map(in_module).collect(), kernel: None }
     }
@@ -218,7 +230,9 @@ impl<'a> Catalogue<'a> {
         if stats.target.kind == TargetKind::Kernel {
             let symbol = stats.symbol.as_ref().unwrap_or(&stats.target.name).as_bytes();
             let in_scope = self.scope.includes_kernel(&stats.target.name);
-            let index = in_scope.then(|| shared.intern(&shared.kernels, causal_engine::digest(0, symbol), &[symbol], |_| {})).flatten();
+            let index = in_scope
+                .then(|| shared.intern(&shared.kernels, causal_engine::digest(0, symbol), &[symbol], |_| {}))
+                .flatten();
             return index.map(|index| self.kernels.insert(index, Some(stats.target.name.clone()))).is_some();
         }
         let mut find = || {
@@ -226,7 +240,12 @@ impl<'a> Catalogue<'a> {
             let file = path.metadata().ok()?;
             let is_executable = !path.file_name()?.to_string_lossy().contains(".so");
             let mark = |module: &Module| module.is_executable.store(is_executable.into(), Relaxed);
-            let module = shared.intern(&shared.modules, Module::key(file.dev(), file.ino()), &[b"", path.as_os_str().as_bytes()], mark)?;
+            let module = shared.intern(
+                &shared.modules,
+                Module::key(file.dev(), file.ino()),
+                &[b"", path.as_os_str().as_bytes()],
+                mark,
+            )?;
             let first = self.binary(shared, module)?.ranges(&stats.target).first()?.start;
             self.resolve(shared, Frame::new(module, first));
             self.indices.get(&stats.target).copied()
@@ -236,7 +255,9 @@ impl<'a> Catalogue<'a> {
 
     /// The builds of the binaries in scope.
     pub fn binaries(&self) -> Vec<record::Binary> {
-        let build = |loaded: &Loaded| Some(record::Binary { path: loaded.path.to_string_lossy().into(), build: loaded.binary.as_ref()?.build() });
+        let build = |loaded: &Loaded| {
+            Some(record::Binary { path: loaded.path.to_string_lossy().into(), build: loaded.binary.as_ref()?.build() })
+        };
         let mut binaries: Vec<_> = self.modules.values().filter_map(build).collect();
         binaries.sort_unstable_by(|first, second| first.path.cmp(&second.path));
         binaries
@@ -248,9 +269,12 @@ impl<'a> Catalogue<'a> {
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.heat.total()));
         let mut names: Vec<String> = Vec::new();
         // A line that calls out is reached once per call, and a function that is called is entered as often.
-        let calls_out = |entry: &&&Entry| entry.own < entry.heat.total() / 2 && entry.site.target.kind == TargetKind::Line;
+        let calls_out =
+            |entry: &&&Entry| entry.own < entry.heat.total() / 2 && entry.site.target.kind == TargetKind::Line;
         let functions = entries.iter().filter_map(|entry| entry.site.function.clone()).filter(|name| name != "main");
-        for name in functions.take(8).chain(entries.iter().filter(calls_out).map(|entry| entry.site.target.name.clone())) {
+        for name in
+            functions.take(8).chain(entries.iter().filter(calls_out).map(|entry| entry.site.target.name.clone()))
+        {
             if !names.contains(&name) && names.len() < 4 {
                 names.push(name);
             }
@@ -268,7 +292,11 @@ impl<'a> Catalogue<'a> {
             let site = &entry.site;
             summary.targets.push(TargetStats {
                 target: site.target.clone(),
-                binary: entry.modules.first().and_then(|module| self.modules.get(module)).map(|loaded| loaded.path.to_string_lossy().into()),
+                binary: entry
+                    .modules
+                    .first()
+                    .and_then(|module| self.modules.get(module))
+                    .map(|loaded| loaded.path.to_string_lossy().into()),
                 function: site.function.clone(),
                 file: site.file.clone(),
                 line: site.line,
@@ -288,16 +316,22 @@ impl<'a> Catalogue<'a> {
 
     fn summarise_kernels(&mut self, shared: &Shared, summary: &mut Summary) {
         for (index, kernel) in shared.kernels.iter() {
-            let Some(Some(name)) = self.kernels.get(&index).cloned().filter(|_| kernel.runs.load(Relaxed) > 0) else { continue };
-            let frames = kernel.launch_site.iter().map(|frame| Frame(frame.load(Relaxed))).take_while(|frame| frame.0 != 0);
+            let Some(Some(name)) = self.kernels.get(&index).cloned().filter(|_| kernel.runs.load(Relaxed) > 0) else {
+                continue;
+            };
+            let frames =
+                kernel.launch_site.iter().map(|frame| Frame(frame.load(Relaxed))).take_while(|frame| frame.0 != 0);
             let describe = |frame: Frame| self.binary(shared, frame.module())?.describe(frame.file_address());
             // A compiler's launch stub has the kernel's name; the line that called it is the one to show.
-            let is_stub = |site: &Site| site.function.as_ref().is_some_and(|function| function.contains("__device_stub") || *function == name);
+            let is_stub = |site: &Site| {
+                site.function.as_ref().is_some_and(|function| function.contains("__device_stub") || *function == name)
+            };
             let launch = frames.filter_map(describe).find(|site| !is_stub(site));
             let time = kernel.device_time.load(Relaxed);
             summary.sampled_ns = summary.sampled_ns.saturating_add(time);
             summary.targets.push(TargetStats {
-                symbol: Some(String::from_utf8_lossy(&shared.text.name_of(kernel)).into()).filter(|symbol| *symbol != name),
+                symbol: Some(String::from_utf8_lossy(&shared.text.name_of(kernel)).into())
+                    .filter(|symbol| *symbol != name),
                 target: Target { kind: TargetKind::Kernel, name },
                 samples: kernel.runs.load(Relaxed),
                 computing_ns: time,
@@ -313,7 +347,8 @@ impl<'a> Catalogue<'a> {
 fn source_line(site: &Site, files: &mut HashMap<String, Vec<u8>>) -> Option<String> {
     /// A generated file can have one line of any length.
     const LONGEST: usize = 300;
-    let read = |path: &String| Path::new(path).is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
+    let read =
+        |path: &String| Path::new(path).is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
     let text = files.entry(site.file.clone()?).or_insert_with_key(read);
     let line = text.split(|&byte| byte == b'\n').nth(site.line?.checked_sub(1)? as usize)?;
     Some(String::from_utf8_lossy(line).trim().chars().take(LONGEST).collect()).filter(|line: &String| !line.is_empty())

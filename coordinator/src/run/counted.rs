@@ -39,7 +39,9 @@ impl Counted {
         }
         let program = config.program.as_ref().and_then(|path| path.canonicalize().ok());
         let is_final = |path: &_| symbols::inspect(Path::new(path)).is_ok_and(|program| !program.is_script);
-        if let Some(binary) = program.filter(is_final).and_then(|path| profiler.binary(&path)).filter(|_| !scope.has_binary_patterns()) {
+        if let Some(binary) =
+            program.filter(is_final).and_then(|path| profiler.binary(&path)).filter(|_| !scope.has_binary_patterns())
+        {
             let mut needed = 0;
             for name in &config.breakpoints {
                 needed += binary.locate(name)?.len();
@@ -48,8 +50,13 @@ impl Counted {
                 return Err(Error::TooManyBreakpoints(needed));
             }
         }
-        let places = config.breakpoints.iter().map(|name| Place { name: name.clone(), breakpoints: Vec::new(), visits: 0 });
-        Ok(Counted { places: places.collect(), hit_cost: breakpoints::hit_cost()?.as_nanos() as Nanos, refusals: BTreeSet::new() })
+        let places =
+            config.breakpoints.iter().map(|name| Place { name: name.clone(), breakpoints: Vec::new(), visits: 0 });
+        Ok(Counted {
+            places: places.collect(),
+            hit_cost: breakpoints::hit_cost()?.as_nanos() as Nanos,
+            refusals: BTreeSet::new(),
+        })
     }
 
     /// Visits can be stamped only as finely as the counters are read.
@@ -84,7 +91,9 @@ impl Counted {
                 for address in addresses {
                     match Breakpoint::attach(pid as i32, address.wrapping_add(bias)) {
                         Ok(breakpoint) => place.breakpoints.push(breakpoint),
-                        Err(error) => _ = self.refusals.insert(format!("Visits to {} were not all counted: {error}.", place.name)),
+                        Err(error) => {
+                            _ = self.refusals.insert(format!("Visits to {} were not all counted: {error}.", place.name))
+                        }
                     }
                 }
             }
@@ -95,7 +104,10 @@ impl Counted {
         let about = |place: &Place| {
             let share = place.visits as f64 * self.hit_cost as f64 / elapsed.max(1) as f64;
             if place.breakpoints.is_empty() {
-                Some(format!("No program of this run had code for --progress {}. If it is in a library, name that with -B.", place.name))
+                Some(format!(
+                    "No program of this run had code for --progress {}. If it is in a library, name that with -B.",
+                    place.name
+                ))
             } else {
                 (share > TOO_HOT).then(|| {
                     format!(
@@ -112,5 +124,9 @@ impl Counted {
 /// The ELF address at which a binary's first byte is loaded.
 fn first_address(path: &Path) -> Option<u64> {
     let file = object::ReadCache::new(std::fs::File::open(path).ok()?);
-    object::File::parse(&file).ok()?.segments().next().map(|segment| segment.address().wrapping_sub(segment.file_range().0))
+    object::File::parse(&file)
+        .ok()?
+        .segments()
+        .next()
+        .map(|segment| segment.address().wrapping_sub(segment.file_range().0))
 }

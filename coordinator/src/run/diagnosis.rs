@@ -9,7 +9,8 @@ impl Run<'_> {
     pub(super) fn unmeasured_points(&self, summary: &Summary) -> Vec<String> {
         let windows = self.recorder.run.experiments.iter().flat_map(|experiment| &experiment.points);
         let measured: HashSet<_> = windows.map(|window| (&window.name, window.metric)).collect();
-        let missed = summary.points.iter().filter(|point| !point.automatic && !measured.contains(&(&point.name, point.metric)));
+        let missed =
+            summary.points.iter().filter(|point| !point.automatic && !measured.contains(&(&point.name, point.metric)));
         let warn = |point: &causal_analysis::record::PointStats| {
             format!(
                 "The progress point \"{}\" was reached too rarely to be measured beside the busier ones. To measure it, remove those.",
@@ -22,7 +23,9 @@ impl Run<'_> {
     pub(super) fn problems(&self, summary: &Summary) -> Vec<String> {
         let measured = || self.recorder.run.experiments.iter().filter(|experiment| !experiment.points.is_empty());
         if measured().any(|experiment| self.config.end_to_end || (experiment.speedup > 0 && !experiment.placebo))
-            || (measured().next().is_some() && !self.config.speedups.is_empty() && self.config.speedups.iter().all(|&speedup| speedup == 0))
+            || (measured().next().is_some()
+                && !self.config.speedups.is_empty()
+                && self.config.speedups.iter().all(|&speedup| speedup == 0))
         {
             return Vec::new();
         }
@@ -50,9 +53,19 @@ impl Run<'_> {
         }
         let seconds = summary.elapsed_ns as f64 / 1e9;
         let Some(busiest) = summary.points.iter().max_by_key(|point| point.visits) else {
-            let units: Vec<_> = self.catalogue.likely_units().iter().map(|name| format!("--progress '{}'", name.replace('\'', r"'\''"))).collect();
+            let units: Vec<_> = self
+                .catalogue
+                .likely_units()
+                .iter()
+                .map(|name| format!("--progress '{}'", name.replace('\'', r"'\''")))
+                .collect();
             let hint = if units.is_empty() { String::new() } else { format!(" (likely: {})", units.join(", ")) };
-            let unfound = self.counted.warnings(summary.elapsed_ns).iter().map(|warning| format!(" {warning}")).collect::<String>();
+            let unfound = self
+                .counted
+                .warnings(summary.elapsed_ns)
+                .iter()
+                .map(|warning| format!(" {warning}"))
+                .collect::<String>();
             return Some(format!(
                 "No progress point was reached. Put ROCPROFSYS_CAUSAL_PROGRESS where a unit of work ends, count visits to a function or line with --progress{hint}, or time whole runs with -e -n 20.{unfound}"
             ));
@@ -81,20 +94,27 @@ impl Run<'_> {
         if summary.health.samples < 20 {
             return Vec::new();
         }
-        let mut explanations: Vec<_> = modules.values().filter_map(|loaded| Some(loaded.binary.as_ref()?.explain_no_match(scope))).collect();
+        let mut explanations: Vec<_> =
+            modules.values().filter_map(|loaded| Some(loaded.binary.as_ref()?.explain_no_match(scope))).collect();
         explanations.sort_unstable();
         if !explanations.is_empty() {
             return explanations;
         }
         let narrowed = scope.has_binary_patterns() || !self.config.scope.binary_exclude.is_empty();
-        let mut names: Vec<_> = modules.values().filter(|loaded| narrowed || loaded.is_executable).map(|loaded| loaded.path.to_string_lossy()).collect();
+        let mut names: Vec<_> = modules
+            .values()
+            .filter(|loaded| narrowed || loaded.is_executable)
+            .map(|loaded| loaded.path.to_string_lossy())
+            .collect();
         names.sort_unstable();
         names.truncate(12);
         let names = names.join(", ");
         vec![if narrowed {
             format!("The binary scope matched nothing that ran. Change -B or -BE; these ran: {names}.")
         } else {
-            format!("No executable of this run has debug info or marks progress ({names}). Rebuild with -g, or name a binary or library with -B.")
+            format!(
+                "No executable of this run has debug info or marks progress ({names}). Rebuild with -g, or name a binary or library with -B."
+            )
         }]
     }
 
@@ -109,7 +129,9 @@ impl Run<'_> {
         } else if self.monitor.gate().1 > 0 {
             "The program kept experiments paused, or paused them during every one. Leave profiling resumed for a second or more at a time.".into()
         } else {
-            format!("The run was too short for an experiment and its baseline ({seconds:.2} s). Run longer, repeat it with -n, or time whole runs with -e -n 20.")
+            format!(
+                "The run was too short for an experiment and its baseline ({seconds:.2} s). Run longer, repeat it with -n, or time whole runs with -e -n 20."
+            )
         }
     }
 }

@@ -14,12 +14,14 @@ const RUNS_RECALLED: usize = 8;
 impl Run<'_> {
     pub(super) fn plan_whole_run(&mut self) {
         let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
-        let recent = history.runs.iter().rev().filter(|run| run.start.command == self.config.command).take(RUNS_RECALLED);
+        let recent =
+            history.runs.iter().rev().filter(|run| run.start.command == self.config.command).take(RUNS_RECALLED);
         let (mut known, mut elapsed) = (BTreeMap::<_, (TargetStats, f64)>::new(), 0.0);
         for run in recent {
             elapsed += run.summary.elapsed_ns as f64;
             for stats in &run.summary.targets {
-                known.entry(stats.target.clone()).or_insert((stats.clone(), 0.0)).1 += stats.computing_ns as f64 + stats.waiting_ns as f64;
+                known.entry(stats.target.clone()).or_insert((stats.clone(), 0.0)).1 +=
+                    stats.computing_ns as f64 + stats.waiting_ns as f64;
             }
         }
         let candidates: Vec<_> = known
@@ -76,7 +78,14 @@ impl Run<'_> {
             ..PointWindow::default()
         };
         let (steal, points) = (self.monitor.steal(), vec![window]);
-        let experiment = Experiment { real_ns, delay_ns, selected_samples, steal, points, ..self.describe(&plan, self.monitor.started) };
+        let experiment = Experiment {
+            real_ns,
+            delay_ns,
+            selected_samples,
+            steal,
+            points,
+            ..self.describe(&plan, self.monitor.started)
+        };
         self.record(experiment, observer);
     }
 }

@@ -27,7 +27,8 @@ struct Measured {
 impl Run<'_> {
     pub(super) fn experiment(&mut self, observer: &mut dyn Observer) {
         let first = self.monitor.started.saturating_add(self.config.wait.as_nanos() as Nanos);
-        let last = self.config.duration.map_or(Nanos::MAX, |duration| first.saturating_add(duration.as_nanos() as Nanos));
+        let last =
+            self.config.duration.map_or(Nanos::MAX, |duration| first.saturating_add(duration.as_nanos() as Nanos));
         let (mut settling, mut annotations) = (Settling::default(), Annotations::default());
         loop {
             let now = os::now();
@@ -38,7 +39,9 @@ impl Run<'_> {
                 return self.stand_by(observer);
             }
             let is_open = now >= first && !self.monitor.gate().0;
-            let next = windows::pace(&self.monitor.tracks, now).filter(|_| is_open).and_then(|pace| Some((self.plan()?, pace)));
+            let next = windows::pace(&self.monitor.tracks, now)
+                .filter(|_| is_open)
+                .and_then(|pace| Some((self.plan()?, pace)));
             let running = match next {
                 Some((plan, pace)) => {
                     if self.recorder.is_summary_due() {
@@ -68,7 +71,11 @@ impl Run<'_> {
     }
 
     fn plan(&mut self) -> Option<Plan> {
-        if let Some(leader) = self.planner.as_ref().filter(|_| self.recorder.run.experiments.len().is_multiple_of(8)).and_then(|planner| planner.leader())
+        if let Some(leader) = self
+            .planner
+            .as_ref()
+            .filter(|_| self.recorder.run.experiments.len().is_multiple_of(8))
+            .and_then(|planner| planner.leader())
             && leader.headline.is_some_and(|point| point.low > 0.0)
         {
             self.catalogue.widen(&Target { kind: leader.kind, name: leader.target });
@@ -86,7 +93,9 @@ impl Run<'_> {
     pub(super) fn put_in_force(&mut self, aim: &Aim, speedup: u8, placebo: bool) {
         let (shared, now) = (&self.link.shared, os::now());
         if aim.ranges.len() > MAX_RANGES {
-            let warning = format!("A target is inlined in more than {MAX_RANGES} places, and only those were sped up. Narrow the scope to its callers.");
+            let warning = format!(
+                "A target is inlined in more than {MAX_RANGES} places, and only those were sped up. Narrow the scope to its callers."
+            );
             self.recorder.warnings.insert(warning);
         }
         shared.experiment.publish(&aim.ranges, aim.kernel, if placebo { 0 } else { speedup }, now);
@@ -116,7 +125,8 @@ impl Run<'_> {
         let supersedes = sped_up.is_some_and(|target| settling.is_unsuperseded(target));
         if let Some(balance) = settling.balance(sped_up) {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
-            let is_unsettled = |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
+            let is_unsettled =
+                |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
             while is_unsettled(&measured) && os::now() - began < patience {
                 self.monitor.turn_over();
                 measured = self.measure(plan, &aim, going_on, observer)?;
@@ -141,7 +151,8 @@ impl Run<'_> {
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.placebo) {
                 settling.observe(sped_up, pacer);
             }
-            let mut experiment = Experiment { supersedes: supersedes && window == 0, ..std::mem::take(&mut measured.experiment) };
+            let mut experiment =
+                Experiment { supersedes: supersedes && window == 0, ..std::mem::take(&mut measured.experiment) };
             annotations.attach(&self.link.shared, &mut experiment.points);
             self.record(experiment, observer);
         }
@@ -170,14 +181,20 @@ impl Run<'_> {
 
     fn measure(&mut self, plan: &Plan, aim: &Aim, pace: Pace, observer: &mut dyn Observer) -> Option<Measured> {
         let link = self.link.clone();
-        let device_time = || aim.kernel.and_then(|index| link.shared.kernels.get(index)).map_or(0, |kernel| kernel.device_time.load(Relaxed));
+        let device_time = || {
+            aim.kernel
+                .and_then(|index| link.shared.kernels.get(index))
+                .map_or(0, |kernel| kernel.device_time.load(Relaxed))
+        };
         let (ticks, gate, device_time_before) = (CpuTicks::read(), self.monitor.gate(), device_time());
         let start = os::now();
         let delay_before = link.shared.delay.get(start);
         let planned = pace.warm_up.saturating_add(pace.length);
         self.watch_until(start.saturating_add(planned), observer).then_some(())?;
         // Pauses stretch real time, and the program may have slowed down by itself.
-        let has_window = |run: &Run| run.monitor.tracks[pace.point].as_ref().is_some_and(|track| track.has_window(start, pace.warm_up));
+        let has_window = |run: &Run| {
+            run.monitor.tracks[pace.point].as_ref().is_some_and(|track| track.has_window(start, pace.warm_up))
+        };
         while !has_window(self) && os::now() - start < planned.saturating_mul(4) {
             self.watch_until(os::now() + pace.length / 4, observer).then_some(())?;
         }

@@ -125,11 +125,18 @@ impl<'a> Run<'a> {
         let counted = Counted::new(&config, &scope, profiler)?;
         let (costs, fallback) = match (config.backend, (config.backend != Backend::Timer).then(|| profiler.costs())) {
             (Backend::Perf, Some(Err(refusal))) => return Err(Error::Perf(format!("{refusal}, or use `-b timer`"))),
-            (_, Some(Err(refusal))) => (None, Some(format!("Sampling with the less accurate CPU-time timer: {refusal}."))),
+            (_, Some(Err(refusal))) => {
+                (None, Some(format!("Sampling with the less accurate CPU-time timer: {refusal}.")))
+            }
             (_, costs) => (costs.and_then(Result::ok), None),
         };
         let shared = Mapping::create(random()).map_err(Error::SharedMemory)?;
-        let link = Arc::new(Link { shared, stopped_at: AtomicU64::new(0), stop_when_idle: AtomicBool::new(false), cut_short: AtomicBool::new(false) });
+        let link = Arc::new(Link {
+            shared,
+            stopped_at: AtomicU64::new(0),
+            stop_when_idle: AtomicBool::new(false),
+            cut_short: AtomicBool::new(false),
+        });
         // Repeats of one command must not repeat one sequence of experiments.
         let seed = config.seed.map_or_else(random, |seed| seed.wrapping_add(profiler.runs - 1));
         let start = RunStart {

@@ -1,8 +1,8 @@
 //! Watches the shared memory: collects samples and stamps, and keeps the engine's settings and lease up to date.
 
+use super::Link;
 use super::procfs::{self, CpuTicks};
 use super::windows::{self, Track};
-use super::Link;
 use crate::config::Config;
 use causal_analysis::record::{Health, Metric, PointStats, Summary};
 use causal_engine::calibration::Costs;
@@ -83,11 +83,21 @@ impl Monitor {
         settings.sample_lead.store(measured.lead, Relaxed);
         settings.switch_cost.store(measured.switch, Relaxed);
         settings.tick.store(os::timer::tick(), Relaxed);
-        settings.period.store(config.sampling_period.map_or(period_for(0, measured), |period| period.as_nanos() as Nanos), Relaxed);
+        settings.period.store(
+            config.sampling_period.map_or(period_for(0, measured), |period| period.as_nanos() as Nanos),
+            Relaxed,
+        );
         settings.breakpoints.store((!config.breakpoints.is_empty()).into(), Relaxed);
         let on = config.automatic;
-        let runtimes = [(on.roctx, Runtime::Roctx), (on.kokkos, Runtime::Kokkos), (on.ompt, Runtime::Ompt), (on.mpi, Runtime::Mpi)];
-        settings.automatic.store(runtimes.iter().filter(|(on, _)| *on).map(|&(_, runtime)| runtime as u64).sum(), Relaxed);
+        let runtimes = [
+            (on.roctx, Runtime::Roctx),
+            (on.kokkos, Runtime::Kokkos),
+            (on.ompt, Runtime::Ompt),
+            (on.mpi, Runtime::Mpi),
+        ];
+        settings
+            .automatic
+            .store(runtimes.iter().filter(|(on, _)| *on).map(|&(_, runtime)| runtime as u64).sum(), Relaxed);
         Monitor {
             link,
             costs,
@@ -171,7 +181,10 @@ impl Monitor {
 
     fn add_stamp(&mut self, mut stamp: Stamp) {
         let shared = &self.link.shared;
-        let Some(point) = shared.points.get(stamp.point).filter(|_| (self.started..=os::now()).contains(&stamp.time)) else { return };
+        let Some(point) = shared.points.get(stamp.point).filter(|_| (self.started..=os::now()).contains(&stamp.time))
+        else {
+            return;
+        };
         self.tracks.resize(self.tracks.len().max(stamp.point + 1), None);
         let track = self.tracks[stamp.point].get_or_insert_with(|| {
             let stats = point_stats(shared, point);
@@ -186,7 +199,8 @@ impl Monitor {
     fn add_sample(&mut self, mut sample: SampleHeader, frames: &[u64]) {
         sample.weight = sample.weight.min(sample.time.saturating_sub(self.started).saturating_add(10 * MILLISECOND));
         let active = self.first_visit.map_or(0, |first| sample.weight.min(sample.time.saturating_sub(first)));
-        let (waiting, computing) = if sample.activity == Activity::Waiting { (sample.weight, 0) } else { (0, sample.weight) };
+        let (waiting, computing) =
+            if sample.activity == Activity::Waiting { (sample.weight, 0) } else { (0, sample.weight) };
         let heat = Heat { samples: 1, computing, waiting, active };
         match self.backlog.stacks.get_mut(frames) {
             Some(known) => known.add(&heat),
@@ -204,7 +218,8 @@ impl Monitor {
         let (shared, time) = (self.shared(), os::now());
         let key = causal_engine::digest(u64::MAX, name.as_bytes());
         let Some(point) = shared.intern(&shared.points, key, &[name.as_bytes()], |_| {}) else { return };
-        let visits = shared.points.get(point).map_or(0, |point| point.visits.fetch_add(count, Relaxed).wrapping_add(count));
+        let visits =
+            shared.points.get(point).map_or(0, |point| point.visits.fetch_add(count, Relaxed).wrapping_add(count));
         let virtual_time = time.wrapping_sub(shared.delay.get(time));
         self.breakpoint_cost += (cost as f64 / self.parallelism) as Nanos;
         self.add_stamp(Stamp { point, time, virtual_time, visits, ..Stamp::default() });
@@ -219,13 +234,16 @@ impl Monitor {
         const CONVINCED: u32 = 16;
         for (index, suspect) in self.shared().suspects.0.iter().enumerate() {
             let votes = suspect.on_futex.load(Relaxed).saturating_add(suspect.elsewhere.load(Relaxed));
-            let is_its_turn = (self.polls + index as u64).is_multiple_of(if votes < CONVINCED { 1 + index as u64 / 8 } else { 32 });
+            let is_its_turn =
+                (self.polls + index as u64).is_multiple_of(if votes < CONVINCED { 1 + index as u64 / 8 } else { 32 });
             let tid = suspect.tid.load(Relaxed);
             if tid == 0 || !is_its_turn || suspect.accounted.load(Relaxed) != 0 {
                 continue;
             }
             match procfs::is_blocked_on_futex(tid).filter(|_| suspect.accounted.load(Relaxed) == 0) {
-                Some(on_futex) => _ = if on_futex { &suspect.on_futex } else { &suspect.elsewhere }.fetch_add(1, Relaxed),
+                Some(on_futex) => {
+                    _ = if on_futex { &suspect.on_futex } else { &suspect.elsewhere }.fetch_add(1, Relaxed)
+                }
                 None if self.polls.is_multiple_of(32) && !procfs::exists(tid) => suspect.tid.store(0, Relaxed),
                 None => {}
             }
@@ -273,10 +291,16 @@ impl Monitor {
         let shared = self.shared();
         let counters = &shared.counters;
         summary.elapsed_ns = self.elapsed();
-        summary.points = shared.points.iter().map(|(_, point)| point_stats(shared, point)).filter(|point| point.visits > 0).collect();
+        summary.points = shared
+            .points
+            .iter()
+            .map(|(_, point)| point_stats(shared, point))
+            .filter(|point| point.visits > 0)
+            .collect();
         summary.health = Health {
             backend: if self.costs.is_some() { "perf" } else { "timer" }.into(),
-            sampling_period_ns: if self.costs.is_some() { &shared.settings.period } else { &shared.settings.tick }.load(Relaxed),
+            sampling_period_ns: if self.costs.is_some() { &shared.settings.period } else { &shared.settings.tick }
+                .load(Relaxed),
             sample_cost_ns: self.costs.map_or(0, |costs| costs.sample + costs.lead),
             processes: counters.processes.load(Relaxed),
             threads: counters.threads.load(Relaxed),
@@ -293,11 +317,21 @@ impl Monitor {
         let shared = self.shared();
         let counters = &shared.counters;
         let losses = [
-            (counters.threads_on_timer.load(Relaxed), "threads got no perf event and were sampled with the less accurate CPU-time timer. Raise the limits on open files and locked memory (ulimit -n, ulimit -l)."),
-            (counters.threads_unsampled.load(Relaxed), "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v)."),
-            (counters.dropped_names.load(Relaxed), "times a progress point, kernel, library or annotation was ignored, because the run has too many different ones. Use at most 1024 labels."),
+            (
+                counters.threads_on_timer.load(Relaxed),
+                "threads got no perf event and were sampled with the less accurate CPU-time timer. Raise the limits on open files and locked memory (ulimit -n, ulimit -l).",
+            ),
+            (
+                counters.threads_unsampled.load(Relaxed),
+                "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v).",
+            ),
+            (
+                counters.dropped_names.load(Relaxed),
+                "times a progress point, kernel, library or annotation was ignored, because the run has too many different ones. Use at most 1024 labels.",
+            ),
         ];
-        let mut warnings: Vec<_> = losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect();
+        let mut warnings: Vec<_> =
+            losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect();
         let (interval, tick) = (self.handoff_interval(), shared.settings.tick.load(Relaxed));
         if self.costs.is_none() && self.rhythm.1 > 10.0 && interval < tick {
             warnings.push(format!(

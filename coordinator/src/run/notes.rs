@@ -54,7 +54,9 @@ impl Annotations {
     pub fn attach(&mut self, shared: &Shared, windows: &mut [PointWindow]) {
         for index in std::mem::replace(&mut self.scanned, shared.notes.used())..self.scanned {
             let name = shared.notes.get(index).map(|note| shared.text.name_of(note)).unwrap_or_default();
-            if let Some(mut parts) = body(&name, NoteKind::Annotation).map(|rest| rest.splitn(2, |&byte| byte == 0).map(text)) {
+            if let Some(mut parts) =
+                body(&name, NoteKind::Annotation).map(|rest| rest.splitn(2, |&byte| byte == 0).map(text))
+            {
                 let known = self.by_point.entry(parts.next().unwrap_or_default()).or_default();
                 known.extend(parts.next().filter(|_| known.len() < Self::MOST_PER_POINT).map(|name| (index, name, 0)));
             }

@@ -60,7 +60,8 @@ pub(super) fn mapped_files(pid: u32) -> Vec<(PathBuf, u64)> {
     let parse = |line: &str| {
         let [span, _, offset, _, _, path] = line.splitn(6, ' ').collect::<Vec<_>>()[..] else { return None };
         let start = u64::from_str_radix(span.split_once('-')?.0, 16).ok()?;
-        (offset.bytes().all(|digit| digit == b'0') && path.trim_start().starts_with('/')).then(|| (path.trim_start().into(), start))
+        (offset.bytes().all(|digit| digit == b'0') && path.trim_start().starts_with('/'))
+            .then(|| (path.trim_start().into(), start))
     };
     let mut files: Vec<_> = String::from_utf8_lossy(&text).lines().filter_map(parse).collect();
     files.dedup_by(|later, first| later.0 == first.0);

@@ -77,7 +77,8 @@ impl Track {
         let first_inside = self.stamps.partition_point(|stamp| stamp.time <= start);
         let warm = self.stamps.partition_point(|stamp| stamp.time <= start.saturating_add(warm_up));
         // The first visit inside closes a cycle that began under another speedup, and may have a debt in it.
-        let opening = if warm_up == 0 { first_inside.saturating_sub(1) } else { warm.saturating_sub(1).max(first_inside + 1) };
+        let opening =
+            if warm_up == 0 { first_inside.saturating_sub(1) } else { warm.saturating_sub(1).max(first_inside + 1) };
         self.stamps.get(opening..).filter(|span| span.len() > FEWEST_STEPS)
     }
 
@@ -91,7 +92,9 @@ impl Track {
         let (open, close) = (span.first()?, span.last()?);
         let visits = close.visits - open.visits;
         let inside = || samples.iter().filter(|sample| sample.time > open.time && sample.time <= close.time);
-        let total = |include: fn(&SampleHeader) -> bool| inside().filter(|sample| include(sample)).fold(0, |sum: u64, sample| sum.saturating_add(sample.weight));
+        let total = |include: fn(&SampleHeader) -> bool| {
+            inside().filter(|sample| include(sample)).fold(0, |sum: u64, sample| sum.saturating_add(sample.weight))
+        };
         // A speedup of everything by 100% leaves no time at all, give or take a sample.
         let virtual_ns = (close.virtual_time.wrapping_sub(open.virtual_time) as i64).max(1) as u64;
         let is_latency = self.metric == Metric::Latency;
@@ -100,7 +103,11 @@ impl Track {
             metric: self.metric,
             automatic: self.automatic,
             visits,
-            departures: if is_latency { visits.saturating_add(open.in_flight).saturating_sub(close.in_flight) } else { 0 },
+            departures: if is_latency {
+                visits.saturating_add(open.in_flight).saturating_sub(close.in_flight)
+            } else {
+                0
+            },
             virtual_ns,
             real_ns: close.time - open.time,
             in_flight_ns: if is_latency { area(span).max(1) as u64 } else { 0 },
@@ -128,7 +135,12 @@ pub(super) fn pace(tracks: &[Option<Track>], now: Nanos) -> Option<Pace> {
         let cycle = track.cycle()?;
         let is_silent = now.saturating_sub(track.last_visit()?) > cycle.saturating_mul(4).max(4 * SHORTEST_WINDOW);
         let is_pacer = !track.automatic && cycle <= SLOWEST_PACER;
-        Some(((is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }), point, track, cycle))
+        Some((
+            (is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }),
+            point,
+            track,
+            cycle,
+        ))
     });
     let (_, point, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
     let length = cycle.saturating_mul(5).max(SHORTEST_WINDOW).saturating_mul(if track.polled { 3 } else { 1 });
@@ -143,7 +155,12 @@ mod tests {
     fn track(times: impl IntoIterator<Item = u64>, automatic: bool) -> Track {
         let mut track = Track::new("unit".into(), Metric::Throughput, automatic);
         for (visits, time) in (1..).zip(times) {
-            track.add(Stamp { time: time * MILLISECOND, virtual_time: time * MILLISECOND / 2, visits, ..Stamp::default() });
+            track.add(Stamp {
+                time: time * MILLISECOND,
+                virtual_time: time * MILLISECOND / 2,
+                visits,
+                ..Stamp::default()
+            });
         }
         track
     }

@@ -21,6 +21,10 @@ const FILES: &[Asset] = &[
     Asset { path: "bin/rocprof-sys-causal", content: Content::Link(NAME) },
     Asset { path: "share/man/man1/rocprof-sys-causal.1", content: Content::Link("rocprofsys-causal.1") },
     Asset { path: "share/doc/rocprofsys-causal/copyright", content: Content::Text(include_bytes!("../../LICENSE")) },
+    Asset {
+        path: "share/doc/rocprofsys-causal/FONT-LICENSE",
+        content: Content::Text(include_bytes!("../../analysis/FONT-LICENSE")),
+    },
     text!("lib/pkgconfig/", "rocprofiler-systems.pc"),
     text!("lib/cmake/rocprofiler-systems/", "rocprofiler-systems-config.cmake"),
     text!("lib/cmake/rocprofiler-systems/", "rocprofiler-systems-config-version.cmake"),

@@ -1,0 +1,8 @@
+//! The planner and the estimator together, on seeded simulations of programs whose gains are known.
+//!
+//! With `--nocapture`, the tests of `honesty` print the figures in docs/statistics.md.
+
+mod honesty;
+mod planning;
+mod programs;
+mod simulation;

@@ -1,0 +1,224 @@
+//! What the planner asks for.
+
+use crate::programs::{critical, haystack, hidden, noisy, steady};
+use crate::simulation::{Program, Simulation, simulate, target};
+use causal_analysis::estimate::analyse;
+use causal_analysis::record::{Experiment, Metric, Profile, Run};
+use causal_analysis::report::Verdict;
+use causal_coordinator::planner::{Candidate, Options, Planner};
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+fn speedups_of(run: &Run, line: usize) -> Vec<u8> {
+    let on_line = run.experiments.iter().filter(|e| e.target == target(line) && e.speedup > 0 && !e.placebo);
+    on_line.map(|experiment| experiment.speedup).collect()
+}
+
+#[test]
+fn nothing_is_planned_without_a_candidate() {
+    assert_eq!(Planner::new(Options::default(), &Profile::default()).next(&[], false), None);
+}
+
+#[test]
+fn a_seed_repeats_its_plan_and_another_does_not() {
+    let program = steady(&haystack());
+    let run = |seed| simulate(&program, seed, &[], 3.0).run.experiments;
+    assert_eq!(run(1), run(1));
+    assert_ne!(run(1), run(2));
+}
+
+#[test]
+fn every_hot_line_is_screened_and_the_leader_gets_a_curve() {
+    let program = steady(&haystack());
+    for seed in 0..20 {
+        let run = simulate(&program, seed, &[], 8.0).run;
+        assert_eq!(run.experiments[0].speedup, 0);
+        assert!((0..program.lines.len()).all(|line| speedups_of(&run, line).contains(&50)));
+        let leader = speedups_of(&run, 0);
+        assert!([25, 50, 75].iter().all(|speedup| leader.contains(speedup)), "{leader:?}");
+    }
+}
+
+#[test]
+fn a_cold_line_is_tried_only_for_latency_or_when_nothing_is_hot() {
+    let lines = [critical(0.9), critical(0.004)];
+    let is_tried = |program: &Program, line| !speedups_of(&simulate(program, 1, &[], 5.0).run, line).is_empty();
+    assert!(!is_tried(&steady(&lines), 1));
+    assert!(is_tried(&Program { metric: Metric::Latency, ..steady(&lines) }, 1));
+    assert!(is_tried(&steady(&lines[1..]), 0));
+}
+
+#[test]
+fn a_candidate_that_appears_late_is_tried_at_once() {
+    let program = steady(&[critical(0.3), critical(0.5)]);
+    let mut simulation = Simulation::new(&program, 1);
+    let mut planner = Planner::new(Options::default(), &Profile::default());
+    let candidates = simulation.candidates();
+    let mut step = |known: &[Candidate]| {
+        let plan = planner.next(known, false).unwrap();
+        planner.observe(&simulation.experiment(&plan));
+        plan
+    };
+    (0..300).for_each(|_| drop(step(&candidates[..1])));
+    let next_speedup = std::iter::repeat_with(|| step(&candidates)).find(|plan| plan.speedup > 0 && !plan.placebo);
+    assert_eq!(next_speedup.unwrap().target, target(1));
+}
+
+#[test]
+fn experiments_that_see_no_progress_do_not_stall_the_plan() {
+    let candidates: Vec<_> = (0..3).map(|line| Candidate { target: target(line), load: 0.3 }).collect();
+    let mut planner = Planner::new(Options { precision: Some(5.0), ..Options::default() }, &Profile::default());
+    let mut tried = BTreeSet::new();
+    for _ in 0..400 {
+        let plan = planner.next(&candidates, false).unwrap();
+        tried.extend((plan.speedup > 0 && !plan.placebo).then(|| plan.target.clone()));
+        planner.observe(&Experiment {
+            target: plan.target,
+            speedup: plan.speedup,
+            placebo: plan.placebo,
+            ..Experiment::default()
+        });
+    }
+    assert_eq!((tried.len(), planner.leader(), planner.is_precise()), (3, None, false));
+}
+
+#[test]
+fn listed_speedups_are_used_by_their_weight_and_get_baselines() {
+    let program = steady(&[critical(0.6)]);
+    let run = simulate(&program, 1, &[20, 90, 20, 20], 10.0).run;
+    let speedups = speedups_of(&run, 0);
+    let times = |speedup| speedups.iter().filter(|&&s| s == speedup).count();
+    assert_eq!(times(20) + times(90), speedups.len());
+    assert!(times(20).abs_diff(3 * times(90)) <= 3);
+    assert!(run.experiments.iter().filter(|experiment| experiment.speedup == 0).count() > speedups.len() / 2);
+}
+
+#[test]
+fn repeated_zeros_add_baselines_and_zero_alone_runs_nothing_else() {
+    let program = steady(&[critical(0.6)]);
+    let baseline_share = |list: &[u8]| {
+        let experiments = simulate(&program, 1, list, 20.0).run.experiments;
+        experiments.iter().filter(|e| e.speedup == 0 && !e.placebo).count() as f64 / experiments.len() as f64
+    };
+    assert!((0.7..0.8).contains(&baseline_share(&[0, 0, 0, 50])));
+    assert_eq!(baseline_share(&[0]), 1.0);
+}
+
+#[test]
+fn placebos_come_early_and_then_rarely() {
+    let run = simulate(&steady(&haystack()), 1, &[], 60.0).run;
+    let placebos = |experiments: &[Experiment]| experiments.iter().filter(|experiment| experiment.placebo).count();
+    assert_eq!(placebos(&run.experiments[..20]), 2);
+    assert!((10..30).contains(&placebos(&run.experiments)));
+}
+
+#[test]
+fn the_leader_agrees_with_the_report_over_many_epochs() {
+    let program = steady(&haystack());
+    let mut planner = Planner::new(Options::default(), &Profile::default());
+    let mut simulation = Simulation::new(&program, 3);
+    simulation.drive(&mut planner, 40.0);
+    let (leader, best) = (planner.leader().unwrap(), analyse(&simulation.profile()).results.remove(0));
+    assert_eq!((&leader.target, leader.verdict), (&best.target, Verdict::WorthOptimising));
+    assert!((leader.headline.unwrap().gain - best.headline.unwrap().gain).abs() < 1.0);
+}
+
+#[test]
+fn it_stops_once_the_report_is_as_precise_as_was_asked() {
+    for (program, precision) in [(steady(&haystack()), 1.0), (noisy(&[critical(0.6), hidden(0.5)]), 4.0)] {
+        for seed in 0..10 {
+            let mut planner =
+                Planner::new(Options { seed, precision: Some(precision), ..Options::default() }, &Profile::default());
+            let mut simulation = Simulation::new(&program, seed);
+            simulation.drive(&mut planner, 200.0);
+            assert!(planner.is_precise());
+            let best = analyse(&simulation.profile()).results.remove(0);
+            let headline = best.headline.unwrap();
+            assert_eq!(best.target, target(0).name);
+            assert!(headline.high - headline.low <= 2.0 * precision, "{headline:?}");
+        }
+    }
+}
+
+/// Repeats the command until the planner is satisfied, at most `runs` times.
+fn repeat(program: &Program, options: &Options, runs: u64, seconds: f64) -> Profile {
+    let mut profile = Profile::default();
+    for seed in 0..runs {
+        let mut planner = Planner::new(Options { seed, ..options.clone() }, &profile);
+        let mut simulation = Simulation::new(program, seed);
+        if options.end_to_end {
+            let plan = planner.next(&simulation.candidates(), false).unwrap();
+            let experiment = simulation.experiment(&plan);
+            planner.observe(&experiment);
+            simulation.run.start.end_to_end = true;
+            simulation.run.experiments.push(experiment);
+        } else {
+            simulation.drive(&mut planner, seconds);
+        }
+        profile.runs.push(simulation.run);
+        if planner.is_precise() {
+            break;
+        }
+    }
+    profile
+}
+
+#[test]
+fn short_runs_continue_from_one_another() {
+    let program = steady(&haystack());
+    let profile = repeat(&program, &Options { precision: Some(2.0), ..Options::default() }, 100, 0.6);
+    assert!((3..60).contains(&profile.runs.len()), "{} runs", profile.runs.len());
+    assert!(profile.runs.iter().all(|run| run.experiments[0].speedup == 0));
+    assert_eq!(analyse(&profile).results[0].target, target(0).name);
+}
+
+#[test]
+fn whole_runs_alternate_with_baselines_and_reach_an_answer() {
+    let program = steady(&[critical(0.6), hidden(0.9)]);
+    let profile = repeat(&program, &Options { end_to_end: true, precision: Some(6.0), ..Options::default() }, 200, 0.0);
+    let experiments = || profile.runs.iter().map(|run| &run.experiments[0]);
+    assert!(profile.runs.len() < 200);
+    assert!(experiments().enumerate().all(|(index, e)| (e.speedup == 0) == (index % 2 == 0) && !e.placebo));
+    let best = analyse(&profile).results.remove(0);
+    assert_eq!((best.target, best.verdict), (target(0).name, Verdict::WorthOptimising));
+}
+
+#[test]
+fn whole_runs_honour_a_single_speedup_exactly() {
+    for speedup in [0, 35] {
+        let options = Options { end_to_end: true, speedups: vec![speedup], ..Options::default() };
+        let profile = repeat(&steady(&[critical(0.6)]), &options, 4, 0.0);
+        assert!(profile.runs.iter().all(|run| run.experiments[0].speedup == speedup));
+    }
+}
+
+#[test]
+#[ignore = "a measurement: run it with --release"]
+fn cost_of_planning_and_analysing() {
+    let program = steady(&haystack());
+    let mut planner = Planner::new(Options::default(), &Profile::default());
+    let mut simulation = Simulation::new(&program, 1);
+    let candidates = simulation.candidates();
+    for length in [1_000, 10_000, 100_000] {
+        let mut steps = Vec::new();
+        while simulation.run.experiments.len() < length {
+            let started = Instant::now();
+            let plan = planner.next(&candidates, false).unwrap();
+            let planning = started.elapsed();
+            let experiment = simulation.experiment(&plan);
+            let started = Instant::now();
+            planner.observe(&experiment);
+            steps.push(planning + started.elapsed());
+            simulation.run.experiments.push(experiment);
+        }
+        steps.sort();
+        let mean = steps.iter().sum::<std::time::Duration>() / steps.len() as u32;
+        let profile = simulation.profile();
+        let started = Instant::now();
+        assert_eq!(analyse(&profile).results[0].target, target(0).name);
+        let (slow, analysis) = (steps[steps.len() * 99 / 100], started.elapsed());
+        println!(
+            "{length} experiments: a step takes {mean:.0?} (99th percentile {slow:.0?}), the analysis {analysis:.0?}"
+        );
+    }
+}

@@ -1,7 +1,7 @@
 //! A command that runs while the test acts on it.
 
 use super::{Finished, Sandbox, wait_until};
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{SigHandler, Signal, kill, killpg, signal};
 use nix::unistd::Pid;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
@@ -16,6 +16,9 @@ pub struct Background {
 
 impl Background {
     pub fn start(command: &mut Command) -> Self {
+        // A shell starts its background jobs, which these tests may be, with SIGINT ignored.
+        // SAFETY: the default disposition runs no code, and setting it is allowed between fork and exec.
+        unsafe { command.pre_exec(|| Ok(signal(Signal::SIGINT, SigHandler::SigDfl).map(drop)?)) };
         let mut child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (stdout, pid) = (BufReader::new(child.stdout.take().unwrap()), Pid::from_raw(child.id().cast_signed()));
         Self { child: Some(child), stdout, pid }

@@ -94,7 +94,7 @@ static void polled_host(void) {
 }
 
 /* Nothing waits, so launches block once the queue is full. */
-static void far_ahead(void) {
+static void queue_far_ahead(void) {
     WORK(350);
     gpu_launch(1, GPU_FIRST, 500 * remaining);
 }
@@ -137,7 +137,7 @@ int main(void) {
         {"hidden", hidden},           {"knee", knee},           {"critical", critical},
         {"uncritical", uncritical},   {"copy", copy},           {"behind-copy", behind_copy},
         {"dependency", dependency},   {"polling", polling},     {"polled-host", polled_host},
-        {"far-ahead", far_ahead},     {"bursts", bursts},       {"far-ahead-host", far_ahead_host},
+        {"far-ahead", queue_far_ahead},     {"bursts", bursts},       {"far-ahead-host", far_ahead_host},
         {"barrier", meet},
     };
     gpu_open();

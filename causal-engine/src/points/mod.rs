@@ -196,7 +196,7 @@ fn at_present(shared: &Shared, count: impl FnOnce(Nanos, Nanos, Option<(&Thread,
     let now = os::now();
     let Some(thread) = Thread::enter() else { return count(now, now.wrapping_sub(shared.delay.get(now)), None) };
     thread.keep_books(State::Program, |books| {
-        books.engaged = true;
+        (books.engaged, books.marks_progress) = (true, true);
         books.catch_up(now);
         books.marks += 1;
         count(now, books.account.virtual_time(now), Some((thread, books)));

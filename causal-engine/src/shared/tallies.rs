@@ -61,8 +61,8 @@ pub struct SampleHeader {
     pub activity: Activity,
     /// Whether the target was on the stack.
     pub on_target: bool,
-    /// Whether the thread has ever marked progress or dealt with a peer.
-    pub engaged: bool,
+    /// Whether it is work that each unit of progress needs, whatever the speedup.
+    pub is_work: bool,
 }
 
 impl SampleHeader {
@@ -73,7 +73,7 @@ impl SampleHeader {
     pub fn words(self) -> [u64; Self::WORDS] {
         [
             self.time,
-            self.weight << 4 | (self.activity as u64) << 2 | u64::from(self.on_target) << 1 | u64::from(self.engaged),
+            self.weight << 4 | (self.activity as u64) << 2 | u64::from(self.on_target) << 1 | u64::from(self.is_work),
         ]
     }
 
@@ -84,7 +84,7 @@ impl SampleHeader {
             1 => Activity::Waiting,
             _ => Activity::Spinning,
         };
-        SampleHeader { time, weight: rest >> 4, activity, on_target: rest & 2 != 0, engaged: rest & 1 != 0 }
+        SampleHeader { time, weight: rest >> 4, activity, on_target: rest & 2 != 0, is_work: rest & 1 != 0 }
     }
 }
 

@@ -56,6 +56,7 @@ pub(crate) struct Books {
     pub tally: Tally,
     /// The thread has marked progress or dealt with a peer.
     pub engaged: bool,
+    pub marks_progress: bool,
     /// Visits are stamped no earlier than this virtual time.
     pub earliest_visit: Option<Nanos>,
     /// How often it has marked progress, a batch of visits counting once.
@@ -80,6 +81,7 @@ impl Books {
             regions: Regions::default(),
             tally: Tally::default(),
             engaged: false,
+            marks_progress: false,
             earliest_visit: None,
             marks: 0,
             uses_runtime: false,
@@ -266,7 +268,14 @@ impl Books {
 
     /// Tells the coordinator that `weight` was spent on `self.stack`.
     pub fn report(&mut self, time: Nanos, weight: Nanos, activity: Activity) {
-        let header = SampleHeader { time, weight, activity, on_target: self.stack.on_target, engaged: self.engaged };
+        /// A longer wait, in a thread that marks no progress, is that of a watchdog or a launcher.
+        const LONGEST_WORKING_WAIT: Nanos = 20 * crate::MILLISECOND;
+        let is_work = match activity {
+            Activity::Computing => self.engaged,
+            Activity::Waiting => self.marks_progress || (self.engaged && weight <= LONGEST_WORKING_WAIT),
+            Activity::Spinning => false,
+        };
+        let header = SampleHeader { time, weight, activity, on_target: self.stack.on_target, is_work };
         self.shared.samples.push(header.words().into_iter().chain(self.stack.frames().iter().map(|frame| frame.0)));
         self.flush_tally();
     }

@@ -2,7 +2,7 @@
 
 use super::Link;
 use super::procfs::{self, CpuTicks};
-use super::windows::{self, Track};
+use super::windows::Track;
 use crate::config::Config;
 use causal_analysis::record::{Health, Metric, PointStats, Summary};
 use causal_engine::calibration::Costs;
@@ -206,7 +206,7 @@ impl Monitor {
             Some(known) => known.add(&heat),
             None => _ = self.backlog.stacks.insert(frames.into(), heat),
         }
-        if windows::is_work(&sample) {
+        if sample.is_work {
             self.backlog.work = self.backlog.work.saturating_add(active);
         }
         self.sample_count += 1;

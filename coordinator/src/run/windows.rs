@@ -4,7 +4,7 @@
 //! With the same rule at both edges it spans whole cycles, however the visits bunch.
 
 use causal_analysis::record::{Metric, PointWindow};
-use causal_engine::shared::{Activity, SampleHeader, Stamp};
+use causal_engine::shared::{SampleHeader, Stamp};
 use causal_engine::{MILLISECOND, Nanos};
 
 const SHORTEST_WARM_UP: Nanos = 8 * MILLISECOND;
@@ -112,15 +112,10 @@ impl Track {
             real_ns: close.time - open.time,
             in_flight_ns: if is_latency { area(span).max(1) as u64 } else { 0 },
             target_ns: total(|sample| sample.on_target),
-            work_ns: total(is_work),
+            work_ns: total(|sample| sample.is_work),
             annotations: Default::default(),
         })
     }
-}
-
-/// Whether a sample is of work that each unit of progress needs, whatever the speedup.
-pub(super) fn is_work(sample: &SampleHeader) -> bool {
-    sample.engaged && sample.activity != Activity::Spinning
 }
 
 fn area(stamps: &[Stamp]) -> i64 {

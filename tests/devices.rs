@@ -4,7 +4,9 @@ mod common;
 
 use causal_analysis::record::{TargetKind, TargetStats};
 use common::{Sandbox, line_of, loader, repository, run};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
 
 const BACKENDS: [&str; 3] = ["opencl", "hip-simulator", "cuda-simulator"];
 const OVERLAP: &str = "devices/overlap.c";
@@ -14,9 +16,14 @@ struct Rig(Sandbox);
 
 impl Rig {
     fn new(backend: &str) -> Self {
+        static BUILT: [Once; BACKENDS.len()] = [const { Once::new() }; BACKENDS.len()];
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("gpu").join(backend);
+        BUILT[BACKENDS.iter().position(|known| *known == backend).unwrap()].call_once(|| {
+            // Not in a sandbox's environment, as fetching headers needs the user's own configuration.
+            run(Command::new(repository("tests/gpu/build")).arg(backend).arg(&folder)).success();
+        });
         let sandbox = Sandbox::new();
-        // Not in the sandbox's environment, as fetching headers needs the user's own configuration.
-        run(std::process::Command::new(repository("tests/gpu/build")).arg(backend).arg(sandbox.path("gpu"))).success();
+        std::os::unix::fs::symlink(folder, sandbox.path("gpu")).unwrap();
         Self(sandbox)
     }
 
@@ -30,7 +37,7 @@ impl Rig {
     }
 
     /// Asserts that the profiler changes nothing that the program prints.
-    fn assert_unchanged(&self, program: &PathBuf, arguments: &[&str], environment: &[(&str, &str)]) {
+    fn assert_unchanged(&self, program: &Path, arguments: &[&str], environment: &[(&str, &str)]) {
         let plain = run(self.0.command(program).args(arguments).envs(environment.iter().copied())).success();
         let profiled = run(self.0.profiler().arg("--").arg(program).args(arguments).envs(environment.iter().copied()));
         assert_eq!(profiled.success().stdout, plain.stdout);
@@ -75,9 +82,10 @@ fn kernels_and_copies_are_listed_with_their_launch_site_and_waits() {
             if backend != "opencl" {
                 assert!(kernel.computing_ns >= 100 * 2_000_000, "{backend}: {kernel:?}");
             }
-            let site = kernel.launched_from.unwrap();
-            assert!(site.ends_with(&line_of(OVERLAP, "/* launch */")), "{backend}: {site}");
-            assert_eq!(rig.kernel("copy device to host").samples, 100, "{backend}");
+            let copy = rig.kernel("copy device to host");
+            let site = copy.launched_from.unwrap();
+            assert!(site.ends_with(&line_of(OVERLAP, "/* copy */")), "{backend}: {site}");
+            assert_eq!(copy.samples, 100, "{backend}");
             assert!(rig.tried().iter().all(|(kind, _)| *kind == TargetKind::Kernel), "{backend}");
         }
     }
@@ -178,11 +186,11 @@ fn assert_streams_are_found(backend: &str, header: PathBuf, prefix: &str, flags:
     let header = std::fs::read_to_string(rig.0.path("gpu").join(header)).unwrap();
     let exported = run(rig.0.command("nm").args(["-D", "--defined-only", "-j"]).arg(loader())).success().stdout;
     let work = format!("^{prefix}(Drv|Ext|Module)?(Memcpy|Memset|MemPrefetch|Launch(Coop|Kernel)|GraphLaunch)");
-    // Those for symbols are overloaded with templates, so they have no one prototype.
-    let (work, left_out) = (regex::Regex::new(&work).unwrap(), regex::Regex::new("Symbol|_pt").unwrap());
+    // Some are overloaded with templates, so they have no one prototype.
+    let (work, left_out) = (regex::Regex::new(&work).unwrap(), regex::Regex::new("Symbol|_pt|^hipLaunchCoop").unwrap());
     let names = exported.lines().filter(|name| work.is_match(name) && !left_out.is_match(name));
     let is_declared = |name: &&str| [format!(" {name}("), format!("({name})")].iter().any(|text| header.contains(text));
-    let names: Vec<_> = names.filter(is_declared).filter(|name| *name != "hipLaunchCooperativeKernel").collect();
+    let names: Vec<_> = names.filter(is_declared).collect();
 
     let stubs: String = names.iter().map(|name| format!("int {name}(void) {{ return 0; }}\n")).collect();
     let stubs = rig.0.compile_with("cc", rig.0.write("stubs.c", stubs), "libstubs.so", &["-shared", "-fPIC"]);

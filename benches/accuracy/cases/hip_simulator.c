@@ -94,12 +94,12 @@ static void polled_host(void) {
 }
 
 /* Nothing waits, so launches block once the queue is full. */
-static void queue_far_ahead(void) {
+static void full_queue(void) {
     WORK(350);
     gpu_launch(1, GPU_FIRST, 500 * remaining);
 }
 
-static void far_ahead_host(void) {
+static void full_queue_host(void) {
     WORK(350 * remaining); /* TARGET(far-ahead-host) */
     gpu_launch(1, GPU_FIRST, 500);
 }
@@ -137,7 +137,7 @@ int main(void) {
         {"hidden", hidden},           {"knee", knee},           {"critical", critical},
         {"uncritical", uncritical},   {"copy", copy},           {"behind-copy", behind_copy},
         {"dependency", dependency},   {"polling", polling},     {"polled-host", polled_host},
-        {"far-ahead", queue_far_ahead},     {"bursts", bursts},       {"far-ahead-host", far_ahead_host},
+        {"far-ahead", full_queue},     {"bursts", bursts},       {"far-ahead-host", full_queue_host},
         {"barrier", meet},
     };
     gpu_open();

@@ -8,8 +8,7 @@ const KEPT: usize = 256;
 /// The polls of one thread for one thing, all answered "not ready".
 #[derive(Debug)]
 pub(super) struct FailedPolls {
-    /// Real time of the first.
-    pub began_ns: i64,
+    pub first: Moment,
     /// Real time of the last that the runtime itself refused.
     pub last_refused_ns: i64,
     /// The virtual time of every `stride`th poll.
@@ -21,7 +20,7 @@ pub(super) struct FailedPolls {
 
 impl FailedPolls {
     pub fn new(first: Moment) -> Self {
-        Self { began_ns: first.real_ns, last_refused_ns: i64::MIN, times: Vec::new(), stride: 1, count: 0, last_ns: 0 }
+        Self { first, last_refused_ns: i64::MIN, times: Vec::new(), stride: 1, count: 0, last_ns: 0 }
     }
 
     pub fn add(&mut self, virtual_ns: i64) {

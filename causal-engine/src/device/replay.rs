@@ -25,6 +25,9 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     ///
     /// Only a `thorough` pass looks past the oldest work of an unordered queue, as that costs a query for each.
     pub(super) fn catch_up(&mut self, host: &impl Host<Kernel = K>, timer: &mut impl Timer<Probe = P>, thorough: bool) {
+        if std::mem::replace(&mut self.epoch, host.epoch()) != self.epoch {
+            self.drop_head_start(host.moment());
+        }
         let mut unread = Vec::new();
         for queue in self.queues.values() {
             let reach = if thorough && queue.discipline == Discipline::Unordered { usize::MAX } else { 1 };
@@ -43,6 +46,15 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             self.replay(id, host);
             finished.extend(early.drain(..));
             unread.extend(self.queues.get(&key).and_then(|queue| queue.pending.front()));
+        }
+    }
+
+    /// Takes away the lead over the host that a sped-up device has built.
+    ///
+    /// A queue that is really full may be virtually empty by then. The next experiment would spend its window filling it.
+    fn drop_head_start(&mut self, now: Moment) {
+        for op in self.replayed.values_mut() {
+            op.virtual_end = op.virtual_end.max(now.virtual_ns + op.ran.end - now.real_ns);
         }
     }
 

@@ -238,11 +238,14 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
             return Some(unchanged_ns);
         };
         let polls = self.caller(host).polls.get(&last);
-        // The runtime shows an end somewhere between its last refusal and this answer, whatever the timestamps say.
-        let shown_ns = polls.map_or(end.real_ns, |polls| end.real_ns.max(polls.last_refused_ns + 1)).min(call.end);
-        let end_ns = end.virtual_ns + shown_ns - end.real_ns;
+        // The runtime shows an end somewhere between its last refusal and this answer, whatever the timestamps say. If
+        // the work was over before the first poll, the refusals were for an event that had only just been recorded.
+        let refused = polls.filter(|polls| polls.last_refused_ns >= end.real_ns);
+        let (cause, shown_ns) =
+            refused.map_or((end, end.real_ns), |polls| (end.both(polls.first), polls.last_refused_ns + 1));
+        let end_ns = cause.virtual_ns + shown_ns.min(call.end) - cause.real_ns;
         let earlier_ns = polls.and_then(|polls| polls.first_since(end_ns)).map(|poll_ns| poll_ns + call.length());
-        let waited = polls.map(|polls| Span { start: polls.began_ns, end: call.end });
+        let waited = polls.map(|polls| Span { start: polls.first.real_ns, end: call.end });
 
         if end_ns > unchanged_ns.max(self.shown_until_ns) && last > self.shown_up_to {
             self.note_failed_poll(host, work, asked);

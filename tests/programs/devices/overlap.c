@@ -7,7 +7,7 @@
 int main(int argc, char **argv) {
     gpu_open();
     for (int round = atoi(argv[1]); round > 0; round--) {
-        gpu_launch(1, GPU_FIRST, 4000); /* launch */
+        gpu_launch(1, GPU_FIRST, 4000);
         gpu_record(1);
         for (volatile int step = 0; step < 300000; step++) continue; /* hidden */
         if (argc > 2) {
@@ -16,7 +16,7 @@ int main(int argc, char **argv) {
             gpu_wait(1);
         }
         gpu_launch(0, GPU_SECOND, 20);
-        gpu_read(50);
+        gpu_read(50); /* copy */
         ROCPROFSYS_CAUSAL_PROGRESS_NAMED("round");
     }
     return 0;

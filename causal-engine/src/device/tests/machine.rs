@@ -8,6 +8,7 @@ const CALL_NS: i64 = 3_000;
 const LAUNCH_GAP_NS: i64 = 25_000;
 const CHAIN_GAP_NS: i64 = 2_000;
 const WAKE_GAP_NS: i64 = 15_000;
+const RECORD_GAP_NS: i64 = 1_000;
 const POLL_EVERY_NS: i64 = 5_000;
 
 /// Queue 0 is the default one of device 0, and queue 4 is on another device.
@@ -207,7 +208,7 @@ impl Machine {
             Step::Launch { queue, kernel, ns } => self.launch(queue, kernel, ns, false),
             Step::Copy { queue, kernel, ns } => self.launch(queue, kernel, ns, true),
             Step::Record { queue, event } => {
-                self.events.insert(event, self.drained(queue));
+                self.events.insert(event, self.drained(queue).max(thread.real_ns.get() + RECORD_GAP_NS));
                 self.tracker.books().timeline.record(event, key(queue), &[]);
             }
             Step::Hold { queue, event } => {

@@ -107,6 +107,13 @@ fn host_work_pays_only_until_it_is_as_short_as_the_kernel() {
 }
 
 #[test]
+fn polling_an_event_that_was_recorded_late_waits_only_for_the_kernel() {
+    let record = Step::Record { queue: 1, event: 0 };
+    let program = [launch(1, 0, 4000), compute(0, 5000), record, Step::Poll(0), Step::Visit];
+    assert_gain(Machine::new, &program, Target::Line(0), 20.0);
+}
+
+#[test]
 fn gaps_are_not_sped_up_with_a_short_kernel() {
     assert_gain(Machine::new, &[launch(1, 0, 40), Step::WaitQueue(1), Step::Visit], Target::Kernel(0), 25.0);
 }
@@ -126,6 +133,17 @@ fn a_host_that_fills_the_queue_goes_at_the_slower_pace_of_the_two() {
     assert_gain(build, &program, Target::Placebo, 0.0);
     assert_gain(build, &program, Target::Kernel(0), 20.0);
     assert_gain(build, &[compute(0, 10), launch(1, 0, 500), Step::Visit], Target::Kernel(0), 50.0);
+}
+
+#[test]
+fn a_deep_queue_carries_nothing_from_one_experiment_into_the_next() {
+    let mut machine = with(Machine::new(), |machine| machine.depth = 200);
+    let program = [compute(0, 300), launch(1, 0, 500), Step::Visit];
+    machine.run(&program, 1000);
+    for (target, period_us) in [(Target::Kernel(0), 303), (Target::Nothing, 502), (Target::Line(0), 502)].repeat(3) {
+        machine.begin_experiment(target, 0.5);
+        assert_eq!(machine.period(&program, 100).round() as i64, period_us * US, "{target:?}");
+    }
 }
 
 #[test]

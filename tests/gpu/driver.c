@@ -18,6 +18,9 @@ void gpu_open(void) {
     for (int stream = 1; stream < GPU_STREAMS; stream++) CALL(cuStreamCreate, 2000, &streams[stream], 0);
     CALL(cuEventCreate, 2000, &event, CU_EVENT_DISABLE_TIMING);
     query = (PFN_cuEventQuery_v2000)driver_function("cuEventQuery", 2000);
+    gpu_launch(0, GPU_FIRST, 1);
+    gpu_launch(0, GPU_SECOND, 1);
+    gpu_wait_for_all();
 }
 
 void gpu_launch(int stream, enum gpu_kernel kernel, double us) {

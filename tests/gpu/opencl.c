@@ -9,9 +9,10 @@
 #define CHECK(call) check(call, #call)
 
 /* A CPU takes about a nanosecond a round. */
-static const char *source = "void spin(global ulong *v, uint n) { ulong x = *v | 1; while (n--) x = x * x ^ n; *v = x; }"
-                            "kernel void first_kernel(global ulong *v, uint n) { spin(v, n); }"
-                            "kernel void second_kernel(global ulong *v, uint n) { spin(v, n); }";
+static const char *source =
+    "void spin(global ulong *v, uint n) { ulong x = *v | 1; while (n--) x = x * x ^ n; *v = x; }"
+    "kernel void first_kernel(global ulong *v, uint n) { spin(v, n); }"
+    "kernel void second_kernel(global ulong *v, uint n) { spin(v, n); }";
 
 static cl_command_queue queues[GPU_STREAMS];
 static cl_kernel kernels[2];
@@ -35,7 +36,8 @@ void gpu_open(void) {
     CHECK(clBuildProgram(program, 1, &device, "", NULL, NULL));
     on_device = clCreateBuffer(context, CL_MEM_READ_WRITE, GPU_BUFFER_BYTES, NULL, NULL);
     on_host = malloc(GPU_BUFFER_BYTES);
-    for (int stream = 0; stream < GPU_STREAMS; stream++) queues[stream] = clCreateCommandQueue(context, device, 0, NULL);
+    for (int stream = 0; stream < GPU_STREAMS; stream++)
+        queues[stream] = clCreateCommandQueue(context, device, 0, NULL);
     for (enum gpu_kernel kernel = GPU_FIRST; kernel <= GPU_SECOND; kernel++) {
         kernels[kernel] = clCreateKernel(program, kernel == GPU_FIRST ? "first_kernel" : "second_kernel", NULL);
         cl_mem value = clCreateBuffer(context, CL_MEM_READ_WRITE, sizeof(cl_ulong), NULL, NULL);

@@ -53,8 +53,10 @@ template <bool PerThread> void add_stream_functions(Table &table) {
     ADD(cuMemcpyDtoH, 3020, [](void *, CUdeviceptr, size_t bytes) {
         return done(machine().launch(stream_of<PerThread>(nullptr), static_cast<Nanos>(bytes), true));
     });
-    ADD(cuStreamSynchronize, 2000, [](CUstream stream) { return done(machine().finish(stream_of<PerThread>(stream), true)); });
-    ADD(cuStreamQuery, 2000, [](CUstream stream) { return done(machine().finish(stream_of<PerThread>(stream), false)); });
+    ADD(cuStreamSynchronize, 2000,
+        [](CUstream stream) { return done(machine().finish(stream_of<PerThread>(stream), true)); });
+    ADD(cuStreamQuery, 2000,
+        [](CUstream stream) { return done(machine().finish(stream_of<PerThread>(stream), false)); });
     ADD(cuStreamWaitEvent, 3020, [](CUstream stream, CUevent event, unsigned) {
         return done(machine().hold(stream_of<PerThread>(stream), event_of(event)));
     });
@@ -72,7 +74,8 @@ template <bool PerThread> void add_stream_functions(Table &table) {
     });
 }
 
-CUresult look_up(const char *name, void **function, int version, cuuint64_t flags, CUdriverProcAddressQueryResult *found);
+CUresult look_up(const char *name, void **function, int version, cuuint64_t flags,
+                 CUdriverProcAddressQueryResult *found);
 
 void add_context_functions(Table &table) {
     ADD(cuInit, 2000, [](unsigned) { return CUDA_SUCCESS; });
@@ -158,7 +161,8 @@ const Table &functions(bool per_thread) {
     return *tables[per_thread];
 }
 
-CUresult look_up(const char *name, void **function, int version, cuuint64_t flags, CUdriverProcAddressQueryResult *found) {
+CUresult look_up(const char *name, void **function, int version, cuuint64_t flags,
+                 CUdriverProcAddressQueryResult *found) {
     const Table &table = functions(flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
     *function = nullptr;
     if (table.count(name)) {
@@ -173,6 +177,7 @@ CUresult look_up(const char *name, void **function, int version, cuuint64_t flag
 } // namespace
 
 __attribute__((visibility("default"))) CUresult cuGetProcAddress(const char *name, void **function, int version,
-                                                                 cuuint64_t flags, CUdriverProcAddressQueryResult *found) {
+                                                                 cuuint64_t flags,
+                                                                 CUdriverProcAddressQueryResult *found) {
     return look_up(name, function, version, flags, found);
 }

@@ -63,8 +63,8 @@ void **__hipRegisterFatBinary(const void *) {
     return &module;
 }
 void __hipUnregisterFatBinary(void **) {}
-void __hipRegisterFunction(void **, const void *stub, char *, const char *name, unsigned, void *, void *, void *, void *,
-                           int *) {
+void __hipRegisterFunction(void **, const void *stub, char *, const char *name, unsigned, void *, void *, void *,
+                           void *, int *) {
     kernels()[stub] = name;
 }
 hipError_t __hipPushCallConfiguration(dim3 grid, dim3 block, size_t shared, hipStream_t stream) {

@@ -159,7 +159,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     /// Keeps the thread's next progress visit from counting before the device has done the unit before it.
     fn hold_visits(&self, books: &mut Books<H::Kernel, T>, now_ns: i64) {
         let (Some(op), host) = (self.op, self.host) else { return };
-        // Forecasts are all made again after as many launches as a quarter of them, which keeps the cost per launch flat.
+        // All forecasts are renewed once launches number a quarter of them, which keeps the cost per launch flat.
         let (epoch, launches) = books.forecast_age;
         let stale = epoch != host.epoch() || launches * 4 >= books.timeline.pending.len();
         books.forecast_age = if stale { (host.epoch(), 0) } else { (epoch, launches + 1) };

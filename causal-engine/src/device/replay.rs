@@ -51,7 +51,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
 
     /// Takes away the lead over the host that a sped-up device has built.
     ///
-    /// A queue that is really full may be virtually empty by then. The next experiment would spend its window filling it.
+    /// A queue that is really full may be virtually empty by then. The next experiment would be spent filling it.
     fn drop_head_start(&mut self, now: Moment) {
         for op in self.replayed.values_mut() {
             op.virtual_end = op.virtual_end.max(now.virtual_ns + op.ran.end - now.real_ns);
@@ -67,8 +67,8 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
                 Reading::Done(span) => Timing::Read(span),
                 Reading::Lost => {
                     host.warn(
-                        "The device runtime gave no times for some kernels or copies, so gains near them are unreliable. \
-                         Check that the program runs without device errors.",
+                        "The device runtime gave no times for some kernels or copies, so gains near them are \
+                         unreliable. Check that the program runs without device errors.",
                     );
                     Timing::Unknown
                 }

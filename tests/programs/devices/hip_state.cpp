@@ -9,7 +9,8 @@
 
 extern "C" {
 long simulator_count(const char *name);
-void __hipRegisterFunction(void **, const void *, char *, const char *, unsigned, void *, void *, void *, void *, int *);
+void __hipRegisterFunction(void **, const void *, char *, const char *, unsigned, void *, void *, void *, void *,
+                           int *);
 hipError_t hipLaunchKernel_spt(const void *, dim3, dim3, void **, size_t, hipStream_t);
 hipError_t hipStreamSynchronize_spt(hipStream_t);
 }
@@ -19,7 +20,9 @@ hipError_t hipStreamSynchronize_spt(hipStream_t);
 static const char stub = 0;
 static char page[1];
 
-static void show(const char *call, hipError_t result) { printf("%s = %d, last %d\n", call, result, hipPeekAtLastError()); }
+static void show(const char *call, hipError_t result) {
+    printf("%s = %d, last %d\n", call, result, hipPeekAtLastError());
+}
 
 static hipError_t launch(hipStream_t stream, int64_t us, decltype(hipLaunchKernel_spt) *how = hipLaunchKernel) {
     int64_t nanoseconds = us * 1000;

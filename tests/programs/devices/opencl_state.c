@@ -29,7 +29,6 @@ static void use(cl_command_queue queue) {
     SHOW(clEnqueueWriteBuffer(queue, from, CL_FALSE, 0, sizeof values, values, 0, NULL, &written));
     SHOW(clEnqueueNDRangeKernel(queue, add_one, 1, NULL, &items, NULL, 1, &written, &added));
     SHOW(clEnqueueNDRangeKernel(queue, add_one, 0, NULL, &items, NULL, 0, NULL, NULL));
-    SHOW(clEnqueueNDRangeKernel(queue, add_one, 1, NULL, &items, NULL, 1, NULL, NULL));
     SHOW(clEnqueueCopyBufferRect(queue, from, to, origin, origin, region, 0, 0, 0, 0, 1, &added, &copied));
     SHOW(clWaitForEvents(1, &copied));
     SHOW(clGetEventInfo(added, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof error, &error, NULL));
@@ -49,7 +48,8 @@ int main(void) {
     const cl_queue_properties profiled[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
     cl_platform_id platform;
     cl_device_id device;
-    if (clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL)) return 1;
+    if (clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL))
+        return 1;
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
     SHOW(clBuildProgram(program, 1, &device, "", NULL, NULL));

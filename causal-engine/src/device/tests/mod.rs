@@ -48,7 +48,8 @@ fn any_step() -> impl Strategy<Value = Step> {
     let (queue, event, name, ns) = (0..QUEUES.len(), 0..3_usize, 0..3_u8, 100 * US..3000 * US);
     prop_oneof![
         4 => (name.clone(), ns.clone()).prop_map(|(line, ns)| Step::Compute { line, ns }),
-        6 => (queue.clone(), name.clone(), ns.clone()).prop_map(|(queue, kernel, ns)| Step::Launch { queue, kernel, ns }),
+        6 => (queue.clone(), name.clone(), ns.clone())
+            .prop_map(|(queue, kernel, ns)| Step::Launch { queue, kernel, ns }),
         1 => (queue.clone(), name, ns).prop_map(|(queue, kernel, ns)| Step::Copy { queue, kernel, ns }),
         3 => (queue.clone(), event.clone()).prop_map(|(queue, event)| Step::Record { queue, event }),
         2 => (queue.clone(), event.clone()).prop_map(|(queue, event)| Step::Hold { queue, event }),

@@ -39,7 +39,8 @@ entries! {
     clEnqueueWriteBuffer => Enqueue(may_block(TO_DEVICE, 2, 6)),
     clEnqueueWriteBufferRect => Enqueue(may_block(TO_DEVICE, 2, 11)),
     clEnqueueWriteImage => Enqueue(may_block(TO_DEVICE, 2, 8)),
-    clEnqueueCopyBuffer clEnqueueCopyImage clEnqueueCopyImageToBuffer clEnqueueCopyBufferToImage => Enqueue(named(ON_DEVICE, 6)),
+    clEnqueueCopyBuffer clEnqueueCopyImage clEnqueueCopyImageToBuffer clEnqueueCopyBufferToImage
+        => Enqueue(named(ON_DEVICE, 6)),
     clEnqueueCopyBufferRect => Enqueue(named(ON_DEVICE, 10)),
     clEnqueueSVMMemcpy => Enqueue(may_block(OTHER_COPY, 1, 5)),
     clEnqueueMigrateMemObjects => Enqueue(named(OTHER_COPY, 4)),

@@ -22,7 +22,8 @@ entries! {
     cuGetProcAddress cuGetProcAddress_v2 cuInit cuDevicePrimaryCtxRetain cuCtxCreate_v2 cuCtxCreate_v3 cuCtxCreate_v4
     cuStreamCreate cuStreamCreateWithPriority cuMemAlloc_v2 => Role::SetUp,
 
-    cuLaunchKernel cuLaunchKernel_ptsz cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz => Launch(Kernel, Word(8)),
+    cuLaunchKernel cuLaunchKernel_ptsz cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz
+        => Launch(Kernel, Word(8)),
     cuLaunchKernelEx cuLaunchKernelEx_ptsz => Launch(Kernel, Config),
     cuGraphLaunch cuGraphLaunch_ptsz => Launch(Graph, Word(1)),
 
@@ -40,7 +41,8 @@ entries! {
     cuMemcpyAtoHAsync_v2 cuMemcpyAtoHAsync_v2_ptsz => Launch(Copy(ToHost), Word(4)),
     cuMemcpyPeerAsync cuMemcpyPeerAsync_ptsz => Launch(Copy(OnDevice), Word(5)),
     cuMemcpy3DPeerAsync cuMemcpy3DPeerAsync_ptsz => Launch(Copy(OnDevice), Word(1)),
-    cuMemcpy2DAsync_v2 cuMemcpy2DAsync_v2_ptsz cuMemcpy3DAsync_v2 cuMemcpy3DAsync_v2_ptsz => Launch(Copy(Unknown), Word(1)),
+    cuMemcpy2DAsync_v2 cuMemcpy2DAsync_v2_ptsz cuMemcpy3DAsync_v2 cuMemcpy3DAsync_v2_ptsz
+        => Launch(Copy(Unknown), Word(1)),
     cuMemcpy3DWithAttributesAsync cuMemcpy3DWithAttributesAsync_ptsz => Launch(Copy(Unknown), Word(2)),
     cuMemcpyAsync cuMemcpyAsync_ptsz cuMemPrefetchAsync cuMemPrefetchAsync_ptsz => Launch(Copy(Unknown), Word(3)),
     cuMemPrefetchAsync_v2 cuMemPrefetchAsync_v2_ptsz cuMemcpyWithAttributesAsync cuMemcpyWithAttributesAsync_ptsz
@@ -67,8 +69,8 @@ entries! {
     cuStreamQuery cuStreamQuery_ptsz => Role::PollStream,
     cuEventQuery => Role::PollEvent,
     cuStreamBeginCapture cuStreamBeginCapture_ptsz cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz
-    cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz cuStreamBeginCaptureToCig cuStreamBeginCaptureToCig_ptsz
-        => Role::BeginCapture,
+    cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz cuStreamBeginCaptureToCig
+    cuStreamBeginCaptureToCig_ptsz => Role::BeginCapture,
     cuStreamEndCapture cuStreamEndCapture_ptsz cuStreamEndCaptureToCig cuStreamEndCaptureToCig_ptsz => Role::EndCapture,
     cuEventDestroy_v2 => Role::DestroyEvent,
     cuStreamDestroy_v2 => Role::DestroyStream,

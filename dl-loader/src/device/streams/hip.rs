@@ -20,7 +20,8 @@ entries! {
     hipMallocManaged hipHostMalloc hipStreamCreate hipStreamCreateWithFlags hipStreamCreateWithPriority hipEventCreate
     hipEventCreateWithFlags hipModuleLoad hipModuleLoadData hipGraphInstantiate => Role::SetUp,
 
-    hipLaunchKernel hipLaunchKernel_spt hipLaunchCooperativeKernel hipLaunchCooperativeKernel_spt => Launch(Stub, Word(7)),
+    hipLaunchKernel hipLaunchKernel_spt hipLaunchCooperativeKernel hipLaunchCooperativeKernel_spt
+        => Launch(Stub, Word(7)),
     hipLaunchKernelExC => Launch(Stub, Config),
     hipExtLaunchKernel => LaunchWithEvent(Stub, Word(7), 9),
     hipModuleLaunchKernel hipModuleLaunchCooperativeKernel => Launch(Kernel, Word(8)),
@@ -33,13 +34,15 @@ entries! {
 
     hipMemcpy hipMemcpy_spt => Launch(CopyByKind(3), Default),
     hipMemcpyAsync hipMemcpyAsync_spt hipMemcpyWithStream => Launch(CopyByKind(3), Word(4)),
-    hipMemcpyToSymbol hipMemcpyToSymbol_spt hipMemcpyFromSymbol hipMemcpyFromSymbol_spt => Launch(CopyByKind(4), Default),
+    hipMemcpyToSymbol hipMemcpyToSymbol_spt hipMemcpyFromSymbol hipMemcpyFromSymbol_spt
+        => Launch(CopyByKind(4), Default),
     hipMemcpyToSymbolAsync hipMemcpyToSymbolAsync_spt hipMemcpyFromSymbolAsync hipMemcpyFromSymbolAsync_spt
         => Launch(CopyByKind(4), Word(5)),
     hipMemcpyToArray hipMemcpyFromArray hipMemcpyFromArray_spt => Launch(CopyByKind(5), Default),
     hipMemcpy2D hipMemcpy2D_spt => Launch(CopyByKind(6), Default),
     hipMemcpy2DAsync hipMemcpy2DAsync_spt => Launch(CopyByKind(6), Word(7)),
-    hipMemcpy2DToArray hipMemcpy2DToArray_spt hipMemcpy2DFromArray hipMemcpy2DFromArray_spt => Launch(CopyByKind(7), Default),
+    hipMemcpy2DToArray hipMemcpy2DToArray_spt hipMemcpy2DFromArray hipMemcpy2DFromArray_spt
+        => Launch(CopyByKind(7), Default),
     hipMemcpy2DToArrayAsync hipMemcpy2DToArrayAsync_spt hipMemcpy2DFromArrayAsync hipMemcpy2DFromArrayAsync_spt
         => Launch(CopyByKind(7), Word(8)),
     hipMemcpyHtoD hipMemcpyHtoA => Launch(Copy(ToDevice), Default),
@@ -52,12 +55,13 @@ entries! {
     hipMemcpyHtoAAsync => Launch(Copy(ToDevice), Word(4)),
     hipMemcpyAtoHAsync => Launch(Copy(ToHost), Word(4)),
     hipMemcpyPeerAsync => Launch(Copy(OnDevice), Word(5)),
-    hipMemcpy3D hipMemcpy3D_spt hipMemcpyParam2D hipDrvMemcpy3D hipDrvMemcpy2DUnaligned => Launch(Copy(Unknown), Default),
+    hipMemcpy3D hipMemcpy3D_spt hipMemcpyParam2D hipDrvMemcpy3D hipDrvMemcpy2DUnaligned
+        => Launch(Copy(Unknown), Default),
     hipMemcpy3DAsync hipMemcpy3DAsync_spt hipMemcpyParam2DAsync hipDrvMemcpy3DAsync => Launch(Copy(Unknown), Word(1)),
     hipMemPrefetchAsync => Launch(Copy(Unknown), Word(3)),
 
-    hipMemset hipMemset_spt hipMemsetD8 hipMemsetD16 hipMemsetD32 hipMemset2D hipMemset2D_spt hipMemset3D hipMemset3D_spt
-        => Launch(Fill, Default),
+    hipMemset hipMemset_spt hipMemsetD8 hipMemsetD16 hipMemsetD32 hipMemset2D hipMemset2D_spt hipMemset3D
+    hipMemset3D_spt => Launch(Fill, Default),
     hipMemsetAsync hipMemsetAsync_spt hipMemsetD8Async hipMemsetD16Async hipMemsetD32Async => Launch(Fill, Word(3)),
     hipMemset2DAsync hipMemset2DAsync_spt => Launch(Fill, Word(5)),
     hipMemset3DAsync hipMemset3DAsync_spt => Launch(Fill, Word(1)),

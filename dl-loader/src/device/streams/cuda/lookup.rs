@@ -103,8 +103,8 @@ fn wrapper_for(name: &CStr, real: *mut c_void, wanted_version: usize) -> Option<
     }
     if wanted_version > newest_known? {
         warn(&format!(
-            "This CUDA version has a form of {} that the device timeline does not model. If the program calls it, gains \
-             are unreliable: check them with a real change.",
+            "This CUDA version has a form of {} that the device timeline does not model. If the program calls it, \
+             gains are unreliable: check them with a real change.",
             name.to_string_lossy()
         ));
     }

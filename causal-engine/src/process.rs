@@ -69,6 +69,7 @@ fn owner() -> &'static AtomicU32 {
 fn watch_for_forks() -> Option<()> {
     extern "C" fn before() {
         crate::wait::release();
+        os::descriptors::await_return();
     }
     extern "C" fn in_child() {
         after_fork();
@@ -107,6 +108,7 @@ pub fn is_own_process() -> bool {
 pub(crate) fn after_fork() {
     if let Some(shared) = shared().filter(|_| has_forked()) {
         enrol(shared);
+        os::objects::after_fork();
         thread::after_fork();
     }
 }
@@ -146,13 +148,15 @@ pub fn before_exit() {
 
 /// Forgets what was known about addresses, because a library is about to be unloaded.
 pub fn before_unloading() {
-    os::objects::forget();
+    os::objects::before_unloading();
 }
 
 /// Finishes what [`before_unloading`] began.
 pub fn after_unloading() {
+    os::objects::after_unloading();
     if shared().is_some() {
         os::objects::refresh();
+        crate::signal::forget_modules();
         crate::points::forget_addresses();
     }
 }

@@ -12,3 +12,5 @@ mod device;
 mod foreign;
 mod libc_calls;
 mod start;
+#[cfg(panic = "abort")]
+mod unwinding;

@@ -1,17 +1,28 @@
 //! Keeps the engine's descriptors out of the program's way.
 //!
 //! A sampling clock needs its descriptor only to change its period. The descriptor is parked at a high number, so
-//! that the program gets the numbers it would get alone, and all are given up if the program ever runs out.
+//! that the program gets the numbers it would get alone, and all are given up if the program comes near its limit.
+//!
+//! A new event has the lowest free number for some microseconds. Calls that could take it away wait for it to go.
 
-use super::{close, fcntl, perf, soft_limit};
+use super::{close, fcntl, perf, sleep, soft_limit};
+use crate::{MICROSECOND, MILLISECOND};
 use libc::c_int;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
 /// Higher numbers would enlarge the descriptor table, which every `fork` copies.
 const HIGHEST_START: u64 = 3584;
+/// Room for descriptors that the C library makes where no wrapper sees it.
+const MARGIN: u64 = 16;
 
 static SURRENDERED: AtomicBool = AtomicBool::new(false);
+/// A program that gets this number is about to need the parked ones.
+static CROWDED_AT: AtomicI32 = AtomicI32::new(c_int::MAX);
+/// The highest number that the program is known to have had.
+static HIGHEST: AtomicI32 = AtomicI32::new(0);
+/// Threads that hold a low number.
+static BORROWERS: AtomicU32 = AtomicU32::new(0);
 
 /// A place for one perf descriptor, which any thread may close.
 #[derive(Debug, Default)]
@@ -24,12 +35,13 @@ pub struct Parked {
 impl Parked {
     /// Parks a copy of `fd`, if there is room.
     pub fn park(&self, fd: c_int) -> bool {
-        let start = (soft_limit(libc::RLIMIT_NOFILE) / 8 * 7).min(HIGHEST_START);
-        if start < 32 || SURRENDERED.load(Relaxed) {
+        let top = soft_limit(libc::RLIMIT_NOFILE) / 8 * 7;
+        if top < 2 * MARGIN || SURRENDERED.load(Relaxed) {
             return false;
         }
+        CROWDED_AT.store((top - MARGIN).try_into().unwrap_or(c_int::MAX), Relaxed);
         let Ok(event) = perf::event_id(fd) else { return false };
-        let Ok(copy) = fcntl(fd, libc::F_DUPFD_CLOEXEC, start as usize) else { return false };
+        let Ok(copy) = fcntl(fd, libc::F_DUPFD_CLOEXEC, top.min(HIGHEST_START) as usize) else { return false };
         self.event.store(event, Relaxed);
         self.fd.store(copy as c_int, Relaxed);
         true
@@ -42,8 +54,10 @@ impl Parked {
 
     /// Closes the descriptor if it is still ours. Returns whether that freed a number.
     pub fn vacate(&self) -> bool {
-        let fd = self.fd.swap(0, Relaxed);
-        let ours = fd != 0 && perf::event_id(fd) == Ok(self.event.load(Relaxed));
+        let Some(fd) = self.get().and_then(|_| Some(self.fd.swap(0, Relaxed)).filter(|&fd| fd != 0)) else {
+            return false;
+        };
+        let ours = perf::event_id(fd) == Ok(self.event.load(Relaxed));
         if ours {
             close(fd);
         }
@@ -54,4 +68,56 @@ impl Parked {
 /// Parks nothing more from now on.
 pub(crate) fn surrender() {
     SURRENDERED.store(true, Relaxed);
+    CROWDED_AT.store(c_int::MAX, Relaxed);
+}
+
+/// Notes that the program has got the descriptor `fd`.
+#[inline]
+pub fn note_in_use(fd: c_int) {
+    if fd > HIGHEST.load(Relaxed) {
+        HIGHEST.fetch_max(fd, Relaxed);
+    }
+}
+
+/// Whether a program whose lowest free number was `fd` should have the parked ones back.
+#[inline]
+pub fn is_crowded(fd: c_int) -> bool {
+    fd >= CROWDED_AT.load(Relaxed)
+}
+
+/// How many descriptors `select` should look at when asked for `count`.
+///
+/// Old programs pass their limit on open files with sets of 1024 bits, and rely on the kernel to stop at the end of
+/// their descriptor table. A parked descriptor has made that table longer.
+pub fn selectable(count: c_int) -> c_int {
+    const USUAL: c_int = libc::FD_SETSIZE as c_int;
+    let is_limit = || count as u64 >= soft_limit(libc::RLIMIT_NOFILE) && fcntl(count - 1, libc::F_GETFD, 0).is_err();
+    if count > USUAL && is_limit() { count.min(USUAL.max(HIGHEST.load(Relaxed) + 1)) } else { count }
+}
+
+/// Runs `work`, which opens descriptors, and parks or closes them. All signals must be blocked.
+pub(crate) fn borrowing<T>(work: impl FnOnce() -> T) -> T {
+    BORROWERS.fetch_add(1, SeqCst);
+    let result = work();
+    BORROWERS.fetch_sub(1, SeqCst);
+    result
+}
+
+/// Whether some thread of the engine's holds a low number just now.
+#[inline]
+pub fn is_borrowed() -> bool {
+    BORROWERS.load(SeqCst) != 0
+}
+
+/// Waits until no thread holds a low number, but not for ever: threads may start without a break.
+pub fn await_return() {
+    let give_up = is_borrowed().then(|| super::now() + 200 * MILLISECOND);
+    while is_borrowed() && give_up.is_some_and(|time| super::now() < time) {
+        sleep(20 * MICROSECOND);
+    }
+}
+
+/// In a forked child, the borrowers are gone.
+pub(crate) fn after_fork() {
+    BORROWERS.store(0, SeqCst);
 }

@@ -7,7 +7,7 @@ use libc::{Elf64_Ehdr, Elf64_Phdr, c_char, c_int, c_void};
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 /// A loaded executable or library. Valid while code or data of it is in use.
 #[derive(Clone, Debug)]
@@ -36,12 +36,15 @@ type FindObject = unsafe extern "C" fn(u64, *mut Found) -> c_int;
 
 static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 static LISTED: AtomicUsize = AtomicUsize::new(0);
+static UNLOADING: AtomicUsize = AtomicUsize::new(0);
 static LIST: [[AtomicU64; 5]; 1024] = [const { [const { AtomicU64::new(0) }; 5] }; 1024];
 
 /// Learns what is loaded, where glibc cannot say so later. Takes the dynamic loader's lock.
 pub fn refresh() {
     static NEXT: super::Next = super::Next::new(c"_dl_find_object");
-    if FIND_OBJECT.load(Relaxed).is_null() && LISTED.load(Relaxed) == 0 {
+    // Once only: a failed lookup would clear the program's `dlerror` message.
+    static LOOKED_UP: AtomicBool = AtomicBool::new(false);
+    if !LOOKED_UP.swap(true, Relaxed) {
         FIND_OBJECT.store(NEXT.get(), Relaxed);
     }
     if FIND_OBJECT.load(Relaxed).is_null() {
@@ -53,8 +56,24 @@ pub fn refresh() {
 }
 
 /// Empties the list, if there is one, because an object is about to go. [`refresh`] fills it again.
-pub fn forget() {
+pub fn before_unloading() {
+    UNLOADING.fetch_add(1, Acquire);
     LISTED.store(0, Release);
+}
+
+/// Ends what [`before_unloading`] began.
+pub fn after_unloading() {
+    let _ = UNLOADING.fetch_update(Release, Relaxed, |count| count.checked_sub(1));
+}
+
+/// In a forked child, the threads that were unloading are gone.
+pub(crate) fn after_fork() {
+    UNLOADING.store(0, Relaxed);
+}
+
+/// Whether some object may be unmapped at any moment. One that has a live frame is not.
+pub(crate) fn is_unloading() -> bool {
+    UNLOADING.load(Acquire) != 0
 }
 
 unsafe extern "C" fn list_object(info: *mut libc::dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
@@ -125,6 +144,13 @@ impl Object {
         };
         // SAFETY: the headers are mapped with the object.
         unsafe { std::slice::from_raw_parts(address as *const Elf64_Phdr, count as usize) }
+    }
+
+    /// The pages of its first segment, which the kernel lists as one mapping.
+    pub(crate) fn first_mapping(&self) -> Option<Range<u64>> {
+        let segment = self.segments().iter().find(|segment| segment.p_type == libc::PT_LOAD)?;
+        let (start, page) = (self.bias.wrapping_add(segment.p_vaddr), super::PAGE as u64);
+        Some(start / page * page..start.checked_add(segment.p_filesz)?.checked_next_multiple_of(page)?)
     }
 
     fn segment_at(&self, address: u64) -> Option<&Elf64_Phdr> {

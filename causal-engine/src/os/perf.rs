@@ -104,8 +104,12 @@ pub enum Switch {
 pub struct SwitchLog(NonNull<u8>);
 
 impl SwitchLog {
-    /// Starts logging.
+    /// Starts logging. All signals must be blocked.
     pub fn open() -> Outcome<SwitchLog> {
+        super::descriptors::borrowing(Self::open_and_map)
+    }
+
+    fn open_and_map() -> Outcome<SwitchLog> {
         let fd = open(abi::PERF_COUNT_SW_DUMMY, |attributes| {
             attributes.sample_type = abi::PERF_SAMPLE_TIME.into();
             attributes.clockid = libc::CLOCK_MONOTONIC;

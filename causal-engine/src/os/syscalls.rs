@@ -205,6 +205,37 @@ pub fn change_signal_mask(how: c_int, mask: u64) -> u64 {
     unsafe { fetch(libc::SYS_rt_sigprocmask, |old| [how as usize, &raw const mask as usize, old, 8]) }.unwrap_or(0)
 }
 
+/// Runs `work` with every signal blocked.
+#[inline(always)]
+pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    let mask = change_signal_mask(libc::SIG_BLOCK, u64::MAX);
+    let result = work();
+    change_signal_mask(libc::SIG_SETMASK, mask);
+    result
+}
+
+/// Removes a pending signal that is in `mask`, if there is one.
+pub(crate) fn take_pending_signal(mask: u64) -> Option<libc::siginfo_t> {
+    let at_once = to_timespec(0);
+    let (mask, at_once) = (&raw const mask as usize, &raw const at_once as usize);
+    // SAFETY: the call reads a mask and a time, and writes one `siginfo_t`.
+    unsafe { fetch(libc::SYS_rt_sigtimedwait, |info| [mask, info, at_once, 8]) }.ok()
+}
+
+/// Makes a signal that this thread has received pending again: for the thread if it was sent there, and otherwise
+/// for the process. The kernel lets a thread name any sender only under its own ID.
+pub(crate) fn raise_again(info: &libc::siginfo_t) {
+    let (tid, signal, details) = (thread_id() as usize, info.si_signo as usize, std::ptr::from_ref(info) as usize);
+    // SAFETY: either call only reads `info`.
+    let _ = unsafe {
+        if info.si_code == libc::SI_TKILL {
+            syscall(libc::SYS_rt_tgsigqueueinfo, [process_id() as usize, tid, signal, details])
+        } else {
+            syscall(libc::SYS_rt_sigqueueinfo, [tid, signal, details])
+        }
+    };
+}
+
 /// The `T` that `getsockopt` gives for a socket-level option.
 pub(crate) fn socket_option<const N: usize>(fd: c_int, option: c_int) -> Outcome<[u32; N]> {
     let mut length = size_of::<[u32; N]>() as u32;

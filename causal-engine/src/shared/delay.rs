@@ -126,7 +126,8 @@ impl Delay {
         let slope = self.slopes.0.get(slot)?;
         std::sync::atomic::fence(Release);
         slope.base.store(base, Relaxed);
-        slope.percent.store(percent.into(), Relaxed);
+        // At the full rate a debtor never catches up, and the wait may be one that only it can end.
+        slope.percent.store(percent.min(99).into(), Relaxed);
         slope.end.store(end, Relaxed);
         slope.start.store(start.max(1), Release);
         Some(Ramp { slot, start: start.max(1) })

@@ -51,8 +51,14 @@ impl Mapping {
         os::fcntl(fd, libc::F_ADD_SEALS, seals as usize).map_err(io::Error::from_raw_os_error)?;
         let shared = os::map_shared(fd, SIZE).map_err(io::Error::from_raw_os_error)?.cast();
         let mapping = Mapping { file, shared, token };
-        mapping.identity.store(identity(token), Relaxed);
+        mapping.guards().iter().for_each(|guard| guard.store(identity(token), Relaxed));
         Ok(mapping)
+    }
+
+    /// False once a process has written over a part of the region.
+    pub fn is_intact(&self) -> bool {
+        let expected = identity(self.token);
+        self.guards().iter().all(|guard| guard.load(Relaxed) == expected)
     }
 
     /// What [`attach`] needs, as `TOKEN:PATH`.

@@ -34,12 +34,15 @@ pub struct Shared {
     identity: AtomicU64,
     /// What the coordinator asks for.
     pub settings: Settings,
+    after_settings: AtomicU64,
     /// The global side of the ledger.
     pub delay: Delay,
+    after_delay: AtomicU64,
     /// The experiment in force.
     pub experiment: Experiment,
     /// Totals over all processes.
     pub counters: Counters,
+    after_counters: AtomicU64,
     /// The processes that joined.
     pub processes: Processes,
     /// Threads that block where no wrapper sees it.
@@ -54,10 +57,12 @@ pub struct Shared {
     pub kernels: Table<KernelTally, 4096, 8192>,
     /// Warnings, names, annotations and hit counts.
     pub notes: Table<Note, 16384, 32768>,
+    after_tables: AtomicU64,
     /// A [`SampleHeader`], then its [`Frame`]s.
     pub samples: Ring<{ SampleHeader::WORDS + SAMPLE_FRAMES }, 4096>,
     /// [`Stamp`]s.
     pub stamps: Ring<{ Stamp::WORDS }, 8192>,
+    after_rings: AtomicU64,
     /// The names in all tables.
     pub text: TextArena,
 }
@@ -126,6 +131,18 @@ pub struct Counters {
 }
 
 impl Shared {
+    /// Words that keep their value for the whole run, unless a stray write runs over them.
+    fn guards(&self) -> [&AtomicU64; 6] {
+        [
+            &self.identity,
+            &self.after_settings,
+            &self.after_delay,
+            &self.after_counters,
+            &self.after_tables,
+            &self.after_rings,
+        ]
+    }
+
     /// Finds or adds the entry of `table` that has `key`, and counts it if there is no room.
     pub fn intern<T, const N: usize, const SLOTS: usize>(
         &self,

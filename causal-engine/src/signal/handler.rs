@@ -11,14 +11,20 @@ use libc::{c_int, c_void, siginfo_t, ucontext_t};
 /// `si_code` of a signal from a descriptor.
 const POLL_IN: c_int = 1;
 
+/// What raised a signal, unless it is the program's own.
+pub(super) fn source_of(info: &siginfo_t) -> Option<Source> {
+    match info.si_code {
+        POLL_IN => Some(Source::Perf),
+        // SAFETY: a timer's signal carries a value.
+        libc::SI_TIMER if unsafe { info.si_value() }.sival_ptr as usize == os::timer::COOKIE => Some(Source::Timer),
+        _ => None,
+    }
+}
+
 pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes both, and a timer's signal carries a value.
+    // SAFETY: the kernel passes both.
     let (source, interrupted) = unsafe {
-        let source = match (*info).si_code {
-            POLL_IN => Source::Perf,
-            libc::SI_TIMER if (*info).si_value().sival_ptr as usize == os::timer::COOKIE => Source::Timer,
-            _ => return super::disguise::deliver(signal, info, context),
-        };
+        let Some(source) = source_of(&*info) else { return super::disguise::deliver(signal, info, context) };
         (source, &*context.cast::<ucontext_t>())
     };
     let Some(thread) = Thread::current().filter(|_| !process::has_forked()) else { return };

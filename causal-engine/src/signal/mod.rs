@@ -11,6 +11,7 @@ mod sampler;
 mod spin;
 mod unwinder;
 
+pub(crate) use modules::forget_modules;
 pub(crate) use sampler::Sampler;
 pub(crate) use spin::SpinDetector;
 pub use unwinder::unwind;

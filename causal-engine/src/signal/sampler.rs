@@ -76,15 +76,21 @@ impl Sampler {
         mean - mean / 4 + self.below(mean / 2)
     }
 
+    /// Drops the events and the timer without releasing them: in a forked child, they are the parent's.
+    pub fn forget(&self) {
+        self.has_clock.set(false);
+        self.anchor.set(None);
+        self.timer.set(None);
+    }
+
     pub fn start(&self, thread: &Thread) {
         let (tid, shared) = (os::thread_id(), thread.shared);
         self.random.set(os::now() ^ u64::from(tid) << 40);
         self.samples.set(0);
-        self.anchor.set(None);
-        self.timer.set(None);
         self.dormant.set(false);
         let wants_clock = shared.settings.use_perf.load(Relaxed) != 0;
-        self.has_clock.set(wants_clock && self.start_clock(thread, tid));
+        self.has_clock
+            .set(wants_clock && os::without_signals(|| os::descriptors::borrowing(|| self.start_clock(thread, tid))));
         self.wants_log.set(self.has_clock.get());
         if !self.has_clock.get() {
             self.start_timer(tid);
@@ -100,7 +106,9 @@ impl Sampler {
     fn start_clock(&self, thread: &Thread, tid: u32) -> bool {
         let mean = Self::mean_period(thread);
         let Ok(fd) = perf::open_clock(tid, SIGNAL, self.varied(mean)) else { return false };
-        self.anchor.set(Anchor::new(fd).ok());
+        // Without an anchor, a program that closed its descriptors would end the sampling unnoticed.
+        let Ok(anchor) = Anchor::new(fd).inspect_err(|_| os::close(fd)) else { return false };
+        self.anchor.set(Some(anchor));
         let parked = thread.parked.park(fd);
         // A first sample anywhere in the first period samples a short-lived thread in proportion to its life.
         let period = if parked { SHORTEST_PERIOD + self.below(mean) } else { self.varied(mean) };
@@ -109,7 +117,7 @@ impl Sampler {
         self.period.set(period);
         self.restarted.set(true);
         self.armed_at.set(os::now());
-        parked || self.anchor.get().is_some()
+        true
     }
 
     fn start_timer(&self, tid: u32) {
@@ -128,12 +136,13 @@ impl Sampler {
 
     pub fn stop(&self, thread: &Thread) {
         self.has_clock.set(false);
+        self.wants_log.set(false);
         if let Some(timer) = self.timer.take() {
             timer.stop();
         }
         thread.parked.vacate();
         if let Some(anchor) = self.anchor.take() {
-            // SAFETY: `start` forgets a parent's anchor, and `take` makes this the only release.
+            // SAFETY: `forget` drops a parent's anchor, and `take` makes this the only release.
             unsafe { anchor.release() };
         }
     }

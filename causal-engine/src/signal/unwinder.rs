@@ -98,6 +98,10 @@ pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: 
             visit(frame, *is_runtime);
             rule_for(object, frame, address)
         });
+        // A guessed caller may be any stale address, also one in a library that is being unmapped.
+        if module.is_none() && objects::is_unloading() {
+            return;
+        }
         let Some(caller) = memory.caller(at, rule).filter(|caller| caller.ip != 0) else { return };
         address = if rule == Rule::Signal { caller.ip } else { caller.ip - 1 };
         at = caller;

@@ -259,8 +259,11 @@ impl Books {
     #[inline(never)]
     pub fn unwind_here(&mut self, thread: &Thread, now: Nanos) -> Nanos {
         let from = os::stack::here();
-        // SAFETY: the spare stack is this thread's. A signal that arrives meanwhile nests below, or leaves it alone.
-        unsafe { os::stack::run_on(thread.spare_stack.clone(), &mut || self.unwind(thread, from)) };
+        // A handler of the program's must not find itself on the spare stack: a garbage collector's would scan it.
+        // SAFETY: the spare stack is this thread's, and no signal arrives meanwhile.
+        os::without_signals(|| unsafe {
+            os::stack::run_on(thread.spare_stack.clone(), &mut || self.unwind(thread, from))
+        });
         let after = os::now();
         self.account.pay(after.saturating_sub(now));
         after

@@ -25,7 +25,9 @@ impl Gaps {
 
     /// Changes to a log if the kernel grants one.
     pub fn start_log(&mut self) {
-        if let Ok(log) = SwitchLog::open() {
+        if !self.is_logged()
+            && let Ok(log) = SwitchLog::open()
+        {
             *self = Gaps::Logged { log, left: None };
         }
     }

@@ -16,6 +16,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Only the pages in use cost memory. The program's own `SA_ONSTACK` handlers may run here too.
 const SPARE_STACK: usize = 256 << 10;
+/// A profiled thread has four mappings of ours, and by default the kernel allows a process 65,530 in all.
+const MOST_BLOCKS: u32 = 6000;
 
 /// What follows the spare stack in a thread's mapping. Zeroes are valid.
 #[repr(C)]
@@ -29,6 +31,7 @@ struct Block {
 
 /// Every block, linked through `next`.
 static ALL: AtomicU64 = AtomicU64::new(0);
+static BLOCKS: AtomicU32 = AtomicU32::new(0);
 /// The unused blocks. The top 16 bits count changes, so that a stale link is never installed.
 static FREE: AtomicU64 = AtomicU64::new(0);
 const ADDRESS: u64 = (1 << 48) - 1;
@@ -54,6 +57,7 @@ fn take_block() -> Option<&'static Block> {
     if let Ok(top) = FREE.fetch_update(AcqRel, Acquire, pop) {
         return block_at(top);
     }
+    BLOCKS.fetch_update(Relaxed, Relaxed, |count| (count < MOST_BLOCKS).then_some(count + 1)).ok()?;
     let address = os::map_guarded(SPARE_STACK + size_of::<Block>()).ok()?.as_ptr() as u64 + SPARE_STACK as u64;
     let block = block_at(address)?;
     let _ = ALL.fetch_update(AcqRel, Acquire, |first| {
@@ -70,13 +74,31 @@ fn give_back(address: u64) {
     });
 }
 
-/// Closes every descriptor of the engine's, because the program has run out. Returns whether that freed any.
+/// Closes every descriptor of the engine's, because the program is running out. Returns whether that freed any.
 pub fn surrender_descriptors() -> bool {
     if !process::is_own_process() {
         return false;
     }
     os::descriptors::surrender();
     blocks().filter(|block| block.parked.vacate()).count() > 0
+}
+
+/// Call before a `longjmp` to the stack pointer `destination`, which may leave a wrapper that a handler interrupted.
+#[inline(always)]
+pub fn before_jump(destination: u64) {
+    #[cold]
+    fn leave_wrapper(thread: &Thread) {
+        thread.keep_books(State::Program, |books| {
+            books.calls.abandon(&thread.shared.delay);
+            books.mark_accounted(false);
+        });
+    }
+    if let Some(thread) = Thread::current().filter(|thread| thread.state() != State::Program)
+        && (thread.entered_at.get()..thread.stack.end).contains(&destination)
+        && thread.stack.contains(&thread.entered_at.get())
+    {
+        leave_wrapper(thread);
+    }
 }
 
 /// Arranges for the end of each thread to be noticed.
@@ -135,6 +157,9 @@ pub(crate) fn adopt() {
 /// Starts profiling the calling thread. The time since `since` is the profiler's.
 pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, gaps: Gaps, since: Nanos) {
     os::tls::set(EXCLUDED);
+    if shared.delay.is_closed() {
+        return;
+    }
     let Some(block) = take_block() else {
         shared.counters.threads_unsampled.fetch_add(1, Relaxed);
         return;
@@ -168,7 +193,10 @@ pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, gaps: Gaps, sinc
 
 fn start_sampling(thread: &Thread, since: Nanos) {
     thread.shared.counters.threads.fetch_add(1, Relaxed);
-    thread.sampler.start(thread);
+    thread.sampler.forget();
+    if !thread.view.stands_aside() && !thread.shared.delay.is_closed() {
+        thread.sampler.start(thread);
+    }
     thread.keep_books(State::Program, |books| {
         let now = os::now();
         books.forget_gaps(now);
@@ -180,6 +208,7 @@ fn start_sampling(thread: &Thread, since: Nanos) {
 /// In a forked child: only the calling thread is left, and it has no events and no timer.
 pub(crate) fn after_fork() {
     let now = os::now();
+    os::descriptors::after_fork();
     for block in blocks() {
         block.parked.vacate();
     }

@@ -5,7 +5,7 @@ pub(crate) mod gaps;
 mod lifecycle;
 
 pub(crate) use books::{Books, SHORTEST_SLEEP};
-pub use lifecycle::{Birth, surrender_descriptors};
+pub use lifecycle::{Birth, before_jump, surrender_descriptors};
 pub(crate) use lifecycle::{adopt, after_fork, begin, prepare_process};
 
 use crate::Nanos;
@@ -91,7 +91,9 @@ impl Thread {
         /// More than the frames between a wrapper and `enter`.
         const SLACK: u64 = 1024;
         self.state.get() == State::Program
-            || (sp.saturating_sub(SLACK) > self.entered_at.get() && self.stack.contains(&sp))
+            || (sp.saturating_sub(SLACK) > self.entered_at.get()
+                && self.stack.contains(&sp)
+                && !self.view.is_on_own_stack(sp))
     }
 
     /// Keeps the present state in force at any depth of the stack.

@@ -160,6 +160,9 @@ impl Run<'_> {
     }
 
     pub(super) fn record(&mut self, experiment: Experiment, observer: &mut dyn Observer) {
+        if self.monitor.is_damaged() {
+            return;
+        }
         if let Some(planner) = &mut self.planner {
             planner.observe(&experiment);
         }

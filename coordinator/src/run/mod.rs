@@ -31,6 +31,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, UNIX_EPOCH};
 
+const OVERWRITTEN: &str = "The program overwrote memory of the profiler's, so experiments stopped there; the finished ones are kept. Look for a stray write, with AddressSanitizer for example.";
+
 /// Is told how a run is going.
 pub trait Observer {
     /// The experiment with this number, from 1, has begun.
@@ -211,6 +213,9 @@ impl<'a> Run<'a> {
             let bell = shared.counters.doorbell.load(Relaxed);
             self.counted.attend(&mut self.monitor, &mut self.catalogue);
             let (now, running) = (os::now(), self.monitor.poll());
+            if self.recorder.failure.is_none() && self.monitor.is_damaged() {
+                observer.notice(self.recorder.failure.insert(OVERWRITTEN.into()));
+            }
             if !running || now >= deadline {
                 return running;
             }
@@ -224,7 +229,9 @@ impl<'a> Run<'a> {
 
     /// Works the samples so far into the catalogue. It reads debug info, so it is kept out of windows.
     fn digest(&mut self) {
-        self.catalogue.digest(&self.link.shared, self.monitor.take_backlog());
+        if !self.monitor.is_damaged() {
+            self.catalogue.digest(&self.link.shared, self.monitor.take_backlog());
+        }
     }
 
     fn report_status(&mut self, observer: &mut dyn Observer) {
@@ -250,6 +257,14 @@ impl<'a> Run<'a> {
 
     /// Writes the totals so far to the journal.
     fn summarise(&mut self, finished: bool, observer: &mut dyn Observer) -> Summary {
+        if self.monitor.is_damaged() {
+            let mut summary =
+                Summary { run: self.recorder.run.start.run, finished, ..self.recorder.run.summary.clone() };
+            summary.health.warnings.retain(|warning| warning != OVERWRITTEN);
+            summary.health.warnings.push(OVERWRITTEN.into());
+            self.recorder.write(Record::Summary(summary.clone()), observer);
+            return summary;
+        }
         let shared = &self.link.shared;
         let mut summary = Summary { run: self.recorder.run.start.run, finished, ..Summary::default() };
         self.monitor.summarise(&mut summary);

@@ -8,6 +8,7 @@ use causal_analysis::record::{Health, Metric, PointStats, Summary};
 use causal_engine::calibration::Costs;
 use causal_engine::shared::{Activity, Cursor, Runtime, SampleHeader, Shared, Stamp};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -53,6 +54,7 @@ pub(super) struct Monitor {
     costs: Option<Costs>,
     is_period_fixed: bool,
     is_sampling: bool,
+    damaged: Cell<bool>,
     pub started: Nanos,
     ticks_at_start: CpuTicks,
     samples: Cursor,
@@ -103,6 +105,7 @@ impl Monitor {
             costs,
             is_period_fixed: config.sampling_period.is_some(),
             is_sampling: true,
+            damaged: Cell::new(false),
             started: 0,
             ticks_at_start: CpuTicks::read(),
             samples: Cursor::default(),
@@ -134,6 +137,14 @@ impl Monitor {
         self.shared().delay.renew_lease(1);
     }
 
+    /// Whether the program has written over the shared memory. No true delay is much longer than the run.
+    pub fn is_damaged(&self) -> bool {
+        let (shared, now) = (&self.link.shared, os::now());
+        let longest = now.saturating_sub(self.started).saturating_mul(4) + 60 * SECOND;
+        self.damaged.set(self.damaged.get() || !shared.is_intact() || shared.delay.get(now) > longest);
+        self.damaged.get()
+    }
+
     pub fn shared(&self) -> &Shared {
         &self.link.shared
     }
@@ -162,6 +173,11 @@ impl Monitor {
             shared.processes.retain(procfs::exists);
         }
         let running = link.stopped_at.load(Relaxed) == 0;
+        if self.is_damaged() {
+            // The lease may have been overwritten too, and more than once.
+            self.stop_sampling();
+            return running;
+        }
         if self.is_sampling {
             shared.delay.renew_lease(now + LEASE);
         }
@@ -319,11 +335,11 @@ impl Monitor {
         let losses = [
             (
                 counters.threads_on_timer.load(Relaxed),
-                "threads got no perf event and were sampled with the less accurate CPU-time timer. Raise the limits on open files and locked memory (ulimit -n, ulimit -l).",
+                "threads got no perf event and were sampled with the less accurate CPU-time timer. Raise the limits on open files and locked memory (ulimit -n, ulimit -l), and let any seccomp filter allow perf_event_open.",
             ),
             (
                 counters.threads_unsampled.load(Relaxed),
-                "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v).",
+                "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v), or keep at most 6000 threads alive.",
             ),
             (
                 counters.dropped_names.load(Relaxed),

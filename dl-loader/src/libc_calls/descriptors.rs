@@ -3,17 +3,45 @@
 
 use super::io::outside;
 use causal_engine::channels::{self, Origin};
+use causal_engine::os::{self, descriptors};
+use causal_engine::signal::disguise::with_programs_mask;
 use causal_engine::wait::release;
-use causal_engine::{os, thread};
+use causal_engine::{process, thread};
 use libc::{c_int, c_uint, c_void};
 
 type Pointer = *mut c_void;
+
+/// Returns whether the engine had any descriptor to give.
+#[cold]
+fn make_room() -> bool {
+    let was_borrowed = descriptors::is_borrowed();
+    await_borrowed();
+    thread::surrender_descriptors() || was_borrowed
+}
+
+/// Call before closing or replacing descriptors that the program may not own.
+#[inline(always)]
+fn await_borrowed() {
+    if descriptors::is_borrowed() && process::is_own_process() {
+        descriptors::await_return();
+    }
+}
+
+/// Notes that the lowest free number was `fd`.
+#[inline(always)]
+fn allotted(fd: c_int, origin: Origin) {
+    channels::reset(fd, origin);
+    descriptors::note_in_use(fd);
+    if descriptors::is_crowded(fd) {
+        make_room();
+    }
+}
 
 #[inline(always)]
 fn with_room<T>(call: impl Fn() -> T, has_failed: impl Fn(&T) -> bool) -> T {
     let errno = os::errno();
     let result = call();
-    if has_failed(&result) && os::errno() == libc::EMFILE && thread::surrender_descriptors() {
+    if has_failed(&result) && os::errno() == libc::EMFILE && make_room() {
         os::set_errno(errno);
         return call();
     }
@@ -23,13 +51,14 @@ fn with_room<T>(call: impl Fn() -> T, has_failed: impl Fn(&T) -> bool) -> T {
 #[inline(always)]
 pub(super) fn create(origin: Origin, call: impl Fn() -> c_int) -> c_int {
     let fd = with_room(call, |&fd| fd < 0);
-    channels::reset(fd, origin);
+    allotted(fd, origin);
     fd
 }
 
 fn duplicate(from: c_int, call: impl Fn() -> c_int) -> c_int {
     let fd = with_room(call, |&fd| fd < 0);
     channels::copy(from, fd);
+    descriptors::note_in_use(fd);
     fd
 }
 
@@ -37,7 +66,7 @@ unsafe fn create_pair(fds: *mut [c_int; 2], call: impl Fn() -> c_int) -> c_int {
     let result = with_room(call, |&result| result < 0);
     if result == 0 {
         // SAFETY: the kernel has just written both.
-        unsafe { fds.read() }.into_iter().for_each(|fd| channels::reset(fd, Origin::Pair));
+        unsafe { fds.read() }.into_iter().for_each(|fd| allotted(fd, Origin::Pair));
     }
     result
 }
@@ -46,7 +75,7 @@ unsafe fn create_stream(origin: Origin, call: impl Fn() -> *mut libc::FILE) -> *
     let stream = with_room(call, |stream| stream.is_null());
     if !stream.is_null() {
         // SAFETY: the stream is open, and has a descriptor.
-        channels::reset(unsafe { libc::fileno(stream) }, origin);
+        allotted(unsafe { libc::fileno(stream) }, origin);
     }
     stream
 }
@@ -62,15 +91,22 @@ interpose! {
     fn tmpfile | tmpfile64 () -> *mut libc::FILE = |real| create_stream(Origin::Unknown, || real());
     fn popen(command: Pointer, mode: Pointer) -> *mut libc::FILE = |real| {
         release();
-        outside(|| create_stream(Origin::Pair, || real(command, mode)))
+        outside(|| create_stream(Origin::Pair, || with_programs_mask(|| real(command, mode))))
     };
+    fn shm_open(name: Pointer, flags: c_int, mode: c_uint) -> c_int = |real| create(Origin::Unknown, || real(name, flags, mode));
     fn opendir(path: Pointer) -> Pointer = |real| with_room(|| real(path), |folder| folder.is_null());
 
     fn epoll_create | epoll_create1 | inotify_init1 (argument: c_int) -> c_int = |real| create(Origin::Unknown, || real(argument));
     fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int = |real| create(Origin::Unknown, || real(family, kind, protocol));
-    fn dup(from: c_int) -> c_int = |real| duplicate(from, || real(from));
-    fn dup2(from: c_int, to: c_int) -> c_int = |real| duplicate(from, || real(from, to));
-    fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int = |real| duplicate(from, || real(from, to, flags));
+    fn dup(from: c_int) -> c_int = |real| duplicate(from, || create(Origin::Unknown, || real(from)));
+    fn dup2(from: c_int, to: c_int) -> c_int = |real| {
+        await_borrowed();
+        duplicate(from, || real(from, to))
+    };
+    fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int = |real| {
+        await_borrowed();
+        duplicate(from, || real(from, to, flags))
+    };
     fn fcntl | fcntl64 (fd: c_int, command: c_int, argument: usize) -> c_int = |real| match command {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => duplicate(fd, || real(fd, command, argument)),
         _ => real(fd, command, argument),
@@ -87,6 +123,17 @@ interpose! {
         channels::reset(fd, Origin::Unknown);
         // The end of a pipe wakes its reader.
         causal_engine::wait::settle();
+        if descriptors::is_borrowed() && os::perf::event_id(fd).is_ok() {
+            await_borrowed();
+        }
         real(fd)
+    };
+    fn closefrom(first: c_int) -> () = |real| {
+        await_borrowed();
+        real(first)
+    };
+    fn close_range(first: c_uint, last: c_uint, flags: c_int) -> c_int = |real| {
+        await_borrowed();
+        real(first, last, flags)
     };
 }

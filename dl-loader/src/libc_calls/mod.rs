@@ -4,6 +4,7 @@ mod conditions;
 mod descriptors;
 mod futex;
 mod io;
+mod jumps;
 mod locks;
 mod polling;
 mod processes;

@@ -43,6 +43,7 @@ interpose! {
     fn execv | execvp (path: Pointer, arguments: Pointer) -> c_int = |real| replace_program(|| real(path, arguments));
     fn execve | execvpe (path: Pointer, arguments: Pointer, environment: Pointer) -> c_int = |real|
         replace_program(|| real(path, arguments, environment));
+    fn fexecve(fd: c_int, arguments: Pointer, environment: Pointer) -> c_int = |real| replace_program(|| real(fd, arguments, environment));
     fn _exit | _Exit (status: c_int) -> () = |real| {
         process::before_exit();
         real(status)

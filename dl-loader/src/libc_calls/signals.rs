@@ -1,6 +1,6 @@
 //! Sending and awaiting signals, and the calls that would show or disturb the sampling signal.
 
-use causal_engine::signal::disguise::{self, with_programs_pending};
+use causal_engine::signal::disguise;
 use causal_engine::wait::{Ending, Expect, wait};
 use causal_engine::{Nanos, os, process};
 use libc::{c_int, c_void, pid_t, pthread_t, sighandler_t, sigset_t, stack_t, timespec};
@@ -8,15 +8,11 @@ use libc::{c_int, c_void, pid_t, pthread_t, sighandler_t, sigset_t, stack_t, tim
 type Pointer = *mut c_void;
 
 #[inline(always)]
-fn await_signal(mut call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
-    wait(
-        Expect::Anyone,
-        |overtime| with_programs_pending(|| call(overtime)),
-        |&result, since| match os::errno() {
-            libc::EAGAIN if result < 0 => Ending::Timeout,
-            _ => Ending::by_peer(process::was_signalled_since(since)),
-        },
-    )
+fn await_signal(call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
+    wait(Expect::Anyone, call, |&result, since| match os::errno() {
+        libc::EAGAIN if result < 0 => Ending::Timeout,
+        _ => Ending::by_peer(process::was_signalled_since(since)),
+    })
 }
 
 /// `signal` and its kin, which differ in their flags.
@@ -24,7 +20,27 @@ fn set_handler(signal: c_int, handler: sighandler_t, flags: c_int) -> sighandler
     // SAFETY: zeroes are a valid `sigaction`.
     let (mut new, mut old): (libc::sigaction, libc::sigaction) = unsafe { std::mem::zeroed() };
     (new.sa_sigaction, new.sa_flags) = (handler, flags);
+    if flags & libc::SA_RESTART != 0 {
+        // SAFETY: the set and the signal are valid.
+        unsafe { libc::sigaddset(&mut new.sa_mask, signal) };
+    }
     if disguise::change_action(signal, Some(new), Some(&mut old)) == 0 { old.sa_sigaction } else { libc::SIG_ERR }
+}
+
+/// System V's `sigset`, which also blocks or unblocks the signal.
+fn set_or_hold(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    const SIG_HOLD: sighandler_t = 2;
+    // SAFETY: zeroes are an empty set and a valid `sigaction`, and the signal is valid.
+    unsafe {
+        let (mut alone, mut before, mut present): (sigset_t, sigset_t, libc::sigaction) = std::mem::zeroed();
+        sigaction(signal, std::ptr::null(), &mut present);
+        if handler != SIG_HOLD {
+            set_handler(signal, handler, 0);
+        }
+        libc::sigaddset(&mut alone, signal);
+        sigprocmask(if handler == SIG_HOLD { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK }, &alone, &mut before);
+        if libc::sigismember(&before, signal) == 1 { SIG_HOLD } else { present.sa_sigaction }
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -34,11 +50,20 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
 }
 
 interpose! {
-    fn signal | bsd_signal | sigset (number: c_int, handler: sighandler_t) -> sighandler_t = |real|
+    fn signal | bsd_signal | ssignal (number: c_int, handler: sighandler_t) -> sighandler_t = |real|
         if disguise::is_disguised(number) { set_handler(number, handler, libc::SA_RESTART) } else { real(number, handler) };
     fn sysv_signal | __sysv_signal (number: c_int, handler: sighandler_t) -> sighandler_t = |real| {
         let once = libc::SA_RESETHAND | libc::SA_NODEFER;
         if disguise::is_disguised(number) { set_handler(number, handler, once) } else { real(number, handler) }
+    };
+    fn sigset(number: c_int, handler: sighandler_t) -> sighandler_t = |real|
+        if disguise::is_disguised(number) { set_or_hold(number, handler) } else { real(number, handler) };
+    fn sigignore(number: c_int) -> c_int = |real| {
+        if !disguise::is_disguised(number) {
+            return real(number);
+        }
+        set_handler(number, libc::SIG_IGN, 0);
+        0
     };
     fn sigprocmask | pthread_sigmask (how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int = |real|
         disguise::change_mask(how, new.as_ref().copied(), old.as_mut(), |new, old| {
@@ -46,7 +71,6 @@ interpose! {
         });
     fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int = |real|
         disguise::change_stack(new.as_ref().copied(), old.as_mut(), |new, old| real(new.map_or(std::ptr::null(), |stack| stack), old));
-    fn sigpending(set: Pointer) -> c_int = |real| with_programs_pending(|| real(set));
 
     fn kill | killpg (pid: pid_t, number: c_int) -> c_int = |real| {
         if number != 0 {

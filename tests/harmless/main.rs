@@ -1,0 +1,12 @@
+//! A program behaves under the profiler as it does alone, and is profiled wherever its work is.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod calls;
+mod limits;
+mod lives;
+mod places;
+mod signals;
+mod software;
+mod trial;

@@ -1,0 +1,48 @@
+//! Real programs give the same output while experiments pause them.
+
+use crate::common::repository;
+use crate::trial::Trial;
+
+/// Runs a script of `tests/programs/harmless/software/`, which must print `expected` among the rest.
+#[track_caller]
+fn runs_unharmed(interpreter: &str, script: &str, expected: &str) {
+    let mut trial = Trial::new("beside.c", interpreter);
+    trial.words.push(repository("tests/programs/harmless/software").join(script).to_str().unwrap().into());
+    for run in trial.is_unharmed() {
+        assert!(run.summary.health.processes > 2);
+    }
+    let result = std::fs::read_to_string(trial.sandbox.path("result")).unwrap();
+    assert!(result.contains(expected), "{result}");
+}
+
+#[test]
+fn a_shell_script() {
+    for shell in ["sh", "bash"] {
+        runs_unharmed(shell, "shell.sh", "trapped URG");
+    }
+}
+
+#[test]
+fn python() {
+    runs_unharmed("sh", "python.sh", "alarm");
+}
+
+#[test]
+fn git() {
+    runs_unharmed("sh", "git.sh", "commit 3");
+}
+
+#[test]
+fn a_compiler() {
+    runs_unharmed("sh", "compiler.sh", "built");
+}
+
+#[test]
+fn a_parallel_sort() {
+    runs_unharmed("sh", "sort.sh", "sorted");
+}
+
+#[test]
+fn redis_under_load() {
+    runs_unharmed("sh", "redis.sh", "4000");
+}

@@ -219,7 +219,11 @@ impl Wait {
                     }
                     now = books.settle(now);
                 }
-                _ => now = books.sleep_off_debt(now),
+                _ => {
+                    // Short waits earn by samples, and there may be too little running between them to pay that out.
+                    books.account.ran_until(now);
+                    now = books.sleep_off_debt(now);
+                }
             }
             thread.tick.set(thread.tick.get().wrapping_add(1));
             books.account.interacted(if self.expect == Expect::Lock { Stretch::Holding } else { Stretch::Woken }, now);

@@ -238,7 +238,7 @@ impl<'a> Catalogue<'a> {
         let mut find = || {
             let path = Path::new(stats.binary.as_ref()?);
             let file = path.metadata().ok()?;
-            let is_executable = !path.file_name()?.to_string_lossy().contains(".so");
+            let is_executable = !path.file_name()?.to_string_lossy().split('.').skip(1).any(|part| part == "so");
             let mark = |module: &Module| module.is_executable.store(is_executable.into(), Relaxed);
             let module = shared.intern(
                 &shared.modules,

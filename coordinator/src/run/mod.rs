@@ -192,6 +192,8 @@ impl<'a> Run<'a> {
         } else {
             self.experiment(observer);
         }
+        // The program may have made its last visits between the last reading and the stop.
+        self.counted.attend(&mut self.monitor, &mut self.catalogue);
         // What outlives the command runs on at full speed.
         self.link.shared.delay.renew_lease(0);
         self.digest();

@@ -1,0 +1,320 @@
+//! The structures in shared memory: concurrent writers, overflow, and the arithmetic of delays and latency.
+
+use causal_engine::shared::{Activity, Cursor, Delay, Frame, MAX_POINTS, Mapping, Ring, SampleHeader, Shared, Stamp};
+use causal_engine::{MILLISECOND, SECOND, digest};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Barrier, mpsc};
+use std::thread;
+
+const WRITERS: u64 = 4;
+
+fn region() -> Mapping {
+    Mapping::create(1).unwrap()
+}
+
+/// Runs `work` on several threads at once, and collects what they return.
+fn race<T: Send>(work: impl Fn(u64) -> T + Sync) -> Vec<T> {
+    let start = Barrier::new(WRITERS as usize);
+    let run = &|writer| {
+        start.wait();
+        work(writer)
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..WRITERS).map(|writer| scope.spawn(move || run(writer))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn drained<const WORDS: usize, const SLOTS: usize>(ring: &Ring<WORDS, SLOTS>, cursor: &mut Cursor) -> Vec<Vec<u64>> {
+    let mut records = Vec::new();
+    ring.drain(cursor, |record| records.push(record.to_vec()));
+    records
+}
+
+fn point(shared: &Shared, label: &str) -> Option<usize> {
+    shared.intern(&shared.points, digest(0, label.as_bytes()), &[label.as_bytes()], |_| {})
+}
+
+#[test]
+fn a_ring_hands_over_each_record_once_and_cuts_long_ones() {
+    let (shared, mut cursor) = (region(), Cursor::default());
+    for length in [0, 2, 100] {
+        shared.stamps.push(0..length);
+    }
+    assert_eq!(drained(&shared.stamps, &mut cursor), [vec![], vec![0, 1], (0..Stamp::WORDS as u64).collect()]);
+    assert_eq!((drained(&shared.stamps, &mut cursor).len(), cursor.lost), (0, 0));
+}
+
+#[test]
+fn a_full_ring_keeps_the_newest_records_and_counts_the_rest() {
+    let (shared, mut cursor) = (region(), Cursor::default());
+    (0..50_000).for_each(|record| shared.stamps.push([record].into_iter()));
+    let kept = drained(&shared.stamps, &mut cursor).concat();
+    assert!(cursor.lost > 0 && !kept.is_empty());
+    assert_eq!(kept, (cursor.lost..50_000).collect::<Vec<_>>());
+}
+
+#[test]
+fn an_unfinished_record_is_waited_for_once_and_then_given_up() {
+    let (shared, mut cursor) = (&region(), Cursor::default());
+    let ((begun, has_begun), (finish, may_finish)) = (mpsc::channel(), mpsc::channel::<()>());
+    let stalling = std::iter::from_fn(move || begun.send(()).ok().and(may_finish.recv().ok()).map(|()| 0));
+    thread::scope(|scope| {
+        scope.spawn(|| shared.stamps.push(stalling));
+        has_begun.recv().unwrap();
+        shared.stamps.push([7].into_iter());
+        let reads = [(); 2].map(|()| drained(&shared.stamps, &mut cursor).concat());
+        drop(finish);
+        assert_eq!((reads, cursor.lost), ([vec![], vec![7]], 1));
+    });
+}
+
+#[test]
+fn racing_writers_records_arrive_whole_and_in_order_or_count_as_lost() {
+    const EACH: u64 = 2000;
+    let (shared, mut cursor, mut records) = (region(), Cursor::default(), Vec::new());
+    thread::scope(|scope| {
+        let write = |writer| (0..EACH).for_each(|n| shared.stamps.push([writer, n, writer * EACH + n].into_iter()));
+        let writers = scope.spawn(move || race(write));
+        while !writers.is_finished() {
+            records.extend(drained(&shared.stamps, &mut cursor));
+        }
+    });
+    records.extend(drained(&shared.stamps, &mut cursor));
+    assert_eq!(records.len() as u64 + cursor.lost, WRITERS * EACH);
+    let mut next = [0; WRITERS as usize];
+    for record in records {
+        let [writer, n, check] = record[..] else { panic!("{record:?} is torn") };
+        assert_eq!(check, writer * EACH + n);
+        assert!(n >= std::mem::replace(&mut next[writer as usize], n + 1));
+    }
+}
+
+#[test]
+fn threads_that_race_to_add_a_name_get_one_entry() {
+    let shared = region();
+    let labels: Vec<_> = (0..MAX_POINTS as u64 / WRITERS).map(|n| format!("label {n}")).collect();
+    let found = race(|_| labels.iter().map(|label| point(&shared, label).unwrap()).collect::<Vec<_>>());
+    assert!(found.iter().all(|indices| *indices == found[0]));
+    assert_eq!(shared.points.iter().count(), labels.len());
+    for (label, &index) in labels.iter().zip(&found[0]) {
+        assert_eq!(shared.text.name_of(shared.points.get(index).unwrap()), label.as_bytes());
+    }
+}
+
+#[test]
+fn a_full_table_counts_new_names_and_keeps_the_old_ones() {
+    let shared = region();
+    let added: Vec<_> = (0..MAX_POINTS + 5).map(|n| point(&shared, &n.to_string())).collect();
+    assert_eq!(added.iter().flatten().count(), MAX_POINTS);
+    assert_eq!((point(&shared, "17"), shared.counters.dropped_names.load(Relaxed)), (added[17], 5));
+}
+
+#[test]
+fn keys_that_share_a_slot_stay_apart() {
+    let shared = region();
+    let keys = || (1..50).map(|n| n << 32 | 0xffff_ffff);
+    let added: Vec<_> = keys().map(|key| shared.points.insert(key, &shared.text, &[b"a", b"b"], |_| {})).collect();
+    assert_eq!(added, (0..49).map(Some).collect::<Vec<_>>());
+    assert_eq!(keys().map(|key| shared.points.find(key)).collect::<Vec<_>>(), added);
+    assert_eq!(shared.points.find(0xffff_ffff), None);
+    assert_eq!(shared.text.name_of(shared.points.get(0).unwrap()), b"a\0b");
+}
+
+#[test]
+fn long_names_are_cut_but_stay_apart_until_there_is_no_room_for_text() {
+    let shared = region();
+    let long = "x".repeat(10_000);
+    let added: Vec<_> = (0..MAX_POINTS).map_while(|n| point(&shared, &format!("{long}{n}"))).collect();
+    assert!((2..MAX_POINTS).contains(&added.len()));
+    assert_eq!(shared.points.iter().map(|(index, _)| index).collect::<Vec<_>>(), added);
+    assert!(long.as_bytes().starts_with(&shared.text.name_of(shared.points.get(1).unwrap())));
+    assert_eq!(shared.counters.dropped_names.load(Relaxed), 1);
+}
+
+#[test]
+fn a_note_is_never_read_half_written() {
+    let shared = region();
+    let note = shared.notes.get(shared.intern(&shared.notes, 1, &[b"note"], |_| {}).unwrap()).unwrap();
+    assert_eq!(note.get(), None);
+    race(|writer| {
+        for _ in 0..1000 {
+            note.set(std::iter::repeat_n(10 * (writer as u8 + 1), 10 * (writer as usize + 1)));
+            let (value, _) = note.get().unwrap_or_default();
+            assert!(value.iter().all(|&byte| usize::from(byte) == value.len()), "{value:?}");
+        }
+    });
+    note.set(b"last".iter().copied());
+    assert_eq!(note.get().unwrap().0, b"last");
+}
+
+#[test]
+fn requests_of_racing_threads_add_up_exactly() {
+    let shared = region();
+    let point = shared.points.get(point(&shared, "request").unwrap()).unwrap();
+    assert_eq!(point.end(1, SECOND), None, "an end with no begin is ignored");
+    race(|writer| {
+        for time in 0..5000 {
+            point.begin(1, time);
+            point.end(1, time + writer).unwrap();
+        }
+    });
+    point.begin(1, SECOND);
+    assert_eq!(point.end(9, SECOND), Some((0, 5000 * (0..WRITERS).sum::<u64>())));
+    assert_eq!(point.visits.load(Relaxed), 5000 * WRITERS + 1);
+}
+
+#[test]
+fn too_many_requests_in_flight_saturate() {
+    let shared = region();
+    let point = shared.points.get(point(&shared, "request").unwrap()).unwrap();
+    point.begin(1 << 40, 1000);
+    point.begin(1, 1000);
+    let (left, area) = point.end(1, 1003).unwrap();
+    assert!(left > 1_000_000);
+    assert_eq!(Stamp { area, ..Stamp::default() }.area_since(&Stamp::default()), 3 * (left as i64 + 1));
+}
+
+#[test]
+fn racing_threads_leave_the_largest_delay() {
+    let delay = Delay::default();
+    race(|writer| (0..5000).for_each(|n| delay.raise(n * WRITERS + writer, n)));
+    assert_eq!(delay.get(SECOND), 5000 * WRITERS - 1);
+}
+
+#[test]
+fn a_time_older_than_the_history_gets_the_oldest_delay_known() {
+    let delay = Delay::default();
+    (1..=100_000).for_each(|time| delay.raise(2 * time, time));
+    assert_eq!(delay.at(99_000), 198_000);
+    assert!((100_000..198_000).contains(&delay.at(5)));
+}
+
+#[test]
+fn a_ramp_rises_until_its_end_and_leaves_a_step() {
+    let delay = Delay::default();
+    delay.raise(300, 0);
+    let ramp = delay.open_ramp(100, 50, 1000, 3000).unwrap();
+    assert_eq!([1000, 1400, 2000, 9000].map(|time| delay.get(time)), [300, 300, 600, 1100]);
+    assert_eq!(delay.at(1600), 400);
+    delay.close_ramp(ramp, 2000);
+    assert_eq!(delay.get(9000), 600);
+    assert!(delay.is_covered_by(600) && !delay.is_covered_by(599));
+}
+
+#[test]
+fn a_new_round_closes_every_ramp_and_a_late_owner_closes_no_other() {
+    let delay = Delay::default();
+    let ramps: Vec<_> = std::iter::from_fn(|| delay.open_ramp(0, 50, 1000, u64::MAX)).collect();
+    assert_eq!(ramps.len(), 64);
+    assert_eq!((delay.start_round(2000), delay.floor(), delay.get(9000)), (500, 500, 500));
+    delay.open_ramp(500, 10, 2000, u64::MAX).unwrap();
+    ramps.into_iter().for_each(|ramp| delay.close_ramp(ramp, 3000));
+    assert_eq!(delay.get(4000), 700);
+}
+
+#[test]
+fn a_ramp_stops_when_the_coordinators_lease_runs_out() {
+    let delay = Delay::default();
+    delay.open_ramp(0, 50, 1000, u64::MAX).unwrap();
+    delay.renew_lease(2000);
+    assert_eq!((delay.get(9000), delay.is_abandoned(2000), delay.is_abandoned(2001)), (500, false, true));
+}
+
+#[test]
+fn processes_whose_ids_collide_are_known_until_they_end() {
+    let shared = region();
+    let (processes, ids) = (&shared.processes, || (0..20).map(|n| 77 + (n << 16)));
+    race(|writer| {
+        ids().skip(writer as usize).step_by(WRITERS as usize).for_each(|id| assert!(processes.join(id).is_some()));
+    });
+    assert_eq!(processes.retain(|id| id != 77), 19);
+    // The free place that now comes first must not give a known process a second one.
+    ids().skip(1).for_each(|id| assert!(processes.join(id).is_some()));
+    assert_eq!(processes.retain(|_| true), 19);
+    assert!(ids().all(|id| processes.contains(id) == (id != 77)) && !processes.contains(0));
+}
+
+#[test]
+fn only_held_processes_are_prepared_and_each_once() {
+    let (shared, mut prepared) = (region(), Vec::new());
+    let [_, held] = [10, 11].map(|id| shared.processes.join(id).unwrap());
+    held.store(1, Relaxed);
+    for _ in 0..2 {
+        shared.processes.release_held(|id| prepared.push(id));
+    }
+    assert_eq!((prepared, held.load(Relaxed)), (vec![11], 0));
+}
+
+#[test]
+fn a_suspects_place_is_reused_without_its_votes() {
+    let shared = region();
+    let added: Vec<_> = (1..).map_while(|tid| shared.suspects.add(tid)).collect();
+    assert_eq!(added.len(), shared.suspects.0.len());
+    added[3].on_futex.store(9, Relaxed);
+    added[3].tid.store(0, Relaxed);
+    assert_eq!(shared.suspects.add(999).unwrap().on_futex.load(Relaxed), 0);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_latency_integral_is_that_of_requests_in_flight_on_any_clock(
+        mut time: u64,
+        events in vec((0..SECOND, 0..4u64, 1..4u64), 1..60),
+    ) {
+        let shared = region();
+        let point = shared.points.get(point(&shared, "request").unwrap()).unwrap();
+        let (mut in_flight, mut integral, mut last) = (0, 0, Stamp::default());
+        for (pause, begun, ended) in events {
+            time = time.wrapping_add(pause);
+            integral += in_flight * pause;
+            point.begin(begun, time);
+            in_flight += begun;
+            let stamp = point.end(ended, time).map(|(in_flight, area)| Stamp { in_flight, area, ..Stamp::default() });
+            prop_assert_eq!(stamp.is_some(), in_flight > 0);
+            in_flight = in_flight.saturating_sub(ended);
+            if let Some(stamp) = stamp {
+                prop_assert_eq!((stamp.in_flight, stamp.area_since(&last)), (in_flight, integral as i64));
+                (integral, last) = (0, stamp);
+            }
+        }
+    }
+
+    #[test]
+    fn the_history_gives_the_largest_delay_up_to_any_time(steps in vec((1..100u64, 0..MILLISECOND), 0..200)) {
+        let (delay, mut time, mut expected) = (Delay::default(), 0, vec![0]);
+        for (pause, value) in steps {
+            time += pause;
+            delay.raise(value, time);
+            let before = *expected.last().unwrap();
+            expected.resize(time as usize, before);
+            expected.push(before.max(value));
+        }
+        for (time, &value) in (0..).zip(&expected).step_by(7) {
+            prop_assert_eq!(delay.at(time), value);
+        }
+    }
+
+    #[test]
+    fn a_target_holds_exactly_the_frames_in_its_ranges(edges in proptest::collection::btree_set(0..200u64, 0..40)) {
+        let (shared, edges) = (region(), Vec::from_iter(edges));
+        let ranges: Vec<_> = edges.as_chunks().0.iter().map(|&[from, to]| Frame::new(3, from)..Frame::new(3, to)).collect();
+        shared.experiment.publish(&ranges, None, 50, 0);
+        for frame in (2..5).flat_map(|module| (0..200).map(move |address| Frame::new(module, address))) {
+            prop_assert_eq!(shared.experiment.contains(frame), ranges.iter().any(|range| range.contains(&frame)));
+        }
+    }
+
+    #[test]
+    fn records_survive_packing(words: [u64; Stamp::WORDS], activity in 0..3usize, on_target: bool, engaged: bool) {
+        let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning][activity];
+        let header = SampleHeader { time: words[0], weight: words[1] >> 8, activity, on_target, engaged };
+        prop_assert_eq!(SampleHeader::from_words(header.words()), header);
+        prop_assert_eq!(Stamp::from_words(words).words(), words);
+    }
+}

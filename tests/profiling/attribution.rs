@@ -1,0 +1,124 @@
+//! Where time and visits are counted.
+
+use crate::common::{Sandbox, line_of, repository, run};
+use crate::counts::assert_points;
+use crate::{latest, target};
+use causal_analysis::record::{Metric::Throughput, Summary, TargetKind};
+
+const MIX: &str = "profiling/mix.c";
+
+/// The functions of the program, a marker on each one's line, and the milliseconds that it computes and waits.
+const PARTS: [(&str, &str, u64, u64); 5] = [
+    ("heavy", "// in heavy", 400, 0),
+    ("folded", "// in folded", 150, 0),
+    ("parse", "// in libc", 150, 0),
+    ("copy", "// in the kernel", 150, 0),
+    ("doze", "// asleep", 0, 150),
+];
+
+fn summary_of(source: &str, flags: &[&str], options: &[&str]) -> Summary {
+    let sandbox = Sandbox::new();
+    sandbox.profile(options, sandbox.compile(source, flags), &[]).success();
+    latest(&sandbox).summary
+}
+
+/// A target has at least a third of the time that it took, and mostly of the right sort.
+#[track_caller]
+fn assert_time(summary: &Summary, name: &str, computing_ms: u64, waiting_ms: u64) {
+    let stats = target(summary, name);
+    assert!(3 * stats.computing_ns >= computing_ms * 1_000_000, "{stats:#?}");
+    assert!(3 * stats.waiting_ns >= waiting_ms * 1_000_000, "{stats:#?}");
+    assert_eq!(stats.waiting_ns > stats.computing_ns, waiting_ms > computing_ms, "{stats:#?}");
+}
+
+fn assert_lines(summary: &Summary) {
+    for (function, marker, computing_ms, waiting_ms) in PARTS {
+        let line = line_of(MIX, marker);
+        assert_time(summary, &line, computing_ms, waiting_ms);
+        let stats = target(summary, &line);
+        assert_eq!((stats.target.kind, stats.function.as_deref()), (TargetKind::Line, Some(function)));
+        assert!(stats.source.as_ref().unwrap().ends_with(marker));
+    }
+    assert!(summary.targets.iter().all(|stats| stats.target.name.contains("programs/profiling/")), "{summary:#?}");
+}
+
+#[test]
+fn time_inlined_in_libc_in_the_kernel_or_asleep_belongs_to_its_line() {
+    let summary = summary_of(MIX, &["-fomit-frame-pointer"], &[]);
+    assert_lines(&summary);
+    assert_eq!(summary.health.backend, if causal_coordinator::perf_status().is_ok() { "perf" } else { "timer" });
+}
+
+#[test]
+fn the_timer_backend_finds_the_same_lines() {
+    let summary = summary_of(MIX, &[], &["-b", "timer"]);
+    assert_lines(&summary);
+    assert_eq!(summary.health.backend, "timer");
+}
+
+#[test]
+fn function_mode_lists_inlined_functions_too() {
+    let summary = summary_of(MIX, &[], &["-m", "function"]);
+    for (function, _, computing_ms, waiting_ms) in PARTS {
+        assert_time(&summary, function, computing_ms, waiting_ms);
+    }
+    assert!(summary.targets.iter().all(|stats| stats.target.kind == TargetKind::Function));
+}
+
+#[test]
+fn with_only_a_symbol_table_functions_are_the_targets() {
+    let summary = summary_of(MIX, &["-g0"], &[]);
+    for (function, _, computing_ms, waiting_ms) in PARTS.into_iter().filter(|part| part.0 != "folded") {
+        assert_time(&summary, function, computing_ms, waiting_ms);
+    }
+    assert!(summary.targets.iter().all(|stats| stats.target.kind == TargetKind::Function && stats.line.is_none()));
+}
+
+#[test]
+fn a_plugin_that_brings_the_shim_with_it_is_profiled() {
+    let sandbox = Sandbox::new();
+    let plugin = sandbox.compile_with("cc", MIX, "libmix.so", &["-shared", "-fPIC"]);
+    run(sandbox.command("cc").arg(repository("tests/programs/compat/load.c")).args(["-ldl", "-o", "host"])).success();
+    sandbox.profile(&["-B", "libmix"], "./host", &[plugin.to_str().unwrap()]).success();
+    let summary = latest(&sandbox).summary;
+    assert_lines(&summary);
+    assert_eq!(summary.points[0].name, "unit");
+}
+
+#[test]
+fn cpp_names_are_demangled_and_the_standard_library_counts_for_its_caller() {
+    let summary = summary_of("profiling/names.cpp", &[], &["-m", "function"]);
+    for name in ["physics::Solver<double>::relax", "physics::order"] {
+        let stats = summary.targets.iter().find(|stats| stats.target.name.starts_with(name));
+        assert_time(&summary, stats.map_or(name, |stats| &stats.target.name), 200, 0);
+    }
+    assert!(summary.targets.iter().all(|stats| !stats.target.name.starts_with("std::")), "{summary:#?}");
+}
+
+#[test]
+fn rust_names_are_demangled_and_the_standard_library_counts_for_its_caller() {
+    const SOURCE: &str = "profiling/names.rs";
+    let sandbox = Sandbox::new();
+    let rustc = |options: &[&str], source: &str| {
+        let mut rustc = std::process::Command::new("rustc");
+        rustc.args(["--edition=2024", "-O", "-g", "--out-dir"]).arg(sandbox.path("")).arg("-L").arg(sandbox.path(""));
+        run(rustc.args(options).arg(repository(source))).success();
+    };
+    rustc(&["--crate-type=lib", "--crate-name=marks"], "causal-api/src/lib.rs");
+    rustc(&["--extern", "marks"], &format!("tests/programs/{SOURCE}"));
+    sandbox.profile(&[], "./names", &[]).success();
+    assert_points(&sandbox, false, &[("unit", Throughput, 300)]);
+    let summary = latest(&sandbox).summary;
+    let function = target(&summary, &line_of(SOURCE, "// shuffling")).function.as_ref().unwrap();
+    assert!(function.contains("names::physics::Solver") && function.ends_with("::relax"), "{function}");
+    assert!(summary.targets.iter().all(|stats| !stats.target.name.contains("/library/")), "{summary:#?}");
+}
+
+#[test]
+fn labels_are_compared_by_content_and_every_visit_counts() {
+    let sandbox = Sandbox::new();
+    sandbox.profile(&[], sandbox.compile("profiling/labels.c", &[]), &[]).success();
+    let expected = [("after", 200), ("before", 100), ("heap", 45_000), ("kind 0", 150_000), ("kind 1", 75_000)];
+    assert_points(&sandbox, false, &expected.map(|(label, visits)| (label, Throughput, visits)));
+    assert_eq!(latest(&sandbox).summary.health.threads, 4);
+}

@@ -1,6 +1,6 @@
 /* A queue that holds 100 ms of work. Once the consumer is the faster side, the queue takes long to drain.
  * run: 0.5
- * designed: 30
+ * designed: 30, plus the cost of waking the producer
  */
 #include "case.h"
 #include <semaphore.h>

@@ -2,8 +2,8 @@
  * variants: sleep fsync kernel kernel-as-user page-faults
  * user(kernel-as-user): nobody
  * run(fsync): 0.3
- * designed: about 24
- * designed(fsync): 24, if the disk keeps its pace
+ * designed: 24, or more where the target varies in length
+ * designed(fsync): about 45
  */
 #include "relay.h"
 #include <fcntl.h>
@@ -51,10 +51,15 @@ int main(void) {
     int repeats = is_variant("page-faults") ? 60 : is_variant("fsync") ? 10 : 20;
     FILE *saved = fopen("scale", "r");
     if (!saved || fscanf(saved, "%lf", &relay_scale) != 1) {
-        run_target(repeats);
-        double start = seconds_now();
-        for (int round = 0; round < 20; round++) run_target(repeats);
-        relay_scale = (seconds_now() - start) / 20 / 2000e-6;
+        double fastest = 1e9;
+        for (int round = 0; round < 20; round++) {
+            double start = seconds_now();
+            run_target(repeats);
+            double taken = seconds_now() - start;
+            if (taken < fastest) fastest = taken;
+        }
+        /* A disk's pace varies too much for a fixed point at which the helper takes over. */
+        relay_scale = fastest / 2000e-6 * (is_variant("fsync") ? 0.5 : 1);
         REQUIRE((saved = fopen("scale", "w")) && fprintf(saved, "%f\n", relay_scale) > 0);
     }
     fclose(saved);

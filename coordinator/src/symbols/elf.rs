@@ -102,6 +102,14 @@ impl Elf {
         }
     }
 
+    /// The bytes at these addresses.
+    pub fn machine_code(&self, range: &std::ops::Range<u64>) -> Option<&[u8]> {
+        self.parse()?.sections().find_map(|section| {
+            let is_loaded = section.address() != 0;
+            section.data_range(range.start, range.end - range.start).ok()?.filter(|_| is_loaded)
+        })
+    }
+
     /// The addresses of the executable sections.
     pub fn code(&self) -> RangeSet<u64> {
         let Some(elf) = self.parse() else { return RangeSet::new() };

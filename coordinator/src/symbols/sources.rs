@@ -67,7 +67,8 @@ impl Sources {
         }
         // After a symbolic link, `..` leads somewhere else than it reads: clang finds its headers through /bin/../lib.
         let climbs = recorded.components().any(|part| part == Component::ParentDir);
-        if climbs && !plain.exists() { recorded.canonicalize().unwrap_or(plain) } else { plain }
+        let followed = || Some(recorded.parent()?.canonicalize().ok()?.join(recorded.file_name()?));
+        if climbs && !plain.exists() { followed().unwrap_or(plain) } else { plain }
     }
 }
 

@@ -14,8 +14,8 @@ pub struct Instance {
     caller: Option<u32>,
     /// The line that it was inlined at.
     pub call: Option<Place>,
-    /// Where it starts to run.
-    pub entry: u64,
+    /// Where it starts to run, if the compiler says.
+    pub entry: Option<u64>,
     pub ranges: Box<[Range<u64>]>,
 }
 
@@ -134,13 +134,12 @@ fn walk(
             let mut instance = None;
             if let Some(first) = ranges.first() {
                 let number = |name| entry.attr(name)?.udata_value();
-                let start = entry_address(unit, &entry).unwrap_or(first.start);
                 instance = Some(instances.len() as u32);
                 instances.push(Instance {
                     function: namer.add(&entry, (!is_inlined).then_some(first.start)),
                     caller,
                     call: number(DW_AT_call_file).and_then(|file| Place::new(files, file, number(DW_AT_call_line)?)),
-                    entry: start,
+                    entry: entry_address(unit, &entry),
                     ranges: ranges.into(),
                 });
             }

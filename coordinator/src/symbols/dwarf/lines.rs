@@ -29,7 +29,6 @@ struct Row {
     address: u64,
     file: u32,
     line: u32,
-    column: u32,
     is_statement: bool,
 }
 
@@ -94,7 +93,6 @@ pub(super) fn sequences(info: &DebugInfo, unit: UnitRef) -> Vec<Sequence> {
                 address: row.address(),
                 file: row.file_index() as u32,
                 line: row.line().map_or(0, |line| line.get() as u32),
-                column: if let gimli::ColumnType::Column(column) = row.column() { column.get() as u32 } else { 0 },
                 is_statement: row.is_stmt(),
             });
         } else if let Some(first) = rows.first() {
@@ -112,14 +110,14 @@ pub(super) fn starts(info: &DebugInfo, unit: UnitRef) -> Vec<(u64, (u32, u32))> 
     sequences(info, unit).into_iter().filter_map(start).filter(|(_, (_, line))| *line > 0).collect()
 }
 
-pub(super) fn statements(info: &DebugInfo, unit: UnitRef, path: &str) -> Vec<(u64, u32, u32)> {
+pub(super) fn statements(info: &DebugInfo, unit: UnitRef, path: &str) -> Vec<(u64, u32)> {
     let files = files(info, unit);
     let is_wanted =
         |row: &Row| Place::new(&files, row.file.into(), row.line.into()).is_some_and(|at| at.file.path == path);
     let mut statements = Vec::new();
     for Sequence { range, rows } in sequences(info, unit) {
         let wanted = rows.into_iter().filter(|row| row.is_statement && range.contains(&row.address) && is_wanted(row));
-        statements.extend(wanted.map(|row| (row.address, row.line, row.column)));
+        statements.extend(wanted.map(|row| (row.address, row.line)));
     }
     statements
 }
@@ -134,7 +132,9 @@ fn map_files<T>(unit: UnitRef, each: impl Fn(Option<Reader>, Reader) -> T) -> Ve
     let entries = header.file_names().iter().map(|file| {
         // Folder 0 is the compilation folder itself.
         let folder = file.directory(header).filter(|_| file.directory_index() > 0);
-        Some(each(folder.and_then(|folder| unit.attr_string(folder).ok()), unit.attr_string(file.path_name()).ok()?))
+        let name = unit.attr_string(file.path_name()).ok()?;
+        let names_a_file = !matches!(name.rsplit(|&byte| byte == b'/').next(), Some(b"" | b"." | b".."));
+        names_a_file.then(|| each(folder.and_then(|folder| unit.attr_string(folder).ok()), name))
     });
     (header.version() < 5).then_some(None).into_iter().chain(entries).collect()
 }

@@ -24,6 +24,7 @@ use std::rc::Rc;
 
 type Dwarf = gimli::Dwarf<Reader>;
 type UnitRef<'a> = gimli::UnitRef<'a, Reader>;
+type Entry = gimli::DebuggingInformationEntry<Reader>;
 type Header = gimli::UnitHeader<Reader>;
 
 pub struct DebugInfo {
@@ -71,6 +72,10 @@ fn load(file: &Elf, name: impl Fn(SectionId) -> Option<&'static str>) -> impl Fn
         let is_unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
         Ok(name(id).filter(|_| !is_unused).map_or_else(elf::empty, |name| file.section(name)))
     }
+}
+
+fn root(unit: UnitRef) -> Option<Entry> {
+    unit.entry(unit.header.root_offset()).ok()
 }
 
 impl DebugInfo {
@@ -151,7 +156,9 @@ impl DebugInfo {
             for unit in self.compilation_units() {
                 let unit = unit.unit_ref(&self.dwarf);
                 let mut ranges = self.live_ranges(unit.unit_ranges());
-                if ranges.is_empty() {
+                let states_extent =
+                    |root: Entry| root.has_attr(gimli::DW_AT_ranges) || root.has_attr(gimli::DW_AT_high_pc);
+                if ranges.is_empty() && !root(unit).is_some_and(states_extent) {
                     // Strict DWARF 2 cannot say that a unit has several ranges.
                     ranges = lines::sequences(self, unit).iter().map(|sequence| sequence.range.clone()).collect();
                 }
@@ -185,7 +192,12 @@ impl DebugInfo {
 
     fn compilation_units(&self) -> impl Iterator<Item = gimli::Unit<Reader>> {
         let is_type = |header: &&Header| matches!(header.type_(), gimli::UnitType::Type { .. });
-        self.headers(false).iter().filter(move |header| !is_type(header)).filter_map(|header| self.parse(header))
+        let units =
+            self.headers(false).iter().filter(move |header| !is_type(header)).filter_map(|header| self.parse(header));
+        // The partial units of dwz have no code, but share the line table of a unit that has.
+        units.filter(|unit| {
+            root(unit.unit_ref(&self.dwarf)).is_some_and(|root| root.tag() != gimli::DW_TAG_partial_unit)
+        })
     }
 
     /// Parsed units are large, so none is kept.
@@ -244,8 +256,8 @@ impl<'a> Unit<'a> {
         self.data().instances.get_or_init(|| self.read(Instances::read))
     }
 
-    /// The addresses at which a statement of `file` begins, each with its line and column.
-    pub fn statements(self, file: &str) -> Vec<(u64, u32, u32)> {
+    /// The addresses at which a statement of `file` begins, each with its line.
+    pub fn statements(self, file: &str) -> Vec<(u64, u32)> {
         self.read(|info, unit| lines::statements(info, unit, file))
     }
 

@@ -110,11 +110,7 @@ impl<'a> Namer<'a> {
     }
 
     pub fn finish(mut self) -> Vec<Function> {
-        let language = self
-            .unit
-            .entry(self.unit.header.root_offset())
-            .ok()
-            .and_then(|root| root.attr_value(gimli::DW_AT_language));
+        let language = super::root(self.unit).and_then(|root| root.attr_value(gimli::DW_AT_language));
         let c = [gimli::DW_LANG_C89, gimli::DW_LANG_C, gimli::DW_LANG_C99, gimli::DW_LANG_C11, gimli::DW_LANG_C17];
         let is_c = matches!(language, Some(AttributeValue::Language(language)) if c.contains(&language));
         std::mem::take(&mut self.wanted)

@@ -40,7 +40,9 @@ fn package(info: &DebugInfo) -> Option<&gimli::DwarfPackage<Reader>> {
     let open = || {
         let beside = |file: &Elf| PathBuf::from(&file.path).with_added_extension("dwp");
         let file = Elf::open(&beside(&info.binary)).or_else(|_| Elf::open(&beside(&info.files[0]))).ok()?;
-        gimli::DwarfPackage::load(load(&file, gimli::SectionId::dwo_name), elf::empty()).ok()
+        // The package's index refers to every section, needed or not.
+        let section = |id: gimli::SectionId| id.dwo_name().map_or_else(elf::empty, |name| file.section(name));
+        gimli::DwarfPackage::load(|id| gimli::Result::Ok(section(id)), elf::empty()).ok()
     };
     info.package.get_or_init(open).as_ref()
 }

@@ -1,10 +1,14 @@
 //! Where to put breakpoints, so that a function or line is counted once each time that it runs.
 
+mod flow;
+mod visits;
+
 use super::dwarf::{Instance, Unit};
 use super::sources::{base_name, split_line, without_dots};
 use super::{Binary, names};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use visits::CodeCopy;
 
 /// An x86-64 thread has four debug registers.
 const MAX_PLACES: usize = 4;
@@ -51,12 +55,23 @@ pub enum LocateError {
         /// How many there are.
         copies: usize,
     },
+    /// Each of its instructions is in a loop of its own, or is shared with other code.
+    #[error("the compiler left no instruction that runs once for each visit to {spec}; choose a line next to it")]
+    OnlyALoop {
+        /// What was asked for.
+        spec: String,
+    },
     /// Its code also runs for other functions.
     #[error("the linker folded {spec} with identical code, whose visits would count too; link without --icf")]
     Folded {
         /// What was asked for.
         spec: String,
     },
+}
+
+enum Entry<'a> {
+    Symbol(u64),
+    Inlined(Unit<'a>, &'a Instance),
 }
 
 fn offer(nearest: &[String]) -> String {
@@ -67,15 +82,23 @@ impl Binary {
     /// The addresses, one in each copy, whose executions add up to the visits of `FUNCTION` or `FILE:LINE`.
     pub fn locate(&self, spec: &str) -> Result<Vec<u64>, LocateError> {
         let spec = spec.trim();
-        let addresses = match split_line(spec) {
+        let copies = match split_line(spec) {
             Some((file, line)) => self.locate_line(spec, file.trim(), line)?,
             None => self.locate_function(spec)?,
         };
-        if addresses.iter().filter_map(|&address| self.symbols().at(address)).any(|symbol| self.is_folded(symbol)) {
+        if copies.iter().filter_map(|copy| self.symbols().at(copy.address())).any(|symbol| self.is_folded(symbol)) {
             return Err(LocateError::Folded { spec: spec.into() });
         }
-        if addresses.len() > MAX_PLACES {
-            return Err(LocateError::TooManyCopies { spec: spec.into(), copies: addresses.len() });
+        let mut addresses = BTreeSet::new();
+        for copy in &copies {
+            addresses
+                .extend(copy.counting_addresses(self).ok_or_else(|| LocateError::OnlyALoop { spec: spec.into() })?);
+            if addresses.len() > MAX_PLACES {
+                return Err(LocateError::TooManyCopies {
+                    spec: spec.into(),
+                    copies: copies.len().max(addresses.len()),
+                });
+            }
         }
         Ok(addresses.into_iter().collect())
     }
@@ -84,47 +107,55 @@ impl Binary {
         LocateError::NotFound { spec: spec.into(), binary: self.path().into(), nearest }
     }
 
-    fn locate_function(&self, spec: &str) -> Result<BTreeSet<u64>, LocateError> {
+    fn locate_function(&self, spec: &str) -> Result<Vec<CodeCopy>, LocateError> {
         let wanted = names::function_name(spec);
         let key = names::search_key(&wanted);
         let fits = |name: &str| {
             let path = names::bare_path(name);
             name == wanted || path == wanted || path.strip_suffix(&wanted).is_some_and(|outer| outer.ends_with("::"))
         };
-        let mut entries: BTreeMap<String, BTreeSet<u64>> = BTreeMap::new();
+        let mut entries: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
         for symbol in self.symbols().all() {
             let spellings = symbol.spellings().filter(|spelling| spelling.contains(&key) && !names::is_piece(spelling));
             for name in spellings.map(names::function_name).filter(|name| fits(name)) {
-                entries.entry(name).or_default().insert(symbol.range.start);
+                entries.entry(name).or_default().push(Entry::Symbol(symbol.range.start));
             }
         }
         for unit in self.debug_info().iter().flat_map(|info| info.units()) {
             for instance in unit.instances().all().iter().filter(|instance| is_inlined_call(unit, instance)) {
                 if let Some(name) = unit.instances().function(instance).name_with(&key).filter(|name| fits(name)) {
-                    entries.entry(name.into()).or_default().insert(instance.entry);
+                    entries.entry(name.into()).or_default().push(Entry::Inlined(unit, instance));
                 }
             }
         }
 
-        if let Some(exact) = entries.remove(&wanted) {
-            return Ok(exact);
-        }
-        if entries.keys().any(|name| names::bare_path(name) == wanted) {
+        if entries.contains_key(&wanted) {
+            entries.retain(|name, _| *name == wanted);
+        } else if entries.keys().any(|name| names::bare_path(name) == wanted) {
             entries.retain(|name, _| names::bare_path(name) == wanted);
         }
         if entries.len() > 1 {
             return Err(LocateError::Ambiguous { spec: spec.into(), choices: entries.into_keys().take(8).collect() });
         }
-        entries.into_values().next().ok_or_else(|| match self.symbols().is_full() {
+        let entries = entries.into_values().next().ok_or_else(|| match self.symbols().is_full() {
             true => {
                 let wanted = names::short_name(&wanted);
                 self.not_found(spec, names::nearest(&wanted, self.function_names().into_iter(), names::short_name))
             }
             false => LocateError::Stripped { spec: spec.into(), binary: self.path().into(), missing: "symbols" },
-        })
+        })?;
+        // Several inlined calls can share a first instruction, but not this many.
+        if entries.len() > 4 * MAX_PLACES {
+            return Err(LocateError::TooManyCopies { spec: spec.into(), copies: entries.len() });
+        }
+        let copy = |entry| match entry {
+            Entry::Symbol(start) => CodeCopy::whole(start),
+            Entry::Inlined(unit, instance) => CodeCopy::inlined(unit, instance),
+        };
+        Ok(entries.into_iter().map(copy).collect())
     }
 
-    fn locate_line(&self, spec: &str, file: &str, line: u32) -> Result<BTreeSet<u64>, LocateError> {
+    fn locate_line(&self, spec: &str, file: &str, line: u32) -> Result<Vec<CodeCopy>, LocateError> {
         let stripped =
             || LocateError::Stripped { spec: spec.into(), binary: self.path().into(), missing: "debug info" };
         let info = self.debug_info().ok_or_else(stripped)?;
@@ -148,9 +179,14 @@ impl Binary {
                 return Err(LocateError::Ambiguous { spec: spec.into(), choices });
             }
         };
-        let addresses: BTreeSet<_> =
-            info.units_with_file(path).flat_map(|unit| line_starts(unit, path, line)).collect();
-        if addresses.is_empty() { Err(self.not_found(spec, self.nearest_lines(path, line))) } else { Ok(addresses) }
+        let code = self.line_ranges(path, line);
+        let copies: Vec<_> =
+            info.units_with_file(path).flat_map(|unit| CodeCopy::of_line(unit, path, line, &code)).collect();
+        if copies.is_empty() || code.is_empty() {
+            Err(self.not_found(spec, self.nearest_lines(path, line)))
+        } else {
+            Ok(copies)
+        }
     }
 }
 
@@ -161,13 +197,5 @@ fn is_inlined_call(unit: Unit, instance: &Instance) -> bool {
         instance.call.as_ref().zip(definition).is_some_and(|(call, at)| call.is(&at.file.path, at.line))
             && unit.instances().caller(instance).map(|caller| unit.instances().function(caller).name())
                 == Some(unit.instances().function(instance).name());
-    instance.is_inlined() && unit.owns(instance.entry) && !is_second_half
-}
-
-fn line_starts(unit: Unit, path: &str, line: u32) -> Vec<u64> {
-    let mut first = BTreeMap::new();
-    for (address, ..) in unit.statements(path).into_iter().filter(|row| row.1 == line && unit.owns(row.0)) {
-        first.entry(unit.instances().at(address).next().map(std::ptr::from_ref)).or_insert(address);
-    }
-    first.into_values().collect()
+    instance.is_inlined() && unit.owns(instance.ranges[0].start) && !is_second_half
 }

@@ -1,0 +1,9 @@
+//! Debug info, scopes and breakpoints, on programs that the tests build.
+
+mod damage;
+mod fixture;
+mod forms;
+mod functions;
+mod scopes;
+mod visits;
+mod wrong_lines;

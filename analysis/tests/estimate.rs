@@ -340,3 +340,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_cold_target_gains_no_more_than_its_time_unless_that_is_proved() {
+    let cold = |tries: &[Experiment], rounds| {
+        let mut run = run_of(tries, rounds);
+        for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {
+            (point.work_ns, point.target_ns) = (50_000_000, 500_000);
+        }
+        run.summary.work_ns = 1_000_000_000;
+        run.summary.targets.push(TargetStats { target: target("a"), active_ns: 10_000_000, ..TargetStats::default() });
+        report([run])
+    };
+    let noisy = cold(&[window("a", 50, 0.7), window("a", 50, 1.2), window("a", 50, 0.95)], 1);
+    assert!(headline(&noisy).high < 1.5 && noisy.results[0].verdict == Verdict::NoEffect);
+    assert_gain(&cold(&[window("a", 50, 0.8)], 10), 20.0);
+}

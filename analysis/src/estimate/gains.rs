@@ -30,6 +30,8 @@ pub struct Gains {
     pub per_work: bool,
     /// The gains were scaled from the target's share of its windows to its share of the run.
     pub phased: bool,
+    /// The most that the target's time over wall time can be, where that limits its gain.
+    pub load: Option<f64>,
 }
 
 pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
@@ -73,7 +75,8 @@ pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
             }
         }
         let phased = samples[index].to_whole_run;
-        Gains { target, cells, freedom, experiments: contrasts.len(), per_work: quieter.is_some(), phased }
+        let load = greatest_load(contrasts).filter(|_| metric == Metric::Throughput);
+        Gains { target, cells, freedom, experiments: contrasts.len(), per_work: quieter.is_some(), phased, load }
     };
     targets().enumerate().map(choose).collect()
 }
@@ -105,6 +108,21 @@ fn without_screening(contrasts: &[Contrast]) -> Vec<Contrast> {
     }
     let counts = |c: &&Contrast| !c.window.screening || confirmations[usize::from(c.window.speedup)] < CONFIRMATIONS;
     contrasts.iter().filter(counts).copied().collect()
+}
+
+/// The target's time over wall time, by the run or by its own windows if they show more, with room for error.
+fn greatest_load(contrasts: &[Contrast]) -> Option<f64> {
+    const ROOM: (f64, f64) = (1.2, 0.01);
+    let (mut fair, mut seen, mut work, mut base_work, mut base_time) = (0.0, 0.0, 0.0, 0.0, 0.0);
+    for Contrast { window, base, .. } in contrasts {
+        fair += window.fair_target_ns?;
+        seen += window.target_ns;
+        work += window.sums.work_ns;
+        base_work += base.work_ns;
+        base_time += base.virtual_ns;
+    }
+    let load = f64::max(fair, seen) / work * base_work / base_time;
+    (load > 0.0).then_some(ROOM.0 * load + ROOM.1)
 }
 
 fn best_error(measured: &Measured) -> f64 {

@@ -11,8 +11,8 @@ use crate::report::CurvePoint;
 const HEALTHY: f64 = 4.0;
 /// The chance that noise alone proves a program paced. It is small because doubt brings more placebos and more looks.
 const FALSE_ALARM: f64 = 0.0005;
-/// A paced program shows at least this part of the pause as a gain.
-const PACED_SHARE: f64 = 1.0 / 3.0;
+/// A paced program shows at least this part of the pause as a gain: all of it, unless it runs out of slack.
+const PACED_SHARE: f64 = 0.25;
 
 /// What the placebos show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -81,13 +81,16 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
     let point = |(fitted, measured): (&Cell, &Cell)| {
         let (low, high) = interval(fitted, usual);
         let Cell { speedup, gain, experiments, .. } = *fitted;
-        CurvePoint { speedup, gain, low, high, measured: measured.gain, experiments }
+        // No gain exceeds the time removed. Where the measurements prove one that does, the load must be wrong.
+        let ceiling = gains.load.map(|load| load * f64::from(speedup)).filter(|&ceiling| ceiling >= low);
+        let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));
+        CurvePoint { speedup, gain: capped(gain), low, high: capped(high), measured: measured.gain, experiments }
     };
     let curve: Vec<CurvePoint> =
         std::iter::once(CurvePoint::default()).chain(fit.cells.iter().zip(&gains.cells).map(point)).collect();
     let (cell, headline) = (&fit.cells[quoted], curve[quoted + 1]);
 
-    let mut verdict = judge(cell, usual, strict, gains.experiments);
+    let mut verdict = judge(cell, &headline, strict, gains);
     if verdict == Verdict::WorthOptimising && context.pace == Pace::Doubtful {
         verdict = Verdict::NotEnoughData;
     }
@@ -140,16 +143,17 @@ fn threshold_scale(cell: &Cell) -> f64 {
     (f64::from(cell.speedup) / f64::from(REFERENCE_SPEEDUP)).clamp(0.25, 1.0)
 }
 
-fn judge(cell: &Cell, usual: f64, strict: f64, experiments: usize) -> Verdict {
+fn judge(cell: &Cell, headline: &CurvePoint, strict: f64, gains: &Gains) -> Verdict {
     let scale = threshold_scale(cell);
-    let ((low, high), (least, most)) = (interval(cell, usual), interval(cell, strict));
-    if experiments < LEAST_EXPERIMENTS {
-        Verdict::NotEnoughData
-    } else if least > WORTHWHILE * scale {
+    let (least, most) = interval(cell, strict);
+    let repeated = gains.experiments >= LEAST_EXPERIMENTS;
+    let is_cold = gains.load.is_some_and(|load| load * f64::from(cell.speedup) < NEGLIGIBLE.1 * scale);
+    let is_harmless = repeated && headline.low > NEGLIGIBLE.0 * scale;
+    if repeated && least > WORTHWHILE * scale {
         Verdict::WorthOptimising
-    } else if most < -HARMFUL * scale {
+    } else if repeated && most < -HARMFUL * scale {
         Verdict::Harmful
-    } else if low > NEGLIGIBLE.0 * scale && high < NEGLIGIBLE.1 * scale {
+    } else if (is_harmless || is_cold) && headline.high < NEGLIGIBLE.1 * scale {
         Verdict::NoEffect
     } else {
         Verdict::NotEnoughData
@@ -197,7 +201,7 @@ fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usi
     }
     // The error at which the present estimate would earn a verdict. Errors fall with the root of the experiments.
     let scale = threshold_scale(cell);
-    let room = (cell.gain - WORTHWHILE * scale).max(-HARMFUL * scale - cell.gain) / strict;
+    let room = (headline.gain - WORTHWHILE * scale).max(-HARMFUL * scale - cell.gain) / strict;
     let needed = room.max(NEGLIGIBLE.1 * scale / 2.5);
     let factor = (cell.error / needed).powi(2).clamp(2.0, 1e6);
     let more = round_up(experiments as f64 * (factor - 1.0));

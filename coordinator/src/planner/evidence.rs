@@ -179,13 +179,13 @@ impl Evidence {
         }
     }
 
-    /// Whether a placebo looks like pacing, without having proved it.
+    /// Whether the placebos have neither proved pacing nor ruled it out.
     pub fn doubts_pace(&self) -> bool {
-        let looks_paced = |placebo: CurvePoint| {
+        let may_be_paced = |placebo: CurvePoint| {
             let pause = f64::from(placebo.speedup);
-            placebo.gain > pause / 4.0 && placebo.high > pause / 2.0
+            placebo.gain > pause / 4.0 || placebo.high > pause / 2.0
         };
-        self.points.iter().any(|point| !point.pace_proved && point.placebo.is_some_and(looks_paced))
+        self.points.iter().any(|point| !point.pace_proved && point.placebo.is_some_and(may_be_paced))
     }
 
     /// Whether `holds` for the beliefs, and also for a report on everything, which is what the user will see.

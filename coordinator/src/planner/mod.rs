@@ -22,7 +22,7 @@ const PLACEBO_PAUSE: u8 = 25;
 /// A placebo is due after this many speedups, and from then on at the interval below.
 const EARLY_PLACEBOS: [usize; 3] = [2, 6, 18];
 const PLACEBO_INTERVAL: usize = 40;
-/// While they look suspicious, placebos follow each other after this many speedups, more as they fail to decide.
+/// While they leave doubt, placebos follow each other after this many speedups, more as they fail to decide.
 const SUSPICIOUS_INTERVAL: usize = 2;
 /// A target's first experiments serve to compare it with the others.
 const SCREENINGS: usize = 2;

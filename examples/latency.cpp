@@ -1,7 +1,8 @@
 // A latency point, whose requests begin on one thread and end on another.
 //
 // The server answers and then writes its log, while the client is still busy with the answer. Faster logging does
-// nothing for latency; a faster lookup does.
+// nothing for latency; a faster lookup does. A faster client even makes it worse: its next request finds the
+// server still logging.
 //
 //     c++ -O2 -g -pthread latency.cpp $(rocprofsys-causal flags) -o latency
 //     rocprofsys-causal -- ./latency

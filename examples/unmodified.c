@@ -7,10 +7,13 @@
 
 #include "work.h"
 
-static void parse(void) { WORK(250000); }
-static void compress(void) { WORK(750000); }
+/* A breakpoint can slow a hot loop that shares its cache line, so each function has lines of its own. */
+#define SEPARATE __attribute__((noinline, aligned(64)))
 
-__attribute__((noinline)) void handle_record(void) {
+SEPARATE static void parse(void) { WORK(250000); }
+SEPARATE static void compress(void) { WORK(750000); }
+
+SEPARATE void handle_record(void) {
     parse();
     compress();
 }

@@ -14,9 +14,13 @@ use std::thread;
 
 /// A stand-in for real work. It is a macro, so its time belongs to the function that uses it.
 macro_rules! work {
-    ($seed:expr, $steps:expr) => {
-        (0..$steps).fold($seed, |value: u64, step: u64| (value ^ step).wrapping_mul(6364136223846793005))
-    };
+    ($seed:expr, $steps:expr) => {{
+        let mut value: u64 = $seed;
+        for step in 0..$steps {
+            value = (value ^ step).wrapping_mul(6364136223846793005);
+        }
+        value
+    }};
 }
 
 fn parse(record: u64) -> u64 {

@@ -65,8 +65,9 @@ fn sample(thread: &Thread, books: &mut Books, source: Source, entry: Nanos, at: 
         thread.tick.set(thread.tick.get().wrapping_add(1));
         books.account_for_gaps(entry);
         books.unwind(thread, at);
-        weigh(books, &reading, entry, Snapshot::of(context, &thread.stack));
+        // First, so that what this sample earns comes off the requests that it found in flight.
         crate::points::poll_counters(books, entry);
+        weigh(books, &reading, entry, Snapshot::of(context, &thread.stack));
         if thread.sampler.has_outlived_first_period() {
             books.gaps.start_log();
         }

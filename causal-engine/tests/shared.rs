@@ -311,9 +311,9 @@ proptest! {
     }
 
     #[test]
-    fn records_survive_packing(words: [u64; Stamp::WORDS], activity in 0..3usize, on_target: bool, engaged: bool) {
+    fn records_survive_packing(words: [u64; Stamp::WORDS], activity in 0..3usize, on_target: bool, is_work: bool) {
         let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning][activity];
-        let header = SampleHeader { time: words[0], weight: words[1] >> 8, activity, on_target, engaged };
+        let header = SampleHeader { time: words[0], weight: words[1] >> 8, activity, on_target, is_work };
         prop_assert_eq!(SampleHeader::from_words(header.words()), header);
         prop_assert_eq!(Stamp::from_words(words).words(), words);
     }

@@ -104,6 +104,16 @@ static void full_queue_host(void) {
     gpu_launch(1, GPU_FIRST, 500);
 }
 
+/* Left to itself, the queue would take longer to fill than a native run lasts. */
+static void fill_queue(void) {
+    for (int launches = 0, blocked = 0; launches < 4096 && blocked < 3; launches++) {
+        double start = seconds_now();
+        gpu_launch(1, GPU_FIRST, 500 * (is_variant("far-ahead") ? remaining : 1));
+        blocked += seconds_now() - start > 100e-6;
+    }
+    case_begin();
+}
+
 /* Progress is marked at each launch, and the host waits only after every tenth. */
 static void bursts(void) {
     static int launches;
@@ -137,11 +147,12 @@ int main(void) {
         {"hidden", hidden},           {"knee", knee},           {"critical", critical},
         {"uncritical", uncritical},   {"copy", copy},           {"behind-copy", behind_copy},
         {"dependency", dependency},   {"polling", polling},     {"polled-host", polled_host},
-        {"far-ahead", full_queue},     {"bursts", bursts},       {"far-ahead-host", full_queue_host},
+        {"far-ahead", full_queue},    {"bursts", bursts},       {"far-ahead-host", full_queue_host},
         {"barrier", meet},
     };
     gpu_open();
     case_begin();
+    if (strstr(case_variant, "far-ahead")) fill_queue();
     if (is_variant("barrier")) {
         pthread_barrier_init(&barrier, NULL, 2);
         start_thread(beside_the_device);

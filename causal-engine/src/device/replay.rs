@@ -8,7 +8,7 @@ use super::queue::{Discipline, QueueKey};
 use super::timeline::{LIMIT, OpId, Pending, Replayed, Timeline, Timing};
 use super::{Host, Reading, Timer};
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
 use std::hash::Hash;
 
 /// Work that starts this much later than usual was kept waiting by something.
@@ -27,6 +27,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     pub(super) fn catch_up(&mut self, host: &impl Host<Kernel = K>, timer: &mut impl Timer<Probe = P>, thorough: bool) {
         if std::mem::replace(&mut self.epoch, host.epoch()) != self.epoch {
             self.drop_head_start(host.moment());
+            self.retime_backlog(host);
         }
         let mut unread = Vec::new();
         for queue in self.queues.values() {
@@ -55,6 +56,22 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     fn drop_head_start(&mut self, now: Moment) {
         for op in self.replayed.values_mut() {
             op.virtual_end = op.virtual_end.max(now.virtual_ns + op.ran.end - now.real_ns);
+        }
+    }
+
+    /// Gives the new experiment's speedup to work that is really over and virtually still to come.
+    ///
+    /// A queue drains while its host is paused. The next experiment would otherwise be spent at the old one's pace.
+    fn retime_backlog(&mut self, host: &impl Host<Kernel = K>) {
+        let now_ns = host.moment().virtual_ns;
+        let mut shifts = HashMap::new();
+        for (&id, op) in self.replayed.iter_mut().filter(|(_, op)| op.virtual_end > now_ns) {
+            let length = shrunk(op.ran.length(), op.kernel, host);
+            let part_to_come = ((op.virtual_end - now_ns) as f64 / op.virtual_length as f64).min(1.0);
+            let own_shift = ((length - op.virtual_length) as f64 * part_to_come) as i64;
+            let shift = op.cause.and_then(|cause| shifts.get(&cause)).unwrap_or(&0) + own_shift;
+            shifts.insert(id, shift);
+            (op.virtual_end, op.virtual_length) = ((op.virtual_end + shift).max(now_ns), length);
         }
     }
 
@@ -104,7 +121,9 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             }
         };
         let cause = self.last_to_end(&op.after);
-        self.replayed.insert(id, Replayed { queue: op.queue, kernel: op.kernel, ran, virtual_end, cause });
+        let virtual_length = shrunk(ran.length(), op.kernel, host);
+        self.replayed
+            .insert(id, Replayed { queue: op.queue, kernel: op.kernel, ran, virtual_end, virtual_length, cause });
         if self.replayed.len() > LIMIT {
             self.replayed.pop_first();
         }

@@ -58,6 +58,7 @@ pub(super) struct Replayed<K> {
     pub kernel: Option<K>,
     pub ran: Span,
     pub virtual_end: i64,
+    pub virtual_length: i64,
     /// The dependency that really ended last.
     pub cause: Option<OpId>,
 }

@@ -33,8 +33,10 @@ pub enum Origin {
 }
 
 const OUTSIDE: u32 = 1;
-const PEER: u32 = 2;
-const SIGNALS: u32 = 3;
+/// A socket whose other end is not profiled.
+const STRANGER: u32 = 2;
+const PEER: u32 = 3;
+const SIGNALS: u32 = 4;
 /// Turns the mark for "sent here" into the one for "received from here".
 const RECEIVED: u32 = 0x5bd1_e995;
 
@@ -89,7 +91,7 @@ fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
     Some(match family {
         libc::AF_UNIX => {
             let [pid, _, _] = os::socket_option(fd, libc::SO_PEERCRED).ok()?;
-            both(if !listening && process::shared()?.processes.contains(pid) { PEER } else { OUTSIDE })
+            both(if !listening && process::shared()?.processes.contains(pid) { PEER } else { STRANGER })
         }
         libc::AF_INET | libc::AF_INET6 => {
             let peer = os::socket_port(fd, true).map(|(_, port)| port);
@@ -99,7 +101,7 @@ fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
                 (port_key(port, peer.ok()?), port_key(peer.ok()?, port))
             }
         }
-        _ => both(OUTSIDE),
+        _ => both(STRANGER),
     })
 }
 
@@ -145,7 +147,12 @@ pub fn using(fd: c_int, direction: Direction) -> bool {
         Direction::Out if outbound > SIGNALS => shared.channels.mark(outbound),
         _ => {}
     }
-    inbound != OUTSIDE
+    inbound > STRANGER
+}
+
+/// Whether `fd` is a pipe or a socket, so that what goes through it may be a question or an answer.
+pub fn is_conversation(fd: c_int) -> bool {
+    !matches!(keys(fd).0, OUTSIDE | SIGNALS)
 }
 
 /// Whether a wait on `fd` that began at `since` was ended by a peer.
@@ -153,7 +160,7 @@ pub fn has_peer(fd: c_int, direction: Direction, since: Nanos) -> bool {
     let (inbound, outbound) = keys(fd);
     let marked = |key| process::shared().is_some_and(|shared| shared.channels.contains(key));
     match (direction, if direction == Direction::In { inbound } else { outbound }) {
-        (_, OUTSIDE) => false,
+        (_, OUTSIDE | STRANGER) => false,
         (_, PEER) => true,
         (_, SIGNALS) => process::was_signalled_since(since),
         (Direction::In, key) => marked(key),

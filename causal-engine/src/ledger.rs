@@ -54,6 +54,8 @@ pub struct Account {
     allowance: Nanos,
     /// Running time up to here is in the allowance.
     counted_to: Nanos,
+    /// `L` when the thread last sent to the outside, unless it has interacted or waited since.
+    asked_at: Option<Nanos>,
 }
 
 impl Account {
@@ -83,6 +85,7 @@ impl Account {
         if round != self.round {
             self.round = round;
             self.budgets = Default::default();
+            self.asked_at = None;
         }
     }
 
@@ -134,6 +137,20 @@ impl Account {
     /// Starts a stretch.
     pub fn interacted(&mut self, stretch: Stretch, now: Nanos) {
         (self.stretch, self.allowance, self.counted_to) = (stretch, 0, now);
+        if !matches!(stretch, Stretch::InRequest | Stretch::BetweenRequests) {
+            self.asked_at = None;
+        }
+    }
+
+    /// Starts the stretch after sending to a process that is not profiled.
+    pub fn asked_outside(&mut self, now: Nanos) {
+        self.interacted(Stretch::Waker, now);
+        self.asked_at = Some(self.paid);
+    }
+
+    /// By how much an answer from the outside comes too early: whoever was asked worked on while `L` grew.
+    pub fn head_start(&self) -> Nanos {
+        self.asked_at.map_or(0, |then| self.paid.saturating_sub(then))
     }
 
     /// Credits a wait for a peer that ended when `G` was `global`: the peer has paid for it.

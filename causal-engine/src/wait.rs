@@ -2,6 +2,7 @@
 //!
 //! No value with a destructor lives across a real call, because cancellation unwinds through these frames.
 
+use crate::channels::{self, Direction};
 use crate::ledger::Stretch;
 use crate::shared::{Activity, Delay, Ramp};
 use crate::thread::{Books, SHORTEST_SLEEP, State, Thread};
@@ -23,25 +24,37 @@ pub enum Expect {
     /// It does input or output, or waits for an event from anyone. It does not settle first: a pause there would
     /// widen the program's own race between testing a signal handler's flag and blocking.
     Anyone,
+    /// As `Anyone`, but it sends to a process that is not profiled, which may answer.
+    Question,
     /// It sleeps for this long. What the kernel adds to that cannot be sped up.
     Sleep(Nanos),
 }
 
-/// What ended a wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What ended a wait. Where several things did, the greatest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
-    /// A profiled thread, which has paid for it.
-    Peer,
-    /// Something that was not paused.
-    Outside,
     /// Its timeout, which ran in real time and so came early.
     Timeout,
+    /// Something that was not paused.
+    Outside,
+    /// Data from a process that was not paused, and that may have been at work since the thread last sent.
+    Answer,
+    /// A profiled thread, which has paid for it.
+    Peer,
 }
 
 impl Ending {
     /// `Peer` or `Outside`.
     pub fn by_peer(peer: bool) -> Ending {
         if peer { Ending::Peer } else { Ending::Outside }
+    }
+
+    /// What ended a wait on `fd` that began at `since`.
+    pub fn on(fd: libc::c_int, direction: Direction, since: Nanos) -> Ending {
+        match channels::has_peer(fd, direction, since) {
+            false if direction == Direction::In && channels::is_conversation(fd) => Ending::Answer,
+            peer => Ending::by_peer(peer),
+        }
     }
 }
 
@@ -96,6 +109,14 @@ fn interact(stretch: Stretch) {
             books.engaged = true;
             books.interact(stretch);
         });
+    }
+}
+
+/// Call when a try for a lock or a semaphore has failed: the thread may be spinning until a peer acts.
+#[inline(never)]
+pub fn refused() {
+    if let Some(thread) = Thread::current() {
+        thread.was_refused.set(true);
     }
 }
 
@@ -165,6 +186,9 @@ impl Wait {
             if matches!(expect, Expect::Lock | Expect::Peer) {
                 now = books.settle(now);
             }
+            if expect == Expect::Question {
+                books.account.asked_outside(now);
+            }
             crate::points::poll_counters(books, now);
             let limit = if let Expect::Sleep(time) = expect { Some(time) } else { None };
             let speedup = books.account.round().speedup;
@@ -196,6 +220,7 @@ impl Wait {
             let mut now = os::now();
             books.mark_accounted(false);
             books.follow_round();
+            let head_start = books.account.head_start();
             let ending = match self.overtime {
                 None => self.account(books, &mut now, judge)?,
                 Some(since) => {
@@ -222,6 +247,9 @@ impl Wait {
                 _ => {
                     // Short waits earn by samples, and there may be too little running between them to pay that out.
                     books.account.ran_until(now);
+                    if ending == Ending::Answer {
+                        now = books.idle(head_start, now);
+                    }
                     now = books.sleep_off_debt(now);
                 }
             }
@@ -242,13 +270,16 @@ impl Wait {
         }
         let elapsed = ended.saturating_sub(self.began);
         let interruptions = thread.interruptions.take().min(elapsed);
-        books.account.pay(interruptions);
         let (blocked, preempted) = books.gaps_in_call(ended, elapsed);
         books.tally.waits += u64::from(blocked > 0);
         let synchronises = matches!(self.expect, Expect::Lock | Expect::Peer | Expect::Yield);
         let ending = (synchronises || blocked > 0).then(|| judge(self.began));
         let ending =
             ending.map(|ending| if ending == Ending::Timeout && blocked == 0 { Ending::Outside } else { ending });
+        // A sample delays nothing in a thread that has yet to get what it waits for.
+        if !(synchronises && ending == Some(Ending::Peer)) {
+            books.account.pay(interruptions);
+        }
         let active = (elapsed - interruptions).saturating_sub(preempted + blocked);
         let (computing, waiting) = match (ending, self.expect) {
             (Some(Ending::Peer), _) if synchronises => (0, 0),
@@ -258,7 +289,7 @@ impl Wait {
         };
         self.attribute(books, now, computing, waiting);
         if ending == Some(Ending::Peer) {
-            if blocked > 0 || self.expect == Expect::Yield {
+            if blocked > 0 || matches!(self.expect, Expect::Yield | Expect::Lock) {
                 books.met_peer();
             }
             books.account.waited_for_peer(if synchronises { elapsed } else { blocked }, delay.get(ended));

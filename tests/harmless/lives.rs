@@ -29,7 +29,8 @@ fn a_vfork_child_leaves_its_parent_as_it_was() {
 
 #[test]
 fn a_daemon_outlives_its_run() {
-    Trial::new("lives.c", "daemonising").is_unharmed();
+    // The shell reaps the first process, which the daemon waits for.
+    Trial::new("lives.c", "daemonising").behind(&["sh", "-c", r#""$0" "$1"; exit $?"#]).is_unharmed();
 }
 
 #[test]

@@ -57,5 +57,5 @@ fn a_thread_that_outlives_main_is_profiled() {
 fn a_point_that_is_rarely_or_never_reached_is_named_as_the_cause() {
     let Trial { sandbox, words, .. } = Trial::new("places.c", "");
     sandbox.profile(&[], &words[0], &["never"]).success().says("progress point");
-    sandbox.profile(&[], &words[0], &["rare"]).success().says("progress point").says("step");
+    sandbox.profile(&[], &words[0], &["rare"]).success().says("Too few progress visits").says("step");
 }

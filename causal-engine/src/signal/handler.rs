@@ -2,7 +2,7 @@
 
 use super::sampler::{Reading, Source};
 use super::spin::Snapshot;
-use crate::os::{self, stack::Registers};
+use crate::os::{self, objects, stack::Registers};
 use crate::shared::Activity;
 use crate::thread::{Books, State, Thread};
 use crate::{Nanos, process};
@@ -60,48 +60,55 @@ fn sample(thread: &Thread, books: &mut Books, source: Source, entry: Nanos, at: 
     }
     books.calls.abandon(&thread.shared.delay);
     books.follow_round();
-    books.account.pay(reading.cost);
+    let mut spinning = false;
     if reading.weight > 0 {
         thread.tick.set(thread.tick.get().wrapping_add(1));
         books.account_for_gaps(entry);
         books.unwind(thread, at);
+        if thread.was_refused.take() {
+            books.met_peer();
+        }
+        let snapshot = Snapshot::of(context, &thread.stack, objects::find(at.ip).is_some());
+        spinning = !reading.in_kernel && follow_spin(books, &reading, entry, snapshot);
+    }
+    // Time that a spinning thread loses is no loss to the program, and is credited with the rest of the spin.
+    let own_cost = |time: Nanos| if spinning { 0 } else { time };
+    books.account.pay(own_cost(reading.cost));
+    if reading.weight > 0 {
         // First, so that what this sample earns comes off the requests that it found in flight.
         crate::points::poll_counters(books, entry);
-        weigh(books, &reading, entry, Snapshot::of(context, &thread.stack));
+        if books.stack.on_target {
+            books.account.earn_by_sample(reading.weight);
+        }
+        books.account.ran_until(entry);
+        books.report(entry, reading.weight, if spinning { Activity::Spinning } else { Activity::Computing });
         if thread.sampler.has_outlived_first_period() {
             books.gaps.start_log();
         }
     }
     let now = os::now();
-    books.account.pay(now.saturating_sub(entry));
+    books.account.pay(own_cost(now.saturating_sub(entry)));
     let now = if reading.weight > 0 { books.settle(now) } else { now };
     let exit = thread.sampler.rearm(thread, &reading);
-    books.account.pay(exit.saturating_sub(now));
+    books.account.pay(own_cost(exit.saturating_sub(now)));
     books.publish(exit);
 }
 
-fn weigh(books: &mut Books, reading: &Reading, now: Nanos, snapshot: Snapshot) {
-    let mut spinning = false;
-    if !reading.in_kernel {
-        // The target earns even where it only spins. That is a placebo at worst: the peer pauses, and it spins on.
-        let (was, is) = books.spin.observe(snapshot, books.stack.in_runtime, books.stack.on_target, now);
-        // A spin began or ended at some time between two samples; the middle is the best guess.
-        let since = now.saturating_sub(reading.weight + reading.cost);
-        let middle = since + (now - since) / 2;
-        match (was, is) {
-            (Some(from), true) => books.credit_spin(from, now),
-            (Some(from), false) => books.credit_spin(from, middle.max(from)),
-            (None, true) => {
-                books.met_peer();
-                books.credit_spin(middle, now);
-            }
-            (None, false) => {}
+/// Credits the part of a sample's time in which the thread spun. Returns whether it is spinning now.
+fn follow_spin(books: &mut Books, reading: &Reading, now: Nanos, snapshot: Snapshot) -> bool {
+    // The target earns even where it only spins. That is a placebo at worst: the peer pauses, and it spins on.
+    let (was, is) = books.spin.observe(snapshot, books.stack.in_runtime, books.stack.on_target, now);
+    // A spin began or ended at some time between two samples; the middle is the best guess.
+    let since = now.saturating_sub(reading.weight + reading.cost);
+    let middle = since + (now - since) / 2;
+    match (was, is) {
+        (Some(from), true) => books.credit_spin(from, now),
+        (Some(from), false) => books.credit_spin(from, middle.max(from)),
+        (None, true) => {
+            books.met_peer();
+            books.credit_spin(middle, now);
         }
-        spinning = is;
+        (None, false) => {}
     }
-    if books.stack.on_target {
-        books.account.earn_by_sample(reading.weight);
-    }
-    books.account.ran_until(now);
-    books.report(now, reading.weight, if spinning { Activity::Spinning } else { Activity::Computing });
+    is
 }

@@ -1,8 +1,8 @@
 //! Recognises a thread that spins until a peer acts, which is a wait that no wrapper and no context switch shows.
 //!
-//! The evidence is that the thread is inside a parallel runtime, or that its registers and the top of its stack are
-//! just as they were a sample ago. A missed spin is paused like work, which is nearly right; work taken for a spin
-//! would not be paused at all. So the test errs towards missing.
+//! The evidence is that the thread is inside a parallel runtime or at a `pause` instruction, or that its registers and
+//! the top of its stack are just as they were a sample ago. A missed spin is paused like work, which is nearly right;
+//! work taken for a spin would not be paused at all. So the test errs towards missing.
 
 use crate::{Nanos, mix};
 use std::ops::Range;
@@ -16,11 +16,18 @@ const TRUSTED: u8 = 4;
 pub(crate) struct Snapshot {
     ip: u64,
     state: u64,
+    after_pause: bool,
 }
 
 impl Snapshot {
-    pub fn of(context: &libc::ucontext_t, stack: &Range<u64>) -> Snapshot {
+    /// `in_module` says that the thread runs code of a loaded file, which unlike generated code is readable.
+    pub fn of(context: &libc::ucontext_t, stack: &Range<u64>, in_module: bool) -> Snapshot {
+        const PAUSE: [u8; 2] = [0xf3, 0x90];
         let machine = &context.uc_mcontext;
+        let ip = machine.gregs[libc::REG_RIP as usize] as u64;
+        // SAFETY: the two bytes are in the page of that code.
+        let after_pause =
+            in_module && ip % 4096 >= 2 && unsafe { ((ip - 2) as *const [u8; 2]).read_volatile() } == PAUSE;
         let general = machine.gregs.iter().take(libc::REG_RIP as usize).map(|&register| register as u64);
         // SAFETY: the kernel points `fpregs` at the saved vector registers, or leaves it null.
         let vectors = unsafe { machine.fpregs.as_ref() }.into_iter().flat_map(|saved| &saved._xmm);
@@ -35,10 +42,7 @@ impl Snapshot {
             .step_by(8)
             .filter(|_| stack.contains(&sp))
             .map(|address| unsafe { (address as *const u64).read_volatile() });
-        Snapshot {
-            ip: machine.gregs[libc::REG_RIP as usize] as u64,
-            state: general.chain(vectors).chain(locals).fold(0, mix),
-        }
+        Snapshot { ip, after_pause, state: general.chain(vectors).chain(locals).fold(0, mix) }
     }
 }
 
@@ -60,7 +64,7 @@ impl SpinDetector {
         on_target: bool,
         now: Nanos,
     ) -> (Option<Nanos>, bool) {
-        let spinning = (self.stands_still(snapshot) || in_runtime) && !on_target;
+        let spinning = (self.stands_still(snapshot) || in_runtime || snapshot.after_pause) && !on_target;
         (std::mem::replace(&mut self.spinning_at, spinning.then_some(now)), spinning)
     }
 
@@ -99,7 +103,10 @@ mod tests {
     use super::*;
 
     fn run(detector: &mut SpinDetector, samples: impl IntoIterator<Item = (u64, u64)>) -> Vec<bool> {
-        samples.into_iter().map(|(ip, state)| detector.observe(Snapshot { ip, state }, false, false, 1).1).collect()
+        samples
+            .into_iter()
+            .map(|(ip, state)| detector.observe(Snapshot { ip, state, after_pause: false }, false, false, 1).1)
+            .collect()
     }
 
     #[test]

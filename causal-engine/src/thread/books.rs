@@ -17,6 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const TIMER_SLACK: Nanos = 50 * MICROSECOND;
 /// A smaller debt waits for the next chance: a sleep would overshoot it.
 pub(crate) const SHORTEST_SLEEP: Nanos = 80 * MICROSECOND;
+/// Long pauses are made in parts, because the round may end meanwhile and forgive the rest.
+const LONGEST_SLEEP: Nanos = 10 * crate::MILLISECOND;
 /// A longer step of the clock in a spinning pause means that the thread lost its core.
 const LONGEST_INTERRUPT: Nanos = 100 * MICROSECOND;
 /// Reading the CPU clock is worth its system call only for a debt or a call at least this long.
@@ -213,8 +215,6 @@ impl Books {
 
     /// Pays for a wait for the outside, which goes on being a wait. Returns the time afterwards.
     pub fn sleep_off_debt(&mut self, mut now: Nanos) -> Nanos {
-        /// Long debts are paid in parts, because the round may end meanwhile and forgive the rest.
-        const LONGEST_SLEEP: Nanos = 10 * crate::MILLISECOND;
         let mut slept = false;
         while let owed @ SHORTEST_SLEEP.. = self.owed(now) {
             self.mark_accounted(true);
@@ -226,6 +226,28 @@ impl Books {
         if slept {
             self.mark_accounted(false);
             self.forget_gaps(now);
+        }
+        now
+    }
+
+    /// Lets `time` pass on the virtual clock, unless the round ends first. Returns the time afterwards.
+    pub fn idle(&mut self, time: Nanos, mut now: Nanos) -> Nanos {
+        let (start, end) = (now, now.saturating_add(time));
+        self.mark_accounted(true);
+        while now < end
+            && self.shared.experiment.round() == self.account.round()
+            && !self.shared.delay.is_abandoned(now)
+        {
+            if end - now > 2 * SHORTEST_SLEEP {
+                os::sleep((end - now - 2 * SHORTEST_SLEEP).min(LONGEST_SLEEP));
+            }
+            now = os::now();
+        }
+        self.mark_accounted(false);
+        if now > start {
+            self.forget_gaps(now);
+            self.account.skip(now.min(end) - start);
+            self.account.pay(now.saturating_sub(end));
         }
         now
     }

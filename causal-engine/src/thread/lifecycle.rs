@@ -174,6 +174,7 @@ pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, gaps: Gaps, sinc
         state: Cell::new(State::Engine),
         entered_at: Cell::new(u64::MAX),
         interruptions: Cell::new(0),
+        was_refused: Cell::new(false),
         stack,
         spare_stack: address - (SPARE_STACK - os::PAGE) as u64..address,
         batches: &block.batches,

@@ -45,6 +45,8 @@ pub(crate) struct Thread {
     entered_at: Cell<u64>,
     /// The cost of samples that arrived during a timed call.
     pub interruptions: Cell<Nanos>,
+    /// A try for a lock has failed since the last sample.
+    pub was_refused: Cell<bool>,
     /// The thread's own stack, or empty if that is unknown.
     pub stack: Range<u64>,
     /// The stack for signals and unwinding.

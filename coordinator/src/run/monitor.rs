@@ -369,9 +369,9 @@ fn point_stats(shared: &Shared, point: &causal_engine::shared::Entry<causal_engi
 }
 
 /// A tenth of the time between handoffs, so that they are resolved; but sampling takes at most a tenth of each
-/// thread's time, and with no handoffs a fortieth.
+/// thread's time, and with no handoffs a thirtieth.
 fn period_for(handoff_interval: Nanos, costs: Costs) -> Nanos {
     // Re-arming the clock in the handler takes about as long as the lead.
     let cost = costs.sample + costs.lead;
-    (handoff_interval / 10).clamp((9 * cost).max(200 * MICROSECOND), (40 * cost).max(MILLISECOND))
+    (handoff_interval / 10).clamp((9 * cost).max(200 * MICROSECOND), (32 * cost).max(MILLISECOND))
 }

@@ -1,7 +1,7 @@
 //! Condition variables, barriers, semaphores and message queues.
 
 use super::{THRD_TIMEDOUT, peer_unless, peer_unless_failed, until};
-use causal_engine::wait::{Expect, release, settle, wait};
+use causal_engine::wait::{Expect, release, wait};
 use libc::{ETIMEDOUT, c_int, c_long, c_uint, c_void, clockid_t, timespec};
 
 type Object = *mut c_void;
@@ -21,10 +21,6 @@ interpose! {
         wait(Expect::Peer, until(deadline, |deadline| real(condition, mutex, clock, deadline)), peer_unless(ETIMEDOUT));
     fn pthread_barrier_wait(barrier: Object) -> c_int = |real| wait(Expect::Peer, |_| real(barrier), peer_unless(ETIMEDOUT));
 
-    fn sem_trywait(semaphore: Object) -> c_int = |real| {
-        settle();
-        real(semaphore)
-    };
     fn sem_wait(semaphore: Object) -> c_int = |real| wait(Expect::Peer, |_| real(semaphore), peer_unless_failed);
     fn sem_timedwait(semaphore: Object, deadline: *const timespec) -> c_int = |real|
         wait(Expect::Peer, until(deadline, |deadline| real(semaphore, deadline)), peer_unless_failed);

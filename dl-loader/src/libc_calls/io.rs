@@ -12,7 +12,8 @@ pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut(
     if channels::using(fd, direction) && direction == Direction::Out {
         release();
     }
-    wait(Expect::Anyone, |_| call(), |_, since| Ending::by_peer(channels::has_peer(fd, direction, since)))
+    let asks = direction == Direction::Out && channels::is_conversation(fd) && !channels::has_peer(fd, direction, 0);
+    wait(if asks { Expect::Question } else { Expect::Anyone }, |_| call(), |_, since| Ending::on(fd, direction, since))
 }
 
 #[inline(always)]

@@ -28,6 +28,17 @@ unsafe fn has_waiters(mutex: Lock) -> bool {
     matches!(unsafe { AtomicI32::from_ptr(mutex.cast()) }.load(Relaxed), 2 | ..0)
 }
 
+/// A try that leaves a robust mutex to the real call: glibc's own try leaves an unrecoverable one locked.
+#[inline(always)]
+unsafe fn try_mutex(mutex: Lock) -> c_int {
+    const ROBUST: i32 = 16;
+    // SAFETY: the caller passes a glibc mutex, whose fifth word is its kind.
+    unsafe {
+        let kind = AtomicI32::from_ptr(mutex.cast::<i32>().add(4)).load(Relaxed);
+        if kind & ROBUST == 0 { pthread_mutex_trylock(mutex) } else { EBUSY }
+    }
+}
+
 /// A try that leaves a bad deadline or clock for the real call to refuse.
 #[inline(always)]
 unsafe fn try_if_valid(clock: clockid_t, deadline: *const timespec, attempt: impl FnOnce() -> c_int) -> c_int {
@@ -38,7 +49,15 @@ unsafe fn try_if_valid(clock: clockid_t, deadline: *const timespec, attempt: imp
 
 interpose! {
     fn pthread_mutex_trylock | mtx_trylock | pthread_rwlock_tryrdlock | pthread_rwlock_trywrlock | pthread_spin_trylock
-        | pthread_rwlock_unlock | pthread_spin_unlock (lock: Lock) -> c_int = |real| {
+        | sem_trywait (lock: Lock) -> c_int = |real| {
+        settle();
+        let result = real(lock);
+        if result != 0 {
+            wait::refused();
+        }
+        result
+    };
+    fn pthread_rwlock_unlock | pthread_spin_unlock (lock: Lock) -> c_int = |real| {
         settle();
         real(lock)
     };
@@ -47,14 +66,14 @@ interpose! {
         real(lock)
     };
 
-    fn pthread_mutex_lock(lock: Lock) -> c_int = |real| acquire(pthread_mutex_trylock(lock), POSIX, move |_| real(lock));
+    fn pthread_mutex_lock(lock: Lock) -> c_int = |real| acquire(try_mutex(lock), POSIX, move |_| real(lock));
     fn mtx_lock(lock: Lock) -> c_int = |real| acquire(mtx_trylock(lock), C11, move |_| real(lock));
     fn pthread_spin_lock(lock: Lock) -> c_int = |real| acquire(pthread_spin_trylock(lock), POSIX, move |_| real(lock));
     fn pthread_rwlock_rdlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_tryrdlock(lock), POSIX, move |_| real(lock));
     fn pthread_rwlock_wrlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_trywrlock(lock), POSIX, move |_| real(lock));
 
     fn pthread_mutex_timedlock(lock: Lock, deadline: *const timespec) -> c_int = |real|
-        acquire(pthread_mutex_trylock(lock), POSIX, until(deadline, |deadline| real(lock, deadline)));
+        acquire(try_mutex(lock), POSIX, until(deadline, |deadline| real(lock, deadline)));
     fn mtx_timedlock(lock: Lock, deadline: *const timespec) -> c_int = |real|
         acquire(mtx_trylock(lock), C11, until(deadline, |deadline| real(lock, deadline)));
     fn pthread_rwlock_timedrdlock(lock: Lock, deadline: *const timespec) -> c_int = |real| {
@@ -67,7 +86,7 @@ interpose! {
     };
 
     fn pthread_mutex_clocklock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {
-        let attempt = try_if_valid(clock, deadline, || pthread_mutex_trylock(lock));
+        let attempt = try_if_valid(clock, deadline, || try_mutex(lock));
         acquire(attempt, POSIX, until(deadline, |deadline| real(lock, clock, deadline)))
     };
     fn pthread_rwlock_clockrdlock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {

@@ -9,19 +9,19 @@ use causal_engine::{Nanos, os};
 use libc::{c_int, epoll_event, nfds_t, pollfd, sigset_t, timespec, timeval};
 use std::ptr::null;
 
-fn judge(result: c_int, since: Nanos, any_peer: impl FnOnce() -> bool) -> Ending {
+fn judge(result: c_int, since: Nanos, ready: impl FnOnce() -> Option<Ending>) -> Ending {
     match result {
         0 => Ending::Timeout,
-        1.. => Ending::by_peer(any_peer()),
+        1.. => ready().unwrap_or(Ending::Outside),
         _ => failed(since),
     }
 }
 
 /// `POLLOUT` and `EPOLLOUT` are the same bit.
-fn is_peers_doing(fd: c_int, events: u32, since: Nanos) -> bool {
+fn cause_of(fd: c_int, events: u32, since: Nanos) -> Option<Ending> {
     let writable = libc::EPOLLOUT as u32;
-    (events & writable != 0 && channels::has_peer(fd, Direction::Out, since))
-        || (events & !writable != 0 && channels::has_peer(fd, Direction::In, since))
+    let on = |bits: u32, direction| (events & bits != 0).then(|| Ending::on(fd, direction, since));
+    on(writable, Direction::Out).max(on(!writable, Direction::In))
 }
 
 #[inline(always)]
@@ -33,7 +33,9 @@ unsafe fn poll_with(fds: *mut pollfd, count: nfds_t, mask: *const sigset_t, call
         };
         wait(Expect::Anyone, call, |&result, since| {
             let entries = || std::slice::from_raw_parts(fds, count as usize).iter();
-            judge(result, since, || entries().any(|entry| is_peers_doing(entry.fd, entry.revents as u16 as u32, since)))
+            judge(result, since, || {
+                entries().filter_map(|entry| cause_of(entry.fd, entry.revents as u16 as u32, since)).max()
+            })
         })
     }
 }
@@ -62,10 +64,10 @@ unsafe fn epoll_with(
             Expect::Anyone,
             |time| time.map_or_else(&call, overtime),
             |&result, since| {
-                let by_peer = |event: epoll_event| {
-                    channels::watched(event.u64).is_some_and(|fd| is_peers_doing(fd, event.events, since))
-                };
-                judge(result, since, || (0..result as usize).any(|index| by_peer(events.add(index).read_unaligned())))
+                let cause = |event: epoll_event| cause_of(channels::watched(event.u64)?, event.events, since);
+                judge(result, since, || {
+                    (0..result as usize).filter_map(|index| cause(events.add(index).read_unaligned())).max()
+                })
             },
         )
     }
@@ -91,16 +93,15 @@ unsafe fn select_with(count: c_int, sets: [*mut u8; 3], mask: *const sigset_t, c
             Expect::Anyone,
             |time| time.map_or_else(&call, overtime),
             |&result, since| {
-                let by_peer = |(index, set): (usize, *mut u8)| {
+                let cause = |(index, set): (usize, *mut u8)| {
                     let direction = if index == 1 { Direction::Out } else { Direction::In };
-                    (0..count).any(|fd| {
-                        *set.add(fd as usize / 8) & 1 << (fd % 8) != 0 && channels::has_peer(fd, direction, since)
-                    })
+                    let ready = (0..count).filter(|&fd| *set.add(fd as usize / 8) & 1 << (fd % 8) != 0);
+                    ready.map(|fd| Ending::on(fd, direction, since)).max()
                 };
                 if result == 0 && bytes > MOST {
                     Ending::Outside
                 } else {
-                    judge(result, since, || present().any(by_peer))
+                    judge(result, since, || present().filter_map(cause).max())
                 }
             },
         )

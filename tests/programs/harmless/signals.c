@@ -344,7 +344,9 @@ static void coroutines(void) {
     for (size_t i = 0; i < COUNT(fibres); i++) discard(stacks[i]);
 }
 
-__attribute__((noinline)) static void after_the_jump(void) { work(3000); }
+__attribute__((noinline)) static void after_the_jump(void) {
+    for (int i = 0; i < 2000000; i++) __asm__ volatile("" : "+r"(i));
+}
 
 static void jump_out_of_a_wait(void) {
     int ends[2];

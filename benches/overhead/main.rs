@@ -137,14 +137,15 @@ fn start_up(rig: &mut Rig) -> Result<Vec<Row>> {
 
 fn memory(rig: &mut Rig) -> Result<Vec<Row>> {
     const MORE_THREADS: u32 = 100;
-    let mut resident = |threads| -> Result<_> {
+    let mut resident = |threads, length: f64| -> Result<_> {
         Ok(rig
-            .measure(everywhere(&events("mutex", threads, 1, rig.seconds / 2.0)))?
+            .measure(everywhere(&events("mutex", threads, 1, rig.seconds * length)))?
             .map(|rounds| rounds.get("kilobytes")))
     };
-    let (few, many) = (resident(1)?, resident(1 + MORE_THREADS)?);
+    let (few, many) = (resident(1, 0.5)?, resident(1 + MORE_THREADS, 0.5)?);
     let each = [0, 1, 2].map(|tool| (many[tool] - few[tool]) / f64::from(MORE_THREADS));
-    let few = few.map(|kilobytes| kilobytes / 1024.0);
+    // The shared rings become resident as they fill.
+    let few = resident(2, 4.0)?.map(|kilobytes| kilobytes / 1024.0);
     Ok(vec![
         Row {
             measure: "Program's memory".into(),
@@ -174,12 +175,7 @@ fn scaling(rig: &mut Rig) -> Result<Vec<Row>> {
             &[event, ("thread start", "thread_us")],
         ),
         ("10 to 100 progress points", events("labels", 1, 10, short), events("labels", 1, 100, short), &[event]),
-        (
-            "10× the run length",
-            events("mutex", 1, 1, short),
-            events("mutex", 1, 1, short * 10.0),
-            &[event, ("memory", "kilobytes")],
-        ),
+        ("10× the run length", events("mutex", 1, 1, short), events("mutex", 1, 1, short * 10.0), &[event]),
     ];
     let mut rows = Vec::new();
     for (load, small, large, costs) in loads {

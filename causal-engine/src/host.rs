@@ -89,7 +89,7 @@ impl DeviceCall {
 
     /// Counts `time` that has just passed as the profiler's own.
     pub fn charge_own_cost(&self, time: Nanos) {
-        self.books(|books, _| books.account.pay(time));
+        self.books(|books, now| books.pay_own_cost(time, now));
     }
 
     /// Lets real time pass, with `L` unchanged, until the virtual clock reads `virtual_time`.

@@ -94,6 +94,13 @@ impl Account {
         if delay.is_abandoned(now) { 0 } else { delay.get(now).saturating_sub(self.paid.max(delay.floor())) }
     }
 
+    /// Writes off the debt if the coordinator has gone, so that the fast paths are open again.
+    pub fn write_off(&mut self, delay: &Delay, now: Nanos) {
+        if delay.is_abandoned(now) {
+            self.paid = self.paid.max(delay.get(now));
+        }
+    }
+
     /// Makes every other thread owe what this one is ahead by.
     pub fn publish(&self, delay: &Delay, now: Nanos) {
         delay.raise(self.paid, now);

@@ -202,6 +202,7 @@ impl Wait {
             }
             books.mark_accounted(true);
             thread.interruptions.set(0);
+            thread.was_refused.set(false);
             now
         });
         Wait { thread, expect, site, began, overtime: None }
@@ -227,7 +228,7 @@ impl Wait {
                     books.forget_gaps(now);
                     let ending = judge(self.began);
                     if ending != Ending::Peer {
-                        books.account.pay(now.saturating_sub(since));
+                        books.pay_by_sleep(now.saturating_sub(since), now);
                     }
                     ending
                 }
@@ -289,7 +290,14 @@ impl Wait {
         };
         self.attribute(books, now, computing, waiting);
         if ending == Some(Ending::Peer) {
-            if blocked > 0 || matches!(self.expect, Expect::Yield | Expect::Lock) {
+            // A brief clash on a lock is over before any period could resolve it.
+            let is_handoff = match self.expect {
+                Expect::Lock => elapsed >= 2 * LONG_CALL,
+                Expect::Yield => true,
+                _ => blocked > 0,
+            };
+            books.engaged |= blocked > 0;
+            if is_handoff {
                 books.met_peer();
             }
             books.account.waited_for_peer(if synchronises { elapsed } else { blocked }, delay.get(ended));

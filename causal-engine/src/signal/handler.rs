@@ -4,7 +4,7 @@ use super::sampler::{Reading, Source};
 use super::spin::Snapshot;
 use crate::os::{self, objects, stack::Registers};
 use crate::shared::Activity;
-use crate::thread::{Books, State, Thread};
+use crate::thread::{Books, LONGEST_INTERRUPT, State, Thread};
 use crate::{Nanos, process};
 use libc::{c_int, c_void, siginfo_t, ucontext_t};
 
@@ -48,7 +48,8 @@ fn pass(thread: &Thread, source: Source, entry: Nanos) {
     let reading = thread.sampler.read(thread, source, entry);
     let exit = thread.sampler.rearm(thread, &reading);
     if thread.state() != State::Engine {
-        thread.interruptions.set(thread.interruptions.get() + reading.cost + exit.saturating_sub(entry));
+        let handling = exit.saturating_sub(entry).min(LONGEST_INTERRUPT);
+        thread.interruptions.set(thread.interruptions.get() + reading.cost + handling);
     }
 }
 
@@ -87,10 +88,10 @@ fn sample(thread: &Thread, books: &mut Books, source: Source, entry: Nanos, at: 
         }
     }
     let now = os::now();
-    books.account.pay(own_cost(now.saturating_sub(entry)));
+    books.pay_own_cost(own_cost(now.saturating_sub(entry)), now);
     let now = if reading.weight > 0 { books.settle(now) } else { now };
     let exit = thread.sampler.rearm(thread, &reading);
-    books.account.pay(own_cost(exit.saturating_sub(now)));
+    books.pay_own_cost(own_cost(exit.saturating_sub(now)), exit);
     books.publish(exit);
 }
 

@@ -19,8 +19,10 @@ const TIMER_SLACK: Nanos = 50 * MICROSECOND;
 pub(crate) const SHORTEST_SLEEP: Nanos = 80 * MICROSECOND;
 /// Long pauses are made in parts, because the round may end meanwhile and forgive the rest.
 const LONGEST_SLEEP: Nanos = 10 * crate::MILLISECOND;
-/// A longer step of the clock in a spinning pause means that the thread lost its core.
-const LONGEST_INTERRUPT: Nanos = 100 * MICROSECOND;
+/// A longer step of the clock in the engine's own code suggests that the thread lost its core.
+pub(crate) const LONGEST_INTERRUPT: Nanos = 100 * MICROSECOND;
+/// The engine takes longer only if it waits for a kernel lock whose holder was preempted.
+pub(crate) const LONGEST_OWN_COST: Nanos = 500 * MICROSECOND;
 /// Reading the CPU clock is worth its system call only for a debt or a call at least this long.
 const WORTH_POLLING: Nanos = 15 * MICROSECOND;
 
@@ -122,11 +124,25 @@ impl Books {
         self.account.waited_for_peer(to.saturating_sub(from), self.shared.delay.at(to));
     }
 
-    /// Deals with the times off the core that no wrapper saw.
-    pub fn account_for_gaps(&mut self, now: Nanos) {
+    /// Counts the `time` before `now` as the profiler's own, except for any of it that was spent in the run queue:
+    /// every other thread would have to pause for as long.
+    pub fn pay_own_cost(&mut self, time: Nanos, now: Nanos) {
+        let queued = if time > LONGEST_INTERRUPT { self.account_for_gaps(now) } else { 0 };
+        self.account.pay(time.saturating_sub(queued).min(LONGEST_OWN_COST));
+    }
+
+    /// Counts the `time` before `now`, in which the thread slept to pay a debt. Waking much too late pays nothing more.
+    pub fn pay_by_sleep(&mut self, time: Nanos, now: Nanos) {
+        self.account.pay(time.min(self.owed(now) + LONGEST_INTERRUPT));
+    }
+
+    /// Deals with the times off the core that no wrapper saw. Returns how much of them was in the run queue.
+    pub fn account_for_gaps(&mut self, now: Nanos) -> Nanos {
+        let mut queued = 0;
         self.each_gap(now, |books, gap| {
             books.account.skip(gap.length);
             if gap.preempted {
+                queued += gap.length;
                 return books.account.queued(gap, &books.shared.delay);
             }
             books.tally.waits += 1;
@@ -138,6 +154,7 @@ impl Books {
                 books.was_idle = true;
             }
         });
+        queued
     }
 
     /// How long the thread was blocked, and how long preempted, in a call that it has been in for `elapsed`.
@@ -210,6 +227,7 @@ impl Books {
             }
         }
         self.follow_round();
+        self.account.write_off(&self.shared.delay, now);
         now
     }
 
@@ -220,7 +238,7 @@ impl Books {
             self.mark_accounted(true);
             os::sleep((owed - TIMER_SLACK).min(LONGEST_SLEEP));
             let before = std::mem::replace(&mut now, os::now());
-            self.account.pay(now - before);
+            self.pay_by_sleep(now - before, now);
             slept = true;
         }
         if slept {
@@ -247,7 +265,7 @@ impl Books {
         if now > start {
             self.forget_gaps(now);
             self.account.skip(now.min(end) - start);
-            self.account.pay(now.saturating_sub(end));
+            self.pay_by_sleep(now.saturating_sub(end), now);
         }
         now
     }
@@ -287,7 +305,7 @@ impl Books {
             os::stack::run_on(thread.spare_stack.clone(), &mut || self.unwind(thread, from))
         });
         let after = os::now();
-        self.account.pay(after.saturating_sub(now));
+        self.pay_own_cost(after.saturating_sub(now), after);
         after
     }
 

@@ -1,7 +1,7 @@
 //! Starts and ends the profiling of a thread. Its memory is a private mapping, which later threads reuse.
 
 use super::gaps::Gaps;
-use super::{Books, EXCLUDED, State, Thread};
+use super::{Books, EXCLUDED, LONGEST_OWN_COST, State, Thread};
 use crate::ledger::{Account, Stretch};
 use crate::os::{self, descriptors::Parked};
 use crate::points::Batch;
@@ -200,8 +200,8 @@ fn start_sampling(thread: &Thread, since: Nanos) {
     }
     thread.keep_books(State::Program, |books| {
         let now = os::now();
-        books.forget_gaps(now);
-        books.account.pay(now.saturating_sub(since));
+        let (_, queued) = books.gaps_in_call(now, now.saturating_sub(since));
+        books.account.pay(now.saturating_sub(since).saturating_sub(queued).min(LONGEST_OWN_COST));
         books.publish(now);
     });
 }
@@ -240,7 +240,7 @@ fn retire_current() {
         os::tls::set(EXCLUDED);
         thread.view.hand_back();
         let now = os::now();
-        books.account.pay(now - since);
+        books.account.pay((now - since).min(LONGEST_OWN_COST));
         books.publish(now);
     });
     // `exit` from a signal handler is still running on the spare stack.

@@ -4,7 +4,7 @@ mod books;
 pub(crate) mod gaps;
 mod lifecycle;
 
-pub(crate) use books::{Books, SHORTEST_SLEEP};
+pub(crate) use books::{Books, LONGEST_INTERRUPT, LONGEST_OWN_COST, SHORTEST_SLEEP};
 pub use lifecycle::{Birth, before_jump, surrender_descriptors};
 pub(crate) use lifecycle::{adopt, after_fork, begin, prepare_process};
 

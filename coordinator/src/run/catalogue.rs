@@ -4,6 +4,7 @@
 //! line that calls the main loop from winning every race.
 
 use super::monitor::{Backlog, Heat};
+use super::quotes::Quotes;
 use crate::config::Config;
 use crate::planner::Candidate;
 use crate::profiler::Profiler;
@@ -36,6 +37,8 @@ struct Entry {
     is_candidate: bool,
     tried: bool,
     source: Option<Option<String>>,
+    /// Its addresses, found at its first experiment.
+    ranges: Option<Vec<Range<Frame>>>,
     /// The last stack that it was counted in, so that recursion counts once.
     counted_in: u64,
 }
@@ -130,10 +133,13 @@ impl<'a> Catalogue<'a> {
                 is_candidate: false,
                 tried: false,
                 source: None,
+                ranges: None,
                 counted_in: 0,
             });
         }
-        self.entries[index].modules.insert(module);
+        if self.entries[index].modules.insert(module) {
+            self.entries[index].ranges = None;
+        }
         index
     }
 
@@ -222,7 +228,8 @@ impl<'a> Catalogue<'a> {
                 .flatten()
                 .map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
         };
-        Aim { ranges: entry.modules.iter().flat_map(in_module).collect(), kernel: None }
+        let ranges = entry.ranges.get_or_insert_with(|| entry.modules.iter().flat_map(in_module).collect());
+        Aim { ranges: ranges.clone(), kernel: None }
     }
 
     /// Makes a target of an earlier run known before the program starts. False if it is gone or out of scope.
@@ -287,7 +294,7 @@ impl<'a> Catalogue<'a> {
         (summary.sampled_ns, summary.work_ns) = (self.sampled, self.work.0);
         let mut listed: Vec<_> = self.entries.iter_mut().filter(|entry| entry.is_candidate).collect();
         listed.sort_by_key(|entry| std::cmp::Reverse(entry.heat.total()));
-        let mut files = HashMap::new();
+        let mut files = Quotes::default();
         for (_, entry) in listed.into_iter().enumerate().filter(|(rank, entry)| *rank < MOST_LISTED || entry.tried) {
             let site = &entry.site;
             summary.targets.push(TargetStats {
@@ -300,7 +307,7 @@ impl<'a> Catalogue<'a> {
                 function: site.function.clone(),
                 file: site.file.clone(),
                 line: site.line,
-                source: entry.source.get_or_insert_with(|| source_line(site, &mut files)).clone(),
+                source: entry.source.get_or_insert_with(|| files.line(site.file.as_ref()?, site.line?)).clone(),
                 samples: entry.heat.samples,
                 computing_ns: entry.heat.computing,
                 waiting_ns: entry.heat.waiting,
@@ -342,14 +349,4 @@ impl<'a> Catalogue<'a> {
             });
         }
     }
-}
-
-fn source_line(site: &Site, files: &mut HashMap<String, Vec<u8>>) -> Option<String> {
-    /// A generated file can have one line of any length.
-    const LONGEST: usize = 300;
-    let read =
-        |path: &String| Path::new(path).is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
-    let text = files.entry(site.file.clone()?).or_insert_with_key(read);
-    let line = text.split(|&byte| byte == b'\n').nth(site.line?.checked_sub(1)? as usize)?;
-    Some(String::from_utf8_lossy(line).trim().chars().take(LONGEST).collect()).filter(|line: &String| !line.is_empty())
 }

@@ -8,6 +8,7 @@ mod experiments;
 mod monitor;
 mod notes;
 mod procfs;
+mod quotes;
 mod recorder;
 mod settling;
 mod windows;

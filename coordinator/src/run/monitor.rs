@@ -86,7 +86,7 @@ impl Monitor {
         settings.switch_cost.store(measured.switch, Relaxed);
         settings.tick.store(os::timer::tick(), Relaxed);
         settings.period.store(
-            config.sampling_period.map_or(period_for(0, measured), |period| period.as_nanos() as Nanos),
+            config.sampling_period.map_or(period_for(0, 1.0, measured), |period| period.as_nanos() as Nanos),
             Relaxed,
         );
         settings.breakpoints.store((!config.breakpoints.is_empty()).into(), Relaxed);
@@ -287,7 +287,7 @@ impl Monitor {
         let new = handoffs.wrapping_sub(std::mem::replace(&mut self.handoffs, handoffs));
         self.rhythm = (FADE * self.rhythm.0 + computing, FADE * self.rhythm.1 + new as f64);
         if let Some(costs) = self.costs.filter(|_| !self.is_period_fixed && computing > 0.0) {
-            self.shared().settings.period.store(period_for(self.handoff_interval(), costs), Relaxed);
+            self.shared().settings.period.store(period_for(self.handoff_interval(), self.parallelism, costs), Relaxed);
         }
     }
 
@@ -369,9 +369,11 @@ fn point_stats(shared: &Shared, point: &causal_engine::shared::Entry<causal_engi
 }
 
 /// A tenth of the time between handoffs, so that they are resolved; but sampling takes at most a tenth of each
-/// thread's time, and with no handoffs a thirtieth.
-fn period_for(handoff_interval: Nanos, costs: Costs) -> Nanos {
+/// thread's time, and with no handoffs a fiftieth. Threads pause for each other's samples too, so the more of them run
+/// at once, the less often each is sampled.
+fn period_for(handoff_interval: Nanos, running_threads: f64, costs: Costs) -> Nanos {
     // Re-arming the clock in the handler takes about as long as the lead.
     let cost = costs.sample + costs.lead;
-    (handoff_interval / 10).clamp((9 * cost).max(200 * MICROSECOND), (32 * cost).max(MILLISECOND))
+    let shortest = ((running_threads.max(1.5) * 6.0 * cost as f64) as Nanos).max(200 * MICROSECOND);
+    (handoff_interval / 10).min((48 * cost).max(MILLISECOND)).max(shortest)
 }

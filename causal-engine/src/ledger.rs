@@ -169,6 +169,7 @@ impl Account {
 
     /// Credits time in the run queue: only running threads owe. What the thread owed before, it still owes.
     pub fn queued(&mut self, gap: Gap, delay: &Delay) {
+        self.paid = self.paid.max(delay.floor());
         let (before, after) = (delay.at(gap.from).max(delay.floor()), delay.at(gap.to));
         let span = gap.to.saturating_sub(gap.from).max(gap.length).max(1);
         let growth = u128::from(after.saturating_sub(before)) * u128::from(gap.length) / u128::from(span);

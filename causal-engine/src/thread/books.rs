@@ -133,6 +133,7 @@ impl Books {
 
     /// Counts the `time` before `now`, in which the thread slept to pay a debt. Waking much too late pays nothing more.
     pub fn pay_by_sleep(&mut self, time: Nanos, now: Nanos) {
+        self.follow_round();
         self.account.pay(time.min(self.owed(now) + LONGEST_INTERRUPT));
     }
 
@@ -219,6 +220,7 @@ impl Books {
         }
         self.publish(now);
         while self.owed(now) > 0 {
+            self.follow_round();
             let before = std::mem::replace(&mut now, os::now());
             if now - before > LONGEST_INTERRUPT {
                 self.account_for_gaps(now);

@@ -13,8 +13,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How long the program goes on pausing for a coordinator that has gone.
+/// How long the program goes on pausing for a coordinator that has gone, unless a crowded machine keeps it waiting.
 const LEASE: Nanos = SECOND;
+/// Threads take this long to notice that the coordinator is back.
+const REVIVAL: Nanos = 300 * MILLISECOND;
 
 /// The time that the samples of one stack stand for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,6 +76,10 @@ pub(super) struct Monitor {
     parallelism: f64,
     turned_over: Nanos,
     polls: u64,
+    polled: Nanos,
+    lease: Nanos,
+    /// When the lease was last found to have run out.
+    lapsed: Nanos,
 }
 
 impl Monitor {
@@ -121,13 +127,16 @@ impl Monitor {
             parallelism: 1.0,
             turned_over: 0,
             polls: 0,
+            polled: 0,
+            lease: LEASE,
+            lapsed: 0,
         }
     }
 
     /// The program is about to start.
     pub fn start(&mut self) {
         self.started = os::now();
-        self.turned_over = self.started;
+        (self.turned_over, self.polled) = (self.started, self.started);
         self.shared().delay.renew_lease(self.started + 5 * LEASE);
     }
 
@@ -179,7 +188,12 @@ impl Monitor {
             return running;
         }
         if self.is_sampling {
-            shared.delay.renew_lease(now + LEASE);
+            if shared.delay.is_abandoned(now) {
+                self.lapsed = now;
+            }
+            let absence = now - std::mem::replace(&mut self.polled, now);
+            self.lease = self.lease.max(absence.saturating_mul(4)).min(10 * LEASE);
+            shared.delay.renew_lease(now + self.lease);
         }
         let mut stamps = Vec::new();
         shared.stamps.drain(&mut self.stamps, |words| stamps.extend(words.try_into().map(Stamp::from_words)));
@@ -296,11 +310,13 @@ impl Monitor {
         (self.rhythm.0 / self.rhythm.1.max(1e-9)) as Nanos
     }
 
-    /// Whether the program has paused experiments, and a number that changes whenever it does.
+    /// Whether experiments are off, by the program's wish or because the lease ran out, and a number that changes
+    /// whenever that happens.
     pub fn gate(&self) -> (bool, u64) {
         let counters = &self.shared().counters;
         let pauses = counters.pauses.load(Relaxed);
-        (pauses != counters.resumes.load(Relaxed), pauses)
+        let is_reviving = self.lapsed != 0 && os::now() < self.lapsed + REVIVAL;
+        (pauses != counters.resumes.load(Relaxed) || is_reviving, pauses.wrapping_add(self.lapsed))
     }
 
     pub fn summarise(&self, summary: &mut Summary) {

@@ -213,6 +213,9 @@ pub struct TargetStats {
     pub waiting_ns: u64,
     /// The part of both that fell between the first progress visit and the last.
     pub active_ns: u64,
+    /// Nearly all of its time is in what it calls, so it was no candidate in this run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_calls: bool,
     /// For a kernel, the runtime's name for it, if that is not the demangled one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub symbol: Option<String>,

@@ -57,7 +57,7 @@ pub fn analyse(profile: &Profile) -> Report {
         command: runs.last().map(|run| run.start.command.clone()).unwrap_or_default(),
         runs: runs.len(),
         experiments: gathered.experiments,
-        hot: totals.targets,
+        hot: totals.targets.into_iter().filter(|stats| !stats.only_calls).collect(),
         sampled_ns: totals.sampled_ns,
         hit_counts: totals.hit_counts,
         names: totals.names,

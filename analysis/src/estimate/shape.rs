@@ -38,6 +38,8 @@ pub struct Knee {
     pub speedup: f64,
     /// The slope after it, as a part of that before it.
     pub later_slope: f64,
+    /// It lies somewhere below the smallest speedup that was tried, which `speedup` then is.
+    pub at_most: bool,
 }
 
 /// Two straight pieces from the origin, up to a factor.
@@ -92,7 +94,7 @@ pub fn fit(cells: &[Cell]) -> Fit {
     let total: f64 = fits.iter().map(|fit| fit.probability).sum();
     fits.iter_mut().for_each(|fit| fit.probability /= total);
 
-    let (shape, knee) = name(&fits);
+    let (shape, knee) = name(&fits, f64::from(cells[0].speedup));
     Fit { cells: cells.iter().zip(&strays).map(|(cell, &stray)| average(&fits, cell, stray)).collect(), shape, knee }
 }
 
@@ -136,7 +138,7 @@ fn average(fits: &[Scaled], cell: &Cell, stray: f64) -> Cell {
     Cell { gain: mean.min(100.0), error: (squares - mean * mean).max(0.0).sqrt(), ..*cell }
 }
 
-fn name(fits: &[Scaled]) -> (Shape, Option<Knee>) {
+fn name(fits: &[Scaled], smallest: f64) -> (Shape, Option<Knee>) {
     // A knee at the very end of the data, or with a slope that barely changes, is as good as a line.
     let top = fits[0].form.bend;
     let is_straight = |form: &Form| form.before > 0.0 && form.at(top) >= 0.85 * top;
@@ -145,7 +147,8 @@ fn name(fits: &[Scaled]) -> (Shape, Option<Knee>) {
     if probability >= CONVINCING {
         let mean =
             |value: fn(&Form) -> f64| knees().map(|fit| fit.probability * value(&fit.form)).sum::<f64>() / probability;
-        return (Shape::Knee, Some(Knee { speedup: mean(|form| form.bend), later_slope: mean(|form| form.after) }));
+        let (bend, later_slope) = (mean(|form| form.bend), mean(|form| form.after));
+        return (Shape::Knee, Some(Knee { speedup: bend.max(smallest), later_slope, at_most: bend < smallest }));
     }
     let straight: f64 = fits.iter().filter(|fit| is_straight(&fit.form)).map(|fit| fit.probability).sum();
     (if straight >= CONVINCING { Shape::Linear } else { Shape::Unknown }, None)

@@ -92,6 +92,7 @@ fn add(sum: &mut u64, more: u64) {
 }
 
 fn add_target(sum: &mut TargetStats, more: &TargetStats) {
+    sum.only_calls &= more.only_calls;
     add(&mut sum.samples, more.samples);
     add(&mut sum.computing_ns, more.computing_ns);
     add(&mut sum.waiting_ns, more.waiting_ns);

@@ -182,13 +182,14 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: M
         (Verdict::Harmful, _) => format!("{removing} raises {what} by {}: look for contention.", percent(-gain)),
         (Verdict::NoEffect, _) => format!("{removing} gains at most {}.", percent(high.max(0.0))),
         (_, None) => format!("{removing} cuts {what} by {gain:.1}%."),
-        (_, Some(Knee { speedup: knee, later_slope })) => {
+        (_, Some(Knee { speedup: knee, later_slope, at_most })) => {
+            let about = if at_most { "at most" } else { "about" };
             let past = match later_slope {
                 ..-0.2 => "the gain shrinks again",
                 0.2.. => "it pays less",
                 _ => "something else limits you",
             };
-            format!("{removing} cuts {what} by {gain:.1}%. Worth speeding up by about {knee:.0}%; past that, {past}.")
+            format!("{removing} cuts {what} by {gain:.1}%. Worth speeding up by {about} {knee:.0}%; past that, {past}.")
         }
     }
 }

@@ -35,7 +35,9 @@ pub(super) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Re
         }
         writeln!(out, "runtime\ttime={}", run.summary.elapsed_ns)?;
         // A kernel's count is of launches, which are not samples.
-        for stats in run.summary.targets.iter().filter(|stats| stats.target.kind != TargetKind::Kernel) {
+        for stats in
+            run.summary.targets.iter().filter(|stats| stats.target.kind != TargetKind::Kernel && !stats.only_calls)
+        {
             writeln!(out, "samples\tlocation={}\tcount={}", printable(&stats.target.name), stats.samples)?;
         }
     }

@@ -118,7 +118,7 @@ pub(super) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Re
         });
         array(out, experiments)?;
         write!(out, ",\"runtime\":{},\"samples\":", summary.elapsed_ns)?;
-        array(out, summary.targets.iter().map(sample))?;
+        array(out, summary.targets.iter().filter(|stats| !stats.only_calls).map(sample))?;
         write!(out, ",\"total_samples\":{},\"exported_by\":\"{MARK}\"}}", summary.health.samples)?;
     }
     out.write_all(b"\n]}}}\n")

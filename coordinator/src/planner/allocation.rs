@@ -30,6 +30,11 @@ const IMPRECISE_WEIGHT: f64 = 6.0;
 /// It may have been written off by an accident:
 const LEAST_WEIGHT: f64 = 0.4;
 
+/// A leader with this many experiments and an interval within so many points, or such a part of its gain...
+const WELL_KNOWN: (usize, f64, f64) = (32, 1.5, 0.06);
+/// ...keeps this part of its weight, so that a long run goes on to the others.
+const WELL_KNOWN_FACTOR: f64 = 0.15;
+
 /// A candidate that could matter.
 pub struct Contender {
     pub target: Target,
@@ -102,7 +107,11 @@ pub fn shares(contenders: &[Contender], evidence: &Evidence, precision: Option<f
             leaders(contenders, &beliefs, point.metric).into_iter().zip(PLACE_WEIGHTS)
         {
             let imprecise = precision.is_some_and(|precision| !is_within(belief, precision));
-            weights[index] += place_weight + if imprecise { IMPRECISE_WEIGHT } else { 0.0 };
+            weights[index] += place_weight;
+            if is_well_known(belief) {
+                weights[index] *= WELL_KNOWN_FACTOR;
+            }
+            weights[index] += if imprecise { IMPRECISE_WEIGHT } else { 0.0 };
             shares[index].leading |= belief.low() > 0.0 && belief.verdict != Verdict::NoEffect;
         }
         for (share, weight) in shares.iter_mut().zip(weights) {
@@ -127,6 +136,11 @@ pub fn is_precise(contenders: &[Contender], points: &[Beliefs], precision: f64) 
     };
     // A paced point has no gain to sharpen.
     !points.is_empty() && points.iter().all(|point| point.paced || is_settled(point))
+}
+
+fn is_well_known(belief: &Belief) -> bool {
+    let (experiments, points, share) = WELL_KNOWN;
+    belief.experiments >= experiments && is_within(belief, points.max(share * belief.quoted.gain))
 }
 
 fn is_within(belief: &Belief, precision: f64) -> bool {

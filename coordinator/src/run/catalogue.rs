@@ -23,7 +23,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Its own time must be at least this fraction of its total.
 const OWN_SHARE: Nanos = 10;
-/// Targets in a summary, apart from those that were tried.
+/// Candidates in a summary, and callers, apart from those that were tried.
 const MOST_LISTED: usize = 200;
 
 struct Entry {
@@ -292,10 +292,18 @@ impl<'a> Catalogue<'a> {
     pub fn summarise(&mut self, shared: &Shared, summary: &mut Summary) {
         summary.binaries = self.binaries();
         (summary.sampled_ns, summary.work_ns) = (self.sampled, self.work.0);
-        let mut listed: Vec<_> = self.entries.iter_mut().filter(|entry| entry.is_candidate).collect();
+        let mut listed: Vec<_> =
+            self.entries.iter_mut().filter(|entry| entry.heat.samples > 0 || entry.tried).collect();
         listed.sort_by_key(|entry| std::cmp::Reverse(entry.heat.total()));
         let mut files = Quotes::default();
-        for (_, entry) in listed.into_iter().enumerate().filter(|(rank, entry)| *rank < MOST_LISTED || entry.tried) {
+        // Callers are listed too: a later run may try one, and its share is over all runs.
+        let mut counts = [0; 2];
+        for entry in listed {
+            let count = &mut counts[usize::from(entry.is_candidate)];
+            *count += 1;
+            if *count > MOST_LISTED && !entry.tried {
+                continue;
+            }
             let site = &entry.site;
             summary.targets.push(TargetStats {
                 target: site.target.clone(),
@@ -312,6 +320,7 @@ impl<'a> Catalogue<'a> {
                 computing_ns: entry.heat.computing,
                 waiting_ns: entry.heat.waiting,
                 active_ns: entry.heat.active,
+                only_calls: !entry.is_candidate,
                 ..TargetStats::default()
             });
         }

@@ -21,6 +21,8 @@ struct Place {
     name: String,
     breakpoints: Vec<Breakpoint>,
     visits: u64,
+    /// Those that the last reading found.
+    latest: u64,
 }
 
 /// The places whose visits are counted.
@@ -50,8 +52,12 @@ impl Counted {
                 return Err(Error::TooManyBreakpoints(needed));
             }
         }
-        let places =
-            config.breakpoints.iter().map(|name| Place { name: name.clone(), breakpoints: Vec::new(), visits: 0 });
+        let places = config.breakpoints.iter().map(|name| Place {
+            name: name.clone(),
+            breakpoints: Vec::new(),
+            visits: 0,
+            latest: 0,
+        });
         Ok(Counted {
             places: places.collect(),
             hit_cost: breakpoints::hit_cost()?.as_nanos() as Nanos,
@@ -59,9 +65,14 @@ impl Counted {
         })
     }
 
-    /// Visits can be stamped only as finely as the counters are read.
+    /// Visits can be stamped only as finely as the counters are read, but each reading interrupts the program. One
+    /// that finds several visits is off by less than a visit, however long ago the last one was.
     pub fn longest_sleep(&self) -> Nanos {
-        if self.places.is_empty() { 50 * MILLISECOND } else { 3 * MILLISECOND }
+        match () {
+            () if self.places.is_empty() => 50 * MILLISECOND,
+            () if self.places.iter().all(|place| place.latest > 1) => 8 * MILLISECOND,
+            () => 3 * MILLISECOND,
+        }
     }
 
     /// Sets breakpoints in programs that have just started, and stamps new visits.
@@ -73,6 +84,7 @@ impl Counted {
         for place in &mut self.places {
             let visits = place.breakpoints.iter().map(Breakpoint::count).sum::<u64>();
             let new = visits.saturating_sub(std::mem::replace(&mut place.visits, visits));
+            place.latest = new;
             if new > 0 {
                 monitor.count_visits(&place.name, new, new.saturating_mul(self.hit_cost));
             }

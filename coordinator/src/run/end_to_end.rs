@@ -19,7 +19,7 @@ impl Run<'_> {
         let (mut known, mut elapsed) = (BTreeMap::<_, (TargetStats, f64)>::new(), 0.0);
         for run in recent {
             elapsed += run.summary.elapsed_ns as f64;
-            for stats in &run.summary.targets {
+            for stats in run.summary.targets.iter().filter(|stats| !stats.only_calls) {
                 known.entry(stats.target.clone()).or_insert((stats.clone(), 0.0)).1 +=
                     stats.computing_ns as f64 + stats.waiting_ns as f64;
             }

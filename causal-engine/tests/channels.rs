@@ -5,6 +5,7 @@
 use causal_engine::channels::Direction::{In, Out};
 use causal_engine::channels::{self, Origin, has_peer, using};
 use causal_engine::shared::Mapping;
+use causal_engine::wait::Ending;
 use causal_engine::{os, process};
 use std::ffi::CString;
 use std::fs::File;
@@ -35,6 +36,7 @@ fn a_file_never_has_a_peer() {
     let file = File::open(std::env::current_exe().unwrap()).unwrap();
     let fd = opened(&file, Origin::Unknown);
     assert!(!using(fd, Out) && !using(fd, In) && !has_peer(fd, In, 0) && !has_peer(fd, Out, 0));
+    assert_eq!(Ending::on(fd, In, 0), Ending::Outside);
     assert!(!using(-1, Out) && !has_peer(RawFd::MAX, In, 0));
 }
 
@@ -63,7 +65,7 @@ fn a_unix_socket_has_a_peer_if_the_other_process_joined() {
     let run = join();
     let pair = UnixStream::pair().unwrap();
     run.processes.retain(|_| false);
-    assert!(!has_peer(opened(&pair.0, Origin::Unknown), In, 0));
+    assert_eq!(Ending::on(opened(&pair.0, Origin::Unknown), In, 0), Ending::Answer);
     run.processes.join(std::process::id()).unwrap();
     assert!(has_peer(opened(&pair.0, Origin::Unknown), In, 0));
 }

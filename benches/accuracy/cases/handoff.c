@@ -1,5 +1,6 @@
-/* The relay through each primitive in memory. `fine` hands off every 50 microseconds or so.
- * variants: cond cond-timed cond-clock c11-cond sem-timed sem-clock sem-try barrier spin fine
+/* The relay through each primitive in memory. `spin-bare` has no pause instruction, and waits for a new value each
+ * time. `fine` hands off every 50 microseconds or so.
+ * variants: cond cond-timed cond-clock c11-cond sem-timed sem-clock sem-try barrier spin spin-bare fine
  * designed: 24
  * designed(fine): about 20, less the cost of waking
  */
@@ -8,12 +9,13 @@
 #include <stdatomic.h>
 #include <threads.h>
 
-static enum { COND, COND_TIMED, COND_CLOCK, C11, SEM_TIMED, SEM_CLOCK, SEM_TRY, BARRIER, SPIN, FINE } way;
+static enum { COND, COND_TIMED, COND_CLOCK, C11, SEM_TIMED, SEM_CLOCK, SEM_TRY, BARRIER, SPIN, BARE, FINE } way;
 static const char *const names[] = {"cond",      "cond-timed", "cond-clock", "c11-cond", "sem-timed",
-                                    "sem-clock", "sem-try",    "barrier",    "spin",     "fine"};
+                                    "sem-clock", "sem-try",    "barrier",    "spin",     "spin-bare", "fine"};
 
 static struct channel {
     _Alignas(128) atomic_int posted;
+    int taken;
     pthread_mutex_t mutex;
     pthread_cond_t cond;
     mtx_t mtx;
@@ -36,7 +38,7 @@ static void post(int channel) {
         cnd_broadcast(&c->cnd);
     } else if (way == BARRIER) {
         pthread_barrier_wait(&c->barrier);
-    } else if (way == SPIN) {
+    } else if (way == SPIN || way == BARE) {
         c->posted++;
     } else {
         sem_post(&c->sem);
@@ -80,6 +82,9 @@ static void await(int channel) {
     case SPIN:
         while (!c->posted) __builtin_ia32_pause();
         c->posted--;
+        break;
+    case BARE:
+        for (int taken = c->taken++; c->posted == taken;) {}
         break;
     case FINE:
         while (sem_wait(&c->sem)) {}

@@ -1,6 +1,8 @@
 /* Two threads that queue for one lock, with the target inside it. With a rwlock, one writes and the other reads.
- * variants: mutex try timed clock spin rwlock rwlock-timed c11
+ * `brief` holds it for a microsecond at a time, and has the target outside it.
+ * variants: mutex try timed clock spin rwlock rwlock-timed c11 brief
  * designed: 33
+ * designed(brief): about 30
  */
 #include "case.h"
 #include <threads.h>
@@ -57,10 +59,26 @@ static void *contend(void *writes) {
     return NULL;
 }
 
+static void *clash(void *unused) {
+    for (long turn = 1;; turn++) {
+        WORK(12 * remaining); /* TARGET(brief) */
+        WORK(7);
+        pthread_mutex_lock(&mutex);
+        WORK(1);
+        if (turn % 16 == 0) count_unit();
+        pthread_mutex_unlock(&mutex);
+    }
+    return unused;
+}
+
 int main(void) {
     case_begin();
     pthread_spin_init(&spinlock, PTHREAD_PROCESS_PRIVATE);
     mtx_init(&mtx, mtx_timed);
+    if (is_variant("brief")) {
+        start_thread(clash);
+        clash(NULL);
+    }
     start_thread(contend);
     contend(&rwlock);
 }

@@ -1,4 +1,6 @@
 /* Two ranks that meet in a collective. Rank 1 has the target, and rank 0 the progress point.
+ * variants: plain launcher-flag
+ * options(launcher-flag): -l /case$
  * compiler: mpicc
  * launcher: mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n 2
  * designed: 24

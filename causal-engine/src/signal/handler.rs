@@ -71,6 +71,7 @@ fn sample(thread: &Thread, books: &mut Books, source: Source, entry: Nanos, at: 
         }
         let snapshot = Snapshot::of(context, &thread.stack, objects::find(at.ip).is_some());
         spinning = !reading.in_kernel && follow_spin(books, &reading, entry, snapshot);
+        thread.sampler.hurries.set(!reading.in_kernel && books.spin.wants_second_look());
     }
     // Time that a spinning thread loses is no loss to the program, and is credited with the rest of the spin.
     let own_cost = |time: Nanos| if spinning { 0 } else { time };

@@ -58,6 +58,8 @@ pub(crate) struct Sampler {
     dormant: Cell<bool>,
     strikes: Cell<(u32, u8)>,
     wants_log: Cell<bool>,
+    /// The next period is to be as short as will do.
+    pub hurries: Cell<bool>,
 }
 
 impl Sampler {
@@ -212,7 +214,11 @@ impl Sampler {
             return os::now();
         }
         self.samples.set(self.samples.get() + 1);
-        let period = if dormant { DORMANT_PERIOD } else { self.varied(Self::mean_period(thread)) };
+        let period = match (dormant, self.hurries.take()) {
+            (true, _) => DORMANT_PERIOD,
+            (false, true) => thread.shared.settings.sample_lead.load(Relaxed).min(MILLISECOND) + 2 * ECHO,
+            (false, false) => self.varied(Self::mean_period(thread)),
+        };
         self.restarted.set(thread.parked.get().is_some_and(|fd| perf::set_period(fd, period).is_ok()));
         if self.restarted.get() {
             self.period.set(period);
@@ -226,7 +232,7 @@ impl Sampler {
     /// The period is fixed now. If it is no good, or the run is over, the timer takes the clock's place.
     fn run_without_descriptor(&self, thread: &Thread, dormant: bool) {
         thread.parked.vacate();
-        if dormant || self.period.get() < Self::mean_period(thread) / 8 {
+        if dormant || self.period.get() < Self::mean_period(thread) / 3 {
             self.stop(thread);
             self.start_timer(os::thread_id());
             self.dormant.set(false);

@@ -52,7 +52,9 @@ pub(crate) struct SpinDetector {
     /// The time of the last sample, if it was in a spin.
     spinning_at: Option<Nanos>,
     /// Places where the state has stood still, and how consistently.
-    loops: [(u64, u8); 4],
+    loops: [(u64, u8); 8],
+    samples: u32,
+    looks_again: bool,
 }
 
 impl SpinDetector {
@@ -66,6 +68,16 @@ impl SpinDetector {
     ) -> (Option<Nanos>, bool) {
         let spinning = (self.stands_still(snapshot) || in_runtime || snapshot.after_pause) && !on_target;
         (std::mem::replace(&mut self.spinning_at, spinning.then_some(now)), spinning)
+    }
+
+    /// Whether the next sample should follow at once. A spin that is shorter than a period, and waits for another value
+    /// each time, never shows the same state to two ordinary samples.
+    pub fn wants_second_look(&mut self) -> bool {
+        self.samples = self.samples.wrapping_add(1);
+        let is_due = self.samples.is_multiple_of(if self.samples < 64 { 4 } else { 32 });
+        let is_suspect = self.loops.iter().any(|&(ip, trust)| ip == self.last.ip && (1..3 * TRUSTED).contains(&trust));
+        self.looks_again = !self.looks_again && (is_due || is_suspect);
+        self.looks_again
     }
 
     /// The thread has reached a wrapper. Returns the time of the last sample, if that was in a spin.
@@ -114,6 +126,22 @@ mod tests {
         let mut detector = SpinDetector::default();
         assert_eq!(run(&mut detector, [(100, 7); 6]), [false, false, false, false, true, true]);
         assert_eq!(run(&mut detector, [(110, 1), (110, 2), (100, 9)]), [false, false, true]);
+    }
+
+    #[test]
+    fn second_looks_find_a_spin_whose_state_differs_each_time() {
+        let (mut detector, mut looks) = (SpinDetector::default(), 0);
+        for turn in 0..1000 {
+            let sample = if turn % 3 == 0 { (100, turn) } else { (900, turn) };
+            let spinning = run(&mut detector, [sample])[0];
+            assert!(turn < 100 || spinning == (sample.0 == 100), "{turn}");
+            if detector.wants_second_look() {
+                run(&mut detector, [if sample.0 == 100 { sample } else { (900, !turn) }]);
+                assert!(!detector.wants_second_look());
+                looks += 1;
+            }
+        }
+        assert!(looks < 70, "{looks}");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use crate::books::{Profiler, Rule};
 use crate::program::Step::*;
 use crate::program::{Program, Trial};
 use causal_engine::MILLISECOND;
-use causal_engine::ledger::{Account, Gap};
+use causal_engine::ledger::{Account, Gap, Stretch};
 use causal_engine::shared::{Delay, Round};
 
 /// At a speedup of 50%, the prediction is within 2 points of the real gain, and 8 or more away without `rule`.
@@ -125,8 +125,35 @@ fn a_new_round_drops_debts_and_earnings() {
 
 #[test]
 fn nothing_is_owed_once_the_coordinator_has_gone() {
-    let (delay, account) = (Delay::default(), Account::new(0, 0));
+    let (delay, mut account) = (Delay::default(), Account::new(0, 0));
     delay.raise(700, 0);
     delay.renew_lease(1000);
     assert_eq!([1000, 1001].map(|now| account.owed(&delay, now)), [700, 0]);
+    account.write_off(&delay, 1000);
+    assert!(!delay.is_covered_by(account.paid()));
+    account.write_off(&delay, 1001);
+    assert!(delay.is_covered_by(account.paid()), "the fast paths stay closed");
+}
+
+#[test]
+fn a_round_that_began_while_a_thread_was_queued_leaves_it_no_debt() {
+    let (delay, mut account) = (Delay::default(), Account::new(0, 0));
+    delay.raise(700, 1200);
+    delay.start_round(1500);
+    delay.raise(800, 1800);
+    account.queued(Gap { from: 1000, to: 2000, length: 1000, preempted: true }, &delay);
+    assert_eq!(account.paid(), 800);
+}
+
+#[test]
+fn an_outsider_is_ahead_by_what_was_earned_since_it_was_asked() {
+    let mut account = Account::new(0, 0);
+    account.earn(300);
+    assert_eq!(account.head_start(), 0);
+    account.asked_outside(1000);
+    account.earn(200);
+    account.interacted(Stretch::BetweenRequests, 1500);
+    assert_eq!(account.head_start(), 200);
+    account.interacted(Stretch::Waker, 2000);
+    assert_eq!(account.head_start(), 0, "the peer may have asked since");
 }

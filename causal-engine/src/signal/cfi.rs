@@ -62,11 +62,17 @@ impl UnwindContextStorage<usize> for OnStack {
 /// The rule at `address`, which is in `object`.
 #[inline(never)]
 pub(super) fn rule_at(object: &Object, address: u64) -> Option<Rule> {
-    let bases = BaseAddresses::default().set_eh_frame_hdr(object.unwind_index);
-    let index = EhFrameHdr::new(object.bytes_from(object.unwind_index)?, LittleEndian).parse(&bases, 8).ok()?;
+    rule_in(|start| object.bytes_from(start), object.unwind_index, address)
+}
+
+/// The rule at `address`, from the tables whose index is at `unwind_index` in the memory that `bytes_from` reads.
+#[inline(always)]
+fn rule_in<'a>(bytes_from: impl Fn(u64) -> Option<&'a [u8]>, unwind_index: u64, address: u64) -> Option<Rule> {
+    let bases = BaseAddresses::default().set_eh_frame_hdr(unwind_index);
+    let index = EhFrameHdr::new(bytes_from(unwind_index)?, LittleEndian).parse(&bases, 8).ok()?;
     let Pointer::Direct(start) = index.eh_frame_ptr() else { return None };
     let bases = bases.set_eh_frame(start);
-    let bytes = object.bytes_from(start)?;
+    let bytes = bytes_from(start)?;
     let section = EhFrame::new(bytes, LittleEndian);
     let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset).ok()?;
     if entry.is_signal_trampoline() {
@@ -97,4 +103,40 @@ pub(super) fn rule_at(object: &Object, address: u64) -> Option<Rule> {
             _ => Rule::End,
         },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mix;
+    use crate::os::objects;
+
+    /// `gimli` has assertions of its own, and no table may trip one.
+    #[test]
+    fn damaged_tables_give_a_rule_or_none_and_never_panic() {
+        const OFTEN_SPECIAL: [u8; 8] = [0, 0x0a, 0x0b, 0x0f, 0x10, 0x7f, 0x80, 0xff];
+        objects::refresh();
+        let libc = objects::find(libc::getpid as *const () as u64).unwrap();
+        let whole = libc.bytes_from(libc.unwind_index).unwrap();
+        let entries = u32::from_le_bytes(whole[8..12].try_into().unwrap()) as usize;
+        let (mut found, mut state) = (0, 1);
+        let mut below = |bound: usize| {
+            state = mix(state, 1);
+            state as usize % bound
+        };
+        for round in 0..600 {
+            let mut bytes = whole.to_vec();
+            // Every entry depends on the index's header, or on the first of the common entries that follow the index.
+            let shared = if round % 4 == 0 { below(12) } else { 12 + 8 * entries + below(128) };
+            for place in (0..whole.len() / 50).map(|_| below(whole.len())).chain([shared]).collect::<Vec<_>>() {
+                bytes[place] = if below(2) == 0 { OFTEN_SPECIAL[below(8)] } else { below(256) as u8 };
+            }
+            let bytes_from = |start: u64| bytes.get(start.checked_sub(libc.unwind_index)? as usize..);
+            for _ in 0..200 {
+                let address = libc.span.start + below((libc.unwind_index - libc.span.start) as usize) as u64;
+                found += usize::from(rule_in(bytes_from, libc.unwind_index, address).is_some());
+            }
+        }
+        assert!(found > 10_000, "the damage is too harsh to reach the instructions: {found}");
+    }
 }

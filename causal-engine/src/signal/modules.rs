@@ -3,7 +3,6 @@
 use crate::os::{self, objects::Object};
 use crate::shared::{Module, Shared};
 use std::ffi::CStr;
-use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
@@ -88,7 +87,15 @@ fn register_library(shared: &Shared, object: &Object) -> Option<usize> {
 /// The kernel's path for an object's file. `buffer` must be zeroed.
 fn mapped_path<'a>(object: &Object, buffer: &'a mut [u8]) -> Option<&'a CStr> {
     let (mapping, mut link) = (object.first_mapping()?, [0; 64]);
-    write!(&mut link[..], "/proc/self/map_files/{:x}-{:x}", mapping.start, mapping.end).ok()?;
+    // `write!` would bring in paths that panic and that free memory.
+    let range = hexadecimal(mapping.start).chain(*b"-").chain(hexadecimal(mapping.end));
+    link.iter_mut().zip(b"/proc/self/map_files/".iter().copied().chain(range)).for_each(|(slot, byte)| *slot = byte);
     os::read_link(CStr::from_bytes_until_nul(&link).ok()?, buffer)?;
     CStr::from_bytes_until_nul(buffer).ok()
+}
+
+/// Digits without leading zeroes, which the kernel would refuse.
+fn hexadecimal(number: u64) -> impl Iterator<Item = u8> {
+    let prefixes = (0..16).rev().map(move |place| number >> (4 * place)).filter(|&prefix| prefix != 0);
+    prefixes.map(|prefix| b"0123456789abcdef"[prefix as usize % 16])
 }

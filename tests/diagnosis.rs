@@ -3,6 +3,8 @@
 mod common;
 
 use common::{BINARY, Finished, Sandbox, run};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -85,4 +87,42 @@ fn refused_perf_events_are_explained() {
     profile("auto").success().says("timer");
     profile("perf").exits(1).says("seccomp");
     assert!(run(sandbox.command(&confined).args([BINARY, "doctor"])).success().stdout.contains("seccomp"));
+}
+
+#[test]
+fn a_paranoid_kernel_gets_the_setting_that_allows_perf_events() {
+    let sandbox = Sandbox::new();
+    let confined = sandbox.compile("cli/without_perf.c", &[]);
+    sandbox.write("level", "3\n");
+    // The true setting stays as it is: a file covers it in a private namespace, and the filter does the refusing.
+    let paranoid = |words: &[&str]| {
+        let script = r#"mount --bind level /proc/sys/kernel/perf_event_paranoid && exec "$@""#;
+        run(sandbox.command("unshare").args(["--mount", "sh", "-c", script, "sh"]).arg(&confined).args(words))
+    };
+    if paranoid(&["true"]).status != 0 {
+        return eprintln!("skipped: this user may not make a mount namespace");
+    }
+    const ADVICE: &str = "perf_event_paranoid is 3; allow them with `sudo sysctl kernel.perf_event_paranoid=2`";
+    paranoid(&[BINARY, "-b", "perf", "--", "true"]).exits(1).says(ADVICE);
+    assert!(paranoid(&[BINARY, "doctor"]).stdout.contains(ADVICE));
+}
+
+#[test]
+fn the_doctor_survives_damage_to_any_header_of_a_program() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile(SOURCE, &[]);
+    let whole = fs::read(&program).unwrap();
+    // The file's and the segments' headers and the dynamic symbols come first, and the sections' headers last.
+    let place = prop_oneof![0..64usize, 64..2048usize, whole.len() - 3000..whole.len()];
+    let damage = proptest::collection::vec((place, prop_oneof![Just(0u8), Just(0xff), any::<u8>()]), 1..24);
+    let config = Config { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let survives = |damage: Vec<(usize, u8)>| {
+        let mut bytes = whole.clone();
+        damage.into_iter().for_each(|(place, byte)| bytes[place] = byte);
+        fs::write(&program, bytes).unwrap();
+        let finished = doctor(&sandbox, &program);
+        prop_assert!(finished.status <= 1, "{finished:?}");
+        Ok(())
+    };
+    TestRunner::new(config).run(&damage, survives).unwrap();
 }

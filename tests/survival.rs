@@ -5,12 +5,8 @@ mod common;
 use common::background::Background;
 use common::{Sandbox, run};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, geteuid};
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
-use std::os::unix::process::CommandExt;
-
-const NOBODY: u32 = 65534;
+use nix::unistd::Pid;
+use std::fs;
 
 /// A run that has made some experiments, with its launcher and the program's PID.
 fn running() -> (Sandbox, Background, Pid) {
@@ -49,6 +45,21 @@ fn killing_the_launcher_loses_no_experiment_and_spares_the_program() {
 }
 
 #[test]
+fn a_program_whose_launcher_dies_is_not_paused_and_takes_the_fast_paths() {
+    for backend in ["auto", "timer"] {
+        let sandbox = Sandbox::new();
+        let program = sandbox.compile("harmless/orphan.c", &["-rdynamic"]);
+        let options = ["-b", backend, "-s", "0,90,90,90", "-m", "function", "-F", "^load$", "--"];
+        let mut launcher = Background::start(sandbox.profiler().args(options).arg(program));
+        assert_eq!(launcher.line(), "profiled");
+        sandbox.await_experiments(1, 4);
+        launcher.signal(Signal::SIGKILL);
+        sandbox.write("stop", "");
+        assert_eq!(launcher.finish().stdout, "left alone\n", "with the backend {backend}");
+    }
+}
+
+#[test]
 fn running_out_of_space_keeps_what_was_written_and_spares_the_program() {
     let (sandbox, launcher, _) = running();
     let journal = sandbox.output().join("causal/experiments.journal");
@@ -76,45 +87,6 @@ fn two_runs_share_a_folder() {
     assert!(profile.runs.iter().all(|run| run.summary.finished));
     serde_json::from_slice::<serde_json::Value>(&fs::read(sandbox.path("output/causal/experiments.json")).unwrap())
         .unwrap();
-}
-
-#[test]
-fn another_user_can_neither_read_nor_join_a_run() {
-    if !geteuid().is_root() {
-        return eprintln!("skipped: only root can act as another user");
-    }
-    let (sandbox, launcher, program) = running();
-    fs::set_permissions(sandbox.path(""), Permissions::from_mode(0o755)).unwrap();
-    let as_nobody = |program: &str| {
-        let mut command = sandbox.command(program);
-        command.uid(NOBODY).gid(NOBODY);
-        command
-    };
-    run(as_nobody("cat").arg("output/causal/experiments.journal")).exits(1).says("ermission denied");
-
-    let environment = fs::read_to_string(format!("/proc/{program}/environ")).unwrap();
-    let name = environment.split('\0').find_map(|pair| pair.strip_prefix("ROCPROFSYS_CAUSAL_RUN=")).unwrap();
-    fs::copy(common::loader(), sandbox.path("loader.so")).unwrap();
-    let mut intruder = as_nobody("true");
-    run(intruder.env("LD_PRELOAD", sandbox.path("loader.so")).env("ROCPROFSYS_CAUSAL_RUN", name)).success();
-    sandbox.write("stop", "");
-    launcher.finish().success();
-    assert_eq!(sandbox.journal().runs[0].summary.health.processes, 1);
-}
-
-#[test]
-fn libraries_are_not_loaded_from_where_another_user_could_put_them() {
-    let sandbox = Sandbox::new();
-    let planted = sandbox.path("data/rocprofsys-causal");
-    fs::create_dir_all(&planted).unwrap();
-    if geteuid().is_root() {
-        chown(&planted, Some(NOBODY), None).unwrap();
-    } else {
-        fs::set_permissions(&planted, Permissions::from_mode(0o777)).unwrap();
-    }
-    let flags = run(sandbox.profiler().env("XDG_DATA_HOME", sandbox.path("data")).arg("flags")).success().stdout;
-    assert!(flags.contains("/.local/share/rocprofsys-causal/lib") && !flags.contains("/data/"), "{flags}");
-    assert_eq!(fs::read_dir(planted).unwrap().count(), 0);
 }
 
 #[test]

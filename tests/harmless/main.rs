@@ -10,3 +10,4 @@ mod places;
 mod signals;
 mod software;
 mod trial;
+mod waits;

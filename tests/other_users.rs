@@ -1,0 +1,145 @@
+//! Another local user can neither read nor steer a run, nor plant a library in its path.
+
+mod common;
+
+use common::background::Background;
+use common::{BINARY, Sandbox, run};
+use nix::unistd::geteuid;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+const NOBODY: u32 = 65534;
+
+/// A sandbox that others may enter, with a program in it. Nothing unless this user can act as another.
+fn open_sandbox() -> Option<Sandbox> {
+    if !geteuid().is_root() {
+        eprintln!("skipped: only root can act as another user");
+        return None;
+    }
+    let sandbox = Sandbox::new();
+    fs::set_permissions(sandbox.path(""), Permissions::from_mode(0o755)).unwrap();
+    sandbox.compile("cli/steady.c", &[]);
+    Some(sandbox)
+}
+
+fn as_nobody(sandbox: &Sandbox, program: &str) -> Command {
+    let mut command = sandbox.command(program);
+    command.uid(NOBODY).gid(NOBODY).env("LC_ALL", "C").env("PATH", "/usr/bin:/bin");
+    command
+}
+
+/// Makes `output/causal` as a folder that every user can write to.
+fn share_output(sandbox: &Sandbox) {
+    fs::create_dir_all(sandbox.path("output/causal")).unwrap();
+    fs::set_permissions(sandbox.output(), Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(sandbox.path("output/causal"), Permissions::from_mode(0o777)).unwrap();
+}
+
+/// A variable of the program that `launcher` has just started.
+fn variable_of_program(launcher: &mut Background, name: &str) -> String {
+    let environment = fs::read_to_string(format!("/proc/{}/environ", launcher.line())).unwrap();
+    environment.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).unwrap().into()
+}
+
+#[test]
+fn results_are_private_even_in_a_shared_folder_and_with_no_umask() {
+    let Some(sandbox) = open_sandbox() else { return };
+    share_output(&sandbox);
+    let launcher = Background::start(sandbox.command("sh").args(["-c", r#"umask 0; exec "$0" -- ./steady"#, BINARY]));
+    sandbox.await_experiments(1, 4);
+    sandbox.write("stop", "");
+    launcher.finish().success();
+    let files: Vec<_> = fs::read_dir(sandbox.path("output/causal")).unwrap().map(|file| file.unwrap().path()).collect();
+    assert!(files.len() >= 5, "{files:?}");
+    for file in files {
+        run(as_nobody(&sandbox, "cat").arg(file)).exits(1).says("Permission denied");
+    }
+}
+
+#[test]
+fn knowing_a_runs_address_lets_only_its_own_user_in() {
+    let Some(sandbox) = open_sandbox() else { return };
+    let mut launcher = Background::start(sandbox.profiler().args(["--", "./steady"]));
+    let address = variable_of_program(&mut launcher, "ROCPROFSYS_CAUSAL_RUN");
+    let memory = address.split_once(':').unwrap().1;
+    run(as_nobody(&sandbox, "head").args(["-c1", memory])).exits(1).says("Permission denied");
+
+    let loader = sandbox.path("loader.so");
+    fs::copy(common::loader(), &loader).unwrap();
+    let joins = |mut cat: Command| {
+        cat.arg("/proc/self/maps").env("LD_PRELOAD", &loader).env("ROCPROFSYS_CAUSAL_RUN", &address);
+        let maps = run(&mut cat).success().stdout;
+        assert!(maps.contains("loader.so"), "{maps}");
+        maps.contains("memfd:rocprofsys-causal")
+    };
+    assert_eq!((joins(sandbox.command("cat")), joins(as_nobody(&sandbox, "cat"))), (true, false));
+    sandbox.write("stop", "");
+    launcher.finish().success();
+}
+
+#[test]
+fn the_meeting_place_of_a_jobs_ranks_answers_only_its_own_user() {
+    const ASK: &str = "import socket, sys
+link = socket.socket(socket.AF_UNIX)
+link.connect('\\0' + sys.argv[1])
+print(link.makefile().readline(), end='')";
+    let Some(sandbox) = open_sandbox() else { return };
+    let job = [("PMI_RANK", "0"), ("PMI_SIZE", "2"), ("MPI_LOCALNRANKS", "2")];
+    let mut launcher =
+        Background::start(sandbox.profiler().envs(job).env("PMI_JOBID", sandbox.path("")).args(["--", "./steady"]));
+    let address = variable_of_program(&mut launcher, "ROCPROFSYS_CAUSAL_RUN");
+
+    // Other runs have such sockets too, so it goes by the launcher's descriptors.
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", launcher.pid)).unwrap();
+    let held: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
+    let sockets = String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap()).into_owned();
+    let name = sockets.lines().find_map(|line| {
+        let (fields, name) = line.split_once(" @")?;
+        held.contains(&format!("socket:[{}]", fields.split_whitespace().last()?).into()).then_some(name)
+    });
+    let ask = |mut python: Command| run(python.args(["-c", ASK, name.unwrap()])).success().stdout;
+    assert_eq!(ask(as_nobody(&sandbox, "python3")), "");
+    assert!(ask(sandbox.command("python3")).contains(&address));
+    sandbox.write("stop", "");
+    launcher.finish().success();
+}
+
+#[test]
+fn a_journal_that_another_user_left_is_not_used() {
+    let Some(sandbox) = open_sandbox() else { return };
+    share_output(&sandbox);
+    let journal = sandbox.path("output/causal/experiments.journal");
+    run(as_nobody(&sandbox, "touch").arg(&journal)).success();
+    sandbox.profile(&[], "./steady", &["1"]).exits(1).says("belongs to another user");
+    assert_eq!(journal.metadata().unwrap().len(), 0);
+}
+
+#[test]
+fn the_program_looks_for_libraries_only_where_no_other_user_can_write() {
+    let Some(sandbox) = open_sandbox() else { return };
+    let mut profiler = sandbox.profiler();
+    // An empty entry in a search path stands for the working directory.
+    profiler.env("LD_LIBRARY_PATH", "").env("LD_PRELOAD", "");
+    let printed = run(profiler.args(["--", "printenv", "LD_PRELOAD", "LD_LIBRARY_PATH"])).success().stdout;
+    for path in printed.lines().flat_map(|line| line.split(':')) {
+        assert!(path.starts_with('/'), "{printed}");
+        run(as_nobody(&sandbox, "test").args(["-w", path])).exits(1);
+    }
+}
+
+#[test]
+fn libraries_are_not_loaded_from_where_another_user_could_put_them() {
+    let sandbox = Sandbox::new();
+    let planted = sandbox.path("data/rocprofsys-causal");
+    fs::create_dir_all(&planted).unwrap();
+    if geteuid().is_root() {
+        chown(&planted, Some(NOBODY), None).unwrap();
+    } else {
+        fs::set_permissions(&planted, Permissions::from_mode(0o777)).unwrap();
+    }
+    let flags = run(sandbox.profiler().env("XDG_DATA_HOME", sandbox.path("data")).arg("flags")).success().stdout;
+    assert!(flags.contains("/.local/share/rocprofsys-causal/lib") && !flags.contains("/data/"), "{flags}");
+    assert_eq!(fs::read_dir(planted).unwrap().count(), 0);
+}

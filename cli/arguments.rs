@@ -64,7 +64,7 @@ pub fn options() -> Vec<Arg> {
         Arg::new("launcher")
             .short('l')
             .value_name("REGEX")
-            .help("Which word of a command such as mpirun's is the program"),
+            .help("Start the profiler before the matching word of a command such as mpirun's, on every host"),
         Arg::new("config")
             .short('c')
             .value_name("FILE")
@@ -140,7 +140,8 @@ pub fn parse(words: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
     grammar.try_get_matches_from(words)
 }
 
-/// Rewrites what clap cannot parse: `-BE`, `-?`, `-e true`, and a command with no `--` before it.
+/// Rewrites what clap cannot parse: `-BE`, `-?`, `-e true`, a bare `--log-level`, Coz's `---`, and a command with no
+/// `--` before it.
 fn normalise(mut words: Vec<OsString>, grammar: &Command) -> Vec<OsString> {
     let Some(first) = words.get(1) else { return words };
     let is_subcommand = first == "help" || grammar.find_subcommand(first).is_some();
@@ -162,6 +163,11 @@ fn normalise(mut words: Vec<OsString>, grammar: &Command) -> Vec<OsString> {
         let mut flags = table::ALL.iter().filter_map(|spec| spec.flag.as_ref());
         if let Some(flag) = flags.find(|flag| flag.short.len() == 2 && name.strip_prefix('-') == Some(flag.short)) {
             rewritten.push(format!("--{}{value}", flag.long).into());
+        } else if text == "---" {
+            rewritten.push("--".into());
+            break;
+        } else if text == "--log-level" && rest.peek().is_some_and(|next| next.as_encoded_bytes().starts_with(b"-")) {
+            // rocprof-sys-causal takes this flag with no value, and then changes nothing.
         } else if text == "-?" {
             rewritten.push("--help".into());
         } else if is_switch(text)
@@ -315,6 +321,7 @@ mod tests {
         assert_eq!(invoke("x -r -- app -BE -e true -- -?").command, ["app", "-BE", "-e", "true", "--", "-?"]);
         assert_eq!(invoke("x ./app -BE --help").command, ["./app", "-BE", "--help"]);
         assert_eq!(invoke("x -- report").command, ["report"]);
+        assert_eq!(invoke("x --log-level -s 50 --- app --- -BE").command, ["app", "---", "-BE"]);
     }
 
     #[test]

@@ -36,6 +36,39 @@ fn the_ranks_under_mpirun_share_one_run() {
 }
 
 #[test]
+fn the_launcher_flag_starts_a_real_mpi_job_for_each_run() {
+    let sandbox = Sandbox::new();
+    sandbox.compile_with("mpicc.openmpi", "compat/collectives.c", "app", &[]);
+    let mut launcher = sandbox.profiler();
+    launcher.env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1").env("ROCPROFSYS_TRACE", "1");
+    launcher.args(["-r", "-n", "2", "-l", "app", "--", "mpirun.openmpi", "--oversubscribe", "-n", "2", "./app"]);
+    let said = run(&mut launcher).success().stderr;
+    assert_eq!(["experiments.json", "ROCPROFSYS_TRACE"].map(|text| said.matches(text).count()), [1, 1], "{said}");
+    let processes: Vec<_> = sandbox.journal().runs.iter().map(|run| run.summary.health.processes).collect();
+    assert_eq!(processes, [2, 2]);
+}
+
+#[test]
+fn the_launcher_flag_reaches_a_program_that_inherits_no_environment() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run.cfg", "causal_file = remote");
+    let home = format!("HOME={}", sandbox.path("").display());
+    let options = ["-c", "run.cfg", "-l", "printenv", "-s", "10", "20"];
+    let remote = ["-i", &home, "/usr/bin/printenv", "ROCPROFSYS_CAUSAL_FIXED_SPEEDUP"];
+    assert_eq!(sandbox.profile(&options, "env", &remote).success().stdout, "10\n20\n");
+    assert!(sandbox.output().join("causal/remote.journal").exists());
+    assert_eq!(sandbox.journal().runs.len(), 2);
+}
+
+#[test]
+fn an_unknown_place_is_refused_before_any_job_starts() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("cli/steady.c", &[]);
+    let refused = sandbox.profile(&["-l", "steady", "--progress", "work_uint"], "echo", &["./steady"]).exits(1);
+    assert_eq!(refused.says("work_unit").stdout, "");
+}
+
+#[test]
 fn the_run_lasts_until_the_last_rank_has_ended() {
     let sandbox = Sandbox::new();
     sandbox.compile("cli/steady.c", &[]);

@@ -91,6 +91,16 @@ fn generated_configs_make_the_same_runs_again() {
 }
 
 #[test]
+fn a_flag_of_coz_is_answered_with_ours() {
+    Sandbox::new().profile(&["--fixed-line", "app.c:42"], "true", &[]).exits(1).says("use -S FILE:LINE");
+}
+
+#[test]
+fn a_second_word_after_a_flag_is_explained() {
+    Sandbox::new().profile(&["--progress", "f", "g"], "true", &[]).exits(1).says("can be repeated");
+}
+
+#[test]
 fn the_output_folder_is_named_after_the_program() {
     let sandbox = Sandbox::new();
     let profile = |words: &[&str]| run(sandbox.profiler().env_remove("ROCPROFSYS_OUTPUT_PATH").args(words)).success();

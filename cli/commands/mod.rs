@@ -48,9 +48,12 @@ pub fn run(matches: &ArgMatches, name: &OsStr) -> Result<u8> {
 
 /// Reads the settings, obeys those about messages, and says what was odd about them.
 fn invocation(matches: &ArgMatches, name: &OsStr) -> Result<Invocation> {
-    let invocation = Invocation::new(matches, name, &crate::settings::environment())?;
+    let environment = crate::settings::environment();
+    let invocation = Invocation::new(matches, name, &environment)?;
     output::configure(&invocation.settings);
-    invocation.warnings.iter().for_each(output::warn);
+    if !launch::is_spoken_for(&environment) {
+        invocation.warnings.iter().for_each(output::warn);
+    }
     Ok(invocation)
 }
 

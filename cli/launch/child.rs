@@ -37,11 +37,16 @@ impl Subject for Launched {
         if self.program.as_deref().is_some_and(needs_shared_asan) {
             command.env("ASAN_OPTIONS", appended(&variable("ASAN_OPTIONS"), "verify_asan_link_order=0".as_ref()));
         }
-        signals.restore_in(&mut command);
-        let child = command.spawn().map_err(|cause| NotRunnable::new(&self.command[0], cause))?;
-        let witness = Witness::new();
-        Ok(Box::new(move || relay(child, witness, signals)))
+        spawn(command, signals)
     }
+}
+
+/// Starts a command with the signal state that the launcher inherited.
+pub fn spawn(mut command: Command, signals: Signals) -> Result<Waiter> {
+    signals.restore_in(&mut command);
+    let child = command.spawn().map_err(|cause| NotRunnable::new(command.get_program(), cause))?;
+    let witness = Witness::new();
+    Ok(Box::new(move || relay(child, witness, signals)))
 }
 
 /// Passes signals on until the child ends.

@@ -2,6 +2,7 @@
 
 mod child;
 mod configure;
+mod delegate;
 pub mod destination;
 mod job;
 pub mod placeholders;
@@ -24,6 +25,7 @@ use anyhow::Result;
 use nix::unistd::{getpid, getppid};
 use program::{NotRunnable, Program};
 use signals::Signals;
+use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -35,6 +37,11 @@ pub trait Subject {
     /// Whether the user's shell waits for the profiler, which may then draw on the terminal.
     fn is_awaited(&self) -> bool {
         true
+    }
+
+    /// Whether it brings a launcher that coordinates the run and prints the answer.
+    fn has_own_launcher(&self) -> bool {
+        false
     }
 }
 
@@ -63,7 +70,19 @@ pub fn run(invocation: &Invocation, amend: fn(&mut causal_analysis::record::Prof
         return Err(NotRunnable::new(&command[0], plain.args(&command[1..]).exec()).into());
     }
     let program = Program::of(command, invocation.launcher.as_deref())?;
-    let loader = Unpacked::new()?.loader();
-    let subject = child::Launched { command: command.clone(), loader, program: program.path.clone() };
-    Series::new(invocation, program, (getpid(), getppid()), amend)?.run(&subject)
+    let at = command.len() - program.words.len();
+    // A match that is no executable, such as the text after `sh -c`, cannot be given to a launcher.
+    let subject: Box<dyn Subject> = if invocation.launcher.is_some() && at > 0 && program::find(&command[at]).is_ok() {
+        Box::new(delegate::Delegated::new(command, at)?)
+    } else {
+        let loader = Unpacked::new()?.loader();
+        Box::new(child::Launched { command: command.clone(), loader, program: program.path.clone() })
+    };
+    Series::new(invocation, program, (getpid(), getppid()), amend)?.run(&*subject)
+}
+
+/// Whether another launcher of the same job has the same settings, and says what is odd about them.
+pub fn is_spoken_for(environment: &BTreeMap<String, String>) -> bool {
+    let job = job::Job::detect(environment, getppid().as_raw().cast_unsigned());
+    environment.contains_key(delegate::MARK) || job.is_some_and(|job| job.rank > 0)
 }

@@ -12,6 +12,26 @@ use std::path::{Path, PathBuf};
 /// Commands that start the program on a job's processors. Their names may have a suffix, as in `mpirun.openmpi`.
 const JOB_LAUNCHERS: &[&str] = &["mpirun", "mpiexec", "orterun", "prterun", "oshrun", "srun", "jsrun", "aprun"];
 
+/// Commands that start the program with another environment, placement or limit.
+const WRAPPERS: &[&str] = &[
+    "chrt",
+    "env",
+    "hwloc-bind",
+    "ionice",
+    "nice",
+    "nohup",
+    "numactl",
+    "prlimit",
+    "setarch",
+    "stdbuf",
+    "taskset",
+    "time",
+    "timeout",
+];
+
+/// Commands whose script decides what the program is.
+const SHELLS: &[&str] = &["sh", "bash", "dash", "ksh", "zsh"];
+
 /// The command could not be started.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot run {}: {cause}; {remedy}", .word.display())]
@@ -62,31 +82,37 @@ pub fn find(word: &OsStr) -> Result<PathBuf, NotRunnable> {
 pub struct Program {
     /// The program's word, and the words after it.
     pub words: Vec<String>,
-    /// Its executable, if that could be found.
+    /// Its executable, if that could be found and is no shell.
     pub path: Option<PathBuf>,
 }
 
 impl Program {
-    /// Picks the first word that `pattern` matches. With no pattern, it looks past a job launcher's own words.
+    /// Picks the first word that `pattern` matches, an executable if there is one. With no pattern, it looks past the
+    /// words of job launchers and wrappers.
     pub fn of(command: &[OsString], pattern: Option<&str>) -> Result<Self> {
         let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into()).collect();
         let index = match pattern {
             Some(pattern) => {
                 let regex = Regex::new(pattern).context("--launcher needs a regular expression")?;
-                let found = words.iter().position(|word| regex.is_match(word));
+                let mut matching = (0..words.len()).filter(|&index| regex.is_match(&words[index]));
+                let found = matching.clone().find(|&index| find(&command[index]).is_ok()).or_else(|| matching.next());
                 found.with_context(|| {
                     format!("--launcher {pattern:?} matches no word of the command; give the program's name")
                 })?
             }
-            None => past_launcher(&words).unwrap_or(0),
+            None => std::iter::successors(Some(0), |&at| Some(at + past_launcher(&words[at..])?)).last().unwrap_or(0),
         };
-        Ok(Self { words: words[index..].to_vec(), path: find(&command[index]).ok() })
+        let is_shell = |path: &PathBuf| SHELLS.iter().any(|shell| path.ends_with(shell));
+        Ok(Self { words: words[index..].to_vec(), path: find(&command[index]).ok().filter(|path| !is_shell(path)) })
     }
 }
 
 fn past_launcher(words: &[String]) -> Option<usize> {
-    let name = Path::new(words.first()?).file_stem()?;
-    JOB_LAUNCHERS.iter().find(|launcher| name == **launcher)?;
+    let first = Path::new(words.first()?);
+    let is_job_launcher = JOB_LAUNCHERS.iter().any(|launcher| first.file_stem() == Some(launcher.as_ref()));
+    if !is_job_launcher && !WRAPPERS.iter().any(|wrapper| first.ends_with(wrapper)) {
+        return None;
+    }
     // The value of an option can be the name of some program too, as in `--map-by node`.
     let is_value = |index: usize| words[index - 1].starts_with('-') && !words[index - 1].contains('=');
     let mut runnable = (1..words.len()).filter(|&index| find(words[index].as_ref()).is_ok());
@@ -143,8 +169,20 @@ mod tests {
     }
 
     #[test]
+    fn the_program_is_found_behind_wrappers() {
+        assert_eq!(program("mpirun -n 2 env A=1 nice -n 5 cat sh", None).unwrap(), "cat sh");
+        assert_eq!(program("env -0", None).unwrap(), "env -0");
+    }
+
+    #[test]
+    fn a_shell_is_not_taken_for_the_programs_executable() {
+        assert_eq!(Program::of(&["sh", "-c", "./app"].map(OsString::from), None).unwrap().path, None);
+    }
+
+    #[test]
     fn a_launcher_pattern_must_match() {
         assert_eq!(program("wrap -n 2 ./foo foo.in", Some("fo+")).unwrap(), "./foo foo.in");
+        assert_eq!(program("wrap --log=cat.txt cat", Some("cat")).unwrap(), "cat");
         assert!(program("wrap ./foo", Some("bar")).is_err());
         assert!(program("wrap ./foo", Some("(")).is_err());
     }

@@ -8,7 +8,7 @@ use super::progress::{self, Progress};
 use super::rendezvous::{self, Guest, Guests, Host, Role};
 use super::results::Results;
 use super::signals::Signals;
-use super::{Ended, Subject, configure};
+use super::{Ended, Subject, configure, delegate};
 use crate::arguments::Invocation;
 use crate::output;
 use crate::plugin::Plugin;
@@ -19,7 +19,7 @@ use causal_analysis::record::Profile;
 use causal_analysis::report::Report;
 use causal_coordinator::Profiler;
 use causal_coordinator::config::{Config, ScopePatterns};
-use causal_coordinator::symbols::Scope;
+use causal_coordinator::symbols::{Binary, Scope};
 use nix::unistd::{Pid, gethostname};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -93,8 +93,11 @@ impl<'a> Series<'a> {
 
     /// Makes the runs, writes the exports and prints the answer.
     pub fn run(mut self, subject: &dyn Subject) -> Result<Conclusion> {
-        self.progress = Progress::new(subject.is_awaited());
+        self.progress = Progress::new(subject.is_awaited() && !subject.has_own_launcher());
         self.check()?;
+        if subject.has_own_launcher() {
+            self.check_places()?;
+        }
         let status = self.run_all(subject);
         let report = self.conclude();
         Ok(Conclusion { status: status?, report })
@@ -111,6 +114,18 @@ impl<'a> Series<'a> {
                 let config = configure::config(&settings, &self.facts);
                 Scope::new(&config.scope, config.mode)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Finds a mistake in `--progress` once, and not in each rank of each job.
+    fn check_places(&self) -> Result<()> {
+        let config = configure::config(&self.invocation.settings, &self.facts);
+        let must_be_in_program = !config.breakpoints.is_empty() && config.scope.binary.is_empty();
+        if let Some(path) = self.program.path.as_deref().filter(|_| must_be_in_program)
+            && let Ok(binary) = Binary::open(path)
+        {
+            config.breakpoints.iter().try_for_each(|place| binary.locate(place).map(drop))?;
         }
         Ok(())
     }
@@ -170,6 +185,13 @@ impl<'a> Series<'a> {
             variables.push((table::CONFIG_FILE.spec.variable(), std::path::absolute(file)?.display().to_string()));
         }
         let more_follow = index + 1 < runs;
+        if subject.has_own_launcher() {
+            self.progress.flush(&[]);
+            if runs > 1 {
+                output::info(format!("run {} of {runs}", index + 1));
+            }
+            return Ok((subject.start(delegate::variables(settings, more_follow), self.signals)?(), false));
+        }
         let host = match self.meet(index, settings) {
             Some(Role::Guest(guest)) => return self.join(subject, guest, variables, more_follow),
             Some(Role::Host(host)) => Some(host),

@@ -78,7 +78,7 @@ fn parse_lines(text: &str, environment: Lookup) -> Result<Vec<Entry>, (usize, an
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'))) {
         // Files that were joined keep a byte-order mark at each seam; DOS ends a file with Ctrl-Z.
         let line = line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{1a}'));
-        if line.is_empty() || line.starts_with('#') {
+        if line.is_empty() || ["#", ";", "//"].iter().any(|comment| line.starts_with(comment)) {
             continue;
         }
         let (name, value) = assignment(line, &mut scope).map_err(|cause| (number, cause))?;
@@ -190,7 +190,7 @@ mod tests {
     fn the_ways_that_people_type_a_line_agree() {
         for line in ["A = b c", "A=b c", "A b c", "A: b c", "\tA\t=\t\"b c\" \r\n", "export A='b c' # why", "A = “b c”"]
         {
-            assert_eq!(pairs(&format!("# title\r\n\r\n{line}")), ["A=b c"], "{line}");
+            assert_eq!(pairs(&format!("# title\r\n; more\r\n// more\r\n\r\n{line}")), ["A=b c"], "{line}");
         }
     }
 

@@ -169,7 +169,7 @@ settings! {
         SUPPRESS_CONFIG: bool = "false";
         /// Profile at all; when false, the command just runs
         ENABLED: bool = "true";
-        /// Set to causal, it makes a loader that was preloaded by hand start profiling
+        /// Set to causal in the environment, it makes a loader that was preloaded by hand start profiling
         MODE: Option<Tool> = "";
         /// The same, as a switch
         USE_CAUSAL: bool = "false";

@@ -136,7 +136,10 @@ impl Value for Patterns {
     const ARITY: Arity = Arity::Groups;
 
     fn parse(text: &str) -> Result<Self, String> {
-        Ok(Patterns(split(text, &[';', '\t', '\n', '"', '\'']).map(|item| item.trim().into()).collect()))
+        // In rocprof-sys's ECMAScript patterns `\<` is a template's bracket; here it would be the start of a word.
+        let unescape = |part: &str| part.replace(r"\<", "<").replace(r"\>", ">");
+        let pattern = |item: &str| item.trim().split(r"\\").map(unescape).collect::<Vec<_>>().join(r"\\");
+        Ok(Patterns(split(text, &[';', '\t', '\n', '"', '\'']).map(pattern).collect()))
     }
 }
 
@@ -241,6 +244,11 @@ choice!(Tool: "causal" => Tool::Causal, "trace" => Tool::Other, "sampling" => To
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_escaped_angle_bracket_is_a_bracket() {
+        assert_eq!(Patterns::parse(r"f\<int\>;a\\<").unwrap().0, ["f<int>", r"a\\<"]);
+    }
 
     fn speedups(text: &str) -> Vec<u8> {
         Speedups::parse(text).unwrap().values

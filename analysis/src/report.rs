@@ -114,6 +114,13 @@ pub struct CurvePoint {
     pub experiments: usize,
 }
 
+impl CurvePoint {
+    /// Whether the measurement exceeded what the target's time allows, so that `gain` is only an upper limit.
+    pub fn is_capped(&self) -> bool {
+        self.low < self.high && self.gain == self.high
+    }
+}
+
 /// What to do about a target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

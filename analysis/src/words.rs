@@ -2,7 +2,7 @@
 
 use crate::read::split_location;
 use crate::record::{Metric, TargetKind};
-use crate::report::Verdict;
+use crate::report::{CurvePoint, Verdict};
 use std::borrow::Cow;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -47,6 +47,11 @@ pub(crate) fn points(value: f64) -> String {
 /// `29.7%`.
 pub(crate) fn percent(value: f64) -> String {
     format!("{}%", points(value))
+}
+
+/// `29.7%`, or `≤3.8%` where only the upper limit is known.
+pub(crate) fn gain(point: &CurvePoint) -> String {
+    format!("{}{}", if point.is_capped() { "≤" } else { "" }, percent(point.gain))
 }
 
 /// `28.9 to 30.4`.

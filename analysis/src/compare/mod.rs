@@ -5,9 +5,11 @@
 //! curve at that speedup is the prediction.
 
 mod matching;
+mod shift;
 mod text;
+mod visits;
 
-use crate::estimate::analyse;
+use crate::estimate::{admitted, analyse};
 use crate::record::{Metric, Profile, TargetKind};
 use crate::render::curve::{between, outline};
 use crate::render::section::{Section, sections};
@@ -16,12 +18,17 @@ use crate::report::{CurvePoint, Finding, PointReport, Report, SCHEMA, Verdict};
 use crate::words::{measure, printable};
 use matching::{Matches, Place};
 use serde::Serialize;
+use shift::Shift;
 use std::collections::HashMap;
 
 /// Standard errors on each side of a 95% interval.
 const Z95: f64 = 1.96;
 /// A smaller change in a target's time, in percent, is within what a machine drifts between two runs.
 const SMALLEST_CHANGE: f64 = 15.0;
+/// A change that moves a smaller percent of all sampled time is mentioned only if the target was worth optimising.
+const SMALLEST_SHARE: f64 = 2.0;
+/// Changes too small to be seen may add this many points to a prediction, or take them from it.
+const UNSEEN: f64 = 5.0;
 /// A speedup inferred this close past the end of a curve, in points, is the same within its own error.
 const SLACK: f64 = 3.0;
 
@@ -40,10 +47,23 @@ struct PointComparison<'a> {
     after_ns: Option<f64>,
     /// By how much time per unit, or latency, really fell.
     real: Option<Gain>,
+    common_shift: Option<CommonShift>,
+    /// Whether the real gain, less any common shift, is far from what the targets' changes predict.
+    unexplained: bool,
     bottleneck_before: Option<&'a str>,
     bottleneck_after: Option<&'a str>,
     bottleneck_moved: bool,
     targets: Vec<TargetComparison<'a>>,
+}
+
+/// A change of speed that most targets share, and that may therefore be the machine's.
+#[derive(Serialize)]
+struct CommonShift {
+    /// The percent by which their time per visit fell.
+    speedup: f64,
+    targets: usize,
+    /// The real gain with the shift taken out, where that can be done.
+    gain_without: Option<Gain>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -58,7 +78,7 @@ struct TargetComparison<'a> {
     kind: TargetKind,
     before: Option<Standing<'a>>,
     after: Option<Standing<'a>>,
-    /// The percent by which its own time per visit fell, if that is more than noise.
+    /// The percent by which its own time per visit fell, beyond any common shift, if that is more than noise.
     real_speedup: Option<f64>,
     /// What its old curve promised for that speedup, if the curve reaches so far.
     predicted: Option<Gain>,
@@ -77,16 +97,24 @@ struct Standing<'a> {
 struct Side<'a> {
     report: &'a Report,
     point: &'a PointReport,
+    /// The point's visits while samples were taken.
+    visits: f64,
     section: Option<&'a Section<'a>>,
     findings: HashMap<(TargetKind, &'a str), &'a Finding>,
 }
 
 impl<'a> Side<'a> {
-    fn new(report: &'a Report, sections: &'a HashMap<(&str, Metric), Section>, point: &'a PointReport) -> Side<'a> {
-        let section = sections.get(&(point.stats.name.as_str(), point.stats.metric));
+    fn new(
+        report: &'a Report,
+        sections: &'a HashMap<(&str, Metric), Section>,
+        visits: &HashMap<(&str, Metric), f64>,
+        point: &'a PointReport,
+    ) -> Side<'a> {
+        let key = (point.stats.name.as_str(), point.stats.metric);
+        let (section, visits) = (sections.get(&key), visits.get(&key).copied().unwrap_or(point.stats.visits as f64));
         let findings = section.iter().flat_map(|section| &section.findings);
         let findings = findings.map(|&finding| ((finding.kind, finding.target.as_str()), finding)).collect();
-        Side { report, point, section, findings }
+        Side { report, point, visits, section, findings }
     }
 
     fn ranked(&self) -> impl Iterator<Item = &'a Finding> {
@@ -112,6 +140,8 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> S
     let sections = reports.each_ref().map(|report| {
         HashMap::from_iter(sections(report).into_iter().map(|section| ((section.name, section.metric), section)))
     });
+    let visits = [before, after]
+        .map(|profile| visits::while_sampled(&Vec::from_iter(admitted(profile).into_iter().map(|(run, _)| run))));
     let matches = matching::targets(&places[0], &places[1]);
     // Other tools count visits only during experiments but samples throughout, which gives no time per visit.
     let timed = [before, after].iter().flat_map(|profile| &profile.runs).all(|run| run.start.imported_from.is_none());
@@ -127,12 +157,18 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> S
             let (old, new) = (printable(&old.stats.name), printable(&new.stats.name));
             comparison.warnings.push(format!("\"{new}\" is taken to be the same progress point as \"{old}\"."));
         }
-        let (old, new) = (Side::new(&reports[0], &sections[0], old), Side::new(&reports[1], &sections[1], new));
+        let [old, new] =
+            [(0, old), (1, new)].map(|(side, point)| Side::new(&reports[side], &sections[side], &visits[side], point));
         comparison.progress_points.push(compare_point(&old, &new, &matches, timed));
     }
-    for (report, which) in reports.iter().zip(["Before", "After"]) {
-        comparison.warnings.extend(report.health.warnings.iter().map(|warning| format!("{which}: {warning}")));
+    let [old, new] = reports.each_ref().map(|report| &report.health.warnings);
+    for warning in old {
+        let which = if new.contains(warning) { "Both" } else { "Before" };
+        comparison.warnings.push(format!("{which}: {warning}"));
     }
+    comparison
+        .warnings
+        .extend(new.iter().filter(|warning| !old.contains(warning)).map(|only| format!("After: {only}")));
     match json {
         true => json::document(&comparison).expect("a comparison has only string keys"),
         false => text::render(&comparison, &reports, style),
@@ -140,12 +176,13 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> S
 }
 
 fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, timed: bool) -> PointComparison<'a> {
+    let shift = shift::common(matches, old, new).filter(|_| timed);
     let mut targets = Vec::new();
     let mut newcomers = new.findings.clone();
     for finding in old.ranked() {
         let Some(&(was, now)) = matches.forward.get(&(finding.kind, finding.target.as_str())) else { continue };
         now.and_then(|now| newcomers.remove(&(now.kind, now.name)));
-        let real_speedup = now.filter(|_| timed).and_then(|now| speedup(was, old.point, now, new.point));
+        let real_speedup = now.filter(|_| timed).and_then(|now| speedup(finding, was, old, now, new, shift));
         targets.push(TargetComparison {
             kind: was.kind,
             before: Some(old.standing(was.kind, was.name, Some(was))),
@@ -172,7 +209,16 @@ fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, time
         metric: old.point.stats.metric,
         before_ns: old.point.baseline_ns,
         after_ns: new.point.baseline_ns,
-        real: real_gain(old.point, new.point),
+        real: real_gain(old.point, new.point, None),
+        common_shift: shift.map(|shift| {
+            let scales = [old, new].iter().all(|side| shift::follows_processor(side));
+            CommonShift {
+                speedup: 100.0 * (1.0 - shift.factor),
+                targets: shift.targets,
+                gain_without: real_gain(old.point, new.point, Some(shift)).filter(|_| scales),
+            }
+        }),
+        unexplained: timed && real_gain(old.point, new.point, shift).is_some_and(|real| is_unexplained(real, &targets)),
         bottleneck_before: was,
         bottleneck_after: now,
         bottleneck_moved: was.is_some() && now.is_some() && became != now,
@@ -180,11 +226,25 @@ fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, time
     }
 }
 
-fn real_gain(old: &PointReport, new: &PointReport) -> Option<Gain> {
+/// Gains need not add up, so nothing is expected of several changes at once.
+fn is_unexplained(real: Gain, targets: &[TargetComparison]) -> bool {
+    let changed: Vec<_> = targets.iter().filter(|target| target.real_speedup.is_some()).collect();
+    let expected = match changed[..] {
+        [] => Some((0.0, 0.0)),
+        [only] => only.predicted.and_then(|gain| gain.low.zip(gain.high)),
+        _ => None,
+    };
+    let both = expected.zip(real.low.zip(real.high));
+    both.is_some_and(|((least, most), (low, high))| low > most + UNSEEN || high < least - UNSEEN)
+}
+
+fn real_gain(old: &PointReport, new: &PointReport, without: Option<Shift>) -> Option<Gain> {
+    let (factor, factor_error) = without.map_or((1.0, 0.0), |shift| (shift.factor, shift.error));
     let (before, after) = (old.baseline_ns.filter(|&ns| ns > 0.0)?, new.baseline_ns.filter(|&ns| ns > 0.0)?);
     // The relative errors of a ratio of independent means add in quadrature.
     let error = old.baseline_error_ns.zip(new.baseline_error_ns).map(|(a, b)| f64::hypot(a / before, b / after));
-    let gain = |shift: f64| 100.0 * (1.0 - after / before * shift.exp());
+    let error = error.map(|error| error.hypot(factor_error));
+    let gain = |margin: f64| 100.0 * (1.0 - after / before / factor * margin.exp());
     Some(Gain {
         gain: gain(0.0),
         low: error.map(|error| gain(Z95 * error)),
@@ -192,13 +252,23 @@ fn real_gain(old: &PointReport, new: &PointReport) -> Option<Gain> {
     })
 }
 
-fn speedup(was: &Place, old: &PointReport, now: &Place, new: &PointReport) -> Option<f64> {
+/// A target's new time per visit over its old one, and the relative error of that. Sample counts are about Poisson.
+fn change(was: &Place, old: &Side, now: &Place, new: &Side) -> Option<(f64, f64)> {
     let ((old_samples, old_ns), (new_samples, new_ns)) = (was.cost?, now.cost?);
-    let ratio = (new_ns / new.stats.visits as f64) / (old_ns / old.stats.visits as f64);
-    // Sample counts are about Poisson. Many targets are looked at, so ask for four standard errors.
-    let noise = 4.0 * (1.0 / old_samples.max(1) as f64 + 1.0 / new_samples.max(1) as f64).sqrt();
+    let ratio = (new_ns / new.visits) / (old_ns / old.visits);
+    let error = (1.0 / old_samples.max(1) as f64 + 1.0 / new_samples.max(1) as f64).sqrt();
+    ratio.is_finite().then_some((ratio, error))
+}
+
+fn speedup(finding: &Finding, was: &Place, old: &Side, now: &Place, new: &Side, shift: Option<Shift>) -> Option<f64> {
+    let (ratio, error) = change(was, old, now, new)?;
+    let ratio = ratio / shift.filter(|_| was.kind != TargetKind::Kernel).map_or(1.0, |shift| shift.factor);
     let speedup = 100.0 * (1.0 - ratio);
-    (ratio.is_finite() && ratio.ln().abs() > noise && speedup.abs() >= SMALLEST_CHANGE).then_some(speedup)
+    // Small targets, and those that read or write above all, vary from run to run by far more than their counts say.
+    let moved = finding.share.unwrap_or(0.0) * (1.0 - ratio).abs();
+    let matters = finding.verdict == Verdict::WorthOptimising || moved >= SMALLEST_SHARE;
+    // Many targets are looked at, so ask for four standard errors.
+    (matters && ratio.ln().abs() > 4.0 * error && speedup.abs() >= SMALLEST_CHANGE).then_some(speedup)
 }
 
 fn prediction(finding: &Finding, speedup: f64) -> Option<Gain> {

@@ -1,11 +1,13 @@
 //! A comparison for a terminal.
 
-use super::{Comparison, Gain, PointComparison, Standing, TargetComparison};
+use super::{CommonShift, Comparison, Gain, PointComparison, Standing, TargetComparison};
 use crate::render::Style;
 use crate::render::names::Names;
 use crate::render::terminal::{Ink, Terminal, left, widest};
 use crate::report::{Report, Verdict};
 use crate::words::{self, count, duration, interval, percent, printable};
+
+const TO_BE_SURE: &str = "To be sure, time the two builds in alternating runs.";
 
 pub(super) fn render(comparison: &Comparison, reports: &[Report; 2], style: &Style) -> String {
     let mut out = Terminal::new(style);
@@ -22,7 +24,7 @@ pub(super) fn render(comparison: &Comparison, reports: &[Report; 2], style: &Sty
         out.line(0, Ink::BOLD, &format!("{measure}: {before} before, {after} after"));
         let answers = [
             ("Predicted", predictions(point, &names[0])),
-            ("Real gain", vec![real(point)]),
+            ("Real gain", real(point)),
             ("Bottleneck", vec![bottleneck(point, &names)]),
         ];
         for (heading, sentences) in answers {
@@ -42,6 +44,7 @@ pub(super) fn render(comparison: &Comparison, reports: &[Report; 2], style: &Sty
 
 fn with_interval(gain: Gain) -> String {
     match gain.low.zip(gain.high) {
+        Some((low, high)) if low < high && gain.gain == high => format!("≤{} ({})", percent(high), interval(low, high)),
         Some((low, high)) => format!("{} ({})", percent(gain.gain), interval(low, high)),
         None => percent(gain.gain),
     }
@@ -66,8 +69,10 @@ fn predictions(point: &PointComparison, names: &Names) -> Vec<String> {
     let leader = point.targets.iter().find(|target| is(&target.before, point.bottleneck_before));
     match leader.and_then(|leader| Some((leader, leader.before.as_ref()?))) {
         Some((leader, before)) if leader.real_speedup.is_none() => {
-            let state =
-                if leader.after.is_some() { "shows no clear change in its own time" } else { "is no longer seen" };
+            let state = match leader.after {
+                Some(_) => "shows no clear change in its own time",
+                None => "is no longer seen: it is gone, renamed or out of scope",
+            };
             sentences.push(format!(
                 "{}, the leader, {state}.{}",
                 names.target(leader.kind, before.target),
@@ -88,14 +93,36 @@ fn promise(before: &Standing) -> String {
     promise.unwrap_or_default()
 }
 
-fn real(point: &PointComparison) -> String {
-    match point.real {
-        None => "Unknown: one of the profiles has no baseline experiment. Run it for longer.".to_owned(),
-        Some(gain) if gain.low.is_none() => format!("{}, from too few baselines for an interval.", with_interval(gain)),
-        Some(gain) if gain.high < Some(0.0) => format!("{}: the program got slower.", with_interval(gain)),
-        Some(gain) if gain.low <= Some(0.0) => format!("{}: no clear change.", with_interval(gain)),
-        Some(gain) => format!("{}.", with_interval(gain)),
-    }
+fn real(point: &PointComparison) -> Vec<String> {
+    let Some(gain) = point.real else {
+        return vec!["Unknown: one of the profiles has no baseline experiment. Run it for longer.".to_owned()];
+    };
+    let Some(CommonShift { speedup, targets, gain_without }) = point.common_shift else {
+        let doubt = "The targets' own times do not explain this. Either the change did more than they show, or other \
+                     programs took the processors during one profile.";
+        let doubts = [doubt, TO_BE_SURE].into_iter().filter(|_| point.unexplained).map(str::to_owned);
+        return [judged(gain)].into_iter().chain(doubts).collect();
+    };
+    let (less, faster) = if speedup > 0.0 { ("less", "faster") } else { ("more", "slower") };
+    let mut sentences = vec![format!(
+        "Uncertain: {targets} targets all take about {:.0}% {less} time. Unless the change touched them all, as a \
+         compiler flag does, the machine was {faster} during the second profile.",
+        speedup.abs()
+    )];
+    sentences.extend(gain_without.map(|gain| format!("With that shift taken out: {}", judged(gain))));
+    sentences.push(format!("As measured, shift included: {}.", with_interval(gain)));
+    sentences.push(TO_BE_SURE.to_owned());
+    sentences
+}
+
+fn judged(gain: Gain) -> String {
+    let remark = match gain.low.zip(gain.high) {
+        None => ", from too few baselines for an interval",
+        Some((_, high)) if high < 0.0 => ": the program got slower",
+        Some((low, _)) if low <= 0.0 => ": no clear change",
+        Some(_) => "",
+    };
+    format!("{}{remark}.", with_interval(gain))
 }
 
 fn is(standing: &Option<Standing>, target: Option<&str>) -> bool {
@@ -104,10 +131,15 @@ fn is(standing: &Option<Standing>, target: Option<&str>) -> bool {
 
 fn bottleneck(point: &PointComparison, [old_names, new_names]: &[Names; 2]) -> String {
     let was = point.targets.iter().find(|target| is(&target.before, point.bottleneck_before));
+    let verdict_now = was.and_then(|target| target.after.as_ref()?.verdict);
+    let is_undecided = matches!(verdict_now, None | Some(Verdict::NotEnoughData));
     let was = was.zip(point.bottleneck_before).map(|(target, name)| old_names.target(target.kind, name));
     let now = point.targets.iter().find(|target| is(&target.after, point.bottleneck_after));
     let now = now.zip(point.bottleneck_after).map(|(target, name)| new_names.target(target.kind, name));
     match (was, now) {
+        (Some(was), Some(now)) if point.bottleneck_moved && is_undecided => {
+            format!("It moved from {was} to {now}, but the second profile has no verdict on {was}.")
+        }
         (Some(was), Some(now)) if point.bottleneck_moved => format!("It moved from {was} to {now}."),
         (Some(_), Some(now)) => format!("It is still {now}."),
         (Some(was), None) => format!("It was {was}. Now no target is found worth optimising."),
@@ -147,7 +179,7 @@ fn table(out: &mut Terminal, point: &PointComparison, names: &[Names; 2], limit:
 fn standing(standing: &Option<Standing>) -> String {
     let Some(standing) = standing else { return format!("{:>6}  not seen", "-") };
     let matters = match (standing.verdict, standing.headline) {
-        (Some(Verdict::WorthOptimising), Some(point)) => format!("{} at {}%", percent(point.gain), point.speedup),
+        (Some(Verdict::WorthOptimising), Some(point)) => format!("{} at {}%", words::gain(&point), point.speedup),
         (Some(verdict), _) => words::verdict(verdict).to_owned(),
         (None, _) => "not tried".to_owned(),
     };

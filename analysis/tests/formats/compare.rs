@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use causal_analysis::compare::render;
-use causal_analysis::record::Profile;
+use causal_analysis::record::{Profile, TargetStats};
 use causal_analysis::render::Style;
 use serde_json::Value;
 
@@ -77,4 +77,90 @@ fn renamed_or_missing_progress_points_are_named() {
     assert!(!text.contains(char::is_control));
     let (_, text) = compared(&profile(), &Profile::default());
     assert!(text.contains("Nothing to compare") && text.contains("Only the first profile has the time per \"frame\""));
+}
+
+/// Five lines in a row, of which the first takes `left` of its time, on a machine that takes `machine` times as long.
+fn on_machine(machine: f64, left: f64, waiting_ns: u64) -> Profile {
+    let unit = 0.8 + 0.2 * left;
+    let truth = |number: u32| -> Truth {
+        let stats = TargetStats { waiting_ns, ..line("/src/app.c", number, "step", &format!("part({number});")) };
+        (stats, 0.2 * if number == 1 { left } else { 1.0 } / unit, |s| 0.2 * s)
+    };
+    profile_of([run(1, &[1, 2, 3, 4, 5].map(truth), 2e6 * unit * machine)])
+}
+
+#[test]
+fn a_shift_that_most_targets_share_is_named_and_taken_out() {
+    for (machine, words) in [(0.8, "20% less time"), (1.25, "25% more time")] {
+        let (point, text) = compared(&on_machine(1.0, 1.0, 0), &on_machine(machine, 0.5, 0));
+        assert_near(&point["real"]["gain"], 100.0 - 90.0 * machine);
+        assert_near(&point["common_shift"]["gain_without"]["gain"], 10.0);
+        assert!(text.contains(&format!("4 targets all take about {words}")), "{text}");
+        let targets = point["targets"].as_array().unwrap();
+        let changed: Vec<_> = targets.iter().filter(|target| !target["real_speedup"].is_null()).collect();
+        assert_eq!(changed.len(), 1);
+        assert_near(&changed[0]["real_speedup"], 50.0);
+    }
+}
+
+#[test]
+fn a_steady_machine_shows_no_shift() {
+    let (point, _) = compared(&on_machine(1.0, 1.0, 0), &on_machine(1.0, 0.5, 0));
+    assert!(point["common_shift"].is_null() && point["unexplained"] == false);
+}
+
+#[test]
+fn a_gain_that_no_target_explains_is_doubted() {
+    let mut crowded = on_machine(1.0, 1.0, 0);
+    crowded.runs[0]
+        .experiments
+        .iter_mut()
+        .flat_map(|experiment| &mut experiment.points)
+        .for_each(|w| w.virtual_ns *= 2);
+    for left in [1.0, 0.5] {
+        let (point, text) = compared(&crowded, &on_machine(1.0, left, 0));
+        assert!(point["unexplained"] == true && text.contains("other programs took the processors"), "{text}");
+    }
+}
+
+#[test]
+fn visits_after_sampling_has_stopped_are_no_change() {
+    let mut stopped = on_machine(1.0, 1.0, 0);
+    let run = &mut stopped.runs[0];
+    run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points).for_each(|w| w.work_ns = 100_000_000);
+    run.summary.work_ns = run.summary.sampled_ns;
+    run.summary.elapsed_ns *= 3;
+    run.summary.points.iter_mut().for_each(|point| point.visits *= 3);
+    let (point, text) = compared(&stopped, &on_machine(1.0, 0.5, 0));
+    assert!(point["common_shift"].is_null() && text.contains("the 50% less time that app.c:1 now takes"), "{text}");
+}
+
+#[test]
+fn a_shift_is_not_taken_out_of_a_program_that_waits() {
+    let (point, text) = compared(&on_machine(1.0, 1.0, 1), &on_machine(0.8, 0.5, 1));
+    assert!(point["common_shift"]["gain_without"].is_null() && text.contains("shift included"), "{text}");
+}
+
+#[test]
+fn a_small_change_in_a_target_that_does_not_matter_is_not_mentioned() {
+    let with_read = |share| {
+        let mut truths = pipeline("/src/app.c");
+        truths.push((line("/src/io.c", 3, "fill", "read(file);"), share, |_| 0.0));
+        profile_of([run(1, &truths, 2e7)])
+    };
+    assert!(!compared(&with_read(0.02), &with_read(0.03)).1.contains("more time"));
+    assert!(compared(&with_read(0.02), &with_read(0.08)).1.contains("io.c:3 now takes 300% more time"));
+}
+
+#[test]
+fn a_warning_of_both_profiles_is_given_once() {
+    let warned = |own: &str| Profile { notices: vec!["Shared.".into(), own.into()], ..profile() };
+    let (_, text) = compared(&warned("Old."), &warned("New."));
+    assert!(text.ends_with("Warning: Both: Shared. Warning: Before: Old. Warning: After: New."), "{text}");
+}
+
+#[test]
+fn a_leader_that_the_second_profile_left_out_is_not_written_off() {
+    let (_, text) = compared(&profile(), &profile_of([run(2, &pipeline("/src/app.c")[1..], 2e6)]));
+    assert!(text.contains("the second profile has no verdict on app.c:7"), "{text}");
 }

@@ -2,6 +2,7 @@
 
 use causal_analysis::estimate::{analyse, same_builds};
 use causal_analysis::record::{Binary, Experiment, Metric, PointStats, PointWindow, Profile, Run, Target, TargetStats};
+use causal_analysis::render::{Format, Style, render};
 use causal_analysis::report::{CurvePoint, Finding, Report, Shape, Verdict};
 use proptest::prelude::*;
 
@@ -355,4 +356,38 @@ fn a_cold_target_gains_no_more_than_its_time_unless_that_is_proved() {
     let noisy = cold(&[window("a", 50, 0.7), window("a", 50, 1.2), window("a", 50, 0.95)], 1);
     assert!(headline(&noisy).high < 1.5 && noisy.results[0].verdict == Verdict::NoEffect);
     assert_gain(&cold(&[window("a", 50, 0.8)], 10), 20.0);
+}
+
+#[test]
+fn a_gain_at_the_ceiling_is_shown_as_an_upper_limit() {
+    let mut run = run_of(&[window("a", 50, 0.7), window("a", 50, 1.1), window("a", 50, 0.85)], 1);
+    for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {
+        (point.work_ns, point.target_ns) = (50_000_000, 2_500_000);
+    }
+    run.summary.work_ns = 1_000_000_000;
+    run.summary.targets.push(TargetStats { target: target("a"), active_ns: 50_000_000, ..TargetStats::default() });
+    let report = report([run]);
+    assert!(headline(&report).is_capped() && report.results[0].advice.contains("upper limit"), "{report:?}");
+    for format in [Format::Text, Format::Html, Format::Svg] {
+        let shown =
+            String::from_utf8(render(&Profile::default(), &report, format, &Style::default()).unwrap()).unwrap();
+        assert!(shown.contains(&format!("≤{:.1}%", headline(&report).high)), "{shown}");
+    }
+}
+
+#[test]
+fn a_knee_below_every_speedup_tried_is_given_as_a_limit() {
+    let finding = curve(|s| 2.0 * s.min(3.0));
+    assert!(finding.knee == Some(10.0) && finding.advice.contains("by at most 10%"), "{finding:?}");
+}
+
+#[test]
+fn a_caller_is_hot_only_if_it_had_time_of_its_own_in_some_run() {
+    let calling = |only_calls| {
+        let mut run = run_of(&[window("a", 50, 0.7)], 5);
+        run.summary.targets.push(TargetStats { target: target("b"), samples: 7, only_calls, ..TargetStats::default() });
+        run
+    };
+    assert_eq!(report([calling(true), calling(true)]).hot, []);
+    assert_eq!(report([calling(false), calling(true)]).hot[0].samples, 14);
 }

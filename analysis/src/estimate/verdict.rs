@@ -8,7 +8,7 @@ use super::ratio::Cell;
 use super::shape::{self, Fit, Knee};
 use crate::record::Metric;
 use crate::report::{CurvePoint, Finding, Shape, Verdict};
-use crate::words::{count, percent};
+use crate::words::{self, count, percent};
 use std::collections::HashMap;
 
 /// At the reference speedup, a gain must be proved above this many points to be worth anything...
@@ -99,6 +99,9 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         Verdict::NotEnoughData => advise_more(cell, &headline, strict, gains.experiments, context),
         _ => advise(verdict, &headline, knee, context.metric),
     };
+    if headline.is_capped() && verdict != Verdict::NoEffect {
+        advice += " It measured more than its time allows, so the gain shown is an upper limit.";
+    }
     if gains.phased && verdict == Verdict::WorthOptimising {
         advice += " It runs in phases; this is the gain over the whole run.";
     }
@@ -177,11 +180,12 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: M
         Metric::Throughput => "time per unit",
         Metric::Latency => "latency",
     };
+    let cut = words::gain(headline);
     let removing = format!("Removing {speedup}% of its time");
     match (verdict, knee) {
         (Verdict::Harmful, _) => format!("{removing} raises {what} by {}: look for contention.", percent(-gain)),
         (Verdict::NoEffect, _) => format!("{removing} gains at most {}.", percent(high.max(0.0))),
-        (_, None) => format!("{removing} cuts {what} by {gain:.1}%."),
+        (_, None) => format!("{removing} cuts {what} by {cut}."),
         (_, Some(Knee { speedup: knee, later_slope, at_most })) => {
             let about = if at_most { "at most" } else { "about" };
             let past = match later_slope {
@@ -189,7 +193,7 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: M
                 0.2.. => "it pays less",
                 _ => "something else limits you",
             };
-            format!("{removing} cuts {what} by {gain:.1}%. Worth speeding up by {about} {knee:.0}%; past that, {past}.")
+            format!("{removing} cuts {what} by {cut}. Worth speeding up by {about} {knee:.0}%; past that, {past}.")
         }
     }
 }

@@ -8,7 +8,7 @@ use super::names::Names;
 use super::section::{self, Section};
 use crate::export::MARKUP_MARK;
 use crate::report::{CurvePoint, Finding, Report, Verdict};
-use crate::words::{self, percent, shorten};
+use crate::words::{self, shorten};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::register_font;
@@ -120,7 +120,7 @@ impl<'a> Sheet<'a> {
         finding: &Finding,
     ) -> Result<(), Failure> {
         write(cell, (0, 0), 30, TEXT, &format!("{rank}. {}", self.names.of(finding)))?;
-        let gain = finding.headline.map(|point| format!(": {} at {}%", percent(point.gain), point.speedup));
+        let gain = finding.headline.map(|point| format!(": {} at {}%", words::gain(&point), point.speedup));
         let verdict = format!("{}{}", words::verdict(finding.verdict), gain.unwrap_or_default());
         write(cell, (0, 40), 25, colour(finding.verdict), &verdict)?;
         if let Some(share) = finding.share {

@@ -138,7 +138,7 @@ impl Layout {
 fn gain(finding: &Finding, common: Option<u8>) -> String {
     let Some(point) = finding.headline else { return format!("{:>6}", "-") };
     let at = if common.is_some() { String::new() } else { format!(" at {}%", point.speedup) };
-    format!("{:>6} ({}){at}", percent(point.gain), interval(point.low, point.high))
+    format!("{:>6} ({}){at}", words::gain(&point), interval(point.low, point.high))
 }
 
 fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is_leader: bool) {
@@ -161,8 +161,9 @@ fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is
 /// The lowest and highest gain that the small curves span, the same for all so that they compare.
 fn curve_scale(rows: &[(usize, &Finding)]) -> (f64, f64) {
     let is_decided = |finding: &Finding| finding.verdict != Verdict::NotEnoughData;
+    // Undecided curves are wild enough to flatten all others, so only the best of them may have a say.
     let any_decided = rows.iter().any(|(_, finding)| is_decided(finding));
-    let shown = rows.iter().filter(|(_, finding)| is_decided(finding) || !any_decided);
+    let shown = rows.iter().filter(|(rank, finding)| is_decided(finding) || (!any_decided && *rank == 1));
     let gains = shown.flat_map(|(_, finding)| outline(finding)).map(|point| point.gain);
     gains.fold((0.0, 10.0), |(low, high), gain| (gain.min(low), gain.max(high)))
 }

@@ -2,7 +2,7 @@
 
 use crate::render::curve::{Axis, outline};
 use crate::report::{CurvePoint, Finding};
-use crate::words::{count, interval, percent};
+use crate::words::{self, count, interval, percent};
 
 /// The plotting area within the template's `viewBox` of 340 by 210.
 const LEFT: f64 = 46.0;
@@ -53,7 +53,7 @@ impl Chart {
             x: x(point.speedup.into()),
             y: axis.holds(point.measured).then(|| y(point.measured)),
             speedup: point.speedup,
-            gain: percent(point.gain),
+            gain: words::gain(point),
             interval: interval(point.low, point.high),
             measured: percent(point.measured),
             experiments: point.experiments,

@@ -20,6 +20,7 @@ use listing::{Listing, Sources};
 const MOST_SECTIONS: usize = 40;
 const MOST_ROWS: usize = 200;
 const MOST_CARDS: usize = 24;
+const CONTEXT_COLUMNS: usize = 30;
 
 #[derive(Template)]
 #[template(path = "report.html", whitespace = "minimize")]
@@ -54,6 +55,8 @@ struct Row {
     name: String,
     full_name: String,
     context: Option<String>,
+    /// The context as it fits beside the name. A qualified function is told by its end, which clipping would lose.
+    short_context: String,
     source: Option<String>,
     share: Option<Bar>,
     gain: Option<Gain>,
@@ -139,16 +142,18 @@ fn row(finding: &Finding, names: &Names, axis: Axis, scale: f64) -> Row {
     let basis = format!("From {}.", count(finding.experiments, "experiment"));
     let notes: Vec<_> = [advice].into_iter().chain(section::time_split(finding)).chain([basis]).collect();
     let source = finding.source.as_deref().map(str::trim).filter(|source| !source.is_empty());
+    let context = names.context(finding);
     Row {
         id: String::new(),
         rank: 0,
         name: names.of(finding),
         full_name: printable(&finding.target).into_owned(),
-        context: names.context(finding),
+        short_context: words::shorten(context.as_deref().unwrap_or_default(), CONTEXT_COLUMNS).into_owned(),
+        context,
         source: source.map(|source| printable(&source.replace('\t', " ")).into_owned()),
         share: finding.share.map(bar),
         gain: finding.headline.map(|point| Gain {
-            bar: bar(point.gain),
+            bar: Bar { text: words::gain(&point), ..bar(point.gain) },
             speedup: point.speedup,
             interval: interval(point.low, point.high),
             whisker: (format!("{:.1}", length(point.low)), format!("{:.1}", length(point.high) - length(point.low))),

@@ -126,3 +126,24 @@ fn the_doctor_survives_damage_to_any_header_of_a_program() {
     };
     TestRunner::new(config).run(&damage, survives).unwrap();
 }
+
+#[test]
+fn a_program_that_is_started_with_a_cleared_environment_is_named_as_the_cause() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(SOURCE, &[]);
+    sandbox.profile(&[], "env", &["-i", "./steady", "400"]).success().says("LD_PRELOAD");
+}
+
+#[test]
+fn a_static_program_behind_a_script_is_named_as_the_cause() {
+    let sandbox = Sandbox::new();
+    let source = common::repository("tests/programs").join(SOURCE);
+    let include = common::repository("include");
+    run(sandbox.command("cc").args(["-g", "-static", UNMARKED, "-I"]).arg(include).arg(source)).success();
+    sandbox.profile(&[], "sh", &["-c", "./a.out 400; true"]).success().says("static");
+}
+
+#[test]
+fn a_signal_that_ends_the_program_early_is_named_as_the_cause() {
+    Sandbox::new().profile(&[], "sh", &["-c", "kill -SYS $$"]).exits(159).says("SIGSYS").says("-b timer");
+}

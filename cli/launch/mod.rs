@@ -22,6 +22,7 @@ use crate::assets::Unpacked;
 use crate::output;
 use crate::settings::table;
 use anyhow::Result;
+use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
 use program::{NotRunnable, Program};
 use signals::Signals;
@@ -57,6 +58,18 @@ pub struct Ended {
     pub last: bool,
     /// The run goes on for as long as any of its descendants does.
     pub lingers: bool,
+}
+
+impl Ended {
+    /// Names the signal, if one cut the run short.
+    fn death(&self) -> Option<String> {
+        let signal = Signal::try_from(i32::from(self.status.checked_sub(128).filter(|_| self.last)?)).ok()?;
+        let remedy = match signal {
+            Signal::SIGSYS => "If its seccomp filter forbids perf_event_open, use -b timer",
+            _ => "See that it runs for longer",
+        };
+        Some(format!("The program was ended by {signal}. {remedy}."))
+    }
 }
 
 /// Runs the command under the profiler. `amend` may add to the profile before it is reported.

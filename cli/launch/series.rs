@@ -282,7 +282,9 @@ impl<'a> Series<'a> {
         if outcome.problems.is_empty() && settings.get(&table::CAUSAL_END_TO_END) {
             self.problems.clear();
         }
-        let news: Vec<_> = outcome.problems.into_iter().filter(|problem| !self.problems.contains(problem)).collect();
+        let death = ended.get().filter(|_| !outcome.problems.is_empty()).and_then(Ended::death);
+        let news: Vec<_> =
+            death.into_iter().chain(outcome.problems).filter(|problem| !self.problems.contains(problem)).collect();
         self.problems.extend(news);
         Ok((ended.into_inner().unwrap_or_default(), outcome.precise))
     }

@@ -90,7 +90,8 @@ impl Sampler {
         self.random.set(os::now() ^ u64::from(tid) << 40);
         self.samples.set(0);
         self.dormant.set(false);
-        let wants_clock = shared.settings.use_perf.load(Relaxed) != 0;
+        // A perf event takes far longer to set up than a timer, and is wasted if the coordinator has gone.
+        let wants_clock = shared.settings.use_perf.load(Relaxed) != 0 && !shared.delay.is_abandoned(os::now());
         self.has_clock
             .set(wants_clock && os::without_signals(|| os::descriptors::borrowing(|| self.start_clock(thread, tid))));
         self.wants_log.set(self.has_clock.get());

@@ -38,7 +38,16 @@ impl Run<'_> {
             ];
         }
         let mut problems: Vec<_> = self.progress_problem(summary).into_iter().collect();
-        if summary.targets.is_empty() && (summary.health.samples >= 20 || problems.is_empty()) {
+        let is_unexplained = problems.is_empty();
+        if !is_unexplained
+            && summary.points.is_empty()
+            && self.catalogue.modules.values().all(|loaded| loaded.binary.is_none())
+        {
+            problems.push(
+                "If the program is behind a wrapper, it may not have joined the run: a static or setuid one cannot, nor can one that is started without LD_PRELOAD and ROCPROFSYS_CAUSAL_RUN.".into(),
+            );
+        }
+        if summary.targets.is_empty() && (summary.health.samples >= 20 || is_unexplained) {
             problems.extend(self.scope_problems(summary));
         }
         if problems.is_empty() {

@@ -73,40 +73,41 @@ impl<'a> Section<'a> {
         let with = |verdict| self.findings.iter().copied().filter(move |finding| finding.verdict == verdict);
         let undecided = with(Verdict::NotEnoughData).count();
         let mut details = Vec::new();
-        let answer =
-            if let Some(leader) = self.leader() {
-                if let Some(point @ CurvePoint { speedup, low, high, .. }) = leader.headline {
-                    details.push(format!(
-                        "Removing {speedup}% of its time would cut the {measure} by {} (95% interval {}).",
-                        words::gain(&point),
-                        interval(low, high)
-                    ));
-                }
-                details.extend(caveats(leader));
-                details.extend(self.contrast(leader, names));
-                format!("Optimise {}.", names.of(leader))
-            } else if with(Verdict::Paced).next().is_some() {
+        let answer = if let Some(leader) = self.leader() {
+            if let Some(point @ CurvePoint { speedup, low, high, .. }) = leader.headline {
                 details.push(format!(
+                    "Removing {speedup}% of its time would cut the {measure} by {} (95% interval {}).",
+                    words::gain(&point),
+                    interval(low, high)
+                ));
+            }
+            details.extend(caveats(leader));
+            details.extend(self.contrast(leader, names));
+            format!("Optimise {}.", names.of(leader))
+        } else if with(Verdict::Paced).next().is_some() {
+            details.push(format!(
                 "Something like a deadline or a fixed-rate client sets the {measure}, so faster code cannot cut it. \
                  Run without the limit, or measure latency with a begin and an end."
             ));
-                "Real time sets the pace.".to_owned()
-            } else if undecided > 0 {
+            "Real time sets the pace.".to_owned()
+        } else if undecided > 0 {
+            details.push(format!(
+                "{undecided} of {} still lack{} the data for a verdict. Run again, or for longer: runs add up.",
+                count(self.findings.len(), "target"),
+                if undecided == 1 { "s" } else { "" }
+            ));
+            let hopeful = with(Verdict::NotEnoughData).next().filter(|f| f.headline.is_some_and(|p| p.gain > 0.0));
+            details.extend(hopeful.map(|finding| format!("The most promising so far is {}.", names.of(finding))));
+            "No clear answer yet.".to_owned()
+        } else {
+            if with(Verdict::NoEffect).next().is_some() {
                 details.push(format!(
-                    "{undecided} of {} still lack{} the data for a verdict. Run again, or for longer: runs add up.",
-                    count(self.findings.len(), "target"),
-                    if undecided == 1 { "s" } else { "" }
+                    "Speeding up any one target leaves the {measure} no better. Either several hold the program \
+                     back at once, or the limit is outside the profiled code."
                 ));
-                let hopeful = with(Verdict::NotEnoughData).next().filter(|f| f.headline.is_some_and(|p| p.gain > 0.0));
-                details.extend(hopeful.map(|finding| format!("The most promising so far is {}.", names.of(finding))));
-                "No clear answer yet.".to_owned()
-            } else {
-                details.extend(with(Verdict::NoEffect).next().map(|_| format!(
-                "Speeding up any one target leaves the {measure} no better. Either several hold the program back \
-                 at once, or the limit is outside the profiled code."
-            )));
-                "Nothing that was tried is worth optimising alone.".to_owned()
-            };
+            }
+            "Nothing that was tried is worth optimising alone.".to_owned()
+        };
         if let Some(harmful) = with(Verdict::Harmful).next() {
             details.push(format!("Speeding up {} makes things worse, which points to contention.", names.of(harmful)));
         }

@@ -120,6 +120,8 @@ pub struct Counters {
     pub guessed_waits: AtomicU64,
     /// Waits and spins that a peer ended, and threads that ended.
     pub handoffs: AtomicU64,
+    /// Time for which threads were preempted.
+    pub queued: AtomicU64,
     /// Names that did not fit their table.
     pub dropped_names: AtomicU64,
     /// When a profiled process last sent a signal, or exited and so sent `SIGCHLD`.

@@ -47,6 +47,7 @@ pub(crate) struct Tally {
     pub waits: u64,
     pub guessed_waits: u64,
     pub handoffs: u64,
+    pub queued: Nanos,
 }
 
 /// Everything of a thread's that only one piece of code may touch at a time.
@@ -176,6 +177,7 @@ impl Books {
 
     fn each_gap(&mut self, now: Nanos, mut take: impl FnMut(&mut Books, Gap)) {
         while let Some(gap) = self.gaps.next(now) {
+            self.tally.queued += if gap.preempted { gap.length } else { 0 };
             take(self, gap);
             if !self.gaps.is_logged() {
                 break;
@@ -331,6 +333,7 @@ impl Books {
             (&totals.waits, tally.waits),
             (&totals.guessed_waits, tally.guessed_waits),
             (&totals.handoffs, tally.handoffs),
+            (&totals.queued, tally.queued),
         ];
         for (total, count) in pairs.into_iter().filter(|&(_, count)| count > 0) {
             total.fetch_add(count, Relaxed);

@@ -1,10 +1,12 @@
 //! Watches the shared memory: collects samples and stamps, and keeps the engine's settings and lease up to date.
 
+mod health;
+
 use super::Link;
 use super::procfs::{self, CpuTicks};
 use super::windows::Track;
 use crate::config::Config;
-use causal_analysis::record::{Health, Metric, PointStats, Summary};
+use causal_analysis::record::{Metric, PointStats};
 use causal_engine::calibration::Costs;
 use causal_engine::shared::{Activity, Cursor, Runtime, SampleHeader, Shared, Stamp};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
@@ -68,6 +70,8 @@ pub(super) struct Monitor {
     pub tracks: Vec<Option<Track>>,
     pub first_visit: Option<Nanos>,
     sample_count: u64,
+    /// The time on a core that all samples stand for.
+    ran: Nanos,
     /// Computing time and handoffs, both fading with a half-life of some windows.
     rhythm: (f64, f64),
     handoffs: u64,
@@ -121,6 +125,7 @@ impl Monitor {
             tracks: Vec::new(),
             first_visit: None,
             sample_count: 0,
+            ran: 0,
             rhythm: (0.0, 0.0),
             handoffs: 0,
             breakpoint_cost: 0,
@@ -240,6 +245,7 @@ impl Monitor {
             self.backlog.work = self.backlog.work.saturating_add(active);
         }
         self.sample_count += 1;
+        self.ran = self.ran.saturating_add(computing);
         self.recent.push(sample);
     }
 
@@ -317,61 +323,6 @@ impl Monitor {
         let pauses = counters.pauses.load(Relaxed);
         let is_reviving = self.lapsed != 0 && os::now() < self.lapsed + REVIVAL;
         (pauses != counters.resumes.load(Relaxed) || is_reviving, pauses.wrapping_add(self.lapsed))
-    }
-
-    pub fn summarise(&self, summary: &mut Summary) {
-        let shared = self.shared();
-        let counters = &shared.counters;
-        summary.elapsed_ns = self.elapsed();
-        summary.points = shared
-            .points
-            .iter()
-            .map(|(_, point)| point_stats(shared, point))
-            .filter(|point| point.visits > 0)
-            .collect();
-        summary.health = Health {
-            backend: if self.costs.is_some() { "perf" } else { "timer" }.into(),
-            sampling_period_ns: if self.costs.is_some() { &shared.settings.period } else { &shared.settings.tick }
-                .load(Relaxed),
-            sample_cost_ns: self.costs.map_or(0, |costs| costs.sample + costs.lead),
-            processes: counters.processes.load(Relaxed),
-            threads: counters.threads.load(Relaxed),
-            samples: self.sample_count,
-            lost_samples: self.samples.lost,
-            waits: counters.waits.load(Relaxed),
-            guessed_waits: counters.guessed_waits.load(Relaxed),
-            steal: self.steal(),
-            warnings: self.warnings(),
-        };
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        let shared = self.shared();
-        let counters = &shared.counters;
-        let losses = [
-            (
-                counters.threads_on_timer.load(Relaxed),
-                "threads got no perf event and were sampled with the less accurate CPU-time timer. Raise the limits on open files and locked memory (ulimit -n, ulimit -l), and let any seccomp filter allow perf_event_open.",
-            ),
-            (
-                counters.threads_unsampled.load(Relaxed),
-                "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v), or keep at most 6000 threads alive.",
-            ),
-            (
-                counters.dropped_names.load(Relaxed),
-                "times a progress point, kernel, library or annotation was ignored, because the run has too many different ones. Use at most 1024 labels.",
-            ),
-        ];
-        let mut warnings: Vec<_> =
-            losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect();
-        let (interval, tick) = (self.handoff_interval(), shared.settings.tick.load(Relaxed));
-        if self.costs.is_none() && self.rhythm.1 > 10.0 && interval < tick {
-            warnings.push(format!(
-                "Threads hand work over more often than the CPU-time timer ticks (every {} ms), so gains may be off by several points. Use the perf backend if you can.",
-                tick / MILLISECOND
-            ));
-        }
-        warnings
     }
 }
 

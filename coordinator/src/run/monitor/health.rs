@@ -1,0 +1,103 @@
+//! What a run's summary says about the quality of its measurements.
+
+use super::{Monitor, point_stats};
+use causal_analysis::record::{Health, Summary};
+use causal_engine::{MILLISECOND, Nanos};
+use std::sync::atomic::Ordering::Relaxed;
+
+const CROWDED: &str = "Threads often waited for a core although the program did not fill the machine. Other programs, or a CPU affinity, kept them off, and the gains hold only in that crowd. Repeat the run on an idle machine.";
+
+impl Monitor {
+    pub fn summarise(&self, summary: &mut Summary) {
+        let shared = self.shared();
+        let counters = &shared.counters;
+        summary.elapsed_ns = self.elapsed();
+        summary.points = shared
+            .points
+            .iter()
+            .map(|(_, point)| point_stats(shared, point))
+            .filter(|point| point.visits > 0)
+            .collect();
+        summary.health = Health {
+            backend: if self.costs.is_some() { "perf" } else { "timer" }.into(),
+            sampling_period_ns: if self.costs.is_some() { &shared.settings.period } else { &shared.settings.tick }
+                .load(Relaxed),
+            sample_cost_ns: self.costs.map_or(0, |costs| costs.sample + costs.lead),
+            processes: counters.processes.load(Relaxed),
+            threads: counters.threads.load(Relaxed),
+            samples: self.sample_count,
+            lost_samples: self.samples.lost,
+            waits: counters.waits.load(Relaxed),
+            guessed_waits: counters.guessed_waits.load(Relaxed),
+            steal: self.steal(),
+            warnings: self.warnings(),
+        };
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let shared = self.shared();
+        let counters = &shared.counters;
+        let losses = [
+            (
+                counters.threads_on_timer.load(Relaxed),
+                "threads got no perf event and were sampled with the less accurate CPU-time timer. Raise the limits on open files and locked memory (ulimit -n, ulimit -l), and let any seccomp filter allow perf_event_open.",
+            ),
+            (
+                counters.threads_unsampled.load(Relaxed),
+                "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v), or keep at most 6000 threads alive.",
+            ),
+            (
+                counters.dropped_names.load(Relaxed),
+                "times a progress point, kernel, library or annotation was ignored, because the run has too many different ones. Use at most 1024 labels.",
+            ),
+        ];
+        let mut warnings: Vec<_> =
+            losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect();
+        let (interval, tick) = (self.handoff_interval(), shared.settings.tick.load(Relaxed));
+        if self.costs.is_none() && self.rhythm.1 > 10.0 && interval < tick {
+            warnings.push(format!(
+                "Threads hand work over more often than the CPU-time timer ticks (every {} ms), so gains may be off by several points. Use the perf backend if you can.",
+                tick / MILLISECOND
+            ));
+        }
+        let crowd = Crowd {
+            queued: counters.queued.load(Relaxed),
+            ran: self.ran,
+            unpaused: self.elapsed().saturating_sub(shared.delay.get(self.end())),
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+        };
+        warnings.extend(crowd.is_of_others().then(|| CROWDED.into()));
+        warnings
+    }
+}
+
+/// How a run's threads shared the cores.
+struct Crowd {
+    queued: Nanos,
+    ran: Nanos,
+    /// The length of the run, less its pauses.
+    unpaused: Nanos,
+    cores: usize,
+}
+
+impl Crowd {
+    /// Whether threads queued, and not merely behind each other.
+    fn is_of_others(&self) -> bool {
+        let own_share = self.ran as f64 / (self.cores as f64 * self.unpaused.max(1) as f64);
+        self.ran > 200 * MILLISECOND && self.queued > self.ran / 5 && own_share < 0.75
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use causal_engine::SECOND;
+
+    #[test]
+    fn only_queueing_behind_other_programs_is_a_crowd() {
+        let is_crowd = |queued, ran| Crowd { queued, ran, unpaused: 10 * SECOND, cores: 2 }.is_of_others();
+        assert!(is_crowd(8 * SECOND, 10 * SECOND));
+        assert!(!is_crowd(40 * SECOND, 19 * SECOND), "it has more threads than cores");
+        assert!(!is_crowd(SECOND / 2, 10 * SECOND));
+    }
+}

@@ -82,7 +82,8 @@ impl Progress {
         let warning = self.held.iter().rfind(|(level, _)| *level == Level::Warn);
         let news = match (leader, warning) {
             (Some((leader, point)), _) => format!(
-                "; leader {:+.1}% [{:+.1}, {:+.1}] at {}% faster: {}",
+                "; leader {}{:+.1}% [{:+.1}, {:+.1}] at {}% faster: {}",
+                if point.is_capped() { "≤" } else { "" },
                 point.gain,
                 point.low,
                 point.high,

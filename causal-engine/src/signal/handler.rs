@@ -90,7 +90,7 @@ fn sample(thread: &Thread, books: &mut Books, source: Source, entry: Nanos, at: 
     }
     let now = os::now();
     books.pay_own_cost(own_cost(now.saturating_sub(entry)), now);
-    let now = if reading.weight > 0 { books.settle(now) } else { now };
+    let now = if reading.weight > 0 { books.settle_in_sample(now) } else { now };
     let exit = thread.sampler.rearm(thread, &reading);
     books.pay_own_cost(own_cost(exit.saturating_sub(now)), exit);
     books.publish(exit);

@@ -7,6 +7,7 @@ mod cfi;
 pub mod disguise;
 mod handler;
 mod modules;
+mod pauses;
 mod sampler;
 mod spin;
 mod unwinder;

@@ -4,6 +4,7 @@
 //! Without it, the timer samples both.
 
 use super::SIGNAL;
+use super::pauses::Pauses;
 use crate::os::perf::{self, Anchor};
 use crate::os::timer::{self, CpuTimer};
 use crate::thread::{State, Thread};
@@ -60,6 +61,7 @@ pub(crate) struct Sampler {
     wants_log: Cell<bool>,
     /// The next period is to be as short as will do.
     pub hurries: Cell<bool>,
+    pub pauses: Pauses,
 }
 
 impl Sampler {
@@ -163,6 +165,14 @@ impl Sampler {
     }
 
     pub fn read(&self, thread: &Thread, source: Source, entry: Nanos) -> Reading {
+        let mut reading = self.read_clocks(thread, source, entry);
+        if reading.weight > 0 && !reading.in_kernel {
+            reading.weight = self.pauses.correct(reading.weight);
+        }
+        reading
+    }
+
+    fn read_clocks(&self, thread: &Thread, source: Source, entry: Nanos) -> Reading {
         let settings = &thread.shared.settings;
         let tick = settings.tick.load(Relaxed);
         if !self.has_clock.get() {

@@ -216,7 +216,19 @@ impl Books {
     /// Pays what is owed, and makes the others owe what this thread is ahead by. Returns the time afterwards.
     ///
     /// It holds the core: a pause that handed the core to another thread would cost the program nothing.
-    pub fn settle(&mut self, mut now: Nanos) -> Nanos {
+    pub fn settle(&mut self, now: Nanos) -> Nanos {
+        let Some(pauses) = Thread::current().map(|thread| &thread.sampler.pauses) else { return now };
+        let now = self.settle_with(now, |step| pauses.extend(step));
+        pauses.end();
+        now
+    }
+
+    /// As [`Self::settle`], for the signal handler, which restarts the sampling clock afterwards.
+    pub fn settle_in_sample(&mut self, now: Nanos) -> Nanos {
+        self.settle_with(now, |_| {})
+    }
+
+    fn settle_with(&mut self, mut now: Nanos, paused: impl Fn(Nanos)) -> Nanos {
         if std::mem::take(&mut self.was_idle) {
             now = self.sleep_off_debt(now);
         }
@@ -228,6 +240,7 @@ impl Books {
                 self.account_for_gaps(now);
             } else {
                 self.account.pay(now - before);
+                paused(now - before);
             }
         }
         self.follow_round();

@@ -199,10 +199,11 @@ impl<'a> Run<'a> {
         self.link.shared.delay.renew_lease(0);
         self.digest();
         let summary = self.summarise(true, observer);
+        let precise = self.planner.as_ref().is_some_and(Planner::is_precise);
         let outcome = Outcome {
             experiments: self.recorder.run.experiments.len(),
-            precise: self.planner.as_ref().is_some_and(Planner::is_precise),
-            problems: self.problems(&summary),
+            precise,
+            problems: if precise { Vec::new() } else { self.problems(&summary) },
             summary,
         };
         self.catalogue.profiler.remember(&self.config.journal, self.recorder.run);

@@ -62,7 +62,10 @@ interpose! {
         real(lock)
     };
     fn pthread_mutex_unlock | mtx_unlock (lock: Lock) -> c_int = |real| {
-        if has_waiters(lock) { wait::release_lock() } else { settle() }
+        // With no waiter there is no interaction, and a pause inside a brief critical section would make one.
+        if has_waiters(lock) {
+            wait::release_lock();
+        }
         real(lock)
     };
 

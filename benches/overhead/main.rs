@@ -167,7 +167,7 @@ fn memory(rig: &mut Rig) -> Result<Vec<Row>> {
 fn scaling(rig: &mut Rig) -> Result<Vec<Row>> {
     let short = rig.seconds / 4.0;
     let event = ("event", "event_ns");
-    let loads: [(&str, String, String, &[(&str, &str)]); 3] = [
+    let loads: [(_, _, _, &[_]); 3] = [
         (
             "10 to 100 threads",
             events("mutex", 10, 1, short),

@@ -11,7 +11,7 @@ template <typename Number> struct Solver {
 };
 
 __attribute__((noinline)) void order(std::vector<unsigned long> &values) {
-    for (auto &value : values) value = sink = sink * 6364136223846793005UL + 1;
+    for (auto &value : values) { value = sink * 6364136223846793005UL + 1; sink = value; }
     std::sort(values.begin(), values.end());
 }
 

@@ -6,7 +6,7 @@
 static volatile unsigned long sink;
 
 // About a tenth of a millisecond, all on the line that uses it.
-#define SPIN for (unsigned long turn = 0; turn < 100000; turn++) sink += turn
+#define SPIN for (unsigned long turn = 0; turn < 100000; turn++) sink = sink + turn
 
 static inline long cpu_ms(void) {
     struct timespec now;

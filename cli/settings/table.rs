@@ -81,7 +81,7 @@ settings! {
         CAUSAL_FIXED_SPEEDUP: Speedups = "", "s" "speedups" "GROUP";
         /// Try every multiple of this speedup, when no speedups are given
         CAUSAL_SPEEDUP_DIVISIONS: Option<Step> = "";
-        /// Stop experimenting, and repeating the command, once the leaders' intervals are within this many points
+        /// Stop experimenting, and repeating the command, once the leaders' intervals are within this many points (below 2: their noise alone)
         CAUSAL_PRECISION: Option<Points> = "", "" "precision" "POINTS";
         /// Seconds to wait before the first experiment
         CAUSAL_DELAY: Duration = "0", "w" "wait" "SECONDS";

@@ -2,8 +2,10 @@
 //!
 //! For each progress point: [`windows`] gathers what it saw, [`pairing`] sets each speedup against the baselines
 //! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] picks the measure, [`shape`]
-//! fits the curve, [`pacing`] reads the placebos and [`verdict`] concludes. Every step is linear in the experiments.
+//! fits the curve, [`pacing`] reads the placebos, [`verdict`] concludes and [`allowance`] widens the intervals for
+//! the engine's own error. Every step is linear in the experiments.
 
+mod allowance;
 mod builds;
 mod gains;
 mod math;
@@ -16,6 +18,7 @@ mod totals;
 mod verdict;
 mod windows;
 
+pub use allowance::{MOST_ALLOWANCE, with_allowance};
 pub use builds::same_builds;
 pub use windows::SPOILING_STEAL;
 
@@ -31,6 +34,16 @@ pub const REFERENCE_SPEEDUP: u8 = 50;
 
 /// Estimates, judges and ranks every target that was tried.
 pub fn analyse(profile: &Profile) -> Report {
+    // How far another tool's virtual speedup errs is not known.
+    estimate(profile, profile.runs.iter().any(|run| run.start.imported_from.is_none()))
+}
+
+/// As [`analyse`], with intervals that cover only the noise: the part that more experiments reduce.
+pub fn analyse_noise(profile: &Profile) -> Report {
+    estimate(profile, false)
+}
+
+fn estimate(profile: &Profile, allows_for_engine: bool) -> Report {
     let mut warnings = profile.notices.clone();
     let runs = builds::newest(profile, &mut warnings);
     let totals = Totals::of(&runs);
@@ -41,7 +54,7 @@ pub fn analyse(profile: &Profile) -> Report {
     let mut ranked = Vec::new();
     let mut points = Vec::new();
     for point in &gathered.points {
-        points.push(analyse_point(point, &gathered.targets, &totals, &mut ranked, &mut warnings));
+        points.push(analyse_point(point, &gathered.targets, &totals, allows_for_engine, &mut ranked, &mut warnings));
     }
     ranked.sort_by(|a, b| {
         let class = |entry: &Ranked| (entry.automatic, verdict::precedence(entry.finding.verdict));
@@ -87,6 +100,7 @@ fn analyse_point(
     point: &Point,
     targets: &[&Target],
     totals: &Totals,
+    allows_for_engine: bool,
     ranked: &mut Vec<Ranked>,
     warnings: &mut Vec<String>,
 ) -> PointReport {
@@ -94,8 +108,14 @@ fn analyse_point(
     let measured = gains::measure(point.metric, &paired);
     let (pace, placebo) = pacing::judge(point.metric, &paired);
     let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
-    let mut context =
-        verdict::Context { metric: point.metric, pace, reference, rivals: measured.len(), criticals: HashMap::new() };
+    let mut context = verdict::Context {
+        metric: point.metric,
+        pace,
+        reference,
+        rivals: measured.len(),
+        allows_for_engine,
+        criticals: HashMap::new(),
+    };
 
     // A runtime may mark hundreds of points, and most of them interest nobody.
     if !point.automatic || totals.points.iter().all(|stats| stats.automatic) {

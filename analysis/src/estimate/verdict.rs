@@ -1,6 +1,7 @@
 //! Turns one target's gains into a curve, a verdict, advice in words and the bound that ranks it.
 
 use super::REFERENCE_SPEEDUP;
+use super::allowance::with_allowance;
 use super::gains::Gains;
 use super::math::{TAIL, critical_value, low_median};
 use super::pacing::Pace;
@@ -28,6 +29,8 @@ pub struct Context {
     pub reference: f64,
     /// How many were tried. Each is a chance of a fluke.
     pub rivals: usize,
+    /// Whether the intervals shown allow for the engine's own error.
+    pub allows_for_engine: bool,
     /// Critical values by whole degrees of freedom. They are slow to work out, and targets share them.
     pub criticals: HashMap<u64, (f64, f64)>,
 }
@@ -86,11 +89,15 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));
         CurvePoint { speedup, gain: capped(gain), low, high: capped(high), measured: measured.gain, experiments }
     };
-    let curve: Vec<CurvePoint> =
+    let mut curve: Vec<CurvePoint> =
         std::iter::once(CurvePoint::default()).chain(fit.cells.iter().zip(&gains.cells).map(point)).collect();
-    let (cell, headline) = (&fit.cells[quoted], curve[quoted + 1]);
+    let cell = &fit.cells[quoted];
+    let mut verdict = judge(cell, &curve[quoted + 1], strict, gains);
+    if context.allows_for_engine {
+        curve.iter_mut().for_each(|point| *point = with_allowance(*point));
+    }
+    let headline = curve[quoted + 1];
 
-    let mut verdict = judge(cell, &headline, strict, gains);
     if verdict == Verdict::WorthOptimising && context.pace == Pace::Doubtful {
         verdict = Verdict::NotEnoughData;
     }

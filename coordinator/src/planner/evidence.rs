@@ -3,7 +3,7 @@
 //! The report's own estimator runs on the current epoch, a bounded number of recent experiments. When an epoch is
 //! full, its conclusions are pooled with those of the earlier ones and its experiments are let go.
 
-use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse};
+use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse_noise};
 use causal_analysis::record::{Experiment, Metric, PointWindow, Profile, Run, RunStart, Summary, Target};
 use causal_analysis::report::{CurvePoint, Finding, Report, Verdict};
 use std::cmp::Reverse;
@@ -119,7 +119,7 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn new(mut history: Profile, end_to_end: bool, will_confirm: bool) -> Evidence {
-        let report = analyse(&history);
+        let report = analyse_noise(&history);
         let points = learn(&report, &[]);
         let like_the_last = history.runs.last().map(|last| last.start.clone()).unwrap_or_default();
         let run = Run { start: RunStart { end_to_end, ..like_the_last }, ..Run::default() };
@@ -156,7 +156,7 @@ impl Evidence {
             return false;
         }
 
-        let report = analyse(&self.epoch);
+        let report = analyse_noise(&self.epoch);
         let points = learn(&report, &self.settled);
         if !points.is_empty() {
             self.points = points;
@@ -197,7 +197,7 @@ impl Evidence {
             return false;
         }
         self.next_confirmation = self.observed + self.observed / PATIENCE;
-        holds(&learn(&analyse(whole), &[]))
+        holds(&learn(&analyse_noise(whole), &[]))
     }
 
     pub fn leader(&self) -> Option<Finding> {

@@ -9,6 +9,7 @@ mod speedups;
 
 use allocation::Contender;
 use causal_analysis::estimate::SPOILING_STEAL;
+use causal_analysis::estimate::with_allowance;
 use causal_analysis::record::{Experiment, Profile, Summary, Target};
 use causal_analysis::report::Finding;
 use evidence::Evidence;
@@ -37,7 +38,7 @@ pub struct Options {
     pub seed: u64,
     /// The speedups to try, in percent; a repeat adds weight. Empty lets the planner choose.
     pub speedups: Vec<u8>,
-    /// How many points either side of their gains the leaders' intervals may reach.
+    /// How many points either side of their gains the leaders' noise may reach.
     pub precision: Option<f64>,
     /// Whether a whole run is one experiment.
     pub end_to_end: bool,
@@ -181,7 +182,8 @@ impl Planner {
 
     /// The best result so far. The report is worked out from all the data at once, and may differ a little.
     pub fn leader(&self) -> Option<Finding> {
-        self.evidence.leader()
+        let leader = self.evidence.leader()?;
+        Some(Finding { headline: leader.headline.map(with_allowance), ..leader })
     }
 
     /// Whether a precision was asked for and has been reached.

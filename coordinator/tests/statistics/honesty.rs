@@ -1,8 +1,8 @@
 //! How often the answer is right, and whether the intervals and verdicts mean what they say.
 
 use crate::programs::{self, critical, haystack, hidden, noisy, phased, steady};
-use crate::simulation::{Program, simulate, target};
-use causal_analysis::estimate::analyse;
+use crate::simulation::{Line, Program, simulate, target};
+use causal_analysis::estimate::{analyse, analyse_noise};
 use causal_analysis::report::{Finding, Report, Shape, Verdict};
 
 const RUNS: u64 = 200;
@@ -55,7 +55,9 @@ fn score(name: &str, program: &Program, speedups: &[u8], seconds: f64) -> Scores
     let percent = |holds: bool| 100.0 * f64::from(holds) / RUNS as f64;
     for seed in 0..RUNS {
         let simulation = simulate(program, seed, speedups, seconds);
-        let report = analyse(&simulation.profile());
+        // With an exact engine, the allowance for its error would hide intervals that are too narrow for the noise.
+        let estimate = if program.engine_error > 0.0 { analyse } else { analyse_noise };
+        let report = estimate(&simulation.profile());
         for (rank, finding) in report.results.iter().enumerate() {
             let line =
                 (0..program.lines.len()).find(|&line| target(line).name == finding.target).expect("a known line");
@@ -106,6 +108,14 @@ fn the_winner_among_equals_keeps_a_usable_lower_bound() {
 #[test]
 fn one_line_is_measured_closely() {
     assert!(score("one line", &steady(&[critical(0.6)]), SCOPED, 5.0).assert_honest().close >= 99.0);
+}
+
+#[test]
+fn the_intervals_shown_allow_for_an_inexact_engine() {
+    let inexact = |lines: &[Line]| Program { engine_error: 0.03, ..steady(lines) };
+    score("haystack, inexact engine", &inexact(&haystack()), UNSCOPED, 5.0).assert_honest();
+    score("one line, inexact engine", &inexact(&[critical(0.5)]), SCOPED, 20.0).assert_honest();
+    score("knee, inexact engine", &inexact(&programs::knee()), UNSCOPED, 8.0).assert_honest();
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::programs::{critical, haystack, hidden, noisy, steady};
 use crate::simulation::{Program, Simulation, simulate, target};
-use causal_analysis::estimate::analyse;
+use causal_analysis::estimate::{MOST_ALLOWANCE, analyse, analyse_noise};
 use causal_analysis::record::{Experiment, Metric, Profile, Run};
 use causal_analysis::report::Verdict;
 use causal_coordinator::planner::{Candidate, Options, Planner};
@@ -125,14 +125,17 @@ fn the_leader_agrees_with_the_report_over_many_epochs() {
 
 #[test]
 fn it_stops_once_the_report_is_as_precise_as_was_asked() {
-    for (program, precision) in [(steady(&haystack()), 1.0), (noisy(&[critical(0.6), hidden(0.5)]), 4.0)] {
+    for (program, precision) in
+        [(steady(&haystack()), 1.0), (steady(&[critical(0.9)]), 2.0), (noisy(&[critical(0.6), hidden(0.5)]), 4.0)]
+    {
         for seed in 0..10 {
             let mut planner =
                 Planner::new(Options { seed, precision: Some(precision), ..Options::default() }, &Profile::default());
             let mut simulation = Simulation::new(&program, seed);
             simulation.drive(&mut planner, 200.0);
             assert!(planner.is_precise());
-            let best = analyse(&simulation.profile()).results.remove(0);
+            let estimate = if precision < MOST_ALLOWANCE { analyse_noise } else { analyse };
+            let best = estimate(&simulation.profile()).results.remove(0);
             let headline = best.headline.unwrap();
             assert_eq!(best.target, target(0).name);
             assert!(headline.high - headline.low <= 2.0 * precision, "{headline:?}");

@@ -20,6 +20,7 @@ pub fn steady(lines: &[Line]) -> Program {
         phases: vec![Phase { unit_ms: 3.0, lasts_ms: (1e9, 1e9) }],
         noise: 0.02,
         stall_chance: 1.0 / 30.0,
+        engine_error: 0.0,
         paced: false,
         reports_work: true,
         metric: Metric::Throughput,

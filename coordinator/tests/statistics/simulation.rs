@@ -35,6 +35,8 @@ pub struct Program {
     pub noise: f64,
     /// The chance that the machine stalls during a window, for 20 to 100% of its length.
     pub stall_chance: f64,
+    /// The relative deviation of the virtual speedup's effect from the real one's. It stays the same for a whole run.
+    pub engine_error: f64,
     /// Real time sets its pace.
     pub paced: bool,
     /// Whether the engine can tell how much work a window held.
@@ -52,6 +54,8 @@ pub struct Simulation<'a> {
     random: Xoshiro256PlusPlus,
     now: f64,
     drift_offset: f64,
+    /// The virtual speedup's effect over the real one's.
+    fidelity: f64,
     wobble: f64,
     phase: usize,
     phase_left: f64,
@@ -74,18 +78,23 @@ struct Stretch {
 impl<'a> Simulation<'a> {
     pub fn new(program: &'a Program, seed: u64) -> Simulation<'a> {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(!seed);
-        Simulation {
+        let mut simulation = Simulation {
             program,
             drift_offset: random.random_range(0.0..std::f64::consts::TAU),
             phase: random.random_range(0..program.phases.len()),
             random,
             now: 0.0,
+            fidelity: 1.0,
             wobble: 0.0,
             phase_left: 0.0,
             worked: 0.0,
             worked_first: 0.0,
             run: Run { start: RunStart { run: seed, ..RunStart::default() }, ..Run::default() },
+        };
+        if program.engine_error > 0.0 {
+            simulation.fidelity += program.engine_error * simulation.normal();
         }
+        simulation
     }
 
     /// Experiments until the time is up or the planner is satisfied.
@@ -185,6 +194,7 @@ impl<'a> Simulation<'a> {
             }
             let line = index.map(|index| self.program.lines[index]).filter(|_| self.phase == 0);
             let (load, saving) = line.map_or((0.0, 0.0), |line| (line.load, (line.saving)(line.load * speedup)));
+            let saving = saving * self.fidelity;
             // The engine knows the line's time only by counting samples.
             let samples = (load * (real - stretch.real).min(self.phase_left) / SAMPLING_PERIOD).max(0.1);
             let sampled = (1.0 + self.normal() * (0.5 * (1.0 - load).max(0.0) / samples).sqrt()).clamp(0.0, 2.0);

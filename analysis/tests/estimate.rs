@@ -181,6 +181,13 @@ fn superseded_windows_do_not_count() {
 }
 
 #[test]
+fn a_window_that_saw_no_progress_supersedes_nothing() {
+    let mut run = run_of(&[window("a", 50, 0.6)], 20);
+    run.experiments.push(Experiment { supersedes: true, points: Vec::new(), ..window("a", 50, 0.9) });
+    assert_gain(&report([run]), 40.0);
+}
+
+#[test]
 fn runs_of_an_older_build_are_not_pooled() {
     let binary = |build: &str| vec![Binary { path: "/app".into(), build: build.into() }];
     let built = |build, cost| {

@@ -31,6 +31,12 @@ impl Results {
         Ok(export::write_all(folder, name, &self.profile, &self.report, overwrite_foreign)?)
     }
 
+    /// Whether targets were sped up, and yet none has a result.
+    pub fn is_fruitless(&self) -> bool {
+        let mut experiments = self.profile.runs.iter().flat_map(|run| &run.experiments);
+        self.report.results.is_empty() && experiments.any(|experiment| experiment.speedup > 0 && !experiment.placebo)
+    }
+
     /// Whether [`Self::print`] prints anything.
     pub fn is_shown(&self) -> bool {
         output::wants(Level::Info) && !self.report.results.is_empty()

@@ -328,6 +328,10 @@ impl<'a> Series<'a> {
         }
         let shown = results.as_ref().ok().filter(|results| results.is_shown());
         let reported = shown.map_or(&[][..], |results| &results.report.health.warnings);
+        if self.problems.is_empty() && results.as_ref().is_ok_and(Results::is_fruitless) {
+            self.problems
+                .push("No sped-up experiment could be used. Run longer; `report` says what was left out.".into());
+        }
         self.problems.iter().for_each(|problem| self.progress.warn(problem));
         self.progress.flush(reported);
         let results = results.and_then(|results| results.print().map(|()| results)).map_err(output::error).ok()?;

@@ -122,7 +122,6 @@ impl Run<'_> {
         let mut measured = self.measure(plan, &aim, pace, observer)?;
         let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace });
         let mut windows = 1;
-        let supersedes = sped_up.is_some_and(|target| settling.is_unsuperseded(target));
         if let Some(balance) = settling.balance(sped_up) {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
             let is_unsettled =
@@ -148,11 +147,12 @@ impl Run<'_> {
                 self.monitor.turn_over();
                 measured = self.measure(plan, &aim, going_on, observer)?;
             }
+            // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
+            let supersedes = measured.pacer.is_some() && sped_up.is_some_and(|target| settling.is_unsuperseded(target));
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.placebo) {
                 settling.observe(sped_up, pacer);
             }
-            let mut experiment =
-                Experiment { supersedes: supersedes && window == 0, ..std::mem::take(&mut measured.experiment) };
+            let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };
             annotations.attach(&self.link.shared, &mut experiment.points);
             self.record(experiment, observer);
         }

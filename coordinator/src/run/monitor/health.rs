@@ -53,11 +53,10 @@ impl Monitor {
         ];
         let mut warnings: Vec<_> =
             losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect();
-        let (interval, tick) = (self.handoff_interval(), shared.settings.tick.load(Relaxed));
-        if self.costs.is_none() && self.rhythm.1 > 10.0 && interval < tick {
+        if self.costs.is_none() {
             warnings.push(format!(
-                "Threads hand work over more often than the CPU-time timer ticks (every {} ms), so gains may be off by several points. Use the perf backend if you can.",
-                tick / MILLISECOND
+                "The timer backend samples only every {} ms. Where units of work or handoffs take less, a gain can be a third too low, which its interval does not show. Use the perf backend if you can.",
+                shared.settings.tick.load(Relaxed) / MILLISECOND
             ));
         }
         let crowd = Crowd {

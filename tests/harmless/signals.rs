@@ -25,6 +25,11 @@ fn the_programs_own_sigurg_reaches_handlers_other_threads_sigwait_and_signalfd()
 }
 
 #[test]
+fn a_sigurg_from_another_thread_arrives_exactly_once() {
+    Trial::new("signals.c", "directed_sigurg").is_unharmed();
+}
+
+#[test]
 fn the_program_keeps_its_own_sigprof() {
     Trial::new("signals.c", "own_sigprof").is_unharmed();
 }

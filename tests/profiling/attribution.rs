@@ -110,7 +110,10 @@ fn rust_names_are_demangled_and_the_standard_library_counts_for_its_caller() {
     assert_points(&sandbox, false, &[("unit", Throughput, 300)]);
     let summary = latest(&sandbox).summary;
     let function = target(&summary, &line_of(SOURCE, "// shuffling")).function.as_ref().unwrap();
-    assert!(function.contains("names::physics::Solver") && function.ends_with("::relax"), "{function}");
+    assert!(
+        function.contains("names::physics::Solver") && function.trim_end_matches("::{{closure}}").ends_with("::relax"),
+        "{function}"
+    );
     assert!(summary.targets.iter().all(|stats| !stats.target.name.contains("/library/")), "{summary:#?}");
 }
 

@@ -12,7 +12,10 @@ const FAMILY: &str = "profiling/family.c";
 fn assert_only_the_program_is_in_scope(sandbox: &Sandbox) {
     let summary = latest(sandbox).summary;
     assert!(matches!(&summary.binaries[..], [binary] if binary.path.ends_with("/family")), "{:?}", summary.binaries);
-    assert_eq!(target(&summary, &line_of(FAMILY, "// working")), &summary.targets[0]);
+    assert_eq!(
+        target(&summary, &line_of(FAMILY, "// working")),
+        summary.targets.iter().find(|stats| !stats.only_calls).unwrap()
+    );
 }
 
 #[test]

@@ -236,6 +236,12 @@ pub(crate) fn raise_again(info: &libc::siginfo_t) {
     };
 }
 
+/// Sends `signal` to the calling thread.
+pub(crate) fn signal_own_thread(signal: c_int) {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe { syscall(libc::SYS_tgkill, [process_id() as usize, thread_id() as usize, signal as usize]) };
+}
+
 /// The `T` that `getsockopt` gives for a socket-level option.
 pub(crate) fn socket_option<const N: usize>(fd: c_int, option: c_int) -> Outcome<[u32; N]> {
     let mut length = size_of::<[u32; N]>() as u32;

@@ -28,6 +28,7 @@ pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut sigin
         (source, &*context.cast::<ucontext_t>())
     };
     let Some(thread) = Thread::current().filter(|_| !process::has_forked()) else { return };
+    super::disguise::send_again_if_lost();
     let entry = os::now();
     let register = |index: c_int| interrupted.uc_mcontext.gregs[index as usize] as u64;
     let registers = Registers { ip: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };

@@ -15,6 +15,21 @@ fn await_signal(call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
     })
 }
 
+/// For a call that returns the signal which it took.
+fn taken(signal: c_int) -> c_int {
+    if disguise::is_disguised(signal) {
+        disguise::note_arrival();
+    }
+    signal
+}
+
+/// The kernel's ID for a thread, which its CPU clock's number holds.
+fn id_of(thread: pthread_t) -> Option<u32> {
+    let mut clock = 0;
+    // SAFETY: the program has passed `thread` to a function that needs as valid a one.
+    (unsafe { libc::pthread_getcpuclockid(thread, &mut clock) } == 0).then_some(!(clock >> 3) as u32)
+}
+
 /// `signal` and its kin, which differ in their flags.
 fn set_handler(signal: c_int, handler: sighandler_t, flags: c_int) -> sighandler_t {
     // SAFETY: zeroes are a valid `sigaction`.
@@ -84,11 +99,12 @@ interpose! {
     };
     fn tgkill(pid: pid_t, tid: pid_t, number: c_int) -> c_int = |real| {
         process::before_signalling();
-        real(pid, tid, number)
+        let receiver = || (pid == libc::getpid()).then_some(tid as u32);
+        disguise::send_to_thread(number, receiver, || real(pid, tid, number))
     };
     fn pthread_kill(thread: pthread_t, number: c_int) -> c_int = |real| {
         process::before_signalling();
-        real(thread, number)
+        disguise::send_to_thread(number, || id_of(thread), || real(thread, number))
     };
     fn pthread_sigqueue(thread: pthread_t, number: c_int, value: Pointer) -> c_int = |real| {
         process::before_signalling();
@@ -97,7 +113,14 @@ interpose! {
 
     fn pause() -> c_int = |real| await_signal(|_| real());
     fn sigsuspend(mask: *const sigset_t) -> c_int = |real| await_signal(|_| disguise::while_suspended(mask.as_ref(), || real(mask)));
-    fn sigwait | sigwaitinfo (set: Pointer, result: Pointer) -> c_int = |real| await_signal(|_| real(set, result));
+    fn sigwait(set: Pointer, signal: *mut c_int) -> c_int = |real| {
+        let error = await_signal(|_| real(set, signal));
+        if error == 0 {
+            taken(*signal);
+        }
+        error
+    };
+    fn sigwaitinfo(set: Pointer, info: Pointer) -> c_int = |real| taken(await_signal(|_| real(set, info)));
     fn sigtimedwait(set: Pointer, info: Pointer, timeout: *const timespec) -> c_int = |real|
-        await_signal(|overtime| overtime.map_or_else(|| real(set, info, timeout), |time| real(set, info, &os::to_timespec(time))));
+        taken(await_signal(|overtime| overtime.map_or_else(|| real(set, info, timeout), |time| real(set, info, &os::to_timespec(time)))));
 }

@@ -219,6 +219,24 @@ static void own_sigurg(void) {
     say("in all %d\n", handled);
 }
 
+static void *send_many_urgent(void *thread) {
+    for (int sent = 1; sent <= 300; sent++) {
+        CHECK(pthread_kill(*(pthread_t *)thread, SIGURG) == 0);
+        while (handled < sent) usleep(50);
+    }
+    return NULL;
+}
+
+// A sample that is pending must not swallow any of these.
+static void directed_sigurg(void) {
+    count_each(SIGURG);
+    pthread_t self = pthread_self(), other = start(send_many_urgent, &self, 0);
+    while (handled < 300) work(20);
+    join(other);
+    work(2000);
+    say("handled %d\n", handled);
+}
+
 static void own_sigprof(void) {
     struct itimerval often = {{0, 1000}, {0, 1000}}, never = {{0, 0}, {0, 0}};
     count_each(SIGPROF);
@@ -365,6 +383,6 @@ static void jump_out_of_a_wait(void) {
     close(ends[0]), close(ends[1]);
 }
 
-SCENARIOS(REPEATED(untouched), REPEATED(actions), REPEATED(masks), REPEATED(own_sigurg), REPEATED(own_sigprof),
-          REPEATED(own_sigsegv), REPEATED(small_sigaltstack), REPEATED(tiny_stacks), REPEATED(coroutines),
-          REPEATED(jump_out_of_a_wait))
+SCENARIOS(REPEATED(untouched), REPEATED(actions), REPEATED(masks), REPEATED(own_sigurg), REPEATED(directed_sigurg),
+          REPEATED(own_sigprof), REPEATED(own_sigsegv), REPEATED(small_sigaltstack), REPEATED(tiny_stacks),
+          REPEATED(coroutines), REPEATED(jump_out_of_a_wait))

@@ -106,6 +106,9 @@ pub fn change_action(signal: c_int, new: Option<sigaction>, mut old: Option<&mut
 pub(in crate::signal) unsafe fn deliver(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the caller vouches for both.
     let (details, interrupted) = unsafe { (&*info, &mut *context.cast::<libc::ucontext_t>()) };
+    if details.si_code == libc::SI_TKILL {
+        super::note_arrival();
+    }
     if mask::hold_back(details, interrupted) {
         return;
     }

@@ -103,6 +103,7 @@ pub fn change_mask(
         && ((wanted | believed) & BIT == 0 || process::is_own_process())
     {
         if wanted & BIT == 0 && view.aside.take() {
+            super::note_arrival();
             thread.sampler.start(thread);
         }
         // What is truly blocked, as in a handler, stays so, and is no part of the belief.

@@ -1,11 +1,14 @@
 //! Lets the program see its own handler, mask and alternate stack for the sampling signal, while the kernel has ours.
 
 mod action;
+mod directed;
 mod mask;
 mod stack;
 
 pub use action::{change_action, is_disguised};
 pub(super) use action::{deliver, install};
+pub(super) use directed::send_again_if_lost;
+pub use directed::{note_arrival, send_to_thread};
 pub use mask::{change_mask, while_suspended, with_programs_mask};
 pub use stack::change_stack;
 

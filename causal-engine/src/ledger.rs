@@ -25,6 +25,9 @@ pub enum Stretch {
     BetweenRequests,
 }
 
+/// How many sorts of [`Stretch`] there are.
+pub const STRETCHES: usize = 6;
+
 /// A time that a thread spent off its core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gap {
@@ -49,7 +52,7 @@ pub struct Account {
     paid: Nanos,
     round: Round,
     stretch: Stretch,
-    budgets: [Nanos; 6],
+    budgets: [Nanos; STRETCHES],
     /// What the current stretch may still draw from its budget.
     allowance: Nanos,
     /// Running time up to here is in the allowance.
@@ -121,6 +124,16 @@ impl Account {
     pub fn earn_by_sample(&mut self, weight: Nanos) {
         let budget = &mut self.budgets[self.stretch as usize];
         *budget = budget.saturating_add(percent_of(weight, self.round.speedup));
+    }
+
+    /// What samples have earned and no stretch has drawn yet.
+    pub fn unspent(&self) -> [Nanos; STRETCHES] {
+        self.budgets
+    }
+
+    /// Takes over what an earlier thread left unspent.
+    pub fn inherit(&mut self, unspent: [Nanos; STRETCHES]) {
+        self.budgets.iter_mut().zip(unspent).for_each(|(budget, left)| *budget = budget.saturating_add(left));
     }
 
     /// Takes `time` off something that has just been timed exactly.

@@ -1,9 +1,10 @@
 /* The shape of the thread pool: sleepers beside the work, more threads than cores, and threads shorter than a
  * sampling period.
- * variants: idle oversubscribed short
+ * variants: idle oversubscribed short tiny
  * designed(idle): 24
  * designed(oversubscribed): 30
  * designed(short): about 30, less the cost of starting a thread
+ * designed(tiny): about 25, less the cost of starting a thread
  * run(oversubscribed): 0.3
  */
 #include "relay.h"
@@ -40,6 +41,11 @@ static void *errand(void *unused) {
     return unused;
 }
 
+static void *tiny_errand(void *unused) {
+    WORK(100 * remaining); /* TARGET(tiny) */
+    return unused;
+}
+
 int main(void) {
     case_begin();
     if (is_variant("oversubscribed")) {
@@ -51,6 +57,11 @@ int main(void) {
     while (is_variant("short")) {
         pthread_join(start_thread(errand), NULL);
         WORK(200);
+        count_unit();
+    }
+    while (is_variant("tiny")) {
+        pthread_join(start_thread(tiny_errand), NULL);
+        WORK(100);
         count_unit();
     }
     for (int channel = 0; channel < CHANNELS; channel++) sem_init(&semaphores[channel], 0, 0);

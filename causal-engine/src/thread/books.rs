@@ -55,6 +55,8 @@ pub(crate) struct Books {
     pub shared: &'static Shared,
     pub account: Account,
     pub gaps: Gaps,
+    /// Known for a thread that was started during a speedup.
+    pub kind: Option<super::heirs::Kind>,
     pub spin: SpinDetector,
     pub calls: CallHistory,
     pub regions: Regions,
@@ -81,6 +83,7 @@ impl Books {
             shared,
             account,
             gaps,
+            kind: None,
             spin: SpinDetector::default(),
             calls: CallHistory::default(),
             regions: Regions::default(),

@@ -1,6 +1,7 @@
 //! Starts and ends the profiling of a thread. Its memory is a private mapping, which later threads reuse.
 
 use super::gaps::Gaps;
+use super::heirs::{self, Kind};
 use super::{Books, EXCLUDED, LONGEST_OWN_COST, State, Thread};
 use crate::ledger::{Account, Stretch};
 use crate::os::{self, descriptors::Parked};
@@ -117,16 +118,19 @@ pub(crate) fn prepare_process() {
 #[derive(Clone, Copy, Debug)]
 pub struct Birth {
     for_device: bool,
+    kind: Option<Kind>,
 }
 
 impl Birth {
-    /// Settles, as before waking a peer. Nothing if the process is not profiled.
-    pub fn prepare() -> Option<Birth> {
+    /// Settles, as before waking a peer, for a thread that will run `routine`. Nothing if the process is not profiled.
+    pub fn prepare(routine: u64) -> Option<Birth> {
         process::join()?;
         os::objects::refresh();
+        let kind = Thread::enter()
+            .and_then(|thread| thread.keep_books(State::Program, |books| kind_of(thread, books, routine)));
         crate::wait::release();
         let in_device_call = Thread::current().is_some_and(|thread| thread.state() == State::Device);
-        Some(Birth { for_device: in_device_call || Thread::is_excluded() })
+        Some(Birth { for_device: in_device_call || Thread::is_excluded(), kind })
     }
 
     /// Starts profiling the calling thread, which is new and has a stack of `stack_size` bytes.
@@ -143,7 +147,26 @@ impl Birth {
             let now = os::now();
             begin(shared, bottom..top, Gaps::of_new_thread(now), now);
         }
+        if let Some(kind) = self.kind
+            && let Some(thread) = Thread::enter()
+        {
+            thread.keep_books(State::Program, |books| {
+                books.kind = Some(kind);
+                books.follow_round();
+                heirs::inherit(kind, &mut books.account);
+            });
+        }
     }
+}
+
+/// The kind of the thread that `creator` is starting, if samples can earn at present. C++ and Rust start all their
+/// threads in one routine, so the creator's stack counts too.
+fn kind_of(creator: &Thread, books: &mut Books, routine: u64) -> Option<Kind> {
+    let experiment = &creator.shared.experiment;
+    (experiment.round().speedup > 0 && experiment.targets_code()).then(|| {
+        books.unwind_here(creator, os::now());
+        books.stack.frames().iter().map(|frame| frame.0).fold(routine, crate::mix)
+    })
 }
 
 /// Starts profiling a thread that was made behind the wrappers' back.
@@ -235,6 +258,9 @@ fn retire_current() {
         books.met_peer();
         books.flush_tally();
         let since = books.interact(Stretch::Waker);
+        if let Some(kind) = books.kind {
+            heirs::bequeath(kind, &books.account);
+        }
         thread.sampler.stop(thread);
         books.close(since);
         os::tls::set(EXCLUDED);

@@ -2,6 +2,7 @@
 
 mod books;
 pub(crate) mod gaps;
+mod heirs;
 mod lifecycle;
 
 pub(crate) use books::{Books, LONGEST_INTERRUPT, LONGEST_OWN_COST, SHORTEST_SLEEP};

@@ -63,7 +63,7 @@ unsafe fn spawn(
     argument: Pointer,
     create: impl FnOnce(Routine, Pointer) -> c_int,
 ) -> c_int {
-    let Some(birth) = Birth::prepare() else { return create(routine, argument) };
+    let Some(birth) = Birth::prepare(routine as usize as u64) else { return create(routine, argument) };
     let envelope = loop {
         match ENVELOPES.iter().find(|envelope| !envelope.taken.load(Relaxed) && !envelope.taken.swap(true, Acquire)) {
             Some(envelope) => break envelope,

@@ -23,6 +23,16 @@
 #define ROCPROFSYS_PUBLIC_API ROCPROFSYS_CAUSAL_PUBLIC_API
 #endif
 
+/* Saves a jump on each call, where the compiler can. */
+#if defined(__has_attribute)
+#if __has_attribute(__noplt__)
+#define ROCPROFSYS_CAUSAL_DIRECT __attribute__((__noplt__))
+#endif
+#endif
+#ifndef ROCPROFSYS_CAUSAL_DIRECT
+#define ROCPROFSYS_CAUSAL_DIRECT
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -39,13 +49,13 @@ typedef struct rocprofsys_causal_callbacks {
 } rocprofsys_causal_callbacks_t;
 
 /* A request of the latency point `label` begins. An empty label is ignored. */
-ROCPROFSYS_CAUSAL_PUBLIC_API int rocprofsys_causal_begin(const char *label);
+ROCPROFSYS_CAUSAL_PUBLIC_API ROCPROFSYS_CAUSAL_DIRECT int rocprofsys_causal_begin(const char *label);
 
 /* A request ends, on any thread. An empty label ends the newest request that this thread began. */
-ROCPROFSYS_CAUSAL_PUBLIC_API int rocprofsys_causal_end(const char *label);
+ROCPROFSYS_CAUSAL_PUBLIC_API ROCPROFSYS_CAUSAL_DIRECT int rocprofsys_causal_end(const char *label);
 
 /* One unit of work of the throughput point `label` is done. */
-ROCPROFSYS_CAUSAL_PUBLIC_API int rocprofsys_causal_progress(const char *label);
+ROCPROFSYS_CAUSAL_PUBLIC_API ROCPROFSYS_CAUSAL_DIRECT int rocprofsys_causal_progress(const char *label);
 
 /* The same, with `count` values that reports show beside the point. */
 ROCPROFSYS_CAUSAL_PUBLIC_API int rocprofsys_causal_annotated_progress(const char *label,

@@ -55,7 +55,7 @@ impl Monitor {
             losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect();
         if self.costs.is_none() {
             warnings.push(format!(
-                "The timer backend samples only every {} ms. Where units of work or handoffs take less, a gain can be a third too low, which its interval does not show. Use the perf backend if you can.",
+                "The timer backend samples only every {} ms. Where units of work or handoffs take less, a gain can be far off, mostly too low, which its interval does not show. Use the perf backend if you can.",
                 shared.settings.tick.load(Relaxed) / MILLISECOND
             ));
         }

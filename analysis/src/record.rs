@@ -111,6 +111,13 @@ pub struct Experiment {
     pub points: Vec<PointWindow>,
 }
 
+impl Experiment {
+    /// Whether it sped its target up, and so is neither a baseline nor a placebo.
+    pub fn is_sped_up(&self) -> bool {
+        self.speedup > 0 && !self.placebo
+    }
+}
+
 /// What a progress point measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

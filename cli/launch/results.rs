@@ -34,7 +34,7 @@ impl Results {
     /// Whether targets were sped up, and yet none has a result.
     pub fn is_fruitless(&self) -> bool {
         let mut experiments = self.profile.runs.iter().flat_map(|run| &run.experiments);
-        self.report.results.is_empty() && experiments.any(|experiment| experiment.speedup > 0 && !experiment.placebo)
+        self.report.results.is_empty() && experiments.any(|experiment| experiment.is_sped_up())
     }
 
     /// Whether [`Self::print`] prints anything.

@@ -9,7 +9,7 @@ mod shift;
 mod text;
 mod visits;
 
-use crate::estimate::{admitted, analyse};
+use crate::estimate::{analyse, pooled_runs};
 use crate::record::{Metric, Profile, TargetKind};
 use crate::render::curve::{between, outline};
 use crate::render::section::{Section, sections};
@@ -140,8 +140,7 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> S
     let sections = reports.each_ref().map(|report| {
         HashMap::from_iter(sections(report).into_iter().map(|section| ((section.name, section.metric), section)))
     });
-    let visits = [before, after]
-        .map(|profile| visits::while_sampled(&Vec::from_iter(admitted(profile).into_iter().map(|(run, _)| run))));
+    let visits = [before, after].map(|profile| visits::while_sampled(&pooled_runs(profile)));
     let matches = matching::targets(&places[0], &places[1]);
     // Other tools count visits only during experiments but samples throughout, which gives no time per visit.
     let timed = [before, after].iter().flat_map(|profile| &profile.runs).all(|run| run.start.imported_from.is_none());

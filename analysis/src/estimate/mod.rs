@@ -78,9 +78,14 @@ fn estimate(profile: &Profile, allows_for_engine: bool) -> Report {
     }
 }
 
+/// The runs that [`analyse`] pools.
+pub(crate) fn pooled_runs(profile: &Profile) -> Vec<&Run> {
+    builds::newest(profile, &mut Vec::new())
+}
+
 /// The runs that [`analyse`] pools, each with those of its experiments that count.
 pub(crate) fn admitted(profile: &Profile) -> Vec<(&Run, Vec<&crate::record::Experiment>)> {
-    let runs = builds::newest(profile, &mut Vec::new());
+    let runs = pooled_runs(profile);
     let mut admitted: Vec<_> = runs.iter().map(|&run| (run, Vec::new())).collect();
     for (index, experiment) in Gathered::from(&runs, &mut Vec::new()).admitted {
         admitted[index].1.push(experiment);

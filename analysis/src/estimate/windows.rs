@@ -286,8 +286,6 @@ impl<'a> RunFacts<'a> {
     }
 
     fn is_superseded(&self, place: usize, experiment: &Experiment) -> bool {
-        experiment.speedup > 0
-            && !experiment.placebo
-            && self.restarts.get(&experiment.target).is_some_and(|&restart| place < restart)
+        experiment.is_sped_up() && self.restarts.get(&experiment.target).is_some_and(|&restart| place < restart)
     }
 }

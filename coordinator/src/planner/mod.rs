@@ -8,8 +8,7 @@ mod evidence;
 mod speedups;
 
 use allocation::Contender;
-use causal_analysis::estimate::SPOILING_STEAL;
-use causal_analysis::estimate::with_allowance;
+use causal_analysis::estimate::{SPOILING_STEAL, with_allowance};
 use causal_analysis::record::{Experiment, Profile, Summary, Target};
 use causal_analysis::report::Finding;
 use evidence::Evidence;

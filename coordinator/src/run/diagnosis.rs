@@ -22,7 +22,7 @@ impl Run<'_> {
 
     pub(super) fn problems(&self, summary: &Summary) -> Vec<String> {
         let measured = || self.recorder.run.experiments.iter().filter(|experiment| !experiment.points.is_empty());
-        if measured().any(|experiment| self.config.end_to_end || (experiment.speedup > 0 && !experiment.placebo))
+        if measured().any(|experiment| self.config.end_to_end || experiment.is_sped_up())
             || (measured().next().is_some()
                 && !self.config.speedups.is_empty()
                 && self.config.speedups.iter().all(|&speedup| speedup == 0))

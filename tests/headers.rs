@@ -50,6 +50,21 @@ fn layouts_results_and_callbacks_are_those_of_upstream() {
 }
 
 #[test]
+fn a_progress_macro_goes_wherever_a_call_does_and_needs_only_that_function() {
+    let sandbox = Sandbox::new();
+    let fussy = ["-Wshadow", "-Wconversion", "-Wundef", "-Wcast-qual"];
+    let builds: [&[&str]; 3] = [&["-O0"], &["-O2", "-static"], &["-O2", "-mcmodel=large", "-no-pie", "-fno-pie"]];
+    for (compiler, dialect) in DIALECTS.into_iter().chain([("g++", ["-xc++", "-std=c++14"])]) {
+        for options in builds {
+            let mut build = sandbox.command(compiler);
+            build.args(STRICT).args(fussy).args(dialect).args(options).arg("-I").arg(repository("include"));
+            run(build.arg(repository("tests/programs/compat/macro_uses.c"))).success();
+            run(&mut sandbox.command(sandbox.path("a.out"))).success();
+        }
+    }
+}
+
+#[test]
 fn disabled_macros_need_no_library_and_evaluate_nothing() {
     let sandbox = Sandbox::new();
     let source = sandbox.write(

@@ -150,7 +150,7 @@ impl DeviceCall {
             books.tally.waits += 1;
             books.account.interacted(Stretch::Woken, now);
         });
-        self.thread.tick.set(self.thread.tick.get().wrapping_add(1));
+        self.thread.batches.expire();
     }
 }
 

@@ -254,7 +254,7 @@ impl Wait {
                     now = books.sleep_off_debt(now);
                 }
             }
-            thread.tick.set(thread.tick.get().wrapping_add(1));
+            thread.batches.expire();
             books.account.interacted(if self.expect == Expect::Lock { Stretch::Holding } else { Stretch::Woken }, now);
             None
         });

@@ -21,6 +21,7 @@
 #if ROCPROFSYS_CAUSAL_ENABLED > 0
 
 #include "causal_api.h"
+#include "causal_inline.h"
 
 #ifndef ROCPROFSYS_CAUSAL_STR2
 #define ROCPROFSYS_CAUSAL_STR2(x) #x
@@ -33,10 +34,10 @@
 #endif
 
 #ifndef ROCPROFSYS_CAUSAL_PROGRESS
-#define ROCPROFSYS_CAUSAL_PROGRESS rocprofsys_causal_progress(ROCPROFSYS_CAUSAL_LABEL);
+#define ROCPROFSYS_CAUSAL_PROGRESS ROCPROFSYS_CAUSAL_VISIT_((ROCPROFSYS_CAUSAL_LABEL));
 #endif
 #ifndef ROCPROFSYS_CAUSAL_PROGRESS_NAMED
-#define ROCPROFSYS_CAUSAL_PROGRESS_NAMED(label) rocprofsys_causal_progress(label);
+#define ROCPROFSYS_CAUSAL_PROGRESS_NAMED(label) ROCPROFSYS_CAUSAL_VISIT_((label));
 #endif
 #ifndef ROCPROFSYS_CAUSAL_BEGIN
 #define ROCPROFSYS_CAUSAL_BEGIN(label) rocprofsys_causal_begin(label);

@@ -1,4 +1,4 @@
-//! Where time and visits are counted.
+//! Where time is counted.
 
 use crate::common::{Sandbox, line_of, repository, run};
 use crate::counts::assert_points;
@@ -115,13 +115,4 @@ fn rust_names_are_demangled_and_the_standard_library_counts_for_its_caller() {
         "{function}"
     );
     assert!(summary.targets.iter().all(|stats| !stats.target.name.contains("/library/")), "{summary:#?}");
-}
-
-#[test]
-fn labels_are_compared_by_content_and_every_visit_counts() {
-    let sandbox = Sandbox::new();
-    sandbox.profile(&[], sandbox.compile("profiling/labels.c", &[]), &[]).success();
-    let expected = [("after", 200), ("before", 100), ("heap", 45_000), ("kind 0", 150_000), ("kind 1", 75_000)];
-    assert_points(&sandbox, false, &expected.map(|(label, visits)| (label, Throughput, visits)));
-    assert_eq!(latest(&sandbox).summary.health.threads, 4);
 }

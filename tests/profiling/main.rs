@@ -9,6 +9,7 @@ mod attribution;
 mod breakpoints;
 mod experiments;
 mod processes;
+mod visits;
 
 use causal_analysis::record::{Run, Summary, TargetStats};
 use common::Sandbox;

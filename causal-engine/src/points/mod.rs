@@ -1,19 +1,18 @@
 //! Progress points: counts visits and requests, and stamps them in the visitor's virtual time.
-//!
-//! A hot point is counted in thread-private batches of at most some tens of microseconds, so that a visit writes no
-//! shared cache line and reads no clock.
 
+mod batches;
 mod handle;
 mod labels;
 mod polled;
 
+pub(crate) use batches::Batches;
 pub use handle::Point;
 pub(crate) use labels::forget_addresses;
 pub(crate) use polled::poll_counters;
 pub use polled::{Counter, CounterKind, counter};
 
 use crate::ledger::Stretch;
-use crate::shared::{MAX_POINTS, Runtime, Shared, Stamp};
+use crate::shared::{Runtime, Shared, Stamp};
 use crate::thread::{self, Books, State, Thread};
 use crate::{MICROSECOND, Nanos, os, process};
 use labels::Metric;
@@ -21,8 +20,6 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The longest that a batch should take.
-const BATCH_TIME: u32 = 50;
 /// The least time between two stamps of a point, if there are few points.
 const STAMP_GAP: Nanos = 200 * MICROSECOND;
 
@@ -35,16 +32,6 @@ pub enum Origin {
     Explicit,
     /// A runtime. The point is ignored if that runtime's points are turned off.
     Automatic(Runtime),
-}
-
-/// One thread's uncounted visits to one point.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Batch {
-    left: u32,
-    size: u32,
-    tick: u32,
-    /// In microseconds, wrapping.
-    opened: u32,
 }
 
 /// The latency points that a thread began most recently.
@@ -107,7 +94,7 @@ pub unsafe fn visit_c(label: *const c_char) -> bool {
         true
     }
     if let (Some(thread), Some(point)) = (Thread::current(), labels::recall(label, Metric::Throughput))
-        && add_to_batch(thread, point)
+        && thread.batches.add(point)
     {
         return true;
     }
@@ -176,17 +163,6 @@ pub fn end(label: &[u8], origin: Origin) {
     }
 }
 
-#[inline(always)]
-fn add_to_batch(thread: &Thread, point: usize) -> bool {
-    let cell = &thread.batches[point % MAX_POINTS];
-    let batch = cell.get();
-    let has_room = batch.left > 0 && batch.tick == thread.tick.get();
-    if has_room {
-        cell.set(Batch { left: batch.left - 1, ..batch });
-    }
-    has_room
-}
-
 /// Runs `count` with the real time, the virtual time and, where they can be had, the thread's books.
 fn at_present(shared: &Shared, count: impl FnOnce(Nanos, Nanos, Option<(&Thread, &mut Books)>)) {
     if STOPPED.load(Relaxed) {
@@ -204,22 +180,13 @@ fn at_present(shared: &Shared, count: impl FnOnce(Nanos, Nanos, Option<(&Thread,
 }
 
 fn visit_point(shared: &Shared, point: usize) {
-    if Thread::current().is_some_and(|thread| add_to_batch(thread, point)) {
+    if Thread::current().is_some_and(|thread| thread.batches.add(point)) {
         return;
     }
     at_present(shared, |now, virtual_time, own| {
         let virtual_time = virtual_time.max(own.as_ref().and_then(|(_, books)| books.earliest_visit).unwrap_or(0));
-        let batched = own.map_or(0, |(thread, _)| {
-            let cell = &thread.batches[point % MAX_POINTS];
-            let (batch, opened) = (cell.get(), (now / MICROSECOND) as u32);
-            let done = batch.size.saturating_sub(batch.left);
-            // As many as would fill the batch time at the latest rate, but growing no faster than fourfold.
-            let size =
-                ((done + 1) * BATCH_TIME / opened.wrapping_sub(batch.opened).max(1)).min(4 * done + 1).min(1 << 20);
-            cell.set(Batch { left: size, size, tick: thread.tick.get(), opened });
-            done
-        });
-        count_visits(shared, point, u64::from(batched) + 1, now, virtual_time);
+        let batched = own.map_or(0, |(thread, _)| thread.batches.renew(point, now));
+        count_visits(shared, point, batched + 1, now, virtual_time);
     });
 }
 
@@ -273,13 +240,12 @@ fn stamp(shared: &Shared, stamp: Stamp) {
 
 /// Counts what is left in the thread's batches.
 pub(crate) fn flush(thread: &Thread) {
-    for (point, entry) in thread.shared.points.iter() {
-        let cell = &thread.batches[point % MAX_POINTS];
-        if cell.get().size > 0 {
-            let batch = cell.take();
-            entry.visits.fetch_add(batch.size.saturating_sub(batch.left).into(), Relaxed);
+    let points = &thread.shared.points;
+    thread.batches.drain(points.used(), |point, visits| {
+        if let Some(entry) = points.get(point) {
+            entry.visits.fetch_add(visits, Relaxed);
         }
-    }
+    });
 }
 
 /// Holds experiments back, in all processes, until as many calls of [`resume`] have been made.

@@ -64,7 +64,7 @@ fn sample(thread: &Thread, books: &mut Books, source: Source, entry: Nanos, at: 
     books.follow_round();
     let mut spinning = false;
     if reading.weight > 0 {
-        thread.tick.set(thread.tick.get().wrapping_add(1));
+        thread.batches.expire();
         books.account_for_gaps(entry);
         books.unwind(thread, at);
         if thread.was_refused.take() {

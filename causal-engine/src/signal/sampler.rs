@@ -57,7 +57,7 @@ pub(crate) struct Sampler {
     /// Kernel time with a clock, and CPU time without one, when the timer's handler last ran.
     counted: Cell<Nanos>,
     dormant: Cell<bool>,
-    strikes: Cell<(u32, u8)>,
+    strikes: Cell<(u64, u8)>,
     wants_log: Cell<bool>,
     /// The next period is to be as short as will do.
     pub hurries: Cell<bool>,
@@ -158,9 +158,9 @@ impl Sampler {
         if thread.state() != State::Call || (source == Source::Timer && self.has_clock.get()) {
             return false;
         }
-        let (tick, strikes) = self.strikes.get();
-        let strikes = if tick == thread.tick.get() { strikes.saturating_add(1) } else { 0 };
-        self.strikes.set((thread.tick.get(), strikes));
+        let (era, strikes) = self.strikes.get();
+        let strikes = if era == thread.batches.era() { strikes.saturating_add(1) } else { 0 };
+        self.strikes.set((thread.batches.era(), strikes));
         strikes >= PATIENCE
     }
 

@@ -5,8 +5,8 @@ use super::heirs::{self, Kind};
 use super::{Books, EXCLUDED, LONGEST_OWN_COST, State, Thread};
 use crate::ledger::{Account, Stretch};
 use crate::os::{self, descriptors::Parked};
-use crate::points::Batch;
-use crate::shared::{MAX_POINTS, Shared};
+use crate::points::Batches;
+use crate::shared::Shared;
 use crate::signal::{Sampler, disguise::ProgramView};
 use crate::{Nanos, process};
 use std::cell::{Cell, UnsafeCell};
@@ -27,7 +27,7 @@ struct Block {
     parked: Parked,
     next: AtomicU64,
     next_free: AtomicU64,
-    batches: [Cell<Batch>; MAX_POINTS],
+    batches: Batches,
 }
 
 /// Every block, linked through `next`.
@@ -137,7 +137,7 @@ impl Birth {
     #[inline(never)]
     pub fn complete(self, stack_size: usize) {
         if self.for_device {
-            return os::tls::set(EXCLUDED);
+            return os::tls::set(EXCLUDED, 0);
         }
         // glibc keeps a thread's descriptor at the top of its stack, at most two pages from the end.
         // SAFETY: `pthread_self` has no preconditions.
@@ -179,7 +179,7 @@ pub(crate) fn adopt() {
 
 /// Starts profiling the calling thread. The time since `since` is the profiler's.
 pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, gaps: Gaps, since: Nanos) {
-    os::tls::set(EXCLUDED);
+    os::tls::set(EXCLUDED, 0);
     if shared.delay.is_closed() {
         return;
     }
@@ -193,7 +193,6 @@ pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, gaps: Gaps, sinc
     let thread: &Thread = unsafe { &mut *block.thread.get() }.write(Thread {
         shared,
         paid: Cell::new(0),
-        tick: Cell::new(1),
         state: Cell::new(State::Engine),
         entered_at: Cell::new(u64::MAX),
         interruptions: Cell::new(0),
@@ -207,7 +206,9 @@ pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, gaps: Gaps, sinc
         view: ProgramView::default(),
         books: UnsafeCell::new(Books::new(shared, account, gaps)),
     });
-    os::tls::set(address as usize);
+    // This also lifts the floor above 0, which `causal.h` relies on.
+    block.batches.expire();
+    os::tls::set(address as usize, block.batches.address());
     let errno = os::errno();
     // SAFETY: an invalid key is refused.
     unsafe { libc::pthread_setspecific(KEY.load(Relaxed), address as *const _) };
@@ -243,7 +244,7 @@ pub(crate) fn after_fork() {
         *books = Books::new(thread.shared, account, Gaps::of_new_thread(now));
     });
     // The parent will count these.
-    thread.batches.iter().take(thread.shared.points.used()).for_each(|batch| batch.set(Batch::default()));
+    thread.batches.drain(thread.shared.points.used(), |_, _| {});
     start_sampling(thread, now);
     thread.set_state(state);
 }
@@ -263,7 +264,7 @@ fn retire_current() {
         }
         thread.sampler.stop(thread);
         books.close(since);
-        os::tls::set(EXCLUDED);
+        os::tls::set(EXCLUDED, 0);
         thread.view.hand_back();
         let now = os::now();
         books.account.pay((now - since).min(LONGEST_OWN_COST));

@@ -11,8 +11,8 @@ pub(crate) use lifecycle::{adopt, after_fork, begin, prepare_process};
 
 use crate::Nanos;
 use crate::os::{self, descriptors::Parked};
-use crate::points::Batch;
-use crate::shared::{MAX_POINTS, Shared};
+use crate::points::Batches;
+use crate::shared::Shared;
 use crate::signal::{Sampler, disguise::ProgramView};
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
@@ -39,8 +39,6 @@ pub(crate) struct Thread {
     pub shared: &'static Shared,
     /// A copy of `L` for the fast paths.
     paid: Cell<Nanos>,
-    /// Changes at each sample and wait, after which batched visits are due.
-    pub tick: Cell<u32>,
     state: Cell<State>,
     /// While the state is not `Program`, all live frames of the stack lie below this.
     entered_at: Cell<u64>,
@@ -52,7 +50,8 @@ pub(crate) struct Thread {
     pub stack: Range<u64>,
     /// The stack for signals and unwinding.
     pub spare_stack: Range<u64>,
-    pub batches: &'static [Cell<Batch>; MAX_POINTS],
+    /// They expire at each sample and wait.
+    pub batches: &'static Batches,
     pub parked: &'static Parked,
     pub custom_wait: Cell<Option<crate::wait::Wait>>,
     pub sampler: Sampler,

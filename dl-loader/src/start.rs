@@ -16,12 +16,17 @@ pub extern "C" fn start() {
     let errno = os::errno();
     crate::interpose::resolve_all();
     if process::join().is_some() {
-        crate::annotations::register_with_shim();
-        crate::foreign::start();
+        after_joining();
     } else if is_causal_mode() {
         start_own_run();
     }
     os::set_errno(errno);
+}
+
+fn after_joining() {
+    crate::libc_calls::glibc_mutex::enable();
+    crate::annotations::register_with_shim();
+    crate::foreign::start();
 }
 
 /// Whether the environment asks for profiling, in either of upstream's ways.
@@ -43,8 +48,7 @@ fn start_own_run() {
         // SAFETY: both are C strings. This runs before `main`, or where the program asked for the profiler to start.
         unsafe { libc::setenv(ADDRESS_VARIABLE.as_ptr(), address.as_ptr(), 1) };
         if process::join_at(&address).is_some() {
-            crate::annotations::register_with_shim();
-            crate::foreign::start();
+            after_joining();
         }
     }
 }

@@ -6,6 +6,7 @@ mod common;
 mod calls;
 mod limits;
 mod lives;
+mod mutexes;
 mod places;
 mod signals;
 mod software;

@@ -1,10 +1,10 @@
-//! Mutexes, read-write locks and spin locks. An uncontended one costs a compare more than it did.
+//! Mutexes, read-write locks and spin locks. An uncontended one reads no clock and writes nothing of the engine's.
 
+use super::glibc_mutex::Mutex;
 use super::{THRD_BUSY, THRD_TIMEDOUT, peer_unless, until};
 use causal_engine::Nanos;
 use causal_engine::wait::{self, Expect, settle};
 use libc::{EBUSY, ETIMEDOUT, c_int, c_void, clockid_t, timespec};
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 type Lock = *mut c_void;
 
@@ -21,22 +21,25 @@ fn acquire(attempt: c_int, (busy, timed_out): (c_int, c_int), call: impl FnMut(O
 const POSIX: (c_int, c_int) = (EBUSY, ETIMEDOUT);
 const C11: (c_int, c_int) = (THRD_BUSY, THRD_TIMEDOUT);
 
-/// Whether a thread may be waiting for a glibc mutex, whose first word is then 2, or has `FUTEX_WAITERS` set.
+/// Keeps a rare path's registers out of the common one.
+#[cold]
+#[inline(never)]
+fn out_of_line(call: impl FnOnce() -> c_int) -> c_int {
+    call()
+}
+
+/// Takes a mutex at once if it is free and the thread owes nothing, and otherwise with `call`.
 #[inline(always)]
-unsafe fn has_waiters(mutex: Lock) -> bool {
+unsafe fn take_or(lock: Lock, call: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the caller passes a mutex.
-    matches!(unsafe { AtomicI32::from_ptr(mutex.cast()) }.load(Relaxed), 2 | ..0)
+    if wait::is_settled() && unsafe { Mutex::at(lock) }.take_if_free() { 0 } else { out_of_line(call) }
 }
 
 /// A try that leaves a robust mutex to the real call: glibc's own try leaves an unrecoverable one locked.
 #[inline(always)]
-unsafe fn try_mutex(mutex: Lock) -> c_int {
-    const ROBUST: i32 = 16;
-    // SAFETY: the caller passes a glibc mutex, whose fifth word is its kind.
-    unsafe {
-        let kind = AtomicI32::from_ptr(mutex.cast::<i32>().add(4)).load(Relaxed);
-        if kind & ROBUST == 0 { pthread_mutex_trylock(mutex) } else { EBUSY }
-    }
+unsafe fn try_mutex(lock: Lock) -> c_int {
+    // SAFETY: the caller passes a mutex.
+    unsafe { if Mutex::at(lock).is_robust() { EBUSY } else { pthread_mutex_trylock(lock) } }
 }
 
 /// A try that leaves a bad deadline or clock for the real call to refuse.
@@ -63,14 +66,19 @@ interpose! {
     };
     fn pthread_mutex_unlock | mtx_unlock (lock: Lock) -> c_int = |real| {
         // With no waiter there is no interaction, and a pause inside a brief critical section would make one.
-        if has_waiters(lock) {
-            wait::release_lock();
+        if Mutex::at(lock).has_waiters() {
+            return out_of_line(move || {
+                wait::release_lock();
+                real(lock)
+            });
         }
-        real(lock)
+        // No unlock is a cancellation point, and saying so makes this call a jump.
+        std::mem::transmute::<Real, unsafe extern "C" fn(Lock) -> c_int>(real)(lock)
     };
 
-    fn pthread_mutex_lock(lock: Lock) -> c_int = |real| acquire(try_mutex(lock), POSIX, move |_| real(lock));
-    fn mtx_lock(lock: Lock) -> c_int = |real| acquire(mtx_trylock(lock), C11, move |_| real(lock));
+    fn pthread_mutex_lock(lock: Lock) -> c_int = |real|
+        take_or(lock, move || acquire(try_mutex(lock), POSIX, move |_| real(lock)));
+    fn mtx_lock(lock: Lock) -> c_int = |real| take_or(lock, move || acquire(mtx_trylock(lock), C11, move |_| real(lock)));
     fn pthread_spin_lock(lock: Lock) -> c_int = |real| acquire(pthread_spin_trylock(lock), POSIX, move |_| real(lock));
     fn pthread_rwlock_rdlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_tryrdlock(lock), POSIX, move |_| real(lock));
     fn pthread_rwlock_wrlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_trywrlock(lock), POSIX, move |_| real(lock));

@@ -3,6 +3,7 @@
 mod conditions;
 mod descriptors;
 mod futex;
+pub mod glibc_mutex;
 mod io;
 mod jumps;
 mod locks;

@@ -155,3 +155,42 @@ fn spread(
     }
     reached
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    /// Two bytes: a branch, a jump, an indirect jump, a return, padding, an addition, or anything at all.
+    fn instruction() -> impl Strategy<Value = [u8; 2]> {
+        let near = || (-12..12i8).prop_map(|steps| (2 * steps).cast_unsigned());
+        prop_oneof![
+            4 => near().prop_map(|offset| [0x74, offset]),
+            1 => near().prop_map(|offset| [0xeb, offset]),
+            1 => proptest::sample::select(&[[0xff, 0xe0], [0xf3, 0xc3], [0x66, 0x90]][..]),
+            8 => Just([0x01, 0xc0]),
+            1 => any::<[u8; 2]>(),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
+        })]
+
+        #[test]
+        fn in_any_code_only_reachable_instructions_are_chosen(
+            entry in prop_oneof![Just(0), Just(0x1000), Just(u64::MAX - 21)],
+            code in vec(instruction(), 0..32),
+            starts in vec(0..64u64, 0..6),
+            foreign in any::<u64>(),
+        ) {
+            let flow = Flow::new(entry, [(entry, code.as_flattened())].into_iter());
+            let starts = starts.into_iter().map(|offset| entry.wrapping_add(offset & !1)).collect();
+            let chosen = flow.once_per_visit(&starts, |at| foreign >> (at % 64) & 1 == 1).unwrap_or_default();
+            prop_assert!(chosen.iter().all(|at| *at == entry || flow.successors.contains_key(at)), "{chosen:?}");
+        }
+    }
+}

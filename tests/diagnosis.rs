@@ -80,13 +80,19 @@ fn a_run_that_is_too_short_says_so() {
 }
 
 #[test]
-fn refused_perf_events_are_explained() {
+fn perf_events_that_seccomp_refuses_or_kills_for_are_explained() {
     let sandbox = Sandbox::new();
-    let (program, confined) = (sandbox.compile(SOURCE, &[]), sandbox.compile("cli/without_perf.c", &[]));
-    let profile = |backend| run(sandbox.command(&confined).args([BINARY, "-b", backend, "--"]).arg(&program).arg("9"));
-    profile("auto").success().says("timer");
-    profile("perf").exits(1).says("seccomp");
-    assert!(run(sandbox.command(&confined).args([BINARY, "doctor"])).success().stdout.contains("seccomp"));
+    let program = sandbox.compile(SOURCE, &[]);
+    for verdict in ["ERRNO|EPERM", "KILL_PROCESS", "KILL_THREAD", "TRAP"] {
+        let confined = sandbox.compile("cli/without_perf.c", &[&format!("-DVERDICT=SECCOMP_RET_{verdict}")]);
+        let profile = |options: &[&str]| {
+            run(sandbox.command(&confined).arg(BINARY).args(options).arg("--").arg(&program).arg("9"))
+        };
+        profile(&[]).success().says("timer").says("seccomp");
+        profile(&["-b", "perf"]).exits(1).says("seccomp");
+        profile(&["--progress", "main"]).exits(1).says("seccomp");
+        assert!(run(sandbox.command(&confined).args([BINARY, "doctor"])).success().stdout.contains("seccomp"));
+    }
 }
 
 #[test]

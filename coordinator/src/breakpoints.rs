@@ -2,6 +2,7 @@
 //!
 //! The events are opened from outside, so no descriptor enters the program, and they send it no signal.
 
+use crate::perf_access;
 use nix::errno::Errno;
 use nix::time::{ClockId, clock_gettime};
 use perf_event_open_sys::bindings as perf;
@@ -57,8 +58,7 @@ impl BreakpointError {
             Errno::ESRCH => Self::ThreadGone(thread),
             Errno::EMFILE | Errno::ENFILE => Self::NoDescriptor,
             Errno::EACCES | Errno::EPERM | Errno::ENOSYS => {
-                let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-                Self::Refused { errno, paranoid: level.ok().and_then(|level| level.trim().parse().ok()) }
+                Self::Refused { errno, paranoid: perf_access::paranoid_level() }
             }
             _ => Self::Unsupported(errno),
         }
@@ -72,6 +72,9 @@ pub struct Breakpoint(File);
 impl Breakpoint {
     /// Watches a thread (0 is the caller), and the threads and children that it starts from now on, until they exec.
     pub fn attach(thread: i32, runtime_address: u64) -> Result<Self, BreakpointError> {
+        if perf_access::is_fatal() {
+            return Err(BreakpointError::new(Errno::EPERM, thread));
+        }
         let mut event = perf::perf_event_attr {
             type_: perf::PERF_TYPE_BREAKPOINT,
             size: size_of::<perf::perf_event_attr>() as u32,

@@ -4,10 +4,12 @@
 
 pub mod breakpoints;
 pub mod config;
+mod perf_access;
 pub mod planner;
 mod profiler;
 mod run;
 pub mod symbols;
 
-pub use profiler::{Error, Profiler, perf_status};
+pub use perf_access::perf_status;
+pub use profiler::{Error, Profiler};
 pub use run::{Observer, Outcome, Run, Status, Stopper};

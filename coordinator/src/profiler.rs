@@ -6,7 +6,7 @@ use crate::run::Run;
 use crate::symbols::{Binary, LocateError, ScopeError};
 use causal_analysis::journal::JournalError;
 use causal_analysis::record::{self, Profile};
-use causal_engine::calibration::{self, Costs};
+use causal_engine::calibration::Costs;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -64,7 +64,7 @@ impl Profiler {
     }
 
     pub(crate) fn costs(&mut self) -> Result<Costs, String> {
-        self.costs.get_or_insert_with(|| calibration::measure().map_err(explain_refusal)).clone()
+        self.costs.get_or_insert_with(crate::perf_access::measure_costs).clone()
     }
 
     /// The binary at a canonical path, opened anew if the file has changed.
@@ -92,31 +92,5 @@ impl Profiler {
         if let Some((_, profile)) = self.history.as_mut().filter(|(path, _)| path == journal) {
             profile.runs.push(run);
         }
-    }
-}
-
-/// Whether sampling with perf events works here; if not, why not and what to do.
-pub fn perf_status() -> Result<(), String> {
-    calibration::measure().map(drop).map_err(explain_refusal)
-}
-
-fn explain_refusal(errno: i32) -> String {
-    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-    let paranoid = read("/proc/sys/kernel/perf_event_paranoid").trim().parse::<i32>();
-    let filtered = read("/proc/self/status").lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
-    let error = std::io::Error::from_raw_os_error(errno);
-    match (errno, paranoid) {
-        (libc::EACCES | libc::EPERM, Ok(level @ 3..)) => format!(
-            "perf events are refused, because kernel.perf_event_paranoid is {level}; allow them with `sudo sysctl kernel.perf_event_paranoid=2`"
-        ),
-        (libc::EACCES | libc::EPERM | libc::ENOSYS, _) if filtered => format!(
-            "perf events are refused by a seccomp filter ({error}); allow perf_event_open in it, in a container with `--cap-add PERFMON`"
-        ),
-        (libc::ETIMEDOUT, _) => {
-            "perf events open here but never fire, as in some sandboxes; use a kernel that implements them".into()
-        }
-        _ => format!(
-            "perf events are refused ({error}); use a kernel with CONFIG_PERF_EVENTS and kernel.perf_event_paranoid at most 2"
-        ),
     }
 }

@@ -1,4 +1,5 @@
 // Runs a command with perf_event_open refused, as a container's default seccomp profile does.
+// With VERDICT, the filter does that instead.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <linux/filter.h>
@@ -9,11 +10,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef VERDICT
+#define VERDICT SECCOMP_RET_ERRNO | EPERM
+#endif
+
 int main(int argc, char **argv) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, VERDICT),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};

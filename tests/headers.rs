@@ -52,7 +52,7 @@ fn layouts_results_and_callbacks_are_those_of_upstream() {
 #[test]
 fn a_progress_macro_goes_wherever_a_call_does_and_needs_only_that_function() {
     let sandbox = Sandbox::new();
-    let fussy = ["-Wshadow", "-Wconversion", "-Wundef", "-Wcast-qual"];
+    let fussy = ["-Wshadow", "-Wconversion", "-Wundef", "-Wcast-qual", "-Winline"];
     let builds: [&[&str]; 3] = [&["-O0"], &["-O2", "-static"], &["-O2", "-mcmodel=large", "-no-pie", "-fno-pie"]];
     for (compiler, dialect) in DIALECTS.into_iter().chain([("g++", ["-xc++", "-std=c++14"])]) {
         for options in builds {

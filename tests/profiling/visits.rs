@@ -1,16 +1,17 @@
 //! Every visit to a progress point is counted once, whether or not it makes a call.
 
-use crate::common::Sandbox;
+use crate::common::{Sandbox, flags, repository, run};
 use crate::counts::assert_points;
 use crate::latest;
 use causal_analysis::record::Metric::Throughput;
 
 const VISITS: &str = "profiling/visits.c";
+const WRAP: &str = "-Wl,--wrap=rocprofsys_causal_progress";
 const ROUND: u64 = 1_000_000;
 
 /// The number that a scenario of the program prints.
 fn profile(sandbox: &Sandbox, compiler: &str, options: &[&str], scenario: &str) -> u64 {
-    let options = [options, &["-Wl,--wrap=rocprofsys_causal_progress"]].concat();
+    let options = [options, &[WRAP]].concat();
     let program = sandbox.compile_with(compiler, VISITS, "visits", &options);
     sandbox.profile(&[], program, &[scenario]).success().stdout.trim().parse().unwrap()
 }
@@ -59,6 +60,31 @@ fn no_visit_is_lost_or_doubled_by_signals_threads_forks_or_fibers() {
         let made = profile(&sandbox, "cc", &[], scenario);
         assert_points(&sandbox, false, &[("hot", Throughput, made)]);
     }
+}
+
+#[test]
+fn a_jump_out_of_a_visit_invents_none() {
+    let sandbox = Sandbox::new();
+    let begun = profile(&sandbox, "cc", &["-Wl,-z,now"], "jumps");
+    let counted = latest(&sandbox).summary.points[0].visits;
+    assert!((begun / 3..=begun).contains(&counted), "{counted} of {begun}");
+}
+
+#[test]
+fn a_copy_of_the_header_is_no_target() {
+    let sandbox = Sandbox::new();
+    for name in ["causal.h", "causal_inline.h", "causal_api.h", "annotation.h"] {
+        let header = std::fs::read(repository("include/rocprofiler-systems").join(name)).unwrap();
+        sandbox.write(&format!("vendor/rocprofiler-systems/{name}"), header);
+    }
+    let mut build = sandbox.command("c++");
+    build.args(["-O2", "-g", "-pthread", "-Ivendor", WRAP]).arg(repository("tests/programs").join(VISITS));
+    run(build.args(flags())).success();
+    for _ in 0..5 {
+        sandbox.profile(&[], "./a.out", &["threads"]).success();
+    }
+    let targets: Vec<_> = sandbox.journal().runs.into_iter().flat_map(|run| run.summary.targets).collect();
+    assert!(!targets.is_empty() && !targets.iter().any(|stats| stats.target.name.contains("vendor/")), "{targets:#?}");
 }
 
 #[test]

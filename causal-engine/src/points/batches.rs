@@ -7,7 +7,8 @@
 use crate::shared::MAX_POINTS;
 use crate::{MICROSECOND, Nanos};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, compiler_fence};
 
 /// The longest that a batch should take, in microseconds.
 const BATCH_TIME: u64 = 50;
@@ -24,7 +25,7 @@ pub(crate) struct Batches {
 
 #[derive(Clone, Copy)]
 struct Opening {
-    /// The point's word when its visits were last collected.
+    /// The point's word when its visits were last collected, or 0 if that is not known.
     word: u64,
     time: Nanos,
 }
@@ -65,12 +66,18 @@ impl Batches {
     pub fn renew(&self, point: usize, now: Nanos) -> u64 {
         let (word, opening) = (self.word(point), &self.openings[point % MAX_POINTS]);
         let last = opening.get();
-        let done = last.word.wrapping_sub(word.load(Relaxed)).min(MOST_VISITS);
+        let done = last.word.saturating_sub(word.load(Relaxed)).min(MOST_VISITS);
         // As many as would fill the batch time at the latest rate, but growing no faster than fourfold.
         let elapsed = (now.saturating_sub(last.time) / MICROSECOND).max(1);
         let size = ((done + 1) * BATCH_TIME / elapsed).min(4 * done + 1).min(MOST_VISITS);
-        opening.set(Opening { word: self.era() + size, time: now });
-        last.word.wrapping_sub(word.swap(self.era() + size, Relaxed))
+        let full = self.era() + size;
+        // A handler that jumps out of here must not leave the two words from different eras. It loses the batch.
+        opening.set(Opening { word: 0, time: now });
+        compiler_fence(SeqCst);
+        let left = word.swap(full, Relaxed);
+        compiler_fence(SeqCst);
+        opening.set(Opening { word: full, time: now });
+        last.word.saturating_sub(left)
     }
 
     /// Ends every batch, and hands over the uncounted visits to each of the first `points` points.
@@ -80,7 +87,7 @@ impl Batches {
             let (last, word) = (opening.get(), self.word(point).load(Relaxed));
             if word != last.word {
                 opening.set(Opening { word, ..last });
-                count(point, last.word.wrapping_sub(word));
+                count(point, last.word.saturating_sub(word));
             }
         }
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 const SYSTEM_PREFIXES: [&str; 5] = ["/usr/include/", "/usr/local/include/", "/usr/local/cuda", "/opt/rocm", "/rustc/"];
 
 /// Parts of the paths of toolchains, registry crates, start-up code and the profilers' own macros, wherever installed.
-const SYSTEM_PARTS: [&str; 19] = [
+const SYSTEM_PARTS: [&str; 20] = [
     "/include/c++/",
     "/lib/gcc/",
     "/lib/clang/",
@@ -26,6 +26,7 @@ const SYSTEM_PARTS: [&str; 19] = [
     "/csu/abi-note.c",
     "<built-in>",
     "/include/rocprofiler-systems/",
+    "/causal_inline.h",
     "/causal-api/src/",
     "/coz.h",
 ];

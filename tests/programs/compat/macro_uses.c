@@ -14,7 +14,9 @@ int rocprofsys_causal_progress(const char *label) {
     return ++calls;
 }
 
-inline int in_an_inline_function(void) { return ROCPROFSYS_CAUSAL_PROGRESS_NAMED("inline") }
+__attribute__((always_inline)) inline int in_an_inline_function(void) {
+    return ROCPROFSYS_CAUSAL_PROGRESS_NAMED("inline")
+}
 extern int in_an_inline_function(void);
 
 __attribute__((target("arch=nocona"))) static void for_another_processor(void) { ROCPROFSYS_CAUSAL_PROGRESS }
@@ -42,6 +44,11 @@ constexpr int at_any_time(bool marks) {
     return 1;
 }
 static_assert(at_any_time(false) == 1, "");
+#endif
+
+#if __cplusplus >= 201103L
+template <class... Labels> void forward(Labels... labels) { ROCPROFSYS_CAUSAL_PROGRESS_NAMED(labels...) }
+template void forward(const char *);
 #endif
 
 static void in_this_language(void) {

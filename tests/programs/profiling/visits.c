@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <rocprofiler-systems/causal.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/time.h>
@@ -55,6 +56,39 @@ static long signals(void) {
         while (in_handlers == before) made += visit(1000);
     }
     return made + in_handlers;
+}
+
+static sigjmp_buf landing;
+static volatile long steps_left;
+
+// Single-steps from the first trap on, and jumps out when the steps are used up.
+static void on_trap(int number, siginfo_t *info, void *context) {
+    const greg_t TRAP_FLAG = 0x100;
+    (void)number, (void)info;
+    ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] |= TRAP_FLAG;
+    steps_left = steps_left - 1;
+    if (steps_left < 0) siglongjmp(landing, 1);
+}
+
+// Abandons a visit after each number of instructions, until one gets through. Returns the visits that were begun.
+static long jumps(void) {
+    static volatile long begun, steps, is_through;
+    struct sigaction action;
+    memset(&action, 0, sizeof action);
+    action.sa_sigaction = on_trap, action.sa_flags = SA_SIGINFO;
+    sigaction(SIGTRAP, &action, NULL);
+    for (steps = 0; steps < 600 && !is_through; steps = steps + 1) {
+        begun = begun + visit(1) + 1;
+        // A wait ends the batch, so the next visit takes the long way.
+        usleep(1);
+        steps_left = steps;
+        if (sigsetjmp(landing, 1) == 0) {
+            __asm__ volatile("int3");
+            visit(1);
+            for (;;) is_through = 1;
+        }
+    }
+    return begun;
 }
 
 static void *visit_a_round(void *unused) { return visit(ROUND), unused; }
@@ -128,8 +162,8 @@ int main(int count, char **arguments) {
     static const struct {
         const char *name;
         long (*run)(void);
-    } scenarios[] = {{"calls", count_calls}, {"signals", signals},       {"threads", threads},    {"forks", forks},
-                     {"fibers", fibers},     {"neighbours", neighbours}, {"libraries", libraries}};
+    } scenarios[] = {{"calls", count_calls}, {"signals", signals}, {"jumps", jumps}, {"threads", threads},
+                     {"forks", forks}, {"fibers", fibers}, {"neighbours", neighbours}, {"libraries", libraries}};
     CHECK(count == 2);
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(arguments[1], scenarios[i].name) == 0) printf("%ld\n", scenarios[i].run());

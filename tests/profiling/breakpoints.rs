@@ -4,7 +4,7 @@ use crate::common::{Sandbox, line_of};
 use crate::counts::assert_points;
 use crate::{UNMARKED, latest};
 use causal_analysis::record::Metric::Throughput;
-use causal_coordinator::breakpoints::{Breakpoint, BreakpointError};
+use causal_coordinator::breakpoints::{Breakpoint, BreakpointError, slows_neighbours};
 
 const FAMILY: &str = "profiling/family.c";
 
@@ -63,6 +63,23 @@ fn a_place_that_is_too_hot_is_still_counted_but_gets_a_warning() {
     };
     // The cost is judged against real time, which a stall of the machine dilutes.
     assert!((0..5).any(warns));
+}
+
+#[test]
+fn a_place_that_slows_a_loop_beside_it_gets_a_warning_and_its_caller_none() {
+    let Some(sandbox) = with_breakpoints() else { return };
+    for linking in ["-pie", "-no-pie"] {
+        let program = sandbox.compile("profiling/crowded.c", &[linking]);
+        let warns = |place| {
+            sandbox.profile(&["--progress", place], &program, &[]).success();
+            assert_points(&sandbox, false, &[(place, Throughput, 200)]);
+            let expected = format!("--progress {place} distorts these results");
+            latest(&sandbox).summary.health.warnings.iter().any(|warning| warning.contains(&expected))
+        };
+        // Both sides time a loop, which a stall of the machine can upset.
+        assert!((0..5).any(|_| warns("loops_at_once") == slows_neighbours().unwrap()));
+        assert!((0..5).any(|_| !warns("calls_the_loop")));
+    }
 }
 
 #[test]

@@ -65,6 +65,8 @@ pub(super) struct Catalogue<'a> {
     program: Option<PathBuf>,
     pub modules: HashMap<usize, Loaded>,
     frames: HashMap<Frame, Rc<[usize]>>,
+    /// The time sampled at each instruction, without what it calls.
+    instructions: HashMap<Frame, Nanos>,
     entries: Vec<Entry>,
     indices: HashMap<Target, usize>,
     /// By index: the demangled name, if it is in scope.
@@ -84,6 +86,7 @@ impl<'a> Catalogue<'a> {
             program: config.program.as_ref().filter(|_| unannotated).and_then(|path| path.canonicalize().ok()),
             modules: HashMap::new(),
             frames: HashMap::new(),
+            instructions: HashMap::new(),
             entries: Vec::new(),
             indices: HashMap::new(),
             kernels: HashMap::new(),
@@ -150,6 +153,10 @@ impl<'a> Catalogue<'a> {
         for (frames, heat) in backlog.stacks {
             self.stacks += 1;
             self.sampled = self.sampled.saturating_add(heat.total());
+            if let Some(&innermost) = frames.first() {
+                let time = self.instructions.entry(Frame(innermost)).or_default();
+                *time = time.saturating_add(heat.computing);
+            }
             let mut inner = Vec::with_capacity(2);
             for &frame in &frames {
                 for &index in self.resolve(shared, Frame(frame)).iter() {
@@ -183,6 +190,17 @@ impl<'a> Catalogue<'a> {
                     .filter(|name| self.scope.includes_kernel(name))
             });
         }
+    }
+
+    /// The time sampled at the instructions that `is_wanted` accepts, by their binary and their address in it.
+    pub fn time_at(&self, is_wanted: impl Fn(&Path, u64) -> bool) -> Nanos {
+        let is_wanted = |frame: &Frame| {
+            self.modules.get(&frame.module()).is_some_and(|loaded| is_wanted(&loaded.path, frame.file_address()))
+        };
+        self.instructions
+            .iter()
+            .filter(|(frame, _)| is_wanted(frame))
+            .fold(0, |sum, (_, &time)| sum.saturating_add(time))
     }
 
     /// Makes candidates of the places that call `target`, if there are several: only one of them may matter.

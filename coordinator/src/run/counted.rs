@@ -10,19 +10,32 @@ use crate::symbols::{self, Scope};
 use causal_engine::{MILLISECOND, Nanos};
 use object::{Object, ObjectSegment};
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// x86-64 has this many debug registers.
 const MOST_BREAKPOINTS: usize = 4;
 /// A point that takes more of a core than this changes the program that it measures.
 const TOO_HOT: f64 = 0.05;
+/// Slowed code that takes more of a core than this can move a gain at 50% by more than a point.
+const TOO_SLOWED: f64 = 0.02;
 
 struct Place {
     name: String,
     breakpoints: Vec<Breakpoint>,
+    /// Where they are: a binary, and an address in it.
+    addresses: BTreeSet<(PathBuf, u64)>,
     visits: u64,
     /// Those that the last reading found.
     latest: u64,
+}
+
+impl Place {
+    /// Whether an instruction is beside a breakpoint. The time at the breakpoint's own is that of its hits.
+    fn has_neighbour(&self, binary: &Path, instruction: u64) -> bool {
+        self.addresses.iter().any(|(path, address)| {
+            instruction != *address && breakpoints::neighbourhood(*address).contains(&instruction) && path == binary
+        })
+    }
 }
 
 /// The places whose visits are counted.
@@ -30,6 +43,7 @@ struct Place {
 pub(super) struct Counted {
     places: Vec<Place>,
     hit_cost: Nanos,
+    slows_neighbours: bool,
     refusals: BTreeSet<String>,
 }
 
@@ -55,12 +69,14 @@ impl Counted {
         let places = config.breakpoints.iter().map(|name| Place {
             name: name.clone(),
             breakpoints: Vec::new(),
+            addresses: BTreeSet::new(),
             visits: 0,
             latest: 0,
         });
         Ok(Counted {
             places: places.collect(),
             hit_cost: breakpoints::hit_cost()?.as_nanos() as Nanos,
+            slows_neighbours: breakpoints::slows_neighbours()?,
             refusals: BTreeSet::new(),
         })
     }
@@ -102,7 +118,10 @@ impl Counted {
                 let Some(bias) = first_address(&path).map(|first| start.wrapping_sub(first)) else { continue };
                 for address in addresses {
                     match Breakpoint::attach(pid as i32, address.wrapping_add(bias)) {
-                        Ok(breakpoint) => place.breakpoints.push(breakpoint),
+                        Ok(breakpoint) => {
+                            place.breakpoints.push(breakpoint);
+                            place.addresses.insert((path.clone(), address));
+                        }
                         Err(error) => {
                             _ = self.refusals.insert(format!("Visits to {} were not all counted: {error}.", place.name))
                         }
@@ -112,21 +131,30 @@ impl Counted {
         }
     }
 
-    pub fn warnings(&self, elapsed: Nanos) -> Vec<String> {
+    pub fn warnings(&self, monitor: &Monitor, catalogue: &Catalogue) -> Vec<String> {
+        let of_a_core = |time: Nanos, span: Nanos| time as f64 / span.max(1) as f64;
         let about = |place: &Place| {
-            let share = place.visits as f64 * self.hit_cost as f64 / elapsed.max(1) as f64;
+            let name = &place.name;
+            let hits = of_a_core(place.visits.saturating_mul(self.hit_cost), monitor.elapsed());
+            let beside = catalogue.time_at(|binary, address| place.has_neighbour(binary, address));
+            let neighbours = of_a_core(beside, monitor.sampled_span());
             if place.breakpoints.is_empty() {
                 Some(format!(
-                    "No program of this run had code for --progress {}. If it is in a library, name that with -B.",
-                    place.name
+                    "No program of this run had code for --progress {name}. If it is in a library, name that with -B."
+                ))
+            } else if hits > TOO_HOT {
+                Some(format!(
+                    "--progress {name} is too hot: counting its {} visits took {:.0}% of a core, which is only roughly corrected for. Name a place that is reached less often.",
+                    place.visits,
+                    100.0 * hits
+                ))
+            } else if self.slows_neighbours && neighbours > TOO_SLOWED {
+                Some(format!(
+                    "--progress {name} distorts these results: on this processor a breakpoint makes the code beside it several times slower, and that code took {:.0}% of a core. Run again with -r and a place further from any tight loop, such as a line that calls this one, or mark progress in the source.",
+                    100.0 * neighbours
                 ))
             } else {
-                (share > TOO_HOT).then(|| {
-                    format!(
-                        "--progress {} is too hot: counting its {} visits took {:.0}% of a core, which is only roughly corrected for. Name a place that is reached less often.",
-                        place.name, place.visits, 100.0 * share
-                    )
-                })
+                None
             }
         };
         self.refusals.iter().cloned().chain(self.places.iter().filter_map(about)).collect()

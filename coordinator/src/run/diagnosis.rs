@@ -71,7 +71,7 @@ impl Run<'_> {
             let hint = if units.is_empty() { String::new() } else { format!(" (likely: {})", units.join(", ")) };
             let unfound = self
                 .counted
-                .warnings(summary.elapsed_ns)
+                .warnings(&self.monitor, &self.catalogue)
                 .iter()
                 .map(|warning| format!(" {warning}"))
                 .collect::<String>();

@@ -278,7 +278,7 @@ impl<'a> Run<'a> {
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
         summary.health.warnings.extend(self.fallback.clone());
-        summary.health.warnings.extend(self.counted.warnings(summary.elapsed_ns));
+        summary.health.warnings.extend(self.counted.warnings(&self.monitor, &self.catalogue));
         summary.health.warnings.extend(self.recorder.warnings.iter().cloned());
         if finished {
             let unmeasured = self.unmeasured_points(&summary);

@@ -172,6 +172,11 @@ impl Monitor {
         self.end().saturating_sub(self.started)
     }
 
+    /// The part of the run for which samples were taken.
+    pub fn sampled_span(&self) -> Nanos {
+        self.polled.saturating_sub(self.started).min(self.elapsed())
+    }
+
     pub fn steal(&self) -> f64 {
         CpuTicks::read().steal_since(self.ticks_at_start)
     }

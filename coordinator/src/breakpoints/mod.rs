@@ -2,15 +2,16 @@
 //!
 //! The events are opened from outside, so no descriptor enters the program, and they send it no signal.
 
+mod costs;
+
+pub use costs::{hit_cost, neighbourhood, slows_neighbours};
+
 use crate::perf_access;
 use nix::errno::Errno;
-use nix::time::{ClockId, clock_gettime};
 use perf_event_open_sys::bindings as perf;
 use std::fs::File;
-use std::hint::black_box;
 use std::io::Read;
 use std::os::fd::FromRawFd;
-use std::time::Duration;
 
 /// Why visits cannot be counted.
 #[derive(Debug, thiserror::Error)]
@@ -101,35 +102,4 @@ impl Breakpoint {
         let mut count = [0; 8];
         (&self.0).read_exact(&mut count).map_or(0, |()| u64::from_ne_bytes(count))
     }
-}
-
-#[inline(never)]
-extern "C" fn probe(value: u64) -> u64 {
-    // The constant keeps the linker from folding this with some other function.
-    black_box(value ^ 0x6272_6561_6b70_6f69)
-}
-
-/// Measures how long one hit delays a thread on this machine, which takes a few milliseconds at most.
-pub fn hit_cost() -> Result<Duration, BreakpointError> {
-    const BATCHES: usize = 9;
-    const HITS: u32 = 32;
-    let probe: extern "C" fn(u64) -> u64 = black_box(probe);
-    let median_batch = || {
-        let cpu_time = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from);
-        let mut batches = [(); BATCHES].map(|()| {
-            let start = cpu_time();
-            (0..HITS).fold(0, |value, _| probe(value));
-            cpu_time().saturating_sub(start)
-        });
-        batches.sort();
-        batches[BATCHES / 2]
-    };
-    let unwatched = median_batch();
-    let breakpoint = Breakpoint::attach(0, probe as usize as u64)?;
-    let watched = median_batch();
-    // Some hypervisors accept a breakpoint and never raise it.
-    if breakpoint.count() == 0 {
-        return Err(BreakpointError::Unsupported(Errno::EOPNOTSUPP));
-    }
-    Ok(watched.saturating_sub(unwatched) / HITS)
 }

@@ -125,7 +125,7 @@ pub fn release() {
     interact(Stretch::Waker);
 }
 
-/// Call before giving up a lock that a peer waits for.
+/// Call when giving up a lock that a peer waits for, before that peer is woken.
 pub fn release_lock() {
     interact(Stretch::Released);
 }

@@ -1,4 +1,4 @@
-//! The loader takes a free mutex itself, and neither glibc nor another library can tell.
+//! The loader takes a free mutex and wakes a waiter itself, and neither glibc nor another library can tell.
 
 use crate::trial::Trial;
 
@@ -15,6 +15,11 @@ fn a_child_of_any_kind_of_fork_owns_what_it_locks() {
 #[test]
 fn contended_mutexes_still_exclude() {
     Trial::new("mutexes.c", "exclusion").is_unharmed();
+}
+
+#[test]
+fn every_sleeper_on_a_mutex_is_woken() {
+    Trial::new("mutexes.c", "sleepers").is_unharmed();
 }
 
 #[test]

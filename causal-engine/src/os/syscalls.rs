@@ -110,6 +110,12 @@ pub fn futex_wake(word: &AtomicU32) {
     let _ = unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize]) };
 }
 
+/// Wakes one thread that waits on the private futex at `address`, which may have been freed.
+pub fn futex_wake_one(address: usize) {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe { syscall(libc::SYS_futex, [address, (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize, 1]) };
+}
+
 /// This process's ID, which in a `vfork` child differs from the one that the engine remembers.
 pub fn process_id() -> u32 {
     // SAFETY: the call has no arguments.

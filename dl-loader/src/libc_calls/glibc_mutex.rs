@@ -1,7 +1,8 @@
-//! Takes a free glibc mutex as glibc would, because reaching glibc through a wrapper costs about as much again.
+//! Shortcuts into a glibc mutex: taking a free one, because reaching glibc through a wrapper costs about as much again,
+//! and parting an unlock from its wake-up.
 //!
-//! This is used only once it has been seen to leave each type of mutex just as this glibc does, and only if no other
-//! library stands between the loader and glibc. Unlocking is always left to glibc.
+//! They are used only once taking has been seen to leave each type of mutex just as this glibc does, and only if no
+//! other library stands between the loader and glibc. Freeing a mutex is always left to glibc.
 
 use causal_engine::os::{Next, objects};
 use libc::{c_int, c_void, pthread_mutex_t};
@@ -64,6 +65,22 @@ impl Mutex {
         id_offset != 0 && self.take(id_offset)
     }
 
+    /// Keeps the unlock that follows from waking anyone, if it will free a simple mutex that is private to the process.
+    /// The caller must then wake one waiter, who marks the mutex again for any others.
+    #[must_use]
+    pub fn hide_waiters(&self) -> bool {
+        let id_offset = ID_OFFSET.load(Relaxed);
+        // A process that was killed before the wake-up would strand another one's waiters.
+        let hides = id_offset != 0
+            && self.kind.load(Relaxed) & !(SIMPLE & !PROCESS_SHARED) == 0
+            && self.owner.load(Relaxed) == thread_id(id_offset)
+            && self.depth.load(Relaxed) <= 1;
+        if hides {
+            self.word.store(1, Relaxed);
+        }
+        hides
+    }
+
     #[inline(always)]
     fn take(&self, id_offset: usize) -> bool {
         let kind = self.kind.load(Relaxed);
@@ -92,7 +109,7 @@ fn thread_id(offset: usize) -> c_int {
     id
 }
 
-/// Turns [`Mutex::take_if_free`] on, if that is safe in this process.
+/// Turns the shortcuts on, if that is safe in this process.
 pub fn enable() {
     if let Some(offset) = id_offset_if_faithful() {
         ID_OFFSET.store(offset, Relaxed);

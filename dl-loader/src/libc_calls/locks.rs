@@ -2,8 +2,8 @@
 
 use super::glibc_mutex::Mutex;
 use super::{THRD_BUSY, THRD_TIMEDOUT, peer_unless, until};
-use causal_engine::Nanos;
 use causal_engine::wait::{self, Expect, settle};
+use causal_engine::{Nanos, os};
 use libc::{EBUSY, ETIMEDOUT, c_int, c_void, clockid_t, timespec};
 
 type Lock = *mut c_void;
@@ -33,6 +33,21 @@ fn out_of_line(call: impl FnOnce() -> c_int) -> c_int {
 unsafe fn take_or(lock: Lock, call: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the caller passes a mutex.
     if wait::is_settled() && unsafe { Mutex::at(lock) }.take_if_free() { 0 } else { out_of_line(call) }
+}
+
+/// Gives up a mutex that may have waiters. A sleeper must find the books kept when it wakes, but keeping them inside a
+/// brief critical section sends threads to sleep that would have found the mutex free. So they are kept in between.
+#[inline(always)]
+unsafe fn hand_over(lock: Lock, unlock: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the caller passes a mutex. Once it is free it may be destroyed, and only its address is used.
+    if !(wait::is_settled() && unsafe { Mutex::at(lock) }.hide_waiters()) {
+        wait::release_lock();
+        return unlock();
+    }
+    let result = unlock();
+    wait::release_lock();
+    os::futex_wake_one(lock as usize);
+    result
 }
 
 /// A try that leaves a robust mutex to the real call: glibc's own try leaves an unrecoverable one locked.
@@ -67,10 +82,7 @@ interpose! {
     fn pthread_mutex_unlock | mtx_unlock (lock: Lock) -> c_int = |real| {
         // With no waiter there is no interaction, and a pause inside a brief critical section would make one.
         if Mutex::at(lock).has_waiters() {
-            return out_of_line(move || {
-                wait::release_lock();
-                real(lock)
-            });
+            return out_of_line(move || hand_over(lock, move || real(lock)));
         }
         // No unlock is a cancellation point, and saying so makes this call a jump.
         std::mem::transmute::<Real, unsafe extern "C" fn(Lock) -> c_int>(real)(lock)

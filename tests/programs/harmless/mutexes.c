@@ -89,6 +89,45 @@ static void exclusion(void) {
     }
 }
 
+static void *pass_through(void *mutex) {
+    CHECK(pthread_mutex_lock(mutex) == 0 && pthread_mutex_unlock(mutex) == 0);
+    return NULL;
+}
+
+static void *pass_through_in_time(void *mutex) {
+    struct timespec deadline = {time(NULL) + 600, 0};
+    CHECK(pthread_mutex_timedlock(mutex, &deadline) == 0 && pthread_mutex_unlock(mutex) == 0);
+    return NULL;
+}
+
+static void *unlock_as_stranger(void *mutex) {
+    CHECK(pthread_mutex_unlock(mutex) == EPERM && ((pthread_mutex_t *)mutex)->__data.__lock == 2);
+    return NULL;
+}
+
+// An unlock that frees the mutex wakes each sleeper in turn, and one that does not leaves the mark of their waiting.
+static void sleepers(void) {
+    for (size_t type = 0; type < COUNT(TYPES); type++) {
+        for (int trait = PLAIN; trait <= SHARED; trait++) {
+            pthread_mutex_t mutex;
+            make(&mutex, TYPES[type], trait);
+            CHECK(pthread_mutex_lock(&mutex) == 0);
+            pthread_t waiters[] = {start(pass_through, &mutex, 0), start(pass_through_in_time, &mutex, 0),
+                                   start(pass_through, &mutex, 0)};
+            do usleep(2000);
+            while (__atomic_load_n(&mutex.__data.__lock, __ATOMIC_RELAXED) != 2);
+            if (TYPES[type] == PTHREAD_MUTEX_RECURSIVE) CALL(lock, &mutex), CALL(unlock, &mutex);
+            if (TYPES[type] == PTHREAD_MUTEX_ERRORCHECK) join(start(unlock_as_stranger, &mutex, 0));
+            // Trying pays what the thread owes, so that the unlock finds it settled.
+            if (TYPES[type] != PTHREAD_MUTEX_RECURSIVE) CHECK(pthread_mutex_trylock(&mutex) == EBUSY);
+            errno = EDOM;
+            CHECK(pthread_mutex_unlock(&mutex) == 0 && errno == EDOM);
+            for (size_t waiter = 0; waiter < COUNT(waiters); waiter++) join(waiters[waiter]);
+            CALL(destroy, &mutex);
+        }
+    }
+}
+
 // Needs lock_tracer.c.
 static void traced(void) {
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -99,4 +138,4 @@ static void traced(void) {
     CHECK(pthread_mutex_unlock(&mutex) == 0 && locks_held() == 0);
 }
 
-SCENARIOS(REPEATED(states), REPEATED(children), REPEATED(exclusion), REPEATED(traced))
+SCENARIOS(REPEATED(states), REPEATED(children), REPEATED(exclusion), REPEATED(sleepers), REPEATED(traced))

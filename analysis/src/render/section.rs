@@ -86,10 +86,11 @@ impl<'a> Section<'a> {
             format!("Optimise {}.", names.of(leader))
         } else if with(Verdict::Paced).next().is_some() {
             details.push(format!(
-                "Something like a deadline or a fixed-rate client sets the {measure}, so faster code cannot cut it. \
-                 Run without the limit, or measure latency with a begin and an end."
+                "If a deadline or a fixed-rate client sets the {measure}, faster code cannot cut it: run without the \
+                 limit, or measure latency with a begin and an end. Threads that keep clashing on one lock can look \
+                 the same: give them less to share."
             ));
-            "Real time sets the pace.".to_owned()
+            "Real time seems to set the pace.".to_owned()
         } else if undecided > 0 {
             details.push(format!(
                 "{undecided} of {} still lack{} the data for a verdict. Run again, or for longer: runs add up.",

@@ -97,7 +97,7 @@ fn a_paced_result_quotes_no_gain_anywhere() {
     }
     let shown = |format| String::from_utf8(render(&profile, &report, format, &Style::default()).unwrap()).unwrap();
     for format in [Format::Text, Format::Html, Format::Svg] {
-        assert!(shown(format).contains("Real time sets the pace.") && !shown(format).contains("at 50%"));
+        assert!(shown(format).contains("Real time seems to set the pace.") && !shown(format).contains("at 50%"));
     }
     assert_eq!(shown(Format::Csv).matches("\"paced\",\"\",\"\",").count(), 10);
     assert!(shown(Format::Coz).contains("speedup=0.00") && !shown(Format::Coz).contains("speedup=0.50"));

@@ -69,6 +69,18 @@ fn each_signal_reaches_the_program_once() {
 }
 
 #[test]
+fn a_signal_for_the_group_in_the_programs_first_moments_arrives_once() {
+    let sandbox = Sandbox::new();
+    // A static program reaches `main` soonest.
+    let source = common::repository("tests/programs/cli/signal_own_group.c");
+    run(sandbox.command("cc").arg("-static").arg(source).args(["-o", "signal"])).success();
+    for _ in 0..20 {
+        let launcher = Background::start(sandbox.profiler().args(["--", "./signal"]));
+        assert_eq!(launcher.finish().success().stdout, "1\n");
+    }
+}
+
+#[test]
 fn other_preloads_and_library_paths_keep_their_place() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.profiler();

@@ -43,9 +43,9 @@ impl Subject for Launched {
 
 /// Starts a command with the signal state that the launcher inherited.
 pub fn spawn(mut command: Command, signals: Signals) -> Result<Waiter> {
+    let witness = Witness::ahead_of(&mut command);
     signals.restore_in(&mut command);
     let child = command.spawn().map_err(|cause| NotRunnable::new(command.get_program(), cause))?;
-    let witness = Witness::new();
     Ok(Box::new(move || relay(child, witness, signals)))
 }
 
@@ -63,7 +63,7 @@ fn relay(mut child: Child, mut witness: Witness, signals: Signals) -> Ended {
         };
         let in_our_group = getpgid(Some(Pid::from_raw(child.id().cast_signed()))) == Ok(getpgrp());
         if !(witness.saw(signal) && in_our_group) {
-            signals::send(&child, signal.number);
+            signals::send(child.id(), signal.number);
         }
         if signals::interrupts(signal.number) {
             interruption = Some(signal.number);

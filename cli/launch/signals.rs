@@ -114,10 +114,10 @@ pub fn interrupts(number: c_int) -> bool {
     INTERRUPTS.contains(&number) && !is_ignored(number)
 }
 
-/// Sends any signal, a real-time one too, to a child that has not been waited for.
-pub fn send(child: &std::process::Child, number: c_int) {
+/// Sends any signal, a real-time one too, to this process or to a child that has not been waited for.
+pub fn send(process: u32, number: c_int) {
     // SAFETY: `kill` touches no memory.
-    unsafe { libc::kill(child.id().cast_signed(), number) };
+    unsafe { libc::kill(process.cast_signed(), number) };
 }
 
 fn taken() -> impl Iterator<Item = c_int> {

@@ -3,10 +3,10 @@
 //! The program has had the first kind already, and must not get it twice. Nothing in a signal says which kind it is,
 //! so an idle process sits in the group with signals blocked: what is pending there went to the group.
 
-use super::signals::Received;
+use super::signals::{self, Received};
 use nix::sys::signal::SigSet;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{self, Child, Command, Stdio};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -21,9 +21,20 @@ pub struct Witness {
 }
 
 impl Witness {
-    /// Starts watching.
-    pub fn new() -> Self {
-        Self { idler: Idler::spawn(), seen: 0 }
+    /// Starts watching before `command` runs, so as to miss no signal that the program has handled. The command's
+    /// process gives itself those that the group had before it joined, while it still has the launcher's mask.
+    pub fn ahead_of(command: &mut Command) -> Self {
+        let idler = Idler::spawn();
+        if let Some(id) = idler.as_ref().map(|idler| idler.0.id()) {
+            let catch_up = move || {
+                let missed = pending_in(id).unwrap_or(0) & !pending_in(process::id()).unwrap_or(0);
+                (0..64).filter(|bit| missed >> bit & 1 != 0).for_each(|bit| signals::send(process::id(), bit + 1));
+                Ok(())
+            };
+            // SAFETY: the closure makes system calls and allocates, and glibc's `fork` leaves the allocator usable.
+            unsafe { command.pre_exec(catch_up) };
+        }
+        Self { idler, seen: 0 }
     }
 
     /// Whether the rest of the group got this signal too.
@@ -33,15 +44,27 @@ impl Witness {
             thread::sleep(DELIVERY);
             let Some(pending) = self.idler.as_ref().and_then(Idler::pending) else { return signal.from_kernel };
             if pending != 0 {
-                // Only a new process has nothing pending.
-                self.idler = Idler::spawn();
+                self.seen |= pending | self.renew();
             }
-            self.seen |= pending;
         }
         let seen = self.seen & bit != 0;
         self.seen &= !bit;
         seen
     }
+
+    /// Replaces the idler, as only a new process has nothing pending. Returns the signals that the old one alone had.
+    fn renew(&mut self) -> u64 {
+        let old = std::mem::replace(&mut self.idler, Idler::spawn());
+        let [before, since] = [&old, &self.idler].map(|idler| idler.as_ref().and_then(Idler::pending).unwrap_or(0));
+        before & !since
+    }
+}
+
+/// One bit for each signal that is pending for a whole process.
+fn pending_in(process: u32) -> Option<u64> {
+    let status = fs::read(format!("/proc/{process}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?.trim(), 16).ok()
 }
 
 /// A `cat` that waits on a pipe, so that it ends with the launcher and does not answer to the launcher's name.
@@ -57,8 +80,7 @@ impl Idler {
     }
 
     fn pending(&self) -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
-        u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?.trim(), 16).ok()
+        pending_in(self.0.id())
     }
 }
 
@@ -66,5 +88,19 @@ impl Drop for Idler {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::process::ExitStatusExt;
+
+    #[test]
+    fn a_signal_between_the_witness_and_the_program_is_not_lost() {
+        let mut command = Command::new("true");
+        let witness = Witness::ahead_of(&mut command);
+        signals::send(witness.idler.as_ref().unwrap().0.id(), libc::SIGUSR1);
+        assert_eq!(command.status().unwrap().signal(), Some(libc::SIGUSR1));
     }
 }

@@ -12,6 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 /// A call this long is worth an unwinding of its own. Shorter ones are sampled.
 const LONG_CALL: Nanos = 100 * MICROSECOND;
 
+/// A wait for a lock that is shorter than this, and in which the thread keeps its core, is a mere clash.
+const LONGEST_CLASH: Nanos = 10 * MICROSECOND;
+
 /// What sort of call is about to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expect {
@@ -220,6 +223,13 @@ impl Wait {
         let more = thread.keep_books(State::Engine, |books| {
             let mut now = os::now();
             books.mark_accounted(false);
+            if self.was_clash(books, now) && judge(self.began) == Ending::Peer {
+                // The thread now holds a lock that is much in demand, so it does the least it can, and does not pause.
+                books.account.waited_for_peer(now.saturating_sub(self.began), thread.shared.delay.get(now));
+                books.account.interacted(Stretch::Holding, now);
+                thread.batches.expire();
+                return None;
+            }
             books.follow_round();
             let head_start = books.account.head_start();
             let ending = match self.overtime {
@@ -260,6 +270,14 @@ impl Wait {
         });
         thread.set_state(if more.is_some() { State::Call } else { State::Program });
         more
+    }
+
+    /// Whether it was a brief wait for a lock, which has left no gap and no ramp to account for.
+    fn was_clash(&self, books: &Books, now: Nanos) -> bool {
+        self.expect == Expect::Lock
+            && now.saturating_sub(self.began) < LONGEST_CLASH
+            && books.calls.long_sites[self.site % 16] == 0
+            && !books.gaps.has_news()
     }
 
     /// Credits and earns for the program's own call. Returns what ended it, if it was a wait.

@@ -127,17 +127,24 @@ impl SwitchLog {
         unsafe { self.0.add(offset).cast().as_ref() }
     }
 
+    fn tail(&self) -> &AtomicU64 {
+        self.word(std::mem::offset_of!(abi::perf_event_mmap_page, data_tail))
+    }
+
+    /// Whether every switch so far has been read.
+    pub fn is_empty(&self) -> bool {
+        self.word(std::mem::offset_of!(abi::perf_event_mmap_page, data_head)).load(Acquire) <= self.tail().load(Relaxed)
+    }
+
     /// The oldest switch not yet read.
     pub fn pop(&mut self) -> Option<Switch> {
-        let head = self.word(std::mem::offset_of!(abi::perf_event_mmap_page, data_head)).load(Acquire);
-        let tail = self.word(std::mem::offset_of!(abi::perf_event_mmap_page, data_tail));
-        let position = tail.load(Relaxed);
-        if position >= head {
+        if self.is_empty() {
             return None;
         }
+        let position = self.tail().load(Relaxed);
         let data = |index: u64| self.word(PAGE + (position / 8 + index) as usize % (PAGE / 8) * 8).load(Relaxed);
         let (header, time) = (data(0), data(1));
-        tail.store(position + (header >> 48).max(8), Release);
+        self.tail().store(position + (header >> 48).max(8), Release);
         let flags = (header >> 32) as u16 as u32;
         Some(match header as u32 {
             abi::PERF_RECORD_SWITCH if flags & abi::PERF_RECORD_MISC_SWITCH_OUT == 0 => Switch::Resumed(time),

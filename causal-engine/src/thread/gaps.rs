@@ -37,6 +37,11 @@ impl Gaps {
         matches!(self, Gaps::Logged { .. })
     }
 
+    /// Whether the log holds a switch that [`Self::next`] has not read.
+    pub fn has_news(&self) -> bool {
+        matches!(self, Gaps::Logged { log, .. } if !log.is_empty())
+    }
+
     /// The oldest gap not yet seen. Polled, there is one at most, so call it only once.
     pub fn next(&mut self, now: Nanos) -> Option<Gap> {
         match self {

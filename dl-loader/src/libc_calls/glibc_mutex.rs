@@ -84,9 +84,8 @@ impl Mutex {
     #[inline(always)]
     fn take(&self, id_offset: usize) -> bool {
         let kind = self.kind.load(Relaxed);
-        let is_taken = kind & !SIMPLE == 0
-            && self.word.load(Relaxed) == 0
-            && self.word.compare_exchange(0, 1, Acquire, Relaxed).is_ok();
+        // Reading the word first costs more than the rare failed exchange that it would spare.
+        let is_taken = kind & !SIMPLE == 0 && self.word.compare_exchange(0, 1, Acquire, Relaxed).is_ok();
         if is_taken {
             if kind & TYPE == libc::PTHREAD_MUTEX_RECURSIVE {
                 self.depth.store(1, Relaxed);

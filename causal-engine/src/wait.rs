@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 /// A call this long is worth an unwinding of its own. Shorter ones are sampled.
 const LONG_CALL: Nanos = 100 * MICROSECOND;
 
-/// A wait for a lock that is shorter than this, and in which the thread keeps its core, is a mere clash.
-const LONGEST_CLASH: Nanos = 10 * MICROSECOND;
+/// A wait for a lock that is shorter than this, and in which the thread keeps its core, needs few books.
+const GLANCING_CLASH: Nanos = 10 * MICROSECOND;
 
 /// What sort of call is about to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,9 +223,11 @@ impl Wait {
         let more = thread.keep_books(State::Engine, |books| {
             let mut now = os::now();
             books.mark_accounted(false);
-            if self.was_clash(books, now) && judge(self.began) == Ending::Peer {
+            if self.was_glancing(books, now) && judge(self.began) == Ending::Peer {
                 // The thread now holds a lock that is much in demand, so it does the least it can, and does not pause.
-                books.account.waited_for_peer(now.saturating_sub(self.began), thread.shared.delay.get(now));
+                let elapsed = now.saturating_sub(self.began);
+                books.tally.clashing += elapsed;
+                books.account.waited_for_peer(elapsed, thread.shared.delay.get(now));
                 books.account.interacted(Stretch::Holding, now);
                 thread.batches.expire();
                 return None;
@@ -273,9 +275,9 @@ impl Wait {
     }
 
     /// Whether it was a brief wait for a lock, which has left no gap and no ramp to account for.
-    fn was_clash(&self, books: &Books, now: Nanos) -> bool {
+    fn was_glancing(&self, books: &Books, now: Nanos) -> bool {
         self.expect == Expect::Lock
-            && now.saturating_sub(self.began) < LONGEST_CLASH
+            && now.saturating_sub(self.began) < GLANCING_CLASH
             && books.calls.long_sites[self.site % 16] == 0
             && !books.gaps.has_news()
     }
@@ -317,6 +319,8 @@ impl Wait {
             books.engaged |= blocked > 0;
             if is_handoff {
                 books.met_peer();
+            } else if self.expect == Expect::Lock {
+                books.tally.clashing += elapsed;
             }
             books.account.waited_for_peer(if synchronises { elapsed } else { blocked }, delay.get(ended));
         }

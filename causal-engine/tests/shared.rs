@@ -206,6 +206,21 @@ fn a_ramp_rises_until_its_end_and_leaves_a_step() {
 }
 
 #[test]
+fn a_placebo_rises_in_stairs_which_the_fast_paths_see_once_announced() {
+    let delay = Delay::default();
+    delay.open_placebo(100, 25, 1000);
+    assert_eq!([200_999, 201_000, 400_999, 4_001_000].map(|time| delay.get(time)), [100, 50_100, 50_100, 1_000_100]);
+    assert!(delay.is_covered_by(0));
+    delay.announce_stairs(300_000);
+    assert!(delay.is_covered_by(50_100) && !delay.is_covered_by(50_099));
+
+    let floor = delay.start_round(300_000);
+    delay.open_ramp(floor, 50, 300_000, u64::MAX).unwrap();
+    delay.announce_stairs(300_100);
+    assert!(delay.get(300_100) == floor + 50 && delay.is_covered_by(floor), "a wait's ramp is smooth and quiet");
+}
+
+#[test]
 fn a_new_round_closes_every_ramp_and_a_late_owner_closes_no_other() {
     let delay = Delay::default();
     let ramps: Vec<_> = std::iter::from_fn(|| delay.open_ramp(0, 50, 1000, u64::MAX)).collect();

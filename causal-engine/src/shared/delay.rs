@@ -1,12 +1,16 @@
 //! `G`, the largest delay that any thread has paid or earned, with its recent history.
 //!
-//! `G` moves in steps, and continuously while a *ramp* is open: a wait that is being sped up, or a placebo.
+//! `G` moves in steps, and by itself while a *ramp* is open: smoothly for a wait that is being sped up, and in stairs
+//! for a placebo.
 
-use crate::{Nanos, percent_of};
+use crate::{MICROSECOND, Nanos, percent_of};
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const HISTORY: usize = 4096;
+/// Much longer than a clash on a lock, and shorter than a sampling period.
+const PLACEBO_STAIR: Nanos = 50 * MICROSECOND;
 
 /// The global side of the ledger. Time comes in as an argument, so a simulation can drive it.
 #[repr(C, align(64))]
@@ -33,13 +37,17 @@ struct Slope {
     end: AtomicU64,
     base: AtomicU64,
     percent: AtomicU64,
+    /// The height of its stairs; 0 if it is smooth.
+    stair: AtomicU64,
 }
 
 impl Slope {
     fn at(&self, now: Nanos) -> Nanos {
         let start = self.start.load(Acquire);
         let length = now.min(self.end.load(Relaxed)).saturating_sub(start);
-        let value = self.base.load(Relaxed).saturating_add(percent_of(length, self.percent.load(Relaxed) as u8));
+        let rise = percent_of(length, self.percent.load(Relaxed) as u8);
+        let rise = rise - rise.checked_rem(self.stair.load(Relaxed)).unwrap_or(0);
+        let value = self.base.load(Relaxed).saturating_add(rise);
         std::sync::atomic::fence(Acquire);
         if start != 0 && start == self.start.load(Relaxed) { value } else { 0 }
     }
@@ -75,14 +83,24 @@ impl Delay {
 
     /// `G` at present.
     pub fn get(&self, now: Nanos) -> Nanos {
-        let mut value = self.stepped.load(Relaxed);
+        let stepped = self.stepped.load(Relaxed);
+        self.open_slopes().map(|slope| slope.at(now.min(self.lease.load(Relaxed)))).fold(stepped, Nanos::max)
+    }
+
+    fn open_slopes(&self) -> impl Iterator<Item = &Slope> {
         let mut open = self.open.load(Relaxed);
-        while open != 0 {
-            let slope = &self.slopes.0[open.trailing_zeros() as usize % 64];
-            value = value.max(slope.at(now.min(self.lease.load(Relaxed))));
+        std::iter::from_fn(move || {
+            let slope = self.slopes.0.get(open.trailing_zeros() as usize)?;
             open &= open - 1;
+            Some(slope)
+        })
+    }
+
+    /// Turns the stairs so far into a step, which the fast paths see, so that threads pause for them together.
+    pub fn announce_stairs(&self, now: Nanos) {
+        for slope in self.open_slopes().filter(|slope| slope.stair.load(Relaxed) != 0) {
+            self.raise(slope.at(now.min(self.lease.load(Relaxed))), now);
         }
-        value
     }
 
     /// Makes `G` at least `value`.
@@ -105,22 +123,26 @@ impl Delay {
             let middle = low + (high - low) / 2;
             if entry(middle).0.load(Relaxed) <= time { low = middle + 1 } else { high = middle }
         }
-        let mut value = if low == 0 { 0 } else { entry(low - 1).1.load(Relaxed) };
-        let mut open = self.open.load(Relaxed);
-        while open != 0 {
-            let slope = &self.slopes.0[open.trailing_zeros() as usize % 64];
-            if slope.start.load(Relaxed) <= time {
-                value = value.max(slope.at(time));
-            }
-            open &= open - 1;
-        }
-        value
+        let stepped = if low == 0 { 0 } else { entry(low - 1).1.load(Relaxed) };
+        let begun = self.open_slopes().filter(|slope| slope.start.load(Relaxed) <= time);
+        begun.map(|slope| slope.at(time)).fold(stepped, Nanos::max)
     }
 
     /// Lets `G` rise from `base` at `percent` of real time, from `start` until `end` at the latest.
     ///
     /// With 64 ramps open already there is no room, and little need, for another.
     pub fn open_ramp(&self, base: Nanos, percent: u8, start: Nanos, end: Nanos) -> Option<Ramp> {
+        self.open_slope(base, percent, 0, start..end)
+    }
+
+    /// Lets `G` rise from `base` at `percent` of real time, in stairs, from `start` until the round ends.
+    ///
+    /// A smooth rise would be paid in a tiny pause at each clash on a lock, and backing off so is a real gain.
+    pub fn open_placebo(&self, base: Nanos, percent: u8, start: Nanos) {
+        self.open_slope(base, percent, PLACEBO_STAIR, start..Nanos::MAX);
+    }
+
+    fn open_slope(&self, base: Nanos, percent: u8, stair: Nanos, Range { start, end }: Range<Nanos>) -> Option<Ramp> {
         let claim = |open: u64| (open != u64::MAX).then(|| open | (open + 1));
         let slot = self.open.fetch_update(Acquire, Relaxed, claim).ok()?.trailing_ones() as usize;
         let slope = self.slopes.0.get(slot)?;
@@ -128,6 +150,7 @@ impl Delay {
         slope.base.store(base, Relaxed);
         // At the full rate a debtor never catches up, and the wait may be one that only it can end.
         slope.percent.store(percent.min(99).into(), Relaxed);
+        slope.stair.store(stair, Relaxed);
         slope.end.store(end, Relaxed);
         slope.start.store(start.max(1), Release);
         Some(Ramp { slot, start: start.max(1) })

@@ -122,6 +122,8 @@ pub struct Counters {
     pub handoffs: AtomicU64,
     /// Time for which threads were preempted.
     pub queued: AtomicU64,
+    /// Time in waits for a lock that were too brief to count as handoffs.
+    pub clashing: AtomicU64,
     /// Names that did not fit their table.
     pub dropped_names: AtomicU64,
     /// When a profiled process last sent a signal, or exited and so sent `SIGCHLD`.

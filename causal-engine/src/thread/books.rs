@@ -48,6 +48,7 @@ pub(crate) struct Tally {
     pub guessed_waits: u64,
     pub handoffs: u64,
     pub queued: Nanos,
+    pub clashing: Nanos,
 }
 
 /// Everything of a thread's that only one piece of code may touch at a time.
@@ -237,6 +238,7 @@ impl Books {
         }
         self.publish(now);
         while self.owed(now) > 0 {
+            self.shared.delay.announce_stairs(now);
             self.follow_round();
             let before = std::mem::replace(&mut now, os::now());
             if now - before > LONGEST_INTERRUPT {
@@ -350,6 +352,7 @@ impl Books {
             (&totals.guessed_waits, tally.guessed_waits),
             (&totals.handoffs, tally.handoffs),
             (&totals.queued, tally.queued),
+            (&totals.clashing, tally.clashing),
         ];
         for (total, count) in pairs.into_iter().filter(|&(_, count)| count > 0) {
             total.fetch_add(count, Relaxed);

@@ -144,6 +144,7 @@ impl<'a> Books<'a> {
         }
         let mut used = 0;
         while let owed @ 1.. = self.owed() {
+            self.delay.announce_stairs(self.machine.now());
             let step = owed.max(CLOCK_READING);
             self.machine.run(self.thread, step).await;
             self.account.pay(step);
@@ -188,9 +189,13 @@ impl<'a> Books<'a> {
         );
     }
 
-    /// `wait::settle`, around an uncontended lock.
+    pub fn is_settled(&self) -> bool {
+        self.delay.is_covered_by(self.account.paid())
+    }
+
+    /// `wait::settle`, before trying for a lock.
     pub async fn settle_if_behind(&mut self) {
-        if !self.delay.is_covered_by(self.account.paid()) {
+        if !self.is_settled() {
             self.catch_up();
             self.settle().await;
         }

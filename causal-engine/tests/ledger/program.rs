@@ -73,7 +73,15 @@ impl Semaphore {
     }
 
     fn give(&self, machine: &Machine) {
+        self.free();
+        self.wake_one(machine);
+    }
+
+    fn free(&self) {
         self.value.set(self.value.get() + 1);
+    }
+
+    fn wake_one(&self, machine: &Machine) {
         self.waiters.borrow_mut().pop_front().into_iter().for_each(|waiter| machine.wake(waiter));
     }
 }
@@ -106,6 +114,20 @@ impl World {
         to.give(&self.machine);
     }
 
+    /// As the loader's `pthread_mutex_unlock`.
+    async fn unlock(&self, books: &mut Books<'_>) {
+        if !self.is_contended.take() && self.lock.waiters.borrow().is_empty() {
+            self.lock.free();
+        } else if books.is_settled() {
+            self.lock.free();
+            books.interact(Stretch::Released).await;
+            self.lock.wake_one(&self.machine);
+        } else {
+            books.interact(Stretch::Released).await;
+            self.lock.give(&self.machine);
+        }
+    }
+
     async fn live(&self, thread: usize, steps: &[Step], real_speedup: u8, mut books: Books<'_>) {
         let (machine, mut random) = (&self.machine, SplitMix64::seed_from_u64(thread as u64));
         let mut about = |time: u64, speedup| percent_of(time * random.random_range(900..=1100), 100 - speedup);
@@ -125,14 +147,7 @@ impl World {
                         self.is_contended.set(true);
                     }
                 }
-                Step::Unlock => {
-                    if self.is_contended.take() || !self.lock.waiters.borrow().is_empty() {
-                        books.interact(Stretch::Released).await;
-                    } else {
-                        books.settle_if_behind().await;
-                    }
-                    self.lock.give(machine);
-                }
+                Step::Unlock => self.unlock(&mut books).await,
                 Step::Barrier => books.wait_for_peer(Stretch::Woken, self.meet(thread)).await,
                 Step::Push(queue) => self.pass(&self.queues[queue].1, &self.queues[queue].0, thread, &mut books).await,
                 Step::Pop(queue) => self.pass(&self.queues[queue].0, &self.queues[queue].1, thread, &mut books).await,
@@ -163,7 +178,7 @@ impl Program {
             Trial::Real(speedup) => (Profiler { period: 10_000 * SECOND, cost: 0, without: None }, speedup, 0),
             Trial::Virtual(profiler, speedup) => (profiler, 0, speedup),
             Trial::Placebo(profiler, pause) => {
-                delay.open_ramp(0, pause, world.machine.now(), Nanos::MAX);
+                delay.open_placebo(0, pause, world.machine.now());
                 (profiler, 0, 0)
             }
         };

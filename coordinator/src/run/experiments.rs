@@ -101,7 +101,7 @@ impl Run<'_> {
         shared.experiment.publish(&aim.ranges, aim.kernel, if placebo { 0 } else { speedup }, now);
         let delay = shared.delay.start_round(now);
         if placebo {
-            shared.delay.open_ramp(delay, speedup, now, Nanos::MAX);
+            shared.delay.open_placebo(delay, speedup, now);
         }
     }
 

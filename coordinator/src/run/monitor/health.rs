@@ -6,7 +6,6 @@ use causal_engine::{MILLISECOND, Nanos};
 use std::sync::atomic::Ordering::Relaxed;
 
 const CROWDED: &str = "Threads often waited for a core although the program did not fill the machine. Other programs, or a CPU affinity, kept them off, and the gains hold only in that crowd. Repeat the run on an idle machine.";
-
 impl Monitor {
     pub fn summarise(&self, summary: &mut Summary) {
         let shared = self.shared();
@@ -66,8 +65,17 @@ impl Monitor {
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         };
         warnings.extend(crowd.is_of_others().then(|| CROWDED.into()));
+        warnings.extend(clash_warning(counters.clashing.load(Relaxed), self.ran));
         warnings
     }
+}
+
+/// A warning, if brief waits for locks take enough of the threads' time to move a gain.
+fn clash_warning(clashing: Nanos, ran: Nanos) -> Option<String> {
+    let share = 100.0 * clashing as f64 / ran.saturating_add(clashing).max(1) as f64;
+    (ran > 200 * MILLISECOND && share > 2.0).then(|| format!(
+        "Threads keep clashing on locks, and spend {share:.0}% of their time in brief waits for them. A real speedup changes how often they clash, which pauses do not reproduce. So gains can be far off, which their intervals do not show, and code that holds such a lock may be worth several times its figure. Give the threads less to share, and profile again."
+    ))
 }
 
 /// How a run's threads shared the cores.
@@ -98,5 +106,12 @@ mod tests {
         assert!(is_crowd(8 * SECOND, 10 * SECOND));
         assert!(!is_crowd(40 * SECOND, 19 * SECOND), "it has more threads than cores");
         assert!(!is_crowd(SECOND / 2, 10 * SECOND));
+    }
+
+    #[test]
+    fn clashes_are_warned_of_once_they_take_a_share_of_the_time() {
+        assert!(clash_warning(SECOND, 9 * SECOND).unwrap().contains("10% of their time"));
+        assert_eq!(clash_warning(SECOND / 10, 9 * SECOND), None);
+        assert_eq!(clash_warning(MILLISECOND, MILLISECOND), None, "a start-up is too little to go by");
     }
 }

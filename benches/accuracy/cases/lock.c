@@ -1,8 +1,10 @@
 /* Two threads that queue for one lock, with the target inside it. With a rwlock, one writes and the other reads.
  * `brief` holds it for a microsecond at a time, and has the target outside it.
- * variants: mutex try timed clock spin rwlock rwlock-timed c11 brief
+ * In `half-busy` it is held for 100 us in every 220, so the threads can take turns with hardly a wait.
+ * variants: mutex try timed clock spin rwlock rwlock-timed c11 brief half-busy
  * designed: 33
  * designed(brief): about 30
+ * designed(half-busy): about 15
  */
 #include "case.h"
 #include <threads.h>
@@ -71,6 +73,18 @@ static void *clash(void *unused) {
     return unused;
 }
 
+static void *take_turns(void *unused) {
+    for (;;) {
+        WORK(120);
+        pthread_mutex_lock(&mutex);
+        WORK(60 * remaining); /* TARGET(half-busy) */
+        WORK(40);
+        count_unit();
+        pthread_mutex_unlock(&mutex);
+    }
+    return unused;
+}
+
 int main(void) {
     case_begin();
     pthread_spin_init(&spinlock, PTHREAD_PROCESS_PRIVATE);
@@ -78,6 +92,10 @@ int main(void) {
     if (is_variant("brief")) {
         start_thread(clash);
         clash(NULL);
+    }
+    if (is_variant("half-busy")) {
+        start_thread(take_turns);
+        take_turns(NULL);
     }
     start_thread(contend);
     contend(&rwlock);

@@ -74,7 +74,7 @@ impl Monitor {
 fn clash_warning(clashing: Nanos, ran: Nanos) -> Option<String> {
     let share = 100.0 * clashing as f64 / ran.saturating_add(clashing).max(1) as f64;
     (ran > 200 * MILLISECOND && share > 2.0).then(|| format!(
-        "Threads keep clashing on locks, and spend {share:.0}% of their time in brief waits for them. A real speedup changes how often they clash, which pauses do not reproduce. So gains can be far off, which their intervals do not show, and code that holds such a lock may be worth several times its figure. Give the threads less to share, and profile again."
+        "Threads keep clashing on locks, and spend {share:.0}% of their time in brief waits for them. Pauses change how often they clash, and not as a real speedup would. Gains can then be far off, which their intervals do not show: code that holds such a lock may be worth several times its figure. Give the threads less to share, and profile again."
     ))
 }
 

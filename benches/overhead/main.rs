@@ -165,17 +165,18 @@ fn memory(rig: &mut Rig) -> Result<Vec<Row>> {
 }
 
 fn scaling(rig: &mut Rig) -> Result<Vec<Row>> {
-    let short = rig.seconds / 4.0;
+    let (short, long) = (rig.seconds / 4.0, rig.seconds * 2.5);
     let event = ("event", "event_ns");
     let loads: [(_, _, _, &[_]); 3] = [
         (
             "10 to 100 threads",
-            events("mutex", 10, 1, short),
-            events("mutex", 100, 1, short),
+            // In a short run, the handoffs that start 100 threads would raise the sampling rate throughout.
+            events("mutex", 10, 1, long),
+            events("mutex", 100, 1, long),
             &[event, ("thread start", "thread_us")],
         ),
         ("10 to 100 progress points", events("labels", 1, 10, short), events("labels", 1, 100, short), &[event]),
-        ("10× the run length", events("mutex", 1, 1, short), events("mutex", 1, 1, short * 10.0), &[event]),
+        ("10× the run length", events("mutex", 1, 1, short), events("mutex", 1, 1, long), &[event]),
     ];
     let mut rows = Vec::new();
     for (load, small, large, costs) in loads {

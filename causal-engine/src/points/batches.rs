@@ -1,4 +1,4 @@
-//! A thread's uncounted visits. A batch lasts at most some tens of microseconds, and a visit that finds room in it
+//! A thread's uncounted visits. A batch usually lasts some tens of microseconds, and a visit that finds room in it
 //! writes no shared cache line and reads no clock.
 //!
 //! `causal.h` compiles [`Batches::add`] into programs, so [`Batches::address`] and the words around it are an ABI:
@@ -10,8 +10,11 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
-/// The longest that a batch should take, in microseconds.
+/// How long a batch should take, in microseconds.
 const BATCH_TIME: u64 = 50;
+/// With many hot points batches take longer, so that a thread opens one only this often, in microseconds.
+const SPACING: u64 = 5;
+const LONGEST_BATCH_TIME: u64 = 1000;
 const MOST_VISITS: u64 = 1 << 20;
 
 /// Zeroes are valid. Only [`Self::add`] may interrupt another method, as it does in the program's signal handlers.
@@ -20,6 +23,8 @@ pub(crate) struct Batches {
     /// A word for each point, the first point's last. Each visit takes 1 off it, and it has room while above `floor`.
     words: [AtomicU64; MAX_POINTS],
     floor: AtomicU64,
+    /// How many batches have been opened, for all points.
+    opened: Cell<u64>,
     openings: [Cell<Opening>; MAX_POINTS],
 }
 
@@ -28,6 +33,8 @@ struct Opening {
     /// The point's word when its visits were last collected, or 0 if that is not known.
     word: u64,
     time: Nanos,
+    /// The count of opened batches, with this one.
+    number: u64,
 }
 
 impl Batches {
@@ -67,16 +74,19 @@ impl Batches {
         let (word, opening) = (self.word(point), &self.openings[point % MAX_POINTS]);
         let last = opening.get();
         let done = last.word.saturating_sub(word.load(Relaxed)).min(MOST_VISITS);
+        let number = self.opened.get() + 1;
+        self.opened.set(number);
+        let batch_time = number.wrapping_sub(last.number).saturating_mul(SPACING).clamp(BATCH_TIME, LONGEST_BATCH_TIME);
         // As many as would fill the batch time at the latest rate, but growing no faster than fourfold.
         let elapsed = (now.saturating_sub(last.time) / MICROSECOND).max(1);
-        let size = ((done + 1) * BATCH_TIME / elapsed).min(4 * done + 1).min(MOST_VISITS);
+        let size = ((done + 1) * batch_time / elapsed).min(4 * done + 1).min(MOST_VISITS);
         let full = self.era() + size;
         // A handler that jumps out of here must not leave the two words from different eras. It loses the batch.
-        opening.set(Opening { word: 0, time: now });
+        opening.set(Opening { word: 0, time: now, number });
         compiler_fence(SeqCst);
         let left = word.swap(full, Relaxed);
         compiler_fence(SeqCst);
-        opening.set(Opening { word: full, time: now });
+        opening.set(Opening { word: full, time: now, number });
         last.word.saturating_sub(left)
     }
 
@@ -109,7 +119,8 @@ mod tests {
         let batches = Box::new(Batches {
             words: [const { AtomicU64::new(0) }; MAX_POINTS],
             floor: AtomicU64::new(0),
-            openings: [const { Cell::new(Opening { word: 0, time: 0 }) }; MAX_POINTS],
+            opened: Cell::new(0),
+            openings: [const { Cell::new(Opening { word: 0, time: 0, number: 0 }) }; MAX_POINTS],
         });
         batches.expire();
         batches
@@ -128,6 +139,35 @@ mod tests {
         assert!((40..60).contains(&hot.len()), "{}", hot.len());
         assert!(hot.windows(2).all(|pair| pair[1] - pair[0] < 2 * BATCH_TIME * MICROSECOND));
         assert_eq!(stamps(100 * MICROSECOND, 100).len(), 100);
+    }
+
+    #[test]
+    fn ten_times_the_hot_points_are_stamped_no_more_often_in_all() {
+        let stamps_among = |points: u64| {
+            let batches = new();
+            let visits = (0..2_000_000).map(|visit| ((visit % points) as usize, crate::SECOND + visit * 10));
+            visits
+                .filter(|&(point, _)| !batches.add(point))
+                .inspect(|&(point, now)| _ = batches.renew(point, now))
+                .count()
+        };
+        let (few, many) = (stamps_among(10), stamps_among(100));
+        assert!(many < few * 5 / 4, "{few} and {many}");
+    }
+
+    #[test]
+    fn a_cool_point_beside_a_hot_one_is_stamped_at_every_visit() {
+        let batches = new();
+        for visit in 0..1_000_000 {
+            let now = crate::SECOND + visit * 10;
+            if !batches.add(0) {
+                batches.renew(0, now);
+            }
+            if visit % 20_000 == 0 {
+                assert!(!batches.add(1));
+                batches.renew(1, now);
+            }
+        }
     }
 
     #[test]

@@ -53,10 +53,9 @@ pub fn warning(point: &Point, pace: Pace, placebo: Option<CurvePoint>) -> Option
     Some(match (pace, point.metric) {
         (Pace::Free, _) => return None,
         (Pace::Paced, Metric::Throughput) => format!(
-            "'{name}' is paced by real time (a frame deadline, a fixed-rate client), has threads that keep clashing \
-             on a lock, or has a wait that was misread: a placebo that speeds nothing up shows a gain of {gain:.0}%. \
-             No throughput gain is quoted. Remove the rate limit or the clashes, or mark the work with a begin and an \
-             end to measure its latency."
+            "'{name}' is paced by real time (a frame deadline, a fixed-rate client), or has a wait that was misread: \
+             a placebo that speeds nothing up shows a gain of {gain:.0}%. No throughput gain is quoted. Remove the \
+             rate limit, or mark the work with a begin and an end to measure its latency."
         ),
         (Pace::Paced, Metric::Latency) => format!(
             "Requests to '{name}' arrive at a fixed rate that experiments do not slow, so latency gains miss the \

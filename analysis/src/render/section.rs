@@ -87,8 +87,7 @@ impl<'a> Section<'a> {
         } else if with(Verdict::Paced).next().is_some() {
             details.push(format!(
                 "If a deadline or a fixed-rate client sets the {measure}, faster code cannot cut it: run without the \
-                 limit, or measure latency with a begin and an end. Threads that keep clashing on one lock can look \
-                 the same: give them less to share."
+                 limit, or measure latency with a begin and an end."
             ));
             "Real time seems to set the pace.".to_owned()
         } else if undecided > 0 {

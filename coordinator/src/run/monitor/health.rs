@@ -6,6 +6,9 @@ use causal_engine::{MILLISECOND, Nanos};
 use std::sync::atomic::Ordering::Relaxed;
 
 const CROWDED: &str = "Threads often waited for a core although the program did not fill the machine. Other programs, or a CPU affinity, kept them off, and the gains hold only in that crowd. Repeat the run on an idle machine.";
+/// No more running time than this is too little to judge how threads get in each other's way.
+const START_UP: Nanos = 200 * MILLISECOND;
+
 impl Monitor {
     pub fn summarise(&self, summary: &mut Summary) {
         let shared = self.shared();
@@ -73,7 +76,7 @@ impl Monitor {
 /// A warning, if brief waits for locks take enough of the threads' time to move a gain.
 fn clash_warning(clashing: Nanos, ran: Nanos) -> Option<String> {
     let share = 100.0 * clashing as f64 / ran.saturating_add(clashing).max(1) as f64;
-    (ran > 200 * MILLISECOND && share > 2.0).then(|| format!(
+    (ran > START_UP && share > 2.0).then(|| format!(
         "Threads keep clashing on locks, and spend {share:.0}% of their time in brief waits for them. Pauses change how often they clash, and not as a real speedup would. Gains can then be far off, which their intervals do not show: code that holds such a lock may be worth several times its figure. Give the threads less to share, and profile again."
     ))
 }
@@ -91,7 +94,7 @@ impl Crowd {
     /// Whether threads queued, and not merely behind each other.
     fn is_of_others(&self) -> bool {
         let own_share = self.ran as f64 / (self.cores as f64 * self.unpaused.max(1) as f64);
-        self.ran > 200 * MILLISECOND && self.queued > self.ran / 5 && own_share < 0.75
+        self.ran > START_UP && self.queued > self.ran / 5 && own_share < 0.75
     }
 }
 

@@ -55,6 +55,9 @@ pub struct RunStart {
     pub seed: u64,
     /// Whether the whole run is one experiment.
     pub end_to_end: bool,
+    /// How many times slower its experiments made the program. Absent in version 1 and in other tools' profiles, which
+    /// paused other threads instead and never checked the result.
+    pub slowdown: Option<f64>,
     /// The tool that recorded it, if another one did. Such runs have a baseline per target and no paired windows.
     pub imported_from: Option<String>,
 }
@@ -91,8 +94,13 @@ pub struct Experiment {
     pub target: Target,
     /// Percent of the target's time that was removed; 0 is a baseline. For a placebo, the percent of time paused.
     pub speedup: u8,
-    /// Everything was paused and nothing sped up, so any gain is false.
+    /// The program ran at native speed, to check slow motion against. Its speedup is 0.
+    pub check: bool,
+    /// In version 1: everything was paused and nothing sped up, so any gain is false.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub placebo: bool,
+    /// The standard error of the target's time as the samples had it, as a fraction of that time.
+    pub share_error: f64,
     /// It served to choose among targets, so it may flatter the winner.
     pub screening: bool,
     /// Shorter windows proved misleading: this run's earlier speedups of this target no longer count.
@@ -101,7 +109,7 @@ pub struct Experiment {
     pub start_ns: u64,
     /// How long it was in force, warm-up included.
     pub real_ns: u64,
-    /// The delay inserted in that time, the profiler's own cost included.
+    /// The part of that time which is not on the virtual clock.
     pub delay_ns: u64,
     /// Samples that contained the target.
     pub selected_samples: u64,
@@ -112,9 +120,14 @@ pub struct Experiment {
 }
 
 impl Experiment {
-    /// Whether it sped its target up, and so is neither a baseline nor a placebo.
+    /// Whether it sped its target up, and so is no baseline, check or placebo.
     pub fn is_sped_up(&self) -> bool {
         self.speedup > 0 && !self.placebo
+    }
+
+    /// Whether it tests the instrument, and says nothing about a target.
+    pub fn is_control(&self) -> bool {
+        self.check || self.placebo
     }
 }
 
@@ -153,6 +166,10 @@ pub struct PointWindow {
     pub target_ns: u64,
     /// The same for all code, over the threads that mark progress or hand work to one another. 0 if unknown.
     pub work_ns: u64,
+    /// Time for which those threads waited for the outside, before any stretching.
+    pub waiting_ns: u64,
+    /// The part of that in which only a deadline or a process outside the run could give them more to do.
+    pub idle_ns: u64,
     /// The latest value of each annotation.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, serde_json::Value>,
@@ -288,6 +305,8 @@ pub struct Health {
     pub guessed_waits: u64,
     /// The fraction of CPU time that the hypervisor withheld.
     pub steal: f64,
+    /// The share of a core taken by threads that the profiler could not reach.
+    pub unslowed: f64,
     /// Sentences that name a problem and its remedy.
     pub warnings: Vec<String>,
 }

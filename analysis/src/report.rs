@@ -46,12 +46,31 @@ pub struct PointReport {
     pub baseline_ns: Option<f64>,
     /// The standard error of `baseline_ns`.
     pub baseline_error_ns: Option<f64>,
-    /// Whether placebos showed that real time sets its pace; for latency, the pace of arrivals.
+    /// Whether real time sets its pace.
     pub paced: bool,
-    /// The false gain in its rate under placebos, which should be near 0. `speedup` is the percent of time paused.
+    /// What the profiler's check of itself found.
+    pub check: Option<Check>,
+    /// In a journal of version 1, the false gain in its rate under placebos. `speedup` is the percent of time paused.
     pub placebo: Option<CurvePoint>,
     /// The latest value of each annotation.
     pub annotations: BTreeMap<String, serde_json::Value>,
+}
+
+/// Slow motion with nothing sped up, against native speed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Check {
+    /// How many times slower the program should have been.
+    pub slowdown: f64,
+    /// How many times slower it was.
+    pub measured: f64,
+    /// The lower end of that figure's 95% interval.
+    pub low: f64,
+    /// The upper end.
+    pub high: f64,
+    /// The percent by which gains may therefore be off, which their intervals include.
+    pub doubt: f64,
+    /// Experiments at native speed.
+    pub experiments: usize,
 }
 
 /// What speeding up one target does to one progress point.
@@ -71,7 +90,7 @@ pub struct Finding {
     pub advice: String,
     /// Experiments that sped this target up.
     pub experiments: usize,
-    /// The estimate at every speedup that was tried, ascending. A paced result quotes no gain and has none.
+    /// The estimate at every speedup that was tried, ascending. A paced or withheld result quotes no gain and has none.
     pub curve: Vec<CurvePoint>,
     /// The point of the curve to quote.
     pub headline: Option<CurvePoint>,
@@ -136,6 +155,8 @@ pub enum Verdict {
     NotEnoughData,
     /// Real time sets the program's pace, so throughput cannot rise.
     Paced,
+    /// The profiler failed its check on this program, so no gain is quoted.
+    Withheld,
 }
 
 /// The shapes that curves take.

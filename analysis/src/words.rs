@@ -67,6 +67,7 @@ pub fn verdict(verdict: Verdict) -> &'static str {
         Verdict::Harmful => "harmful",
         Verdict::NotEnoughData => "not enough data",
         Verdict::Paced => "paced",
+        Verdict::Withheld => "withheld",
     }
 }
 

@@ -3,7 +3,7 @@
 //! It runs in the launcher, before the program starts.
 
 use crate::os::{self, perf};
-use crate::signal::SIGNAL;
+use crate::sampling::SIGNAL;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicU64};
@@ -22,8 +22,6 @@ pub struct Costs {
     pub sample: Nanos,
     /// How much less than the programmed period a thread runs between two samples.
     pub lead: Nanos,
-    /// What perf events add to putting a thread on a core.
-    pub switch: Nanos,
 }
 
 extern "C" fn on_signal(_: libc::c_int) {
@@ -37,6 +35,18 @@ fn median(mut values: Vec<Nanos>) -> Nanos {
     values.get(values.len() / 2).copied().unwrap_or(0)
 }
 
+/// What a wrapper adds to a stretch outside its own readings of the clock: about one reading, and as much again for
+/// the way in and out.
+pub fn wrapper_cost() -> Nanos {
+    const READINGS: Nanos = 16;
+    os::find_clock();
+    let batch = |_| {
+        let start = os::now();
+        (0..READINGS).map(|_| os::now()).last().unwrap_or(start) - start
+    };
+    2 * median((0..SAMPLES).map(batch).collect()) / READINGS
+}
+
 /// Takes a few milliseconds. Fails with the `errno` of the kernel's refusal, or `ETIMEDOUT` if no sample arrives.
 pub fn measure() -> Result<Costs, libc::c_int> {
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
@@ -46,7 +56,7 @@ pub fn measure() -> Result<Costs, libc::c_int> {
     let mask = os::change_signal_mask(libc::SIG_UNBLOCK, 1 << (SIGNAL - 1));
     let costs = perf::open_clock(os::thread_id(), SIGNAL, PERIOD).and_then(|clock| {
         CLOCK.store(clock, SeqCst);
-        let costs = observe(clock);
+        let costs = observe();
         CLOCK.store(-1, SeqCst);
         os::close(clock);
         costs
@@ -57,7 +67,7 @@ pub fn measure() -> Result<Costs, libc::c_int> {
     costs
 }
 
-fn observe(clock: libc::c_int) -> Result<Costs, libc::c_int> {
+fn observe() -> Result<Costs, libc::c_int> {
     let (mut costs, mut runs) = (Vec::with_capacity(SAMPLES), Vec::with_capacity(SAMPLES));
     let give_up = os::timer::cpu_time() + 200 * MILLISECOND;
     let (mut resumed, mut seen) = (os::now(), EXIT.load(SeqCst));
@@ -76,13 +86,5 @@ fn observe(clock: libc::c_int) -> Result<Costs, libc::c_int> {
         }
         last = now.max(resumed);
     }
-    // A context switch stops and restarts the clock just as these calls do. Half of that delays the woken thread.
-    let toggles = (0..SAMPLES).map(|_| {
-        let before = os::now();
-        perf::set_running(clock, false);
-        perf::set_running(clock, true);
-        os::now() - before
-    });
-    let switch = median(toggles.collect()) / 2;
-    Ok(Costs { sample: median(costs), lead: PERIOD.saturating_sub(median(runs)), switch })
+    Ok(Costs { sample: median(costs), lead: PERIOD.saturating_sub(median(runs)) })
 }

@@ -3,7 +3,9 @@
 //! Each direction of a pipe or connection has a key that both ends can compute. Whoever sends or receives marks it in
 //! shared memory, and whoever waited looks for the opposite mark.
 
-use crate::{Nanos, mix, os, process};
+use crate::motion::Ending;
+use crate::shared::Wakes;
+use crate::{Nanos, mix, os, run};
 use libc::c_int;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,15 +35,18 @@ pub enum Origin {
 }
 
 const OUTSIDE: u32 = 1;
-/// A socket whose other end is not profiled.
+/// A terminal, or a socket whose other end is not profiled.
 const STRANGER: u32 = 2;
 const PEER: u32 = 3;
-const SIGNALS: u32 = 4;
+const TIMER: u32 = 4;
+const SIGNALS: u32 = 5;
 /// Turns the mark for "sent here" into the one for "received from here".
 const RECEIVED: u32 = 0x5bd1_e995;
 
 /// The inbound key above the outbound one, for each descriptor; 0 if not known.
 static KEYS: [AtomicU64; 65536] = [const { AtomicU64::new(0) }; 65536];
+/// A bit for each socket that this process connected, and so gets replies from.
+static CALLED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 /// For epoll, which reports the program's own data and not the descriptor: a digest of that, above the descriptor.
 static WATCHED: [AtomicU64; 16384] = [const { AtomicU64::new(0) }; 16384];
 
@@ -79,6 +84,7 @@ fn classify(fd: c_int) -> Option<(u32, u32)> {
     Some(match status.st_mode & libc::S_IFMT {
         libc::S_IFIFO => both(key(2, status.st_dev, status.st_ino)),
         libc::S_IFSOCK => classify_socket(fd)?,
+        libc::S_IFCHR => both(STRANGER),
         // An inherited eventfd or the like. They all share one inode, but mostly keep their numbers.
         0 => both(key(3, fd as u64, 0)),
         _ => both(OUTSIDE),
@@ -91,7 +97,7 @@ fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
     Some(match family {
         libc::AF_UNIX => {
             let [pid, _, _] = os::socket_option(fd, libc::SO_PEERCRED).ok()?;
-            both(if !listening && process::shared()?.processes.contains(pid) { PEER } else { STRANGER })
+            both(if !listening && run::shared()?.processes.contains(pid) { PEER } else { STRANGER })
         }
         libc::AF_INET | libc::AF_INET6 => {
             let peer = os::socket_port(fd, true).map(|(_, port)| port);
@@ -109,62 +115,100 @@ fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
 pub fn reset(fd: c_int, origin: Origin) {
     let keys = match origin {
         Origin::Unknown => 0,
-        Origin::Timer => OUTSIDE,
+        Origin::Timer => TIMER,
         Origin::Signals => SIGNALS,
         Origin::Event => key(4, os::now(), fd as u64),
         Origin::Pair => PEER,
     };
     // The other end may go to a program that finds the key by itself, and writes through no wrapper.
-    if let (Origin::Pair, Some(shared)) = (origin, process::shared())
+    if let (Origin::Pair, Some(shared)) = (origin, run::shared())
         && let Some((key, _)) = classify(fd).filter(|&(key, _)| key > SIGNALS)
     {
         shared.channels.mark(key);
         shared.channels.mark(key ^ RECEIVED);
     }
     store(fd, both(keys));
+    set_called(fd, false);
+}
+
+fn was_called(fd: c_int) -> bool {
+    CALLED.get(fd as usize / 64).is_some_and(|word| word.load(Relaxed) >> (fd as usize % 64) & 1 != 0)
+}
+
+/// Notes whether this process connected `fd`.
+pub fn set_called(fd: c_int, called: bool) {
+    if let Some(word) = CALLED.get(fd as usize / 64).filter(|_| was_called(fd) != called) {
+        word.fetch_xor(1 << (fd as usize % 64), Relaxed);
+    }
 }
 
 /// Notes that `to` has become a duplicate of `from`.
 pub fn copy(from: c_int, to: c_int) {
     // A `vfork` child has its own descriptors, but its parent's table.
-    let known = KEYS.get(from as usize).filter(|_| process::is_own_process()).map_or(0, |slot| slot.load(Relaxed));
+    let known = KEYS.get(from as usize).filter(|_| run::is_own_process()).map_or(0, |slot| slot.load(Relaxed));
     store(to, ((known >> 32) as u32, known as u32));
+    set_called(to, was_called(from));
 }
 
 /// Notes that this process is about to connect or send to a port on this host, given in network order.
 pub fn calling_port(port: u16) {
-    if let Some(shared) = process::shared() {
+    if let Some(shared) = run::shared() {
         shared.channels.mark(port_key(port, 0));
     }
 }
 
-/// Notes that this process is about to use `fd`. Returns whether that could wake a peer.
-pub fn using(fd: c_int, direction: Direction) -> bool {
-    let Some(shared) = process::shared() else { return false };
+/// Who has the other end of a descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Party {
+    /// It is a file.
+    Nobody,
+    /// It is a timer, or gives signals.
+    Kernel,
+    /// A process that is not profiled, or a user.
+    Stranger,
+    /// A profiled process, whose wake-ups have this key.
+    Peer(u64),
+}
+
+/// Notes that this process is about to use `fd`.
+pub fn using(fd: c_int, direction: Direction) {
+    let Some(shared) = run::shared() else { return };
     let (inbound, outbound) = keys(fd);
     match direction {
         Direction::In if inbound > SIGNALS => shared.channels.mark(inbound ^ RECEIVED),
         Direction::Out if outbound > SIGNALS => shared.channels.mark(outbound),
         _ => {}
     }
-    inbound > STRANGER
 }
 
-/// Whether `fd` is a pipe or a socket, so that what goes through it may be a question or an answer.
-pub fn is_conversation(fd: c_int) -> bool {
-    !matches!(keys(fd).0, OUTSIDE | SIGNALS)
-}
-
-/// Whether a wait on `fd` that began at `since` was ended by a peer.
-pub fn has_peer(fd: c_int, direction: Direction, since: Nanos) -> bool {
+/// Who is at the other end of `fd`, as far as is known yet.
+pub fn party(fd: c_int, direction: Direction) -> Party {
     let (inbound, outbound) = keys(fd);
-    let marked = |key| process::shared().is_some_and(|shared| shared.channels.contains(key));
+    let marked = |key| run::shared().is_some_and(|shared| shared.channels.contains(key));
     match (direction, if direction == Direction::In { inbound } else { outbound }) {
-        (_, OUTSIDE | STRANGER) => false,
-        (_, PEER) => true,
-        (_, SIGNALS) => process::was_signalled_since(since),
-        (Direction::In, key) => marked(key),
-        (Direction::Out, key) => marked(key ^ RECEIVED),
+        (_, OUTSIDE) => Party::Nobody,
+        (_, TIMER | SIGNALS) => Party::Kernel,
+        (_, STRANGER) => Party::Stranger,
+        (_, PEER) => Party::Peer(Wakes::ANY),
+        (Direction::In, key) if marked(key) => Party::Peer(key.into()),
+        (Direction::Out, key) if marked(key ^ RECEIVED) => Party::Peer(key.into()),
+        _ => Party::Stranger,
+    }
+}
+
+/// What ended a wait on `fd` that began at `since`.
+pub fn ending(fd: c_int, direction: Direction, since: Nanos) -> Ending {
+    match party(fd, direction) {
+        Party::Peer(key) => {
+            let woken_at = run::woken_at(key);
+            Ending::Peer(if woken_at >= since { woken_at } else { run::woken_at(Wakes::ANY) })
+        }
+        Party::Kernel if keys(fd).0 == SIGNALS => run::signalled_since(since).map_or(Ending::Demand, Ending::Peer),
+        Party::Kernel if os::timer::is_periodic(fd) => Ending::Demand,
+        Party::Nobody | Party::Kernel => Ending::Outside,
+        Party::Stranger if !was_called(fd) => Ending::Demand,
+        Party::Stranger if direction == Direction::In => Ending::Reply,
+        Party::Stranger => Ending::Outside,
     }
 }
 

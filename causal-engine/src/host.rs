@@ -2,163 +2,137 @@
 
 pub use crate::notes::warn;
 
-use crate::ledger::Stretch;
-use crate::shared::{KernelTally, Shared};
+use crate::device::{Host, Moment};
+use crate::motion::{Kind, Site, Totals};
+use crate::shared::{Activity, KernelTally, Shared};
 use crate::thread::{Books, State, Thread};
-use crate::{Nanos, os, process};
+use crate::{MICROSECOND, MILLISECOND, Nanos, life, os, run};
 use std::sync::atomic::Ordering::Relaxed;
-
-/// A number that changes whenever the experiment does.
-pub fn experiment_epoch() -> u32 {
-    process::shared().map_or(0, |shared| shared.experiment.round().number)
-}
 
 /// A thread's stay inside a device runtime. Meanwhile the wrappers let its calls through, its samples are ignored,
 /// and the threads that it starts belong to the device.
 pub struct DeviceCall {
     thread: &'static Thread,
+    site: Site,
+}
+
+/// A duration that rounding or a clock's drift has made negative counts as none.
+fn length(ns: i64) -> Nanos {
+    ns.max(0).cast_unsigned()
 }
 
 impl DeviceCall {
-    /// Nothing if the thread is not profiled, belongs to a device, or is in such a call already.
+    /// Pads, since the device could notice. Nothing if the thread is not profiled, belongs to a device, or is in such
+    /// a call already.
     pub fn enter() -> Option<DeviceCall> {
-        let thread = Thread::enter()?;
+        let thread = life::enter()?;
+        let site = thread.site();
         thread.pin_state();
-        thread.interruptions.set(0);
+        thread.engaged.set(true);
         thread.keep_books(State::Device, |books| {
-            books.engaged = true;
-            books.catch_up(os::now());
+            books.interact(site);
             books.mark_accounted(true);
         });
-        Some(DeviceCall { thread })
+        Some(DeviceCall { thread, site })
     }
 
-    fn books<T>(&self, work: impl FnOnce(&mut Books, Nanos) -> T) -> T {
+    fn books<T>(&self, work: impl FnOnce(&mut Books) -> T) -> T {
         self.thread.keep_books(State::Device, |books| {
-            books.follow_round();
-            books.account.pay(self.thread.interruptions.take());
-            work(books, os::now())
+            books.follow();
+            work(books)
+        })
+    }
+}
+
+impl Host for DeviceCall {
+    type Kernel = Kernel;
+
+    fn moment(&self) -> Moment {
+        self.books(|books| {
+            let now = os::now();
+            Moment { real_ns: now.cast_signed(), virtual_ns: books.brake.virtual_time(now).cast_signed() }
         })
     }
 
-    /// Real time.
-    pub fn now(&self) -> Nanos {
-        os::now()
-    }
-
-    /// Real time, and the thread's virtual time at that instant.
-    pub fn clocks(&self) -> (Nanos, Nanos) {
-        self.books(|books, now| (now, books.account.virtual_time(now)))
-    }
-
-    /// A number that no other live thread has, and that is no runtime's handle.
-    pub fn thread_key(&self) -> usize {
+    fn thread(&self) -> usize {
         std::ptr::from_ref(self.thread) as usize
     }
 
-    /// A number that changes when the thread marks progress. Visits that are counted as one batch change it once.
-    pub fn visit_count(&self) -> u64 {
-        self.thread.keep_books(State::Device, |books| books.marks)
+    fn visits(&self) -> u64 {
+        self.books(|books| books.marks)
     }
 
-    /// The thread's virtual time.
-    pub fn virtual_now(&self) -> Nanos {
-        self.books(|books, now| books.account.virtual_time(now))
+    fn experiment(&self) -> u64 {
+        self.books(|books| books.brake.experiment().number.into())
     }
 
-    /// Pays what the thread owes, holding its core.
-    pub fn settle(&self) {
-        self.books(|books, now| {
-            books.gaps_in_call(now, Nanos::MAX);
-            books.settle(now);
-        });
+    fn speedup(&self, kernel: Kernel) -> f64 {
+        let is_target = self.thread.shared.board.targets_kernel(kernel.index);
+        if is_target { self.books(|books| books.brake.experiment().speedup) } else { 0.0 }
     }
 
-    /// Pays what the thread owes by sleeping, as after a wait for the outside.
-    pub fn settle_by_sleeping(&self) {
-        self.books(|books, now| books.sleep_off_debt(now));
+    fn host_work(&self, ns: i64) -> i64 {
+        self.books(|books| {
+            let kind = Kind::between(self.site, self.site);
+            let target = books.tally.charge_caller(kind, os::now(), length(ns), Activity::Computing);
+            books.tally.add(Totals { work: length(ns) as f64, target }, Activity::Computing);
+            (target * books.brake.experiment().speedup) as i64
+        })
     }
 
-    /// Turns the thread's virtual clock back by `time`, which every other thread then owes.
-    pub fn earn(&self, time: Nanos) {
-        self.books(|books, now| {
-            books.account.earn(time);
-            books.publish(now);
-        });
-    }
-
-    /// Counts `time` that has just passed as the profiler's own.
-    pub fn charge_own_cost(&self, time: Nanos) {
-        self.books(|books, now| books.pay_own_cost(time, now));
-    }
-
-    /// Lets real time pass, with `L` unchanged, until the virtual clock reads `virtual_time`.
-    pub fn idle_until(&self, virtual_time: Nanos) {
+    fn resume_at(&self, virtual_ns: i64, has_waited: bool) {
         /// Sleeps overshoot by less than this. The rest is spun.
-        const MARGIN: Nanos = 150 * crate::MICROSECOND;
-        let (delay, round) = (&self.thread.shared.delay, experiment_epoch());
-        loop {
-            let left = virtual_time.saturating_sub(self.virtual_now());
-            if left == 0 || round != experiment_epoch() || delay.is_abandoned(os::now()) {
-                return;
+        const MARGIN: Nanos = 150 * MICROSECOND;
+        self.books(|books| {
+            let board = &books.shared.board;
+            books.tally.waits += u64::from(has_waited);
+            // The runtime's own time is on the timeline, and stays on the CPU clocks.
+            books.meter.lap();
+            loop {
+                let early = books.brake.resume_at(virtual_ns.cast_unsigned(), books.meter.now);
+                if early == 0 || board.is_abandoned(books.meter.now) {
+                    return;
+                }
+                if has_waited && early > MARGIN {
+                    os::sleep((early - MARGIN).min(10 * MILLISECOND));
+                }
+                let held = books.meter.lap();
+                books.hide(held.ran);
+                if !board.holds(books.brake.experiment()) {
+                    books.brake.follow(board.experiment(), None);
+                }
             }
-            if left > MARGIN {
-                os::sleep((left - MARGIN).min(10 * crate::MILLISECOND));
-            }
+        });
+        if has_waited {
+            self.thread.block.batches.expire();
         }
     }
 
-    /// Raises `G` continuously from the thread's `L`, at the experiment's rate. `L` moves only by [`Self::earn`].
-    pub fn start_earning(&self) {
-        self.books(|books, now| {
-            let delay = &books.shared.delay;
-            books.calls.abandon(delay);
-            books.calls.ramp = delay.open_ramp(books.account.paid(), books.account.round().speedup, now, Nanos::MAX);
-        });
+    fn hold_visits_until(&self, virtual_ns: i64) {
+        self.books(|books| books.earliest_visit = length(virtual_ns));
     }
 
-    /// Ends what [`Self::start_earning`] began.
-    pub fn stop_earning(&self) {
-        self.books(|books, _| books.calls.abandon(&books.shared.delay));
+    fn record_run(&self, kernel: Kernel, ns: i64) {
+        kernel.tally.runs.fetch_add(1, Relaxed);
+        kernel.tally.device_time.fetch_add(length(ns), Relaxed);
     }
 
-    /// The fraction of `kernel`'s duration that the experiment removes.
-    pub fn kernel_speedup(&self, kernel: &Kernel) -> f64 {
-        let experiment = &self.thread.shared.experiment;
-        if experiment.targets_kernel(kernel.index) { f64::from(experiment.round().speedup) / 100.0 } else { 0.0 }
+    fn record_wait(&self, kernel: Kernel, ns: i64) {
+        kernel.tally.host_wait.fetch_add(length(ns), Relaxed);
     }
 
-    /// Gives `time` of computing inside this call to the calling line, which earns if it is the target.
-    pub fn host_work(&self, time: Nanos) {
-        self.books(|books, mut now| crate::wait::charge_caller(self.thread, books, &mut now, time, 0));
-    }
-
-    /// Stamps the thread's coming visits no earlier than `virtual_time`.
-    pub fn stamp_visits_no_earlier_than(&self, virtual_time: Nanos) {
-        self.books(|books, _| books.earliest_visit = Some(virtual_time));
-    }
-
-    /// Notes that the thread has given the device work, after which a new stretch of running begins.
-    pub fn launched(&self) {
-        self.books(|books, now| books.account.interacted(Stretch::Waker, now));
-    }
-
-    /// Notes that the thread has waited for the device: a handoff, after which a new stretch of running begins.
-    pub fn waited(&self) {
-        self.books(|books, now| {
-            books.met_peer();
-            books.tally.waits += 1;
-            books.account.interacted(Stretch::Woken, now);
-        });
-        self.thread.batches.expire();
+    fn warn(&self, text: &str) {
+        warn(text);
     }
 }
 
 impl Drop for DeviceCall {
     fn drop(&mut self) {
-        self.books(|books, now| {
-            books.calls.abandon(&books.shared.delay);
-            books.gaps_in_call(now, if books.gaps.is_logged() { 0 } else { Nanos::MAX });
+        self.books(|books| {
+            if books.brake.experiment().is_slowed() {
+                books.ran_in_call();
+                books.end_stretch(self.site.returning());
+            }
             books.mark_accounted(false);
         });
         self.thread.set_state(State::Program);
@@ -189,28 +163,17 @@ impl std::hash::Hash for Kernel {
 impl Kernel {
     /// The kernel with this name, mangled or not. Nothing if the process is not profiled or the table is full.
     pub fn named(name: impl AsRef<[u8]>) -> Option<Kernel> {
-        let (shared, name): (&'static Shared, _) = (process::shared()?, name.as_ref());
+        let (shared, name): (&'static Shared, _) = (run::shared()?, name.as_ref());
         let index = shared.intern(&shared.kernels, crate::digest(0, name), &[name], |_| {})?;
         Some(Kernel { index, tally: shared.kernels.get(index)? })
-    }
-
-    /// Counts one finished launch.
-    pub fn record_run(&self, duration: Nanos) {
-        self.tally.runs.fetch_add(1, Relaxed);
-        self.tally.device_time.fetch_add(duration, Relaxed);
-    }
-
-    /// Counts time that a host thread waited for it.
-    pub fn record_host_wait(&self, time: Nanos) {
-        self.tally.host_wait.fetch_add(time, Relaxed);
     }
 
     /// Records the stack of the first launch.
     pub fn note_launch_site(&self, call: &DeviceCall) {
         if self.tally.launch_site[0].load(Relaxed) == 0 {
-            call.books(|books, now| {
-                books.unwind_here(call.thread, now);
-                for (slot, frame) in self.tally.launch_site.iter().zip(books.stack.frames()).rev() {
+            call.books(|books| {
+                books.tally.unwind_here();
+                for (slot, frame) in self.tally.launch_site.iter().zip(books.tally.stack.frames()).rev() {
                     slot.store(frame.0, Relaxed);
                 }
             });

@@ -1,25 +1,47 @@
 //! The part of the profiler that runs inside the profiled process.
 //!
-//! It samples threads, keeps the delay [`ledger`] and counts progress, and reports all of it through [`shared`]
-//! memory. It starts no thread and writes no file. Every entry point does nothing in a process that has not joined a
-//! run, and leaves `errno` alone.
+//! It samples threads, slows them down and counts progress, and reports all of it through [`shared`] memory. It starts
+//! no thread and writes no file. Every entry point does nothing in a process that has not joined a run, and leaves
+//! `errno` alone.
+//!
+//! Each module below imports only from those above it. [`motion`] holds the policy; the rest feeds it and obeys it.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
 compile_error!("rocprofsys-causal supports only x86-64 Linux with glibc");
 
-pub mod calibration;
-pub mod channels;
-pub mod device;
-pub mod host;
-pub mod ledger;
-pub mod notes;
+pub mod motion;
+
 pub mod os;
-pub mod points;
-pub mod process;
+
 pub mod shared;
+
+pub mod run;
+
+pub mod channels;
+pub mod notes;
+
+mod counts;
+pub mod sampling;
+
+pub mod calibration;
+mod thread;
+
 pub mod signal;
-pub mod thread;
+
+pub mod cpu_time;
+
+pub mod life;
+
 pub mod wait;
+
+pub mod process;
+
+pub mod birth;
+pub mod device;
+pub mod points;
+pub mod probes;
+
+pub mod host;
 
 /// A time or a duration in nanoseconds. Times are on `CLOCK_MONOTONIC`.
 pub type Nanos = u64;
@@ -30,11 +52,6 @@ pub const MICROSECOND: Nanos = 1_000;
 pub const MILLISECOND: Nanos = 1_000_000;
 /// One second.
 pub const SECOND: Nanos = 1_000_000_000;
-
-/// `percent` of `time`.
-pub const fn percent_of(time: Nanos, percent: u8) -> Nanos {
-    time.saturating_mul(percent as u64) / 100
-}
 
 /// A 64-bit digest that is the same in every process, and never 0.
 pub fn digest(seed: u64, bytes: &[u8]) -> u64 {

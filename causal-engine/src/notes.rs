@@ -1,6 +1,6 @@
 //! Small messages for the report: warnings, names, annotations and hit counts. Texts are cut to about 200 bytes.
 
-use crate::process;
+use crate::run;
 use crate::shared::{Note, NoteKind};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -36,7 +36,7 @@ impl<'a> Value<'a> {
 }
 
 fn note(name: &[&[u8]]) -> Option<&'static Note> {
-    let shared = process::shared()?;
+    let shared = run::shared()?;
     let key = name.iter().fold(0, |key, part| crate::digest(key, part));
     shared.notes.get(shared.intern(&shared.notes, key, name, |_| {})?).map(|entry| &**entry)
 }

@@ -1,150 +1,128 @@
-//! What the wrappers call: the ledger's rules for releasing, acquiring and waiting.
+//! What the wrappers call: ends a stretch at each interaction, and times the calls that may block.
 //!
 //! No value with a destructor lives across a real call, because cancellation unwinds through these frames.
 
-use crate::channels::{self, Direction};
-use crate::ledger::Stretch;
-use crate::shared::{Activity, Delay, Ramp};
-use crate::thread::{Books, SHORTEST_SLEEP, State, Thread};
-use crate::{MICROSECOND, Nanos, os, percent_of};
-use std::sync::atomic::Ordering::Relaxed;
+use crate::channels::Party;
+use crate::motion::{Ending, Kind, Site, Wait};
+use crate::shared::{Activity, Wakes};
+use crate::thread::{Books, State, Thread};
+use crate::{MICROSECOND, Nanos, life, os};
 
-/// A call this long is worth an unwinding of its own. Shorter ones are sampled.
-const LONG_CALL: Nanos = 100 * MICROSECOND;
-
-/// A wait for a lock that is shorter than this, and in which the thread keeps its core, needs few books.
-const GLANCING_CLASH: Nanos = 10 * MICROSECOND;
+/// At native speed, a shorter call is not worth the system call that tells whether it blocked.
+const WORTH_A_LOOK: Nanos = 15 * MICROSECOND;
 
 /// What sort of call is about to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expect {
-    /// It takes a contended lock. Settles first.
-    Lock,
-    /// It waits on a condition, barrier, semaphore, futex or thread, and may wake a peer too. Settles first.
+    /// It waits for a lock, a barrier, a semaphore, a futex or a thread.
     Peer,
-    /// It gives the core away in a spin.
-    Yield,
-    /// It does input or output, or waits for an event from anyone. It does not settle first: a pause there would
-    /// widen the program's own race between testing a signal handler's flag and blocking.
-    Anyone,
-    /// As `Anyone`, but it sends to a process that is not profiled, which may answer.
-    Question,
-    /// It sleeps for this long. What the kernel adds to that cannot be sped up.
-    Sleep(Nanos),
+    /// The same, but it returns with a mutex held, so the caller sees to the padding: see [`owes_padding`].
+    Condition,
+    /// It spins until a peer acts.
+    Spin,
+    /// It sends to this party, or works on a file.
+    Send(Party),
+    /// It waits for input, an event or a time. Its padding comes afterwards, since a pause between a program's test of
+    /// its signal handler's flag and such a call could make it sleep for ever.
+    Event,
 }
 
-/// What ended a wait. Where several things did, the greatest counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ending {
-    /// Its timeout, which ran in real time and so came early.
-    Timeout,
-    /// Something that was not paused.
-    Outside,
-    /// Data from a process that was not paused, and that may have been at work since the thread last sent.
-    Answer,
-    /// A profiled thread, which has paid for it.
-    Peer,
-}
-
-impl Ending {
-    /// `Peer` or `Outside`.
-    pub fn by_peer(peer: bool) -> Ending {
-        if peer { Ending::Peer } else { Ending::Outside }
-    }
-
-    /// What ended a wait on `fd` that began at `since`.
-    pub fn on(fd: libc::c_int, direction: Direction, since: Nanos) -> Ending {
-        match channels::has_peer(fd, direction, since) {
-            false if direction == Direction::In && channels::is_conversation(fd) => Ending::Answer,
-            peer => Ending::by_peer(peer),
-        }
-    }
-}
-
-/// What a thread remembers of its timed calls.
-#[derive(Default)]
-pub(crate) struct CallHistory {
-    /// Non-zero for call sites, hashed by stack depth, that were long of late.
-    long_sites: [u8; 16],
-    /// Time in short calls that no sample stands for yet.
-    unsampled: Nanos,
-    pub ramp: Option<Ramp>,
-}
-
-impl CallHistory {
-    /// Closes the ramp of a call that has ended, or was left by a jump or a cancellation.
-    pub fn abandon(&mut self, delay: &Delay) {
-        if let Some(ramp) = self.ramp.take() {
-            delay.close_ramp(ramp, os::now());
-        }
-    }
-}
-
-/// Whether the calling thread may take or give up an uncontended lock without more ado.
+/// Whether the calling thread may take a free lock without more ado.
 #[inline(always)]
-pub fn is_settled() -> bool {
-    Thread::current().is_none_or(Thread::is_settled)
+pub fn may_lock_unseen() -> bool {
+    Thread::current().is_none_or(|thread| {
+        let skips = || thread.skips.get() > 1 && thread.skips.replace(thread.skips.get() - 1) > 0;
+        !thread.shared.board.is_slowed() || skips()
+    })
 }
 
-/// Pays what the calling thread owes.
+/// Whether it may give one up without more ado.
 #[inline(always)]
-pub fn settle() {
-    #[inline(never)]
-    fn slowly() {
-        if let Some(thread) = Thread::enter() {
-            thread.keep_books(State::Program, |books| {
-                let now = os::now();
-                books.catch_up(now);
-                crate::points::poll_counters(books, now);
-                books.settle(now);
-            });
-        }
-    }
-    if !is_settled() {
-        slowly();
-    }
+pub fn may_unlock_unseen() -> bool {
+    Thread::current().is_none_or(|thread| !thread.shared.board.is_slowed() || thread.skips.get() > 0)
 }
 
+/// Whether the calling thread is in slow motion, and in the program's code.
+#[inline(always)]
+pub fn is_slowed() -> bool {
+    Thread::current().is_some_and(|thread| thread.shared.board.is_slowed() && thread.state() == State::Program)
+}
+
+/// Call before taking a lock, unless [`may_lock_unseen`].
 #[inline(never)]
-fn interact(stretch: Stretch) {
-    if let Some(thread) = Thread::enter() {
+pub fn before_locking() {
+    let Some(thread) = life::enter() else { return };
+    thread.keep_books(State::Program, |books| {
+        if books.follow() {
+            books.ran();
+            let skipped = books.brake.locks_to_skip();
+            thread.skips.set(if skipped > 0 { skipped + 1 } else { 0 });
+            books.end_stretch(thread.site());
+            books.pad();
+        }
+    });
+}
+
+/// Call before anything else that another thread could notice.
+#[inline(never)]
+pub fn interact() {
+    if let Some(thread) = is_slowed().then(life::enter).flatten() {
+        thread.keep_books(State::Program, |books| books.interact(thread.site()));
+    }
+}
+
+/// Call before waking whoever waits on `key`.
+#[inline(never)]
+pub fn release(key: u64) {
+    if let Some(thread) = life::enter() {
+        thread.engaged.set(true);
         thread.keep_books(State::Program, |books| {
-            books.engaged = true;
-            books.interact(stretch);
+            books.interact(thread.site());
+            wakes(books, key);
         });
     }
 }
 
-/// Call when a try for a lock or a semaphore has failed: the thread may be spinning until a peer acts.
+/// The same for a thread that has padded already, or may go without.
 #[inline(never)]
-pub fn refused() {
+pub fn wakes_at(key: u64) {
     if let Some(thread) = Thread::current() {
-        thread.was_refused.set(true);
+        thread.engaged.set(true);
+        if thread.shared.board.is_slowed() {
+            thread.shared.wakes.note_call(key, os::now());
+        }
     }
 }
 
-/// Call before waking a peer.
-pub fn release() {
-    interact(Stretch::Waker);
+#[inline(always)]
+fn wakes(books: &mut Books, key: u64) {
+    if books.brake.experiment().is_slowed() {
+        books.shared.wakes.note_call(key, books.meter.now);
+    }
+    if books.tally.has_waited() {
+        books.tally.wakes_peer();
+    }
 }
 
-/// Call when giving up a lock that a peer waits for, before that peer is woken.
-pub fn release_lock() {
-    interact(Stretch::Released);
+/// After [`Expect::Condition`]: whether there is enough padding due to give the mutex up for. The wake-up that it
+/// stretches came before the mutex was taken.
+pub fn owes_padding() -> bool {
+    let owes = |thread: &Thread| thread.keep_books(State::Program, |books| books.brake.padding_due() > MICROSECOND);
+    is_slowed() && life::enter().is_some_and(owes)
 }
 
 /// Makes a call that may block, and accounts for its time. `call` gets `None` for the program's own call.
 ///
 /// `judge` says what ended the wait, given the result and the time at which it began; it is asked only when that
 /// matters. After [`Ending::Timeout`], `call` may be asked to wait again for a given time, so that the timeout runs in
-/// virtual time and a peer can still end it.
+/// slow motion and a peer can still end it.
 #[inline(always)]
 pub fn wait<T>(expect: Expect, mut call: impl FnMut(Option<Nanos>) -> T, judge: impl Fn(&T, Nanos) -> Ending) -> T {
-    let Some(thread) = Thread::enter() else { return call(None) };
+    let Some(thread) = life::enter() else { return call(None) };
     let errno = os::errno();
-    let mut wait = Wait::begin(thread, expect);
+    let mut timed = Call::begin(thread, expect);
     let mut result = call(None);
-    while let Some(overtime) = wait.end(&|since| judge(&result, since)) {
+    while let Some(overtime) = timed.end(&|since| judge(&result, since)) {
         os::set_errno(errno);
         result = call(Some(overtime));
     }
@@ -153,224 +131,168 @@ pub fn wait<T>(expect: Expect, mut call: impl FnMut(Option<Nanos>) -> T, judge: 
 
 /// Starts a wait that the program implements itself, as Coz's `COZ_PRE_BLOCK` does.
 pub fn begin_custom() {
-    if let Some(thread) = Thread::enter() {
-        Wait::begin(thread, Expect::Peer).park();
+    if let Some(thread) = life::enter() {
+        let Call { site, began, .. } = Call::begin(thread, Expect::Spin);
+        thread.pin_state();
+        thread.keep_books(State::Call, |books| books.custom_wait = Some((site, began)));
     }
 }
 
 /// Ends a wait begun by [`begin_custom`] on this thread, if there is one.
 pub fn end_custom(by_peer: bool) {
     if let Some(thread) = Thread::current().filter(|thread| thread.state() == State::Call)
-        && let Some(mut wait) = thread.custom_wait.take()
+        && let Some((site, began)) = thread.keep_books(State::Call, |books| books.custom_wait.take())
     {
-        wait.end(&|_| Ending::by_peer(by_peer));
+        let mut call = Call { thread, expect: Expect::Spin, site, began, unpadded: 0, in_overtime: false };
+        call.end(&|_| if by_peer { Ending::Peer(0) } else { Ending::Outside });
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Wait {
+struct Call {
     thread: &'static Thread,
     expect: Expect,
-    site: usize,
+    site: Site,
     began: Nanos,
-    /// When the current overtime began.
-    overtime: Option<Nanos>,
+    /// The padding that was due when the call was made.
+    unpadded: Nanos,
+    in_overtime: bool,
 }
 
-impl Wait {
+impl Call {
     #[inline(never)]
-    fn begin(thread: &'static Thread, expect: Expect) -> Wait {
-        let site = crate::mix(0, os::stack::here().sp) as usize % 16;
-        let began = thread.keep_books(State::Call, |books| {
-            let delay = &thread.shared.delay;
-            books.calls.abandon(delay);
-            let mut now = os::now();
-            books.catch_up(now);
-            if matches!(expect, Expect::Lock | Expect::Peer) {
-                now = books.settle(now);
+    fn begin(thread: &'static Thread, expect: Expect) -> Call {
+        let site = thread.site();
+        thread.keep_books(State::Call, |books| {
+            let is_slowed = books.follow();
+            if is_slowed {
+                books.ran();
+                books.end_stretch(site);
             }
-            if expect == Expect::Question {
-                books.account.asked_outside(now);
+            let began = if is_slowed { books.meter.now } else { os::now() };
+            books.poll_counters();
+            if is_slowed && expect == Expect::Event {
+                books.padded();
+            } else if is_slowed {
+                books.pad();
             }
-            crate::points::poll_counters(books, now);
-            let limit = if let Expect::Sleep(time) = expect { Some(time) } else { None };
-            let speedup = books.account.round().speedup;
-            let likely_long = limit.map_or(books.calls.long_sites[site] > 0, |time| time >= LONG_CALL);
-            if speedup > 0 && likely_long && thread.shared.experiment.targets_code() {
-                now = books.unwind_here(thread, now);
-                if books.stack.on_target {
-                    let end = now.saturating_add(limit.unwrap_or(Nanos::MAX));
-                    books.calls.ramp = delay.open_ramp(books.account.paid(), speedup, now, end);
+            let now = books.meter.now.max(began);
+            match expect {
+                Expect::Send(Party::Peer(key)) => {
+                    books.tally.engaged = true;
+                    wakes(books, key);
+                    wakes(books, Wakes::ANY);
                 }
+                Expect::Send(Party::Stranger) => books.brake.asks_outside(now),
+                Expect::Peer | Expect::Condition | Expect::Event if is_slowed => {
+                    books.shared.wakes.vacate(os::core(), now)
+                }
+                _ => {}
             }
+            books.call = (0, expect == Expect::Spin);
+            books.absence = Default::default();
             books.mark_accounted(true);
-            thread.interruptions.set(0);
-            thread.was_refused.set(false);
-            now
-        });
-        Wait { thread, expect, site, began, overtime: None }
+            Call { thread, expect, site, began, unpadded: books.brake.padding_due(), in_overtime: false }
+        })
     }
 
-    fn park(self) {
-        self.thread.pin_state();
-        self.thread.custom_wait.set(Some(self));
-    }
-
-    /// Returns how much longer to wait, if the wait timed out while the thread owes.
+    /// Returns how much longer to wait, if the wait timed out too early for slow motion.
     #[inline(never)]
     fn end(&mut self, judge: &dyn Fn(Nanos) -> Ending) -> Option<Nanos> {
         let thread = self.thread;
-        let more = thread.keep_books(State::Engine, |books| {
-            let mut now = os::now();
+        thread.set_state(State::Engine);
+        if crate::run::has_forked() {
+            life::after_fork();
+        }
+        let overtime = thread.keep_books(State::Engine, |books| {
+            let timed_out =
+                if self.in_overtime { self.end_overtime(books, judge) } else { self.end_call(books, judge) };
+            if let Some(overtime) = books.next_sleep().filter(|_| timed_out) {
+                self.in_overtime = true;
+                books.shared.wakes.vacate(os::core(), books.meter.now);
+                books.absence = Default::default();
+                return Some(overtime);
+            }
+            if timed_out && books.brake.rest_due() > 0 {
+                books.brake.stop_resting();
+            }
+            if books.brake.experiment().is_slowed() && self.expect != Expect::Condition {
+                books.pad();
+            } else if books.brake.rest_due() > 0 {
+                books.rest();
+            } else if books.brake.experiment().is_slowed() {
+                books.padded();
+            }
+            books.brake.resumed(books.meter.now);
             books.mark_accounted(false);
-            if self.was_glancing(books, now) && judge(self.began) == Ending::Peer {
-                // The thread now holds a lock that is much in demand, so it does the least it can, and does not pause.
-                let elapsed = now.saturating_sub(self.began);
-                books.tally.clashing += elapsed;
-                books.account.waited_for_peer(elapsed, thread.shared.delay.get(now));
-                books.account.interacted(Stretch::Holding, now);
-                thread.batches.expire();
-                return None;
-            }
-            books.follow_round();
-            let head_start = books.account.head_start();
-            let ending = match self.overtime {
-                None => self.account(books, &mut now, judge)?,
-                Some(since) => {
-                    books.forget_gaps(now);
-                    let ending = judge(self.began);
-                    if ending != Ending::Peer {
-                        books.pay_by_sleep(now.saturating_sub(since), now);
-                    }
-                    ending
-                }
-            };
-            match (ending, books.owed(now)) {
-                (Ending::Timeout, owed @ SHORTEST_SLEEP..) => {
-                    books.mark_accounted(true);
-                    self.overtime = Some(now);
-                    return Some((owed - SHORTEST_SLEEP / 2).min(10 * crate::MILLISECOND));
-                }
-                (Ending::Peer, _) => {
-                    if self.overtime.is_some() {
-                        books.account.waited_for_peer(now.saturating_sub(self.began), thread.shared.delay.get(now));
-                    }
-                    now = books.settle(now);
-                }
-                _ => {
-                    // Short waits earn by samples, and there may be too little running between them to pay that out.
-                    books.account.ran_until(now);
-                    if ending == Ending::Answer {
-                        now = books.idle(head_start, now);
-                    }
-                    now = books.sleep_off_debt(now);
-                }
-            }
-            thread.batches.expire();
-            books.account.interacted(if self.expect == Expect::Lock { Stretch::Holding } else { Stretch::Woken }, now);
             None
         });
-        thread.set_state(if more.is_some() { State::Call } else { State::Program });
-        more
+        thread.set_state(if overtime.is_some() { State::Call } else { State::Program });
+        overtime
     }
 
-    /// Whether it was a brief wait for a lock, which has left no gap and no ramp to account for.
-    fn was_glancing(&self, books: &Books, now: Nanos) -> bool {
-        self.expect == Expect::Lock
-            && now.saturating_sub(self.began) < GLANCING_CLASH
-            && books.calls.long_sites[self.site % 16] == 0
-            && !books.gaps.has_news()
+    /// Books the program's own call. Returns whether it timed out.
+    fn end_call(&self, books: &mut Books, judge: &dyn Fn(Nanos) -> Ending) -> bool {
+        let is_slowed = books.brake.experiment().is_slowed();
+        let ended = os::now();
+        let length = ended.saturating_sub(self.began);
+        let expects_answer = self.expect == Expect::Event && books.brake.awaits_answer();
+        if is_slowed || length >= WORTH_A_LOOK {
+            books.ran_in_call_until(ended);
+        } else if !expects_answer {
+            return false;
+        }
+        let (busy, blocked) = (books.absence.ran, books.absence.blocked.min(length));
+        let core_free_since = is_slowed.then(|| books.shared.wakes.occupy(os::core())).flatten();
+        if self.expect == Expect::Spin {
+            books.tally.end_stretch(None);
+            books.brake.spun(self.site.returning());
+        } else if is_slowed {
+            books.end_stretch(self.site.returning());
+        }
+        if blocked == 0 && !expects_answer {
+            return false;
+        }
+        let ending = judge(self.began);
+        if blocked == 0 && !matches!(ending, Ending::Demand | Ending::Reply) {
+            return false;
+        }
+        // A wait may outlast the experiment that it began in.
+        let unpadded = if books.shared.board.holds(books.brake.experiment()) { self.unpadded } else { 0 };
+        books.follow();
+        let wait = Wait { site: self.site, ending, began: self.began, ended, blocked, busy, core_free_since };
+        self.book(books, &wait, unpadded);
+        matches!(ending, Ending::Timeout(_))
     }
 
-    /// Credits and earns for the program's own call. Returns what ended it, if it was a wait.
-    fn account(&self, books: &mut Books, now: &mut Nanos, judge: &dyn Fn(Nanos) -> Ending) -> Option<Ending> {
-        let (thread, ended) = (self.thread, *now);
-        let delay = &thread.shared.delay;
-        if let Some(ramp) = books.calls.ramp.take() {
-            delay.close_ramp(ramp, ended);
+    fn book(&self, books: &mut Books, wait: &Wait, unpadded: Nanos) {
+        books.count_work();
+        let outcome = books.brake.waited(wait, unpadded);
+        books.tally.waits += u64::from(wait.blocked > 0);
+        books.tally.engaged |= matches!(wait.ending, Ending::Peer(_));
+        books.tally.waited(outcome);
+        if outcome.working > 0 && !books.shared.board.is_abandoned(wait.ended) {
+            let kind = Kind::between(self.site, self.site);
+            let target = books.tally.charge_caller(kind, wait.ended, outcome.working, Activity::Waiting);
+            books.brake.spare(target);
+            books.tally.add(crate::motion::Totals { work: outcome.working as f64, target }, Activity::Waiting);
         }
-        let elapsed = ended.saturating_sub(self.began);
-        let interruptions = thread.interruptions.take().min(elapsed);
-        let (blocked, preempted) = books.gaps_in_call(ended, elapsed);
-        books.tally.waits += u64::from(blocked > 0);
-        let synchronises = matches!(self.expect, Expect::Lock | Expect::Peer | Expect::Yield);
-        let ending = (synchronises || blocked > 0).then(|| judge(self.began));
-        let ending =
-            ending.map(|ending| if ending == Ending::Timeout && blocked == 0 { Ending::Outside } else { ending });
-        // A sample delays nothing in a thread that has yet to get what it waits for.
-        if !(synchronises && ending == Some(Ending::Peer)) {
-            books.account.pay(interruptions);
-        }
-        let active = (elapsed - interruptions).saturating_sub(preempted + blocked);
-        let (computing, waiting) = match (ending, self.expect) {
-            (Some(Ending::Peer), _) if synchronises => (0, 0),
-            (Some(Ending::Peer), _) => (active, 0),
-            (_, Expect::Sleep(time)) => (0, time.min(active + blocked)),
-            _ => (active, blocked),
-        };
-        self.attribute(books, now, computing, waiting);
-        if ending == Some(Ending::Peer) {
-            // A brief clash on a lock is over before any period could resolve it.
-            let is_handoff = match self.expect {
-                Expect::Lock => elapsed >= 2 * LONG_CALL,
-                Expect::Yield => true,
-                _ => blocked > 0,
-            };
-            books.engaged |= blocked > 0;
-            if is_handoff {
-                books.met_peer();
-            } else if self.expect == Expect::Lock {
-                books.tally.clashing += elapsed;
-            }
-            books.account.waited_for_peer(if synchronises { elapsed } else { blocked }, delay.get(ended));
-        }
-        ending
+        self.thread.block.batches.expire();
     }
 
-    /// Gives time in the kernel and waiting for the outside to the calling line.
-    fn attribute(&self, books: &mut Books, now: &mut Nanos, computing: Nanos, waiting: Nanos) {
-        let recent = &mut books.calls.long_sites[self.site % 16];
-        *recent = if computing + waiting >= LONG_CALL { 4 } else { recent.saturating_sub(1) };
-        charge_caller(self.thread, books, now, computing, waiting);
-    }
-}
-
-/// Attributes time that a wrapper measured to the code that called it, and earns if that is the target.
-pub(crate) fn charge_caller(thread: &Thread, books: &mut Books, now: &mut Nanos, computing: Nanos, waiting: Nanos) {
-    let (shared, total, time) = (thread.shared, computing + waiting, *now);
-    if total == 0 || shared.delay.is_abandoned(time) {
-        return;
-    }
-    if total >= LONG_CALL {
-        *now = books.unwind_here(thread, time);
-        books.account.skip(total);
-        if books.stack.on_target {
-            let in_round = total.min(time.saturating_sub(shared.experiment.started()));
-            books.account.earn(percent_of(in_round, books.account.round().speedup));
-            books.publish(*now);
+    /// Books a wait that went on after its timeout. Returns whether that timed out too.
+    fn end_overtime(&self, books: &mut Books, judge: &dyn Fn(Nanos) -> Ending) -> bool {
+        let lap = books.rested();
+        let blocked = lap.blocked + books.absence.blocked;
+        books.brake.rested(books.absence.blocked);
+        let ending = judge(self.began);
+        let timed_out = matches!(ending, Ending::Timeout(_));
+        if !timed_out {
+            books.brake.stop_resting();
+            let (ended, core_free_since) = (books.meter.now, books.shared.wakes.occupy(os::core()));
+            let wait = Wait { site: self.site, ending, began: self.began, ended, blocked, busy: 0, core_free_since };
+            self.book(books, &wait, self.unpadded.min(books.brake.padding_due()));
         }
-        for (weight, activity) in [(computing, Activity::Computing), (waiting, Activity::Waiting)] {
-            if weight > 0 {
-                books.report(time, weight, activity);
-            }
-        }
-        return;
-    }
-    books.calls.unsampled += total;
-    let period = shared.settings.period.load(Relaxed).max(LONG_CALL);
-    if books.calls.unsampled >= period {
-        // A varied step keeps the samples from locking onto one call in a repeating sequence.
-        let weight = period - crate::mix(0, time) % (period / 4);
-        books.calls.unsampled -= weight;
-        *now = books.unwind_here(thread, time);
-        if books.stack.on_target {
-            books.account.earn_by_sample(weight);
-        }
-        books.report(time, weight, if waiting > computing { Activity::Waiting } else { Activity::Computing });
-        if waiting == 0 {
-            // A thread that lives in the kernel gets few signals, so this is its chance to settle.
-            books.account.ran_until(*now);
-            *now = books.settle(*now);
-        }
+        timed_out
     }
 }

@@ -108,8 +108,11 @@ impl Observer for Progress {
 
     fn record(&mut self, record: &Record) {
         if let Record::Experiment(experiment) = record {
-            let sort = if experiment.placebo { "placebo" } else { "speedup" };
-            self.say(Level::Debug, format!("measured {} at a {}% {sort}", experiment.target.name, experiment.speedup));
+            let what = match experiment.check {
+                true => "the program at native speed".to_owned(),
+                false => format!("{} at a {}% speedup", experiment.target.name, experiment.speedup),
+            };
+            self.say(Level::Debug, format!("measured {what}"));
         }
         let failures: Vec<_> = self.plugins.iter_mut().filter_map(|plugin| plugin.write(record).err()).collect();
         for failure in failures {

@@ -121,11 +121,11 @@ impl<'a> Series<'a> {
     /// Finds a mistake in `--progress` once, and not in each rank of each job.
     fn check_places(&self) -> Result<()> {
         let config = configure::config(&self.invocation.settings, &self.facts);
-        let must_be_in_program = !config.breakpoints.is_empty() && config.scope.binary.is_empty();
+        let must_be_in_program = !config.places.is_empty() && config.scope.binary.is_empty();
         if let Some(path) = self.program.path.as_deref().filter(|_| must_be_in_program)
             && let Ok(binary) = Binary::open(path)
         {
-            config.breakpoints.iter().try_for_each(|place| binary.locate(place).map(drop))?;
+            causal_coordinator::check_places(&binary, &config.places)?;
         }
         Ok(())
     }

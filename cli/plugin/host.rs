@@ -138,7 +138,7 @@ impl Loaded {
             common,
             target: target.as_ptr(),
             speedup: experiment.speedup.into(),
-            is_placebo: experiment.placebo.into(),
+            is_placebo: experiment.is_control().into(),
             start_ns: experiment.start_ns,
             real_ns: experiment.real_ns,
             delay_ns: experiment.delay_ns,

@@ -1,6 +1,6 @@
 //! Every setting, once: its type, default, flag and help. Flags, variables, files and `--help` all come from here.
 
-use super::value::{Arity, Frequency, Level, List, Patterns, Points, Speedups, Step, Tool, Value};
+use super::value::{Arity, Frequency, Level, List, Patterns, Points, Slowdown, Speedups, Step, Tool, Value};
 use causal_coordinator::config::{Backend, Mode};
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -81,7 +81,9 @@ settings! {
         CAUSAL_FIXED_SPEEDUP: Speedups = "", "s" "speedups" "GROUP";
         /// Try every multiple of this speedup, when no speedups are given
         CAUSAL_SPEEDUP_DIVISIONS: Option<Step> = "";
-        /// Stop experimenting, and repeating the command, once the leaders' intervals are within this many points (below 2: their noise alone)
+        /// How many times slower the program runs during experiments; by default 2.4, or what the speedups need
+        CAUSAL_SLOWDOWN: Option<Slowdown> = "", "" "slowdown" "FACTOR";
+        /// Stop experimenting, and repeating the command, once the leaders' noise is within this many points
         CAUSAL_PRECISION: Option<Points> = "", "" "precision" "POINTS";
         /// Seconds to wait before the first experiment
         CAUSAL_DELAY: Duration = "0", "w" "wait" "SECONDS";

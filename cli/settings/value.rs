@@ -97,6 +97,16 @@ impl Value for Points {
     }
 }
 
+/// How many times slower.
+pub struct Slowdown(pub f64);
+
+impl Value for Slowdown {
+    fn parse(text: &str) -> Result<Self, String> {
+        let factor = number(text, "x").filter(|factor| (1.3..=24.0).contains(factor));
+        factor.map(Slowdown).ok_or_else(|| "expected a factor from 1.3 to 24, such as 1.6; for none, use -s 0".into())
+    }
+}
+
 /// A sampling frequency, held as its period.
 pub struct Frequency(pub Duration);
 

@@ -84,6 +84,8 @@ pub struct Config {
     pub scope: ScopePatterns,
     /// The speedups to try, in percent; a repeat adds weight. Empty lets the planner choose.
     pub speedups: Vec<u8>,
+    /// How many times slower experiments make the program; as the speedups need if absent.
+    pub slowdown: Option<f64>,
     /// The seed of the choice of experiments; random if absent.
     pub seed: Option<u64>,
     /// How long to wait before the first experiment.
@@ -96,8 +98,8 @@ pub struct Config {
     pub precision: Option<f64>,
     /// A fixed mean sampling period; adaptive if absent.
     pub sampling_period: Option<Duration>,
-    /// Functions or `file:line`s whose visits are counted with breakpoints.
-    pub breakpoints: Vec<String>,
+    /// Functions or `file:line`s whose visits are counted.
+    pub places: Vec<String>,
     /// Which runtimes' events count as progress points.
     pub automatic: AutomaticPoints,
 }

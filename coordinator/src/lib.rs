@@ -2,7 +2,6 @@
 //!
 //! It lives in the launcher, outside the profiled processes, and trusts nothing that they put in shared memory.
 
-pub mod breakpoints;
 pub mod config;
 mod perf_access;
 pub mod planner;
@@ -12,4 +11,4 @@ pub mod symbols;
 
 pub use perf_access::perf_status;
 pub use profiler::{Error, Profiler};
-pub use run::{Observer, Outcome, Run, Status, Stopper};
+pub use run::{Observer, Outcome, Run, Status, Stopper, check_places};

@@ -18,7 +18,7 @@ pub(crate) fn measure_costs() -> Result<Costs, String> {
 }
 
 /// Whether a seccomp filter kills whoever opens a perf event, as systemd's `SystemCallFilter=` does by default.
-pub(crate) fn is_fatal() -> bool {
+fn is_fatal() -> bool {
     static IS_FATAL: LazyLock<bool> = LazyLock::new(|| is_filtered() && kills_a_child().unwrap_or(false));
     *IS_FATAL
 }
@@ -49,7 +49,7 @@ fn kills_a_child() -> io::Result<bool> {
 }
 
 /// The value of `kernel.perf_event_paranoid`.
-pub(crate) fn paranoid_level() -> Option<i32> {
+fn paranoid_level() -> Option<i32> {
     std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
 }
 

@@ -1,12 +1,12 @@
 //! What lasts from one run to the next: the cost of a sample, opened binaries, and earlier results.
 
-use crate::breakpoints::BreakpointError;
 use crate::config::Config;
 use crate::run::Run;
 use crate::symbols::{Binary, LocateError, ScopeError};
 use causal_analysis::journal::JournalError;
 use causal_analysis::record::{self, Profile};
 use causal_engine::calibration::Costs;
+use causal_engine::shared::MAX_PLACES;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -24,14 +24,9 @@ pub enum Error {
     /// A `--progress` place does not exist.
     #[error(transparent)]
     Locate(#[from] LocateError),
-    /// The kernel refuses breakpoints.
-    #[error(transparent)]
-    Breakpoint(#[from] BreakpointError),
-    /// `--progress` needs more breakpoints than the processor has.
-    #[error(
-        "--progress needs {0} breakpoints, and the processor has 4; name fewer places, or ones that are not inlined"
-    )]
-    TooManyBreakpoints(usize),
+    /// `--progress` names more places than a thread has counters.
+    #[error("--progress names {0} places, and at most {MAX_PLACES} can be counted; name fewer")]
+    TooManyPlaces(usize),
     /// `-b perf` was asked for and refused.
     #[error("{0}")]
     Perf(String),

@@ -11,6 +11,8 @@ mod detached;
 mod device;
 mod foreign;
 mod libc_calls;
+mod loading;
+mod rebind;
 mod start;
 #[cfg(panic = "abort")]
 mod unwinding;

@@ -27,6 +27,7 @@ fn after_joining() {
     crate::libc_calls::glibc_mutex::enable();
     crate::annotations::register_with_shim();
     crate::foreign::start();
+    crate::loading::patch_all();
 }
 
 /// Whether the environment asks for profiling, in either of upstream's ways.

@@ -132,7 +132,7 @@ fn is(standing: &Option<Standing>, target: Option<&str>) -> bool {
 fn bottleneck(point: &PointComparison, [old_names, new_names]: &[Names; 2]) -> String {
     let was = point.targets.iter().find(|target| is(&target.before, point.bottleneck_before));
     let verdict_now = was.and_then(|target| target.after.as_ref()?.verdict);
-    let is_undecided = matches!(verdict_now, None | Some(Verdict::NotEnoughData));
+    let is_undecided = matches!(verdict_now, None | Some(Verdict::NotEnoughData | Verdict::Withheld));
     let was = was.zip(point.bottleneck_before).map(|(target, name)| old_names.target(target.kind, name));
     let now = point.targets.iter().find(|target| is(&target.after, point.bottleneck_after));
     let now = now.zip(point.bottleneck_after).map(|(target, name)| new_names.target(target.kind, name));

@@ -1,4 +1,5 @@
-//! Keeps the runs of different builds apart: after a rebuild, a line number names other code.
+//! Keeps apart the runs that must not be pooled: those of different builds, where a line number names other code, and
+//! those that were checked from those that were not.
 
 use crate::record::{Binary, Profile, Run};
 use std::collections::HashMap;
@@ -15,7 +16,20 @@ pub(super) fn newest<'a>(profile: &'a Profile, warnings: &mut Vec<String>) -> Ve
     let mut builds = HashMap::new();
     let mut kept = Vec::new();
     let mut changed = None;
-    for run in profile.runs.iter().rev() {
+    let is_checked = |run: &Run| run.start.slowdown.is_some();
+    let any_checked = profile.runs.iter().any(is_checked);
+    let comparable: Vec<&Run> = profile.runs.iter().filter(|run| is_checked(run) == any_checked).collect();
+    if comparable.len() < profile.runs.len() {
+        warnings.push(format!(
+            "The results leave out {} of an earlier release or another tool, which had no check of their instrument. To see those, report on their file alone.",
+            crate::words::count(profile.runs.len() - comparable.len(), "run")
+        ));
+    } else if !any_checked && profile.runs.iter().any(|run| !run.experiments.is_empty()) {
+        warnings.push(
+            "This profile is from an earlier release or another tool, which did not check its instrument on the program. Its intervals cover only noise, and its gains can be far off. Profile the program again for checked ones.".into(),
+        );
+    }
+    for &run in comparable.iter().rev() {
         if let Some(binary) = rebuilt(run, &builds) {
             changed.get_or_insert(&binary.path);
         } else {
@@ -26,7 +40,7 @@ pub(super) fn newest<'a>(profile: &'a Profile, warnings: &mut Vec<String>) -> Ve
     if let Some(path) = changed {
         warnings.push(format!(
             "{path} was rebuilt, so the results leave out {}. To compare builds, profile each into its own folder.",
-            crate::words::count(profile.runs.len() - kept.len(), "earlier run")
+            crate::words::count(comparable.len() - kept.len(), "earlier run")
         ));
     }
     kept.reverse();

@@ -66,7 +66,11 @@ pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
         let quieter =
             quieter.filter(|m| may_replace(index) && best_error(m) < MUCH_TIGHTER * best_error(&direct[index]));
         let Measured { mut cells, freedom } = quieter.unwrap_or(&direct[index]).clone();
+        // All windows go by the same samples, so the error of those does not average out.
+        let share_error =
+            contrasts.iter().map(|contrast| contrast.window.share_error).sum::<f64>() / contrasts.len() as f64;
         for cell in &mut cells {
+            cell.error = cell.error.hypot(cell.gain * share_error);
             // The stalls may have been the program's own, and would then dilute the gain.
             cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 4.0);
             // One window alone cannot tell a loss from a stall.

@@ -2,14 +2,12 @@
 //!
 //! For each progress point: [`windows`] gathers what it saw, [`pairing`] sets each speedup against the baselines
 //! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] picks the measure, [`shape`]
-//! fits the curve, [`pacing`] reads the placebos, [`verdict`] concludes and [`allowance`] widens the intervals for
-//! the engine's own error. Every step is linear in the experiments.
+//! fits the curve, [`check`] judges the instrument and [`verdict`] concludes. Every step is linear in the experiments.
 
-mod allowance;
 mod builds;
+mod check;
 mod gains;
 mod math;
-mod pacing;
 mod pairing;
 mod ratio;
 mod shape;
@@ -18,24 +16,23 @@ mod totals;
 mod verdict;
 mod windows;
 
-pub use allowance::{MOST_ALLOWANCE, with_allowance};
 pub use builds::same_builds;
+pub use verdict::widened;
 pub use windows::SPOILING_STEAL;
 
 use crate::record::{Metric, PointStats, Profile, Run, Target};
 use crate::report::{Finding, PointReport, Report, SCHEMA};
-use pacing::Pace;
+use check::{Judgement, Trust};
 use std::collections::HashMap;
 use totals::Totals;
-use windows::{Gathered, Point};
+use windows::{Gathered, Point, Treatment};
 
 /// The speedup at which targets are compared, where the experiments reach that far.
 pub const REFERENCE_SPEEDUP: u8 = 50;
 
 /// Estimates, judges and ranks every target that was tried.
 pub fn analyse(profile: &Profile) -> Report {
-    // How far another tool's virtual speedup errs is not known.
-    estimate(profile, profile.runs.iter().any(|run| run.start.imported_from.is_none()))
+    estimate(profile, true)
 }
 
 /// As [`analyse`], with intervals that cover only the noise: the part that more experiments reduce.
@@ -43,7 +40,7 @@ pub fn analyse_noise(profile: &Profile) -> Report {
     estimate(profile, false)
 }
 
-fn estimate(profile: &Profile, allows_for_engine: bool) -> Report {
+fn estimate(profile: &Profile, allows_for_check: bool) -> Report {
     let mut warnings = profile.notices.clone();
     let runs = builds::newest(profile, &mut warnings);
     let totals = Totals::of(&runs);
@@ -54,7 +51,7 @@ fn estimate(profile: &Profile, allows_for_engine: bool) -> Report {
     let mut ranked = Vec::new();
     let mut points = Vec::new();
     for point in &gathered.points {
-        points.push(analyse_point(point, &gathered.targets, &totals, allows_for_engine, &mut ranked, &mut warnings));
+        points.push(analyse_point(point, &gathered.targets, &totals, allows_for_check, &mut ranked, &mut warnings));
     }
     ranked.sort_by(|a, b| {
         let class = |entry: &Ranked| (entry.automatic, verdict::precedence(entry.finding.verdict));
@@ -105,27 +102,29 @@ fn analyse_point(
     point: &Point,
     targets: &[&Target],
     totals: &Totals,
-    allows_for_engine: bool,
+    allows_for_check: bool,
     ranked: &mut Vec<Ranked>,
     warnings: &mut Vec<String>,
 ) -> PointReport {
     let paired = stalls::pair_without_stalls(point);
     let measured = gains::measure(point.metric, &paired);
-    let (pace, placebo) = pacing::judge(point.metric, &paired);
+    let Judgement { mut trust, check, placebo } = check::judge(point, &paired, totals.health.unslowed);
+    if let (Trust::Within(doubt), false) = (&mut trust, allows_for_check) {
+        *doubt = 0.0;
+    }
     let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
     let mut context = verdict::Context {
         metric: point.metric,
-        pace,
+        trust: &trust,
         reference,
         rivals: measured.len(),
-        allows_for_engine,
         criticals: HashMap::new(),
     };
 
     // A runtime may mark hundreds of points, and most of them interest nobody.
     if !point.automatic || totals.points.iter().all(|stats| stats.automatic) {
         warnings.extend(paired.warning(point.name));
-        warnings.extend(pacing::warning(point, pace, placebo));
+        warnings.extend(check::warning(point.name, &trust));
         warnings.extend(gains::warnings(point.name, &measured));
     }
     for gains in &measured {
@@ -141,7 +140,10 @@ fn analyse_point(
         ranked.push(Ranked { finding: totals.describe(target, finding), automatic: point.automatic, bound });
     }
 
-    let (baseline_ns, baseline_error_ns) = ratio::level(&paired.baselines);
+    // Only the checks ran at the program's true speed.
+    let checks = paired.contrasts.get(&Treatment::Check).into_iter().flatten().map(|contrast| contrast.window);
+    let native = [checks.collect::<Vec<_>>()];
+    let (baseline_ns, baseline_error_ns) = ratio::level(if native[0].is_empty() { &paired.baselines } else { &native });
     PointReport {
         stats: PointStats {
             name: point.name.to_owned(),
@@ -151,7 +153,8 @@ fn analyse_point(
         },
         baseline_ns,
         baseline_error_ns,
-        paced: pace == Pace::Paced,
+        paced: trust == Trust::Paced,
+        check,
         placebo,
         annotations: point.annotations.iter().map(|(&name, &value)| (name.to_owned(), value.clone())).collect(),
     }
@@ -187,7 +190,7 @@ fn warn_of_several_hosts(runs: &[&Run], warnings: &mut Vec<String>) {
         let Some(job) = &run.start.job else { continue };
         if *first_host.entry(job).or_insert(&run.start.host) != &run.start.host {
             warnings.push(format!(
-                "Job {job} ran on several hosts, and delays did not cross hosts: each host experimented by itself, so \
+                "Job {job} ran on several hosts, and experiments did not cross hosts: each host experimented by itself, so \
                  gains are wrong wherever a rank waits for one on another host. Profile the ranks on one host."
             ));
         }

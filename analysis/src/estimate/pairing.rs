@@ -1,4 +1,4 @@
-//! Sets each speedup or placebo against the baselines beside it in time, so that drift cancels.
+//! Sets each speedup or control against the baselines beside it in time, so that drift cancels.
 
 use super::windows::{Series, Sums, Treatment, Window};
 use std::collections::BTreeMap;
@@ -35,11 +35,9 @@ impl Contrast {
     pub fn sampling_variance(&self) -> f64 {
         /// Samples are spread more evenly than a Poisson process would spread them.
         const OF_POISSON: f64 = 0.3;
-        /// Placebos have no target, but their pauses are uneven too.
-        const OF_PLACEBO: f64 = 1e-4;
         let Window { treatment, speedup, sums, target_ns, period_ns, .. } = self.window;
-        if treatment == Treatment::Placebo {
-            return OF_PLACEBO;
+        if !matches!(treatment, Treatment::Speedup(_)) {
+            return 0.0;
         }
         let cost = self.base.cost_per_visit() * sums.visits;
         OF_POISSON * (f64::from(speedup) / 100.0 / cost).powi(2) * target_ns.min(cost) * period_ns
@@ -70,7 +68,7 @@ pub fn pair(series: &[Series], baselines: &[Vec<Window>]) -> Contrasts {
                 next += baselines[next..].iter().take_while(|baseline| baseline.position < window.position).count();
                 let weights = neighbours(baselines, next, window.position);
                 let base = baselines[weights[0].0].sums * weights[0].1 + baselines[weights[1].0].sums * weights[1].1;
-                (base * undelayed_share(&window.sums, &base), Source::Neighbours(weights))
+                (base * relative_work(&window, &base), Source::Neighbours(weights))
             } else {
                 (total * (1.0 / baselines.len() as f64), Source::All(baselines.len()))
             };
@@ -91,16 +89,22 @@ fn neighbours(baselines: &[Window], next: usize, position: usize) -> [(usize, f6
     [(before, 1.0 - along), (after, along)]
 }
 
-/// The share of a window's real time that its work would have taken with no pauses.
+/// The work that a window got through in its real time, over that of its baselines.
 ///
-/// Pauses stretch only the phases in which the target runs. Unless the baselines of those phases shrink to match, the
-/// two sides average different mixtures of phases, and the difference reads as a gain.
-fn undelayed_share(window: &Sums, base: &Sums) -> f64 {
-    if window.work_ns == 0.0 || base.work_ns == 0.0 {
+/// A speedup changes that only in the phases in which the target runs. Unless the baselines of those phases are scaled
+/// to match, the two sides average different mixtures of phases, and the difference reads as a gain.
+fn relative_work(window: &Window, base: &Sums) -> f64 {
+    let sums = &window.sums;
+    if sums.work_ns == 0.0 || base.work_ns == 0.0 || window.treatment == Treatment::Check {
         return 1.0;
     }
     let busy = |sums: &Sums| sums.work_ns / sums.real_ns;
-    (busy(window) / busy(base)).clamp(window.virtual_ns / window.real_ns, 1.0)
+    // Slow motion hurries the target on, where pauses held everything else back.
+    let bounds = match window.is_slowed {
+        true => (1.0, 100.0 / (100.0 - f64::from(window.speedup.min(99)))),
+        false => (sums.virtual_ns / sums.real_ns, 1.0),
+    };
+    (busy(sums) / busy(base)).clamp(bounds.0, bounds.1)
 }
 
 /// The covariance of all pairs of `contrasts` that the residuals do not show, when each baseline has variance 1.

@@ -78,6 +78,7 @@ impl Stalls {
 pub fn pair_without_stalls(point: &Point) -> Paired {
     let windows = || point.series.iter().flat_map(|series| &series.windows);
     let mut stalls = Stalls { measured_ns: windows().map(|window| window.sums.cost).sum(), ..Stalls::default() };
+    examine_unordered(&point.series, &mut stalls);
     let mut paired = Paired::of(&point.series, &stalls);
 
     // Time in which no work was done stands out even where visits are too uneven to show it.
@@ -97,6 +98,26 @@ pub fn pair_without_stalls(point: &Point) -> Paired {
     steady
 }
 
+/// Without an order in time or any count of work, a halt cannot be shared fairly between a target's baselines and its
+/// speedups. So in another tool's profile each one goes, however many there are.
+fn examine_unordered(series: &[Series], stalls: &mut Stalls) {
+    /// A window that is so many times slower than its like has halted.
+    const HALTED: f64 = 5.0;
+    let unordered = || series.iter().filter(|series| !series.in_time_order);
+    let usual = |windows: &mut dyn Iterator<Item = &Window>| {
+        low_median(&mut windows.map(|it| it.sums.cost_per_visit()).collect::<Vec<_>>())
+    };
+    let overall = usual(&mut unordered().flat_map(|series| &series.windows));
+    for series in unordered() {
+        // A target may belong to a slow phase, which a few windows cannot show.
+        let own = usual(&mut series.windows.iter()).filter(|_| series.windows.len() >= ENOUGH_FOR_SPREAD);
+        let Some(usual) = own.or(overall).filter(|&usual| usual > 0.0) else { continue };
+        for window in series.windows.iter().filter(|window| window.sums.cost_per_visit() > HALTED * usual) {
+            stalls.examine(window, (window.sums.cost_per_visit() / usual).ln(), 0.0);
+        }
+    }
+}
+
 /// The `known` stalls and those that `measure` shows besides, or `None` if it shows none or a habit.
 fn search(measure: Measure, series: &[Series], paired: &Paired, known: &Stalls) -> Option<Stalls> {
     let noise = baseline_noise(measure, &paired.baselines)?;
@@ -106,8 +127,8 @@ fn search(measure: Measure, series: &[Series], paired: &Paired, known: &Stalls) 
     }
     let repaired = (stalls.positions.len() > known.positions.len()).then(|| Paired::of(series, &stalls));
     examine_contrasts(measure, &repaired.as_ref().unwrap_or(paired).contrasts, noise, &mut stalls);
-    let found = stalls.positions.len();
-    (found > known.positions.len() && (found <= FEW || stalls.time <= SPARE_TIME)).then_some(stalls)
+    let (found, time) = (stalls.positions.len(), stalls.time - known.time);
+    (found > known.positions.len() && (found <= FEW || time <= SPARE_TIME)).then_some(stalls)
 }
 
 /// Whether a target fills the stalled windows far more than it fills the run.

@@ -106,6 +106,7 @@ fn add_health(sum: &mut Health, older: &Health) {
         sum.sampling_period_ns = older.sampling_period_ns;
         sum.sample_cost_ns = older.sample_cost_ns;
     }
+    sum.unslowed = sum.unslowed.max(older.unslowed);
     add(&mut sum.processes, older.processes);
     add(&mut sum.threads, older.threads);
     add(&mut sum.samples, older.samples);

@@ -1,14 +1,13 @@
 //! Turns one target's gains into a curve, a verdict, advice in words and the bound that ranks it.
 
 use super::REFERENCE_SPEEDUP;
-use super::allowance::with_allowance;
+use super::check::{self, Trust};
 use super::gains::Gains;
 use super::math::{TAIL, critical_value, low_median};
-use super::pacing::Pace;
 use super::ratio::Cell;
 use super::shape::{self, Fit, Knee};
 use crate::record::Metric;
-use crate::report::{CurvePoint, Finding, Shape, Verdict};
+use crate::report::{Check, CurvePoint, Finding, Shape, Verdict};
 use crate::words::{self, count, percent};
 use std::collections::HashMap;
 
@@ -22,20 +21,18 @@ const NEGLIGIBLE: (f64, f64) = (-4.0, 2.0);
 const LEAST_EXPERIMENTS: usize = 2;
 
 /// What holds for all the targets of a progress point.
-pub struct Context {
+pub struct Context<'a> {
     pub metric: Metric,
-    pub pace: Pace,
+    pub trust: &'a Trust,
     /// The speedup at which they are compared.
     pub reference: f64,
     /// How many were tried. Each is a chance of a fluke.
     pub rivals: usize,
-    /// Whether the intervals shown allow for the engine's own error.
-    pub allows_for_engine: bool,
     /// Critical values by whole degrees of freedom. They are slow to work out, and targets share them.
     pub criticals: HashMap<u64, (f64, f64)>,
 }
 
-impl Context {
+impl Context<'_> {
     /// The critical value of a 95% interval, and a stricter one for verdicts. By Bonferroni's correction, the chance
     /// that any target is wrongly acclaimed then stays that of one.
     fn criticals(&mut self, freedom: f64) -> (f64, f64) {
@@ -58,7 +55,7 @@ pub fn precedence(verdict: Verdict) -> u8 {
         Verdict::NotEnoughData => 1,
         Verdict::NoEffect => 2,
         Verdict::Harmful => 3,
-        Verdict::Paced => 4,
+        Verdict::Paced | Verdict::Withheld => 4,
     }
 }
 
@@ -69,9 +66,13 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
             Finding { verdict, advice: advice.to_owned(), experiments: gains.experiments, ..Finding::default() };
         (finding, f64::NEG_INFINITY)
     };
-    if context.pace == Pace::Paced && context.metric == Metric::Throughput {
-        return bare(Verdict::Paced, "Real time sets the program's pace, so making this faster adds no throughput.");
-    }
+    let doubt = match context.trust {
+        Trust::Within(doubt) => *doubt,
+        Trust::Paced => {
+            return bare(Verdict::Paced, "Real time sets the program's pace, so making this faster adds no throughput.");
+        }
+        Trust::Failed(reason) => return bare(Verdict::Withheld, reason),
+    };
     let fit = shape::fit(&gains.cells);
     let Some(quoted) = cell_to_quote(&fit.cells, context.reference) else {
         return bare(
@@ -82,28 +83,21 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
 
     let (usual, strict) = context.criticals(gains.freedom);
     let point = |(fitted, measured): (&Cell, &Cell)| {
-        let (low, high) = interval(fitted, usual);
+        let (low, high) = doubted_interval(fitted, usual, doubt);
         let Cell { speedup, gain, experiments, .. } = *fitted;
         // No gain exceeds the time removed. Where the measurements prove one that does, the load must be wrong.
         let ceiling = gains.load.map(|load| load * f64::from(speedup)).filter(|&ceiling| ceiling >= low);
         let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));
         CurvePoint { speedup, gain: capped(gain), low, high: capped(high), measured: measured.gain, experiments }
     };
-    let mut curve: Vec<CurvePoint> =
+    let curve: Vec<CurvePoint> =
         std::iter::once(CurvePoint::default()).chain(fit.cells.iter().zip(&gains.cells).map(point)).collect();
     let cell = &fit.cells[quoted];
-    let mut verdict = judge(cell, &curve[quoted + 1], strict, gains);
-    if context.allows_for_engine {
-        curve.iter_mut().for_each(|point| *point = with_allowance(*point));
-    }
     let headline = curve[quoted + 1];
-
-    if verdict == Verdict::WorthOptimising && context.pace == Pace::Doubtful {
-        verdict = Verdict::NotEnoughData;
-    }
+    let verdict = judge(cell, &headline, doubted_interval(cell, strict, doubt), gains);
     let (shape, knee) = shape_of(&fit, verdict, strict);
     let mut advice = match verdict {
-        Verdict::NotEnoughData => advise_more(cell, &headline, strict, gains.experiments, context),
+        Verdict::NotEnoughData => advise_more(cell, &headline, strict, gains.experiments, doubt),
         _ => advise(verdict, &headline, knee, context.metric),
     };
     if headline.is_capped() && verdict != Verdict::NoEffect {
@@ -111,9 +105,6 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
     }
     if gains.phased && verdict == Verdict::WorthOptimising {
         advice += " It runs in phases; this is the gain over the whole run.";
-    }
-    if context.pace == Pace::Paced {
-        advice += " Requests arrive at a fixed rate, so this misses the shorter queue: profile the client too.";
     }
 
     // Gains are concave in the speedup, so scaling one down to the reference understates it. Scaling up would not.
@@ -148,14 +139,26 @@ fn interval(cell: &Cell, critical: f64) -> (f64, f64) {
     (cell.gain - left * (margin / left).exp_m1(), (cell.gain - left * (-margin / left).exp_m1()).min(100.0))
 }
 
+/// The same, with what the check leaves in `doubt` on either side.
+fn doubted_interval(cell: &Cell, critical: f64, doubt: f64) -> (f64, f64) {
+    let ((low, high), margin) = (interval(cell, critical), check::margin(doubt, cell.gain, cell.speedup));
+    (low - margin, (high + margin).min(100.0))
+}
+
+/// A point whose interval covers only noise, widened by a check's doubt.
+pub fn widened(point: CurvePoint, check: Option<Check>) -> CurvePoint {
+    let margin = check::margin(check.map_or(0.0, |check| check.doubt / 100.0), point.gain, point.speedup);
+    let high = if point.is_capped() { point.high } else { (point.high + margin).min(100.0) };
+    CurvePoint { low: point.low - margin, high, ..point }
+}
+
 /// A smaller speedup gains less, so less is asked of it.
 fn threshold_scale(cell: &Cell) -> f64 {
     (f64::from(cell.speedup) / f64::from(REFERENCE_SPEEDUP)).clamp(0.25, 1.0)
 }
 
-fn judge(cell: &Cell, headline: &CurvePoint, strict: f64, gains: &Gains) -> Verdict {
+fn judge(cell: &Cell, headline: &CurvePoint, (least, most): (f64, f64), gains: &Gains) -> Verdict {
     let scale = threshold_scale(cell);
-    let (least, most) = interval(cell, strict);
     let repeated = gains.experiments >= LEAST_EXPERIMENTS;
     let is_cold = gains.load.is_some_and(|load| load * f64::from(cell.speedup) < NEGLIGIBLE.1 * scale);
     let is_harmless = repeated && headline.low > NEGLIGIBLE.0 * scale;
@@ -205,11 +208,13 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: M
     }
 }
 
-fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usize, context: &Context) -> String {
+fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usize, doubt: f64) -> String {
     let CurvePoint { speedup, low, high, .. } = *headline;
     let range = format!("Removing {speedup}% of its time gains between {} and {}", percent(low), percent(high));
-    if context.pace == Pace::Doubtful {
-        return format!("{range}, unless real time sets the pace. A run twice as long should tell.");
+    if check::margin(doubt, cell.gain, speedup) > strict * cell.error {
+        return format!(
+            "{range}. Most of that range is what the profiler's check of itself leaves open: a longer run on an idle machine may narrow it."
+        );
     }
     // The error at which the present estimate would earn a verdict. Errors fall with the root of the experiments.
     let scale = threshold_scale(cell);

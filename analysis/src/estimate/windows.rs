@@ -24,6 +24,7 @@ pub struct Sums {
     pub real_ns: f64,
     /// 0 if unknown.
     pub work_ns: f64,
+    pub idle_ns: f64,
 }
 
 impl Sums {
@@ -42,6 +43,7 @@ impl Add for Sums {
             virtual_ns: self.virtual_ns + other.virtual_ns,
             real_ns: self.real_ns + other.real_ns,
             work_ns: self.work_ns + other.work_ns,
+            idle_ns: self.idle_ns + other.idle_ns,
         }
     }
 }
@@ -56,6 +58,7 @@ impl Mul<f64> for Sums {
             virtual_ns: self.virtual_ns * weight,
             real_ns: self.real_ns * weight,
             work_ns: self.work_ns * weight,
+            idle_ns: self.idle_ns * weight,
         }
     }
 }
@@ -64,6 +67,8 @@ impl Mul<f64> for Sums {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Treatment {
     Baseline,
+    /// Native speed.
+    Check,
     Placebo,
     /// A speedup of the target with this index in [`Gathered::targets`].
     Speedup(usize),
@@ -84,6 +89,10 @@ pub struct Window {
     pub fair_target_ns: Option<f64>,
     /// The time that one sample stands for.
     pub period_ns: f64,
+    /// How uncertain the target's time was, as a fraction of it.
+    pub share_error: f64,
+    /// Whether it is from a run in slow motion.
+    pub is_slowed: bool,
 }
 
 /// Windows that share baselines.
@@ -103,6 +112,8 @@ pub struct Point<'a> {
     pub visits: u64,
     pub annotations: BTreeMap<&'a str, &'a serde_json::Value>,
     pub series: Vec<Series>,
+    /// That of its latest baseline in slow motion.
+    pub slowdown: Option<f64>,
 }
 
 /// The usable windows of a profile.
@@ -181,6 +192,7 @@ impl<'a> Gathered<'a> {
 
     fn add(&mut self, experiment: &'a Experiment, key: SeriesKey<'a>, position: usize, facts: &RunFacts) {
         let treatment = match experiment {
+            Experiment { check: true, .. } => Treatment::Check,
             Experiment { speedup: 0, .. } => Treatment::Baseline,
             Experiment { placebo: true, .. } => Treatment::Placebo,
             Experiment { target, .. } => {
@@ -197,6 +209,7 @@ impl<'a> Gathered<'a> {
             let point_index = index_of(&mut self.point_indices, (name, metric), &mut self.points, new_point);
             let point = &mut self.points[point_index];
             point.visits = point.visits.saturating_add(seen.visits);
+            point.slowdown = facts.slowdown.filter(|_| treatment == Treatment::Baseline).or(point.slowdown);
             point.annotations.extend(seen.annotations.iter().map(|(name, value)| (name.as_str(), value)));
             let new_series = || Series { in_time_order: !matches!(key, SeriesKey::Imported(_)), windows: Vec::new() };
             let series = index_of(&mut self.series_indices, (point_index, key), &mut point.series, new_series);
@@ -209,6 +222,8 @@ impl<'a> Gathered<'a> {
                 target_ns: seen.target_ns as f64,
                 fair_target_ns: share.filter(|_| seen.work_ns > 0).map(|share| share * sums.work_ns),
                 period_ns: facts.period_ns,
+                share_error: experiment.share_error.clamp(0.0, 1.0),
+                is_slowed: facts.slowdown.is_some(),
             });
         }
         self.experiments += usize::from(used);
@@ -235,20 +250,21 @@ fn sums(seen: &PointWindow, treatment: Treatment) -> Option<Sums> {
         Metric::Latency => seen.in_flight_ns,
     };
     // Removing all of a target can leave no time at all, but a baseline takes some.
-    (seen.visits > 0 && (cost > 0 || treatment != Treatment::Baseline)).then(|| Sums {
+    (seen.visits > 0 && (cost > 0 || !matches!(treatment, Treatment::Baseline | Treatment::Check))).then(|| Sums {
         cost: cost as f64,
         visits: seen.visits as f64,
         virtual_ns: seen.virtual_ns as f64,
         real_ns: seen.real_ns.max(seen.virtual_ns).max(1) as f64,
         work_ns: seen.work_ns as f64,
+        idle_ns: seen.idle_ns as f64,
     })
 }
 
 fn can_spare_spoilt<'a>(experiments: impl Iterator<Item = &'a Experiment>) -> bool {
-    // Baselines and speedups are counted apart, since a comparison needs some of each.
-    let mut tallies = [(0.0, 0.0); 2];
+    // Baselines, speedups and checks are counted apart, since a comparison needs some of each.
+    let mut tallies = [(0.0, 0.0); 3];
     for experiment in experiments {
-        let (unspoilt, all) = &mut tallies[usize::from(experiment.speedup > 0)];
+        let (unspoilt, all) = &mut tallies[if experiment.check { 2 } else { usize::from(experiment.speedup > 0) }];
         *unspoilt += f64::from(experiment.steal <= SPOILING_STEAL);
         *all += 1.0;
     }
@@ -262,6 +278,8 @@ struct RunFacts<'a> {
     /// The place of the last experiment that made a target's earlier ones void.
     restarts: HashMap<&'a Target, usize>,
     period_ns: f64,
+    /// Present if the run was slowed.
+    slowdown: Option<f64>,
 }
 
 impl<'a> RunFacts<'a> {
@@ -278,6 +296,7 @@ impl<'a> RunFacts<'a> {
                 .map(|stats| (&stats.target, stats.active_ns as f64 / summary.work_ns as f64))
                 .collect(),
             restarts: superseding.map(|(place, experiment)| (&experiment.target, place)).collect(),
+            slowdown: run.start.slowdown.filter(|&slowdown| slowdown > 1.0),
             period_ns: match summary.health.sampling_period_ns {
                 0 => USUAL_PERIOD_NS,
                 period => period as f64,

@@ -39,13 +39,13 @@ type Place = (usize, usize, usize);
 /// Each run that counts, with its windows in order of time.
 pub(super) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run, Vec<Window<'a>>)> {
     let runs = crate::estimate::admitted(profile);
-    let paced = report.results.iter().filter(|finding| finding.verdict == Verdict::Paced);
+    let paced = report.results.iter().filter(|finding| matches!(finding.verdict, Verdict::Paced | Verdict::Withheld));
     let paced: HashSet<_> = paced.map(|finding| (finding.progress_point.as_str(), finding.metric)).collect();
 
     let mut chosen: BTreeSet<(Place, &Target)> = BTreeSet::new();
     let mut by_point: BTreeMap<_, (Vec<Place>, Vec<Place>)> = BTreeMap::new();
     for (r, (run, experiments)) in runs.iter().enumerate() {
-        for (e, experiment) in experiments.iter().enumerate().filter(|(_, experiment)| !experiment.placebo) {
+        for (e, experiment) in experiments.iter().enumerate().filter(|(_, experiment)| !experiment.is_control()) {
             for (p, point) in experiment.points.iter().enumerate().filter(|(_, point)| duration_ns(point) > 0) {
                 let key = (point.name.as_str(), point.metric);
                 let (baselines, sped_up) = by_point.entry(key).or_default();
@@ -53,7 +53,7 @@ pub(super) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run
                     // Another tool's runs have their own baselines already.
                     _ if run.start.imported_from.is_some() => drop(chosen.insert(((r, e, p), &experiment.target))),
                     0 => baselines.push((r, e, p)),
-                    // Other readers would show the false gain of a paced program as real.
+                    // Other readers would show the false gain of a paced program, or a withheld one, as real.
                     _ if paced.contains(&key) => {}
                     _ => sped_up.push((r, e, p)),
                 }

@@ -189,7 +189,7 @@ fn colour(verdict: Verdict) -> RGBColor {
     match verdict {
         Verdict::WorthOptimising => RGBColor(0x0a, 0x73, 0x58),
         Verdict::Harmful => RGBColor(0xbd, 0x25, 0x42),
-        Verdict::Paced => RGBColor(0x70, 0x48, 0xb8),
+        Verdict::Paced | Verdict::Withheld => RGBColor(0x70, 0x48, 0xb8),
         Verdict::NoEffect => RGBColor(0x3f, 0x62, 0x8f),
         Verdict::NotEnoughData => RGBColor(0x66, 0x6d, 0x75),
     }

@@ -90,6 +90,9 @@ impl<'a> Section<'a> {
                  limit, or measure latency with a begin and an end."
             ));
             "Real time seems to set the pace.".to_owned()
+        } else if let Some(withheld) = with(Verdict::Withheld).next() {
+            details.push(words::printable(&withheld.advice).into_owned());
+            "No gain is quoted: the profiler failed its own check on this program.".to_owned()
         } else if undecided > 0 {
             details.push(format!(
                 "{undecided} of {} still lack{} the data for a verdict. Run again, or for longer: runs add up.",
@@ -120,7 +123,7 @@ impl<'a> Section<'a> {
             Verdict::NoEffect => "speeding it up has no effect",
             Verdict::Harmful => "it is not worth optimising",
             Verdict::NotEnoughData => "it has shown no clear gain so far",
-            Verdict::WorthOptimising | Verdict::Paced => "it ranks lower",
+            Verdict::WorthOptimising | Verdict::Paced | Verdict::Withheld => "it ranks lower",
         };
         let (name, share) = (names.of(hottest), percent(hottest.share?));
         Some(format!("{name} is hotter, with {share} of the samples, but {outcome}."))

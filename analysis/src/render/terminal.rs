@@ -19,7 +19,7 @@ impl Ink {
         match verdict {
             Verdict::WorthOptimising => Ink("32"),
             Verdict::Harmful => Ink("31"),
-            Verdict::Paced => Ink("35"),
+            Verdict::Paced | Verdict::Withheld => Ink("35"),
             Verdict::NoEffect => Ink::PLAIN,
             Verdict::NotEnoughData => Ink::FAINT,
         }

@@ -32,6 +32,7 @@ struct Slice<'a> {
     target: &'a str,
     kind: &'a str,
     speedup: u8,
+    check: bool,
     placebo: bool,
     screening: bool,
     delay_ns: u64,
@@ -101,9 +102,11 @@ impl Trace {
     }
 
     fn experiment(&mut self, experiment: &Experiment, start_ns: u64, length_ns: u64) -> Result<(), Failure> {
-        let Experiment { target, speedup, placebo, screening, delay_ns, selected_samples, steal, .. } = experiment;
+        let Experiment { target, speedup, check, placebo, screening, delay_ns, selected_samples, steal, .. } =
+            experiment;
         let name = match (placebo, speedup) {
             (true, _) => "placebo".to_owned(),
+            _ if *check => "check".to_owned(),
             (false, 0) => "baseline".to_owned(),
             (false, _) => format!("{speedup}% {}", target.name),
         };
@@ -111,6 +114,7 @@ impl Trace {
             target: &target.name,
             kind: words::kind(target.kind),
             speedup: *speedup,
+            check: *check,
             placebo: *placebo,
             screening: *screening,
             delay_ns: *delay_ns,

@@ -1,10 +1,10 @@
 //! One launch of a kernel or copy, from before the program's call until it returns.
 
+use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
 use super::queue::QueueKey;
 use super::timeline::{Awaited, LIMIT, OpId, Timing};
-use super::tracker::{Books, GRADUAL_SAVING_NS, Tracker, resume, timed};
-use super::{Host, Timer};
+use super::tracker::{Books, Tracker, timed};
 use std::hash::Hash;
 
 /// A launch under way. It has its place in the queue from the start, so other threads' work lines up behind it.
@@ -16,7 +16,6 @@ pub struct Launch<'a, H: Host, T: Timer> {
     op: Option<OpId>,
     began: Moment,
     call: Span,
-    earning: bool,
 }
 
 /// What a successful launch put on the device.
@@ -43,12 +42,10 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
     where
         H: Host<Kernel = K>,
     {
-        host.settle();
         let began = host.moment();
         let mut books = self.books();
         books.caller(host).stop_polling();
         let op = books.timeline.add(queue, blocking, after, began);
-        let earning = blocking.is_some() && books.timeline.saving(op.as_slice(), host).0 >= GRADUAL_SAVING_NS;
         drop(books);
         if op.is_none() {
             host.warn(&format!(
@@ -56,15 +53,7 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
                  gains are unreliable. Wait for the device more often."
             ));
         }
-        Launch {
-            tracker: self,
-            host,
-            queue,
-            op,
-            began,
-            call: Span { start: began.real_ns, end: began.real_ns },
-            earning,
-        }
+        Launch { tracker: self, host, queue, op, began, call: Span { start: began.real_ns, end: began.real_ns } }
     }
 }
 
@@ -76,7 +65,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
 
     /// Makes the program's own call, and tells when it ran.
     pub fn call<R>(&mut self, call: impl FnOnce() -> R) -> (R, Span) {
-        let (result, span) = timed(self.host, self.earning, call);
+        let (result, span) = timed(self.host, call);
         self.call = span;
         (result, span)
     }
@@ -88,7 +77,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
             Work { kernel: None, probe: None, blocked: false, event: None },
             self.began,
         );
-        resume(self.host, self.began, self.call, self.began.virtual_ns + self.call.length());
+        self.host.resume_at(self.began.virtual_ns + self.call.length(), false);
     }
 
     /// Ends a launch whose call succeeded.
@@ -115,13 +104,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
             admitted
         };
         drop(books);
-        resume(host, began, waited.unwrap_or(call), virtual_ns);
-        if waited.is_some() {
-            host.waited();
-        } else {
-            host.host_work(call.length());
-            host.launched();
-        }
+        host.resume_at(virtual_ns, waited.is_some());
     }
 
     fn enter(&self, books: &mut Books<H::Kernel, T>, work: Work<H::Kernel, T::Probe>, launched: Moment) {
@@ -152,6 +135,9 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
             timeline.attribute_wait(oldest.as_slice(), whole, self.host);
             (books.admission.replay(whole.end, self.began, room), Some(whole))
         } else {
+            // The calling line may be the target, which shortens the call but not a wait for room.
+            let launched =
+                Moment { virtual_ns: launched.virtual_ns - self.host.host_work(self.call.length()), ..launched };
             (books.admission.replay(self.call.end, launched, room), None)
         }
     }
@@ -160,9 +146,9 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     fn hold_visits(&self, books: &mut Books<H::Kernel, T>, now_ns: i64) {
         let (Some(op), host) = (self.op, self.host) else { return };
         // All forecasts are renewed once launches number a quarter of them, which keeps the cost per launch flat.
-        let (epoch, launches) = books.forecast_age;
-        let stale = epoch != host.epoch() || launches * 4 >= books.timeline.pending.len();
-        books.forecast_age = if stale { (host.epoch(), 0) } else { (epoch, launches + 1) };
+        let (experiment, launches) = books.forecast_age;
+        let stale = experiment != host.experiment() || launches * 4 >= books.timeline.pending.len();
+        books.forecast_age = if stale { (host.experiment(), 0) } else { (experiment, launches + 1) };
         books.timeline.forecast(if stale { OpId::default() } else { op }, host);
 
         let lead = &mut books.timeline.queues.entry(self.queue).or_default().lead;
@@ -170,7 +156,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         let end_ns = lead.previous_unit.and_then(|previous| books.timeline.virtual_end(previous));
         let backlog_ns = end_ns.map_or(0, |end_ns| (end_ns - now_ns).max(0));
         let queue = books.timeline.queues.entry(self.queue).or_default();
-        let hold_ns = queue.lead.hold(backlog_ns, host.epoch(), queue.capacity.depth.is_some());
+        let hold_ns = queue.lead.hold(backlog_ns, host.experiment(), queue.capacity.depth.is_some());
         let caller = books.caller(host);
         if hold_ns > 0 {
             caller.visits_held_until_ns = caller.visits_held_until_ns.max(now_ns + hold_ns);

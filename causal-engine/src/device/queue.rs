@@ -57,7 +57,7 @@ impl Queue {
 
 /// How much work a queue holds before launches block. No runtime says, so it is inferred.
 ///
-/// It has to be remembered: when the host is paused the real queue drains, while the virtual one is still full.
+/// It has to be remembered: when the host is slowed the real queue drains, while the virtual one is still full.
 #[derive(Debug, Default)]
 pub(super) struct Capacity {
     pub depth: Option<usize>,
@@ -114,7 +114,7 @@ impl Lead {
     }
 
     /// How long to hold back a visit, given that the previous unit ends `backlog` from now.
-    pub fn hold(&mut self, backlog: i64, epoch: u64, fills_up: bool) -> i64 {
+    pub fn hold(&mut self, backlog: i64, experiment: u64, fills_up: bool) -> i64 {
         if self.units_since_wait <= 2 * self.units_per_wait {
             // Visits come in bursts between waits, and a window that cut a burst would count work not yet done.
             return if self.units_per_wait > 1 { backlog } else { 0 };
@@ -125,8 +125,8 @@ impl Lead {
         // A host that never waits settles at the slower of its own pace and the device's. Only the growth of the
         // backlog shows that; one left by an earlier experiment would hide the host's pace while it drained.
         let least =
-            self.least_backlog.filter(|&(seen_in, _)| seen_in == epoch).map_or(backlog, |(_, ns)| ns.min(backlog));
-        self.least_backlog = Some((epoch, least));
+            self.least_backlog.filter(|&(seen_in, _)| seen_in == experiment).map_or(backlog, |(_, ns)| ns.min(backlog));
+        self.least_backlog = Some((experiment, least));
         backlog - least
     }
 }

@@ -3,10 +3,10 @@
 //! Work takes the speedup that is in force when it is replayed, not when it was launched. A queue a thousand deep would
 //! otherwise show each experiment during a later one.
 
+use super::host::{Host, Reading, Timer};
 use super::moment::{Moment, Span};
 use super::queue::{Discipline, QueueKey};
 use super::timeline::{LIMIT, OpId, Pending, Replayed, Timeline, Timing};
-use super::{Host, Reading, Timer};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::hash::Hash;
@@ -15,8 +15,6 @@ use std::hash::Hash;
 const HELD_UP_NS: i64 = 20_000;
 /// How much of a device's latest work is searched for what kept other work waiting.
 const RECENT: usize = 8;
-/// How much of the oldest pending work is searched for the experiment's target.
-const LOOKAHEAD: usize = 64;
 /// A kernel's mean duration follows about this many of its latest runs.
 const MEAN_OVER: i64 = 16;
 
@@ -25,7 +23,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     ///
     /// Only a `thorough` pass looks past the oldest work of an unordered queue, as that costs a query for each.
     pub(super) fn catch_up(&mut self, host: &impl Host<Kernel = K>, timer: &mut impl Timer<Probe = P>, thorough: bool) {
-        if std::mem::replace(&mut self.epoch, host.epoch()) != self.epoch {
+        if std::mem::replace(&mut self.experiment, host.experiment()) != self.experiment {
             self.drop_head_start(host.moment());
             self.retime_backlog(host);
         }
@@ -61,7 +59,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
 
     /// Gives the new experiment's speedup to work that is really over and virtually still to come.
     ///
-    /// A queue drains while its host is paused. The next experiment would otherwise be spent at the old one's pace.
+    /// A queue drains while its host is slowed. The next experiment would otherwise be spent at the old one's pace.
     fn retime_backlog(&mut self, host: &impl Host<Kernel = K>) {
         let now_ns = host.moment().virtual_ns;
         let mut shifts = HashMap::new();
@@ -203,15 +201,6 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             let forecast_ns = start.virtual_ns + shrunk(op.expected_ns, op.kernel, host);
             self.pending.entry(id).and_modify(|op| op.forecast_ns = forecast_ns);
         }
-    }
-
-    /// How much time the experiment is about to take out of pending work, up to the last of `work`, and at what rate.
-    pub(super) fn saving(&self, work: &[OpId], host: &impl Host<Kernel = K>) -> (i64, f64) {
-        let Some(&last) = work.iter().max() else { return (0, 0.0) };
-        self.pending.range(..=last).take(LOOKAHEAD).fold((0, 0.0), |(saving, rate), (_, op)| {
-            let speedup = op.kernel.map_or(0.0, |kernel| host.speedup(kernel));
-            (saving + (op.expected_ns as f64 * speedup) as i64, speedup.max(rate))
-        })
     }
 }
 

@@ -75,7 +75,7 @@ pub(super) struct Device {
 pub struct Timeline<K, P> {
     pub(super) newest: OpId,
     /// The experiment that work was last replayed under.
-    pub(super) epoch: u64,
+    pub(super) experiment: u64,
     pub(super) pending: BTreeMap<OpId, Pending<K, P>>,
     pub(super) replayed: BTreeMap<OpId, Replayed<K>>,
     pub(super) queues: BTreeMap<QueueKey, Queue>,
@@ -90,7 +90,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     pub(super) fn new() -> Self {
         Self {
             newest: OpId::default(),
-            epoch: 0,
+            experiment: 0,
             pending: BTreeMap::new(),
             replayed: BTreeMap::new(),
             queues: BTreeMap::new(),

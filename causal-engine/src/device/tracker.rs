@@ -2,19 +2,14 @@
 //!
 //! The lock is never held while a thread waits, idles or makes the program's own call.
 
+use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
-use super::polls::FailedPolls;
 use super::queue::QueueKey;
 use super::timeline::{Awaited, OpId, Timeline, Timing};
-use super::{Host, Timer};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// A smaller saving is earned in one piece after the wait: idling off an overshoot would take longer than the wait.
-pub(super) const GRADUAL_SAVING_NS: i64 = 200_000;
-/// A thread that polls for a sped-up kernel pauses everybody about this often.
-const POLL_PAUSE_EVERY_NS: i64 = 100_000;
 /// The most threads, and the most polled things of one thread, that are remembered.
 const REMEMBERED: usize = 256;
 
@@ -47,14 +42,19 @@ pub(super) struct Caller {
     pub visits_held_until_ns: i64,
     /// By the latest work that each is for.
     polls: HashMap<OpId, FailedPolls>,
-    /// The virtual time up to which polling has been matched by pauses.
-    polled_until_ns: Option<i64>,
+}
+
+/// The polls of one thread for one thing, all answered "not ready". They are one wait, from the first of them.
+#[derive(Debug)]
+struct FailedPolls {
+    first: Moment,
+    /// Real time of the last that the runtime itself refused.
+    last_refused_ns: i64,
 }
 
 impl Caller {
     pub fn stop_polling(&mut self) {
         self.polls.clear();
-        self.polled_until_ns = None;
     }
 }
 
@@ -82,15 +82,13 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
     ///
     /// A call that returns with that work unfinished was no wait, so calls that only may wait can come here too.
     pub fn wait(&self, host: &impl Host<Kernel = K>, awaited: Awaited, wait: impl FnOnce() -> bool) {
-        host.settle();
         let began = host.moment();
         let mut books = self.books();
         let work = books.timeline.work_of(awaited);
         books.timeline.flush_for(&work, began);
-        let (saving, _) = books.timeline.saving(&work, host);
         drop(books);
 
-        let (succeeded, call) = timed(host, saving >= GRADUAL_SAVING_NS, wait);
+        let (succeeded, call) = timed(host, wait);
         let mut books = self.books();
         let mut virtual_ns = began.virtual_ns + call.length();
         if succeeded {
@@ -104,37 +102,29 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
             }
         }
         drop(books);
-        resume(host, began, call, virtual_ns);
-        host.waited();
+        host.resume_at(virtual_ns, true);
     }
 
     /// Runs the program's `poll`, which tells whether the work has really finished, or `None` if it failed.
     ///
     /// Returns whether to answer "not ready" all the same, because the work has not finished in virtual time.
     pub fn poll(&self, host: &impl Host<Kernel = K>, awaited: Awaited, poll: impl FnOnce() -> Option<bool>) -> bool {
-        host.settle();
         let began = host.moment();
         let work = self.books().timeline.work_of(awaited);
-        let (ready, call) = timed(host, false, poll);
+        let (ready, call) = timed(host, poll);
         let asked = Moment { real_ns: call.start, ..began };
         let unchanged_ns = began.virtual_ns + call.length();
         let mut books = self.books();
-        let (mut answer_ns, mut pause_ns) = (Some(unchanged_ns), 0);
+        let mut answer_ns = Some(unchanged_ns);
         match ready {
             Some(true) => answer_ns = books.poll_succeeded(host, &work, asked, call),
-            Some(false) => pause_ns = books.poll_failed(host, &work, asked),
+            Some(false) => {
+                _ = books.note_failed_poll(host, &work, asked).map(|polls| polls.last_refused_ns = asked.real_ns)
+            }
             None => {}
         }
         drop(books);
-        resume(host, began, call, answer_ns.unwrap_or(unchanged_ns));
-        if pause_ns > 0 {
-            let until_ns = host.moment().virtual_ns;
-            host.earn(pause_ns);
-            host.idle_until(until_ns);
-        }
-        if ready == Some(true) && answer_ns.is_some() {
-            host.waited();
-        }
+        host.resume_at(answer_ns.unwrap_or(unchanged_ns), false);
         answer_ns.is_none()
     }
 }
@@ -196,30 +186,12 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
         host.hold_visits_until(0);
     }
 
-    /// Notes the poll, and returns how long everybody should pause.
-    ///
-    /// A poller runs, so it cannot earn as it waits. Pauses in proportion keep all clocks level with the kernel's.
-    fn poll_failed(&mut self, host: &impl Host<Kernel = K>, work: &[OpId], asked: Moment) -> i64 {
-        let Some(polls) = self.note_failed_poll(host, work, asked) else { return 0 };
-        polls.last_refused_ns = asked.real_ns;
-        let polled_until_ns = self.caller(host).polled_until_ns.get_or_insert(asked.virtual_ns);
-        let polled_ns = asked.virtual_ns - *polled_until_ns;
-        if polled_ns < POLL_PAUSE_EVERY_NS {
-            return 0;
-        }
-        *polled_until_ns = asked.virtual_ns;
-        let (saving, rate) = self.timeline.saving(work, host);
-        saving.min((polled_ns as f64 * rate / (1.0 - rate)) as i64)
-    }
-
     fn note_failed_poll(&mut self, host: &impl Host, work: &[OpId], asked: Moment) -> Option<&mut FailedPolls> {
         let all = &mut self.caller(host).polls;
         if all.len() > REMEMBERED {
             all.clear();
         }
-        let polls = all.entry(*work.iter().max()?).or_insert_with(|| FailedPolls::new(asked));
-        polls.add(asked.virtual_ns);
-        Some(polls)
+        Some(all.entry(*work.iter().max()?).or_insert(FailedPolls { first: asked, last_refused_ns: i64::MIN }))
     }
 
     /// The virtual time at which the poll returns "ready", or `None` if it must not yet.
@@ -244,14 +216,13 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
         let (cause, shown_ns) =
             refused.map_or((end, end.real_ns), |polls| (end.both(polls.first), polls.last_refused_ns + 1));
         let end_ns = cause.virtual_ns + shown_ns.min(call.end) - cause.real_ns;
-        let earlier_ns = polls.and_then(|polls| polls.first_since(end_ns)).map(|poll_ns| poll_ns + call.length());
         let waited = polls.map(|polls| Span { start: polls.first.real_ns, end: call.end });
 
         if end_ns > unchanged_ns.max(self.shown_until_ns) && last > self.shown_up_to {
             self.note_failed_poll(host, work, asked);
             return None;
         }
-        let virtual_ns = earlier_ns.unwrap_or(unchanged_ns.max(end_ns));
+        let virtual_ns = unchanged_ns.max(end_ns);
         match waited {
             Some(waited) => self.conclude_wait(host, work, waited, virtual_ns),
             None => self.shown_until_ns = self.shown_until_ns.max(virtual_ns),
@@ -276,24 +247,8 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
 }
 
 /// Runs the program's own call, and tells when it ran.
-pub(super) fn timed<R>(host: &impl Host, earning: bool, call: impl FnOnce() -> R) -> (R, Span) {
-    let measure = || {
-        let start = host.moment().real_ns;
-        let result = call();
-        (result, Span { start, end: host.moment().real_ns })
-    };
-    if earning { host.earn_during(measure) } else { measure() }
-}
-
-/// Returns to the program at `virtual_ns`. All real time since `began`, except `call`, was the profiler's own.
-pub(super) fn resume(host: &impl Host, began: Moment, call: Span, virtual_ns: i64) {
-    let now = host.moment();
-    let own_ns = now.real_ns - began.real_ns - call.length();
-    host.charge_own_cost(own_ns);
-    let ahead_ns = now.virtual_ns - own_ns - virtual_ns;
-    if ahead_ns > 0 {
-        host.earn(ahead_ns);
-    } else if ahead_ns < 0 {
-        host.idle_until(virtual_ns);
-    }
+pub(super) fn timed<R>(host: &impl Host, call: impl FnOnce() -> R) -> (R, Span) {
+    let start = host.moment().real_ns;
+    let result = call();
+    (result, Span { start, end: host.moment().real_ns })
 }

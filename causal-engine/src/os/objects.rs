@@ -127,7 +127,8 @@ impl Object {
         if self.name.is_null() { c"" } else { unsafe { CStr::from_ptr(self.name) } }
     }
 
-    fn segments(&self) -> &[Elf64_Phdr] {
+    /// Its program headers.
+    pub fn segments(&self) -> &[Elf64_Phdr] {
         // The kernel may leave holes in an executable, and glibc then gives the span of one segment only.
         let (address, count) = if self.name().is_empty() {
             // SAFETY: `getauxval` only reads the auxiliary vector, which always has these entries.
@@ -163,6 +164,13 @@ impl Object {
     /// Whether `address` is in a segment that the program cannot write.
     pub fn is_constant(&self, address: u64) -> bool {
         self.segment_at(address).is_some_and(|segment| segment.p_flags & libc::PF_W == 0)
+    }
+
+    /// What may be done with the page of `address`, as for `mprotect`.
+    pub fn rights_at(&self, address: u64) -> Option<c_int> {
+        let flags = self.segment_at(address)?.p_flags;
+        let rights = [(libc::PF_R, libc::PROT_READ), (libc::PF_W, libc::PROT_WRITE), (libc::PF_X, libc::PROT_EXEC)];
+        Some(rights.into_iter().filter(|(flag, _)| flags & flag != 0).map(|(_, right)| right).sum())
     }
 
     /// The bytes from `address` to the end of its segment.

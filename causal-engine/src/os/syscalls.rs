@@ -1,11 +1,12 @@
 //! Raw system calls.
 
 use crate::{Nanos, SECOND};
-use libc::{c_int, c_long, clockid_t, timespec};
+use libc::{c_int, c_long, c_void, clockid_t, timespec};
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 /// A result, or an `errno` value.
 pub type Outcome<T> = Result<T, c_int>;
@@ -61,10 +62,28 @@ pub fn to_timespec(time: Nanos) -> timespec {
 /// The time on `CLOCK_MONOTONIC`.
 #[inline]
 pub fn now() -> Nanos {
+    let Some(real) = real_clock_gettime() else { return read_clock(libc::CLOCK_MONOTONIC) };
     let mut time = to_timespec(0);
     // SAFETY: `time` is writable. This clock cannot fail, so `errno` stays.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    unsafe { real(libc::CLOCK_MONOTONIC, &mut time) };
     nanos(&time)
+}
+
+type ClockGettime = unsafe extern "C" fn(clockid_t, *mut timespec) -> c_int;
+
+static CLOCK_GETTIME: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+
+/// The C library's `clock_gettime`, once [`find_clock`] has run. Allocators read the clock too early for a lookup.
+#[inline(always)]
+pub fn real_clock_gettime() -> Option<ClockGettime> {
+    // SAFETY: the pointer is null or that function.
+    unsafe { std::mem::transmute::<*mut c_void, Option<ClockGettime>>(CLOCK_GETTIME.load(Relaxed)) }
+}
+
+/// Lets [`now`] do without a system call. Takes the dynamic loader's lock.
+pub fn find_clock() {
+    // SAFETY: the name is a C string.
+    CLOCK_GETTIME.store(unsafe { libc::dlsym(libc::RTLD_NEXT, c"clock_gettime".as_ptr()) }, Relaxed);
 }
 
 /// The time on any clock, or 0 if there is no such clock.
@@ -73,12 +92,19 @@ pub fn read_clock(clock: clockid_t) -> Nanos {
     unsafe { fetch(libc::SYS_clock_gettime, |time| [clock as usize, time]) }.map_or(0, |time| nanos(&time))
 }
 
-/// How often this thread has blocked, and how often it was preempted.
-pub fn switch_counts() -> (u64, u64) {
+/// How often this thread has blocked.
+pub fn blocks() -> u64 {
     // SAFETY: the call writes one `rusage`.
     let usage: Outcome<libc::rusage> =
         unsafe { fetch(libc::SYS_getrusage, |usage| [libc::RUSAGE_THREAD as usize, usage]) };
-    usage.map_or((0, 0), |usage| (usage.ru_nvcsw as u64, usage.ru_nivcsw as u64))
+    usage.map_or(0, |usage| usage.ru_nvcsw as u64)
+}
+
+/// The core that this thread is on.
+#[inline]
+pub fn core() -> usize {
+    // SAFETY: it has no preconditions, and cannot fail on x86-64, so `errno` stays.
+    unsafe { libc::sched_getcpu() as usize }
 }
 
 /// The soft limit on a resource.
@@ -88,12 +114,11 @@ pub fn soft_limit(resource: u32) -> u64 {
     limit.map_or(0, |limit| limit.rlim_cur)
 }
 
-/// Sleeps for `time`, or until a signal handler has run.
-pub fn sleep(time: Nanos) {
+/// Sleeps for `time`. False if a signal handler cut that short.
+pub fn sleep(time: Nanos) -> bool {
     let time = to_timespec(time);
     // SAFETY: the call only reads `time`.
-    let _ =
-        unsafe { syscall(libc::SYS_clock_nanosleep, [libc::CLOCK_MONOTONIC as usize, 0, &raw const time as usize]) };
+    unsafe { syscall(libc::SYS_clock_nanosleep, [libc::CLOCK_MONOTONIC as usize, 0, &raw const time as usize]) }.is_ok()
 }
 
 /// Sleeps for at most `time` while `word` is `expected`. Works across processes.
@@ -108,12 +133,6 @@ pub fn futex_wait(word: &AtomicU32, expected: u32, time: Nanos) {
 pub fn futex_wake(word: &AtomicU32) {
     // SAFETY: the call touches no memory.
     let _ = unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize]) };
-}
-
-/// Wakes one thread that waits on the private futex at `address`, which may have been freed.
-pub fn futex_wake_one(address: usize) {
-    // SAFETY: the call touches no memory.
-    let _ = unsafe { syscall(libc::SYS_futex, [address, (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize, 1]) };
 }
 
 /// This process's ID, which in a `vfork` child differs from the one that the engine remembers.
@@ -189,6 +208,26 @@ pub fn map_guarded(length: usize) -> Outcome<NonNull<u8>> {
     Ok(region)
 }
 
+/// Maps zeroed memory at `address`, unless anything is there.
+pub(crate) fn map_at(address: u64, length: usize) -> bool {
+    let (rights, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE);
+    // SAFETY: the flag keeps the kernel from replacing a mapping.
+    let mapped =
+        unsafe { syscall(libc::SYS_mmap, [address as usize, length, rights as usize, flags as usize, usize::MAX, 0]) };
+    address != 0 && mapped == Ok(address as usize)
+}
+
+/// Changes what may be done with the pages that hold `range`.
+///
+/// # Safety
+/// Nothing may need a right that this takes away.
+pub unsafe fn protect(range: std::ops::Range<u64>, rights: c_int) -> Outcome<()> {
+    let start = range.start as usize / PAGE * PAGE;
+    // SAFETY: the caller vouches for it.
+    unsafe { syscall(libc::SYS_mprotect, [start, range.end as usize - start, rights as usize]) }.map(drop)
+}
+
 /// Removes a mapping.
 ///
 /// # Safety
@@ -203,6 +242,12 @@ pub fn is_readable(address: u64) -> bool {
     // SAFETY: the kernel copies the set in before it rejects the invalid `how`, and changes nothing.
     address != 0
         && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) } == Err(libc::EINVAL)
+}
+
+/// The word of a signal set that the kernel uses.
+pub(crate) fn mask_bits(set: &mut libc::sigset_t) -> &mut u64 {
+    // SAFETY: a `sigset_t` is an array of words.
+    unsafe { &mut *std::ptr::from_mut(set).cast() }
 }
 
 /// Changes this thread's signal mask, in which signal `n` is bit `n - 1`. Returns the old one.

@@ -47,13 +47,25 @@ pub fn cpu_time() -> Nanos {
     read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
-/// The time of the ticks that found the calling thread in the kernel. Unlike `getrusage`, it is not rescaled.
+/// The time of all ticks that found the calling thread running. Unlike `getrusage`, it is not rescaled.
+pub fn all_ticks() -> Nanos {
+    // `MAKE_THREAD_CPUCLOCK(0, CPUCLOCK_PROF)`
+    read_clock(!0 << 3 | 4)
+}
+
+/// The time of those that found it in the kernel.
 pub fn kernel_ticks() -> Nanos {
-    // `MAKE_THREAD_CPUCLOCK(0, CPUCLOCK_PROF)` counts all ticks, and `CPUCLOCK_VIRT` those in user mode.
-    const ALL: libc::clockid_t = !0 << 3 | 4;
-    const USER: libc::clockid_t = !0 << 3 | 5;
-    let user = read_clock(USER);
-    read_clock(ALL).saturating_sub(user)
+    // `CPUCLOCK_VIRT` counts the ticks in user mode.
+    let user = read_clock(!0 << 3 | 5);
+    all_ticks().saturating_sub(user)
+}
+
+/// Whether a timerfd of the program's expires again and again.
+pub fn is_periodic(fd: c_int) -> bool {
+    // SAFETY: the call writes one `itimerspec`.
+    let setting: Outcome<libc::itimerspec> =
+        unsafe { fetch(libc::SYS_timerfd_gettime, |setting| [fd as usize, setting]) };
+    setting.is_ok_and(|setting| super::nanos(&setting.it_interval) > 0)
 }
 
 /// The length of the kernel's tick.

@@ -1,4 +1,5 @@
-//! Two words of thread-local storage in the initial-exec model.
+//! A few words of thread-local storage in the initial-exec model: the thread's state, its batches, the return address
+//! of its latest wrapped call, and its visits to each patched place.
 //!
 //! `thread_local!` in a shared library goes through `__tls_get_addr`, which can allocate. This is two loads.
 
@@ -9,7 +10,7 @@ std::arch::global_asm!(
     ".hidden rocprofsys_engine_thread",
     ".type rocprofsys_engine_thread,@object",
     "rocprofsys_engine_thread:",
-    ".zero 16",
+    ".zero 152",
     ".popsection",
 );
 
@@ -44,11 +45,41 @@ pub(crate) fn set(word: usize, batches: usize) {
     }
 }
 
+/// Where the latest wrapped call returns to. The wrapper's first instructions store it.
+#[inline(always)]
+pub fn caller() -> u64 {
+    word(16)
+}
+
+/// How many places have a word.
+pub(crate) const PLACES: usize = 16;
+
+/// The calling thread's visits to a patched place.
+pub(crate) fn visits(place: usize) -> u64 {
+    word(24 + place % PLACES * 8)
+}
+
+/// Where that word is in every thread, from the thread pointer.
+pub(crate) fn visits_offset(place: usize) -> isize {
+    offset() + (24 + place % PLACES * 8) as isize
+}
+
+#[inline(always)]
+fn word(at: usize) -> u64 {
+    let word;
+    // SAFETY: callers pass the place of a word in the variable defined above.
+    unsafe {
+        std::arch::asm!("mov {}, qword ptr fs:[{}]", out(reg) word, in(reg) offset() + at as isize, options(nostack, readonly, preserves_flags));
+    }
+    word
+}
+
 /// Where the second word is in every thread, from the thread pointer.
 pub(crate) fn batches_offset() -> isize {
     offset() + 8
 }
 
+#[inline(always)]
 fn offset() -> isize {
     let offset;
     // SAFETY: reads the entry that the dynamic loader made for the variable.

@@ -1,8 +1,8 @@
 //! A progress point that has been looked up once, for runtimes whose end events carry an id and no label.
 
-use super::labels::Metric;
-use super::{Origin, begin_request, end_request, look_up, visit_point};
-use crate::process;
+use super::marks::{Origin, begin_request, end_request, look_up, visit_point};
+use crate::counts::labels::Metric;
+use crate::run;
 use crate::shared::MAX_POINTS;
 
 /// A point of the run that this process has joined.
@@ -32,16 +32,16 @@ impl Point {
 
     /// Counts one visit to a throughput point.
     pub fn visit(self) {
-        process::shared().inspect(|shared| visit_point(shared, self.0.into()));
+        run::shared().inspect(|shared| visit_point(shared, self.0.into()));
     }
 
     /// Begins a request at a latency point.
     pub fn begin(self) {
-        process::shared().inspect(|shared| begin_request(shared, self.0.into()));
+        run::shared().inspect(|shared| begin_request(shared, self.0.into()));
     }
 
     /// Ends a request at a latency point.
     pub fn end(self) {
-        process::shared().inspect(|shared| end_request(shared, Some(self.0.into())));
+        run::shared().inspect(|shared| end_request(shared, Some(self.0.into())));
     }
 }

@@ -3,7 +3,7 @@
 //! The region is a sealed memfd that only the coordinator holds open. Others reach it through `/proc/PID/fd`, which
 //! the kernel allows only to the same user, and it goes away with its last mapping.
 
-use super::Shared;
+use super::region::Shared;
 use crate::os;
 use std::ffi::CStr;
 use std::fs::File;
@@ -78,7 +78,7 @@ impl std::ops::Deref for Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        self.delay.renew_lease(0);
+        self.board.renew_lease(0);
         // SAFETY: no reference outlives the handle.
         unsafe { os::unmap(self.shared.cast(), SIZE) };
     }

@@ -1,41 +1,58 @@
 //! Who belongs to the run: its processes, the channels between them, and threads whose waits need a second look.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 const PROCESSES: usize = 8192;
 const PROBES: usize = 32;
 
-/// The IDs of the processes that joined. The coordinator removes those that have ended.
+/// What outlasts a process's memory, for its next program and for its parent.
 #[repr(C)]
-pub struct Processes {
-    ids: [AtomicU32; PROCESSES],
-    /// Non-zero beside a process that waits for its breakpoints. Futexes.
-    held: [AtomicU32; PROCESSES],
+pub struct Member {
+    id: AtomicU32,
+    /// The CPU time of its thread that called `exec`, at that call.
+    pub cpu_at_exec: AtomicU64,
+    /// The padding in its CPU time, and in that of the children that it has waited for.
+    pub padding: [AtomicU64; 2],
 }
 
+/// The processes that joined. The coordinator removes those that have ended.
+#[repr(C)]
+pub struct Processes([Member; PROCESSES]);
+
 impl Processes {
-    fn slots(&self, pid: u32) -> impl Iterator<Item = (&AtomicU32, &AtomicU32)> {
-        (0..PROBES).map(move |probe| (pid as usize + probe) % PROCESSES).map(|slot| (&self.ids[slot], &self.held[slot]))
+    fn slots(&self, pid: u32) -> impl Iterator<Item = &Member> {
+        (0..PROBES).map(move |probe| &self.0[(pid as usize + probe) % PROCESSES])
     }
 
-    /// Adds a process. Returns the word on which it can wait for the coordinator.
-    pub fn join(&self, pid: u32) -> Option<&AtomicU32> {
-        let known = self.slots(pid).find(|(id, _)| id.load(Relaxed) == pid);
-        let slot =
-            known.or_else(|| self.slots(pid).find(|(id, _)| id.compare_exchange(0, pid, Relaxed, Relaxed).is_ok()));
-        slot.map(|(_, held)| held)
+    /// Adds a process, unless there is no room.
+    pub fn join(&self, pid: u32) -> Option<&Member> {
+        let claim = |member: &&Member| member.id.compare_exchange(0, pid, Relaxed, Relaxed).is_ok();
+        let clear = |member: &&Member| {
+            member.padding.iter().chain([&member.cpu_at_exec]).for_each(|time| time.store(0, Relaxed))
+        };
+        self.get(pid).or_else(|| self.slots(pid).find(claim).inspect(clear))
+    }
+
+    /// The process, if it joined.
+    pub fn get(&self, pid: u32) -> Option<&Member> {
+        self.slots(pid).find(|member| pid != 0 && member.id.load(Relaxed) == pid)
     }
 
     /// Whether the process joined.
     pub fn contains(&self, pid: u32) -> bool {
-        pid != 0 && self.slots(pid).any(|(id, _)| id.load(Relaxed) == pid)
+        self.get(pid).is_some()
+    }
+
+    /// The IDs of all.
+    pub fn ids(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().map(|member| member.id.load(Relaxed)).filter(|&pid| pid != 0)
     }
 
     /// Forgets the processes for which `alive` is false. Returns how many remain.
     pub fn retain(&self, mut alive: impl FnMut(u32) -> bool) -> usize {
         let mut remaining = 0;
-        for id in &self.ids {
+        for Member { id, .. } in &self.0 {
             match id.load(Relaxed) {
                 0 => {}
                 pid if alive(pid) => remaining += 1,
@@ -44,14 +61,21 @@ impl Processes {
         }
         remaining
     }
+}
 
-    /// Calls `prepare` for each process that is waiting, and lets it go on.
-    pub fn release_held(&self, mut prepare: impl FnMut(u32)) {
-        for (id, held) in self.ids.iter().zip(&self.held).filter(|(_, held)| held.load(Relaxed) != 0) {
-            prepare(id.load(Relaxed));
-            held.store(0, Relaxed);
-            crate::os::futex_wake(held);
-        }
+/// A bit for each thread ID that the engine has met, as the program's or as a device's. IDs have at most 22 bits.
+#[repr(C)]
+pub struct Threads([AtomicU64; 1 << 16]);
+
+impl Threads {
+    /// Adds a thread.
+    pub fn add(&self, tid: u32) {
+        self.0[tid as usize / 64 % (1 << 16)].fetch_or(1 << (tid % 64), Relaxed);
+    }
+
+    /// Whether the thread was added.
+    pub fn contains(&self, tid: u32) -> bool {
+        self.0[tid as usize / 64 % (1 << 16)].load(Relaxed) & 1 << (tid % 64) != 0
     }
 }
 
@@ -80,8 +104,8 @@ pub struct Suspect {
     pub tid: AtomicU32,
     /// Non-zero while it is in a wait that the engine knows about.
     pub accounted: AtomicU32,
-    /// Times that it was found waiting on a futex.
-    pub on_futex: AtomicU32,
+    /// Times that it was found asleep by a timer, or waiting for a disk.
+    pub outside: AtomicU32,
     /// Times that it was found blocked in anything else.
     pub elsewhere: AtomicU32,
 }
@@ -94,7 +118,7 @@ impl Suspects {
     /// Asks the coordinator to watch a thread.
     pub fn add(&self, tid: u32) -> Option<&Suspect> {
         let suspect = self.0.iter().find(|slot| slot.tid.compare_exchange(0, tid, Relaxed, Relaxed).is_ok())?;
-        for counter in [&suspect.accounted, &suspect.on_futex, &suspect.elsewhere] {
+        for counter in [&suspect.accounted, &suspect.outside, &suspect.elsewhere] {
             counter.store(0, Relaxed);
         }
         Some(suspect)

@@ -1,9 +1,9 @@
-//! A queue of fixed-size records with many writers and one reader. Writers never wait: they overwrite the oldest.
+//! A queue of records with many writers and one reader. Writers never wait: they overwrite the oldest.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
-/// `SLOTS` records of up to `WORDS` words.
+/// `SLOTS` slots of `WORDS` words, which must be fewer than 64. A longer record takes several slots in a row.
 #[repr(C, align(64))]
 pub struct Ring<const WORDS: usize, const SLOTS: usize> {
     head: AtomicU64,
@@ -12,57 +12,65 @@ pub struct Ring<const WORDS: usize, const SLOTS: usize> {
 
 #[repr(C, align(64))]
 struct Slot<const WORDS: usize> {
-    /// The record's position in the stream plus one, shifted above its length; zero while it is being written.
+    /// The slot's position in the stream plus one, shifted above two flags and its length; zero while it is being written.
     seal: AtomicU64,
     words: [AtomicU64; WORDS],
 }
+
+const FIRST: u64 = 0x80;
+const LAST: u64 = 0x40;
 
 /// The reader's place.
 #[derive(Debug, Default)]
 pub struct Cursor {
     next: u64,
     stalled_at: Option<u64>,
-    /// Records that were overwritten or never finished.
+    /// The record so far, unless its start was lost.
+    record: Option<Vec<u64>>,
+    /// Slots that were overwritten or never finished.
     pub lost: u64,
 }
 
 impl<const WORDS: usize, const SLOTS: usize> Ring<WORDS, SLOTS> {
-    /// Adds a record, cut to `WORDS` words.
-    pub fn push(&self, record: impl Iterator<Item = u64>) {
-        let position = self.head.fetch_add(1, Relaxed);
-        let slot = &self.slots[position as usize % SLOTS];
-        slot.seal.store(0, Relaxed);
-        fence(Release);
-        let mut length = 0;
-        for (word, value) in slot.words.iter().zip(record) {
-            word.store(value, Relaxed);
-            length += 1;
+    /// Adds a record of `length` words.
+    pub fn push(&self, length: usize, mut record: impl Iterator<Item = u64>) {
+        let slots = length.div_ceil(WORDS).max(1) as u64;
+        let first = self.head.fetch_add(slots, Relaxed);
+        for part in 0..slots {
+            let position = first.wrapping_add(part);
+            let slot = &self.slots[position as usize % SLOTS];
+            slot.seal.store(0, Relaxed);
+            fence(Release);
+            let length = slot.words.iter().zip(&mut record).map(|(word, value)| word.store(value, Relaxed)).count();
+            let flags = if part == 0 { FIRST } else { 0 } | if part + 1 == slots { LAST } else { 0 };
+            slot.seal.store(position.wrapping_add(1) << 8 | flags | length as u64, Release);
         }
-        slot.seal.store(position.wrapping_add(1) << 8 | length, Release);
     }
 
     /// Hands each new record to `take`.
     pub fn drain(&self, cursor: &mut Cursor, mut take: impl FnMut(&[u64])) {
         let head = self.head.load(Relaxed);
         let oldest = head.saturating_sub(SLOTS as u64);
-        cursor.lost = cursor.lost.saturating_add(oldest.saturating_sub(cursor.next));
+        if oldest > cursor.next {
+            (cursor.lost, cursor.record) = (cursor.lost.saturating_add(oldest - cursor.next), None);
+        }
         cursor.next = cursor.next.clamp(oldest, head);
-        let mut record = [0; WORDS];
         while cursor.next < head {
             let slot = &self.slots[cursor.next as usize % SLOTS];
             let seal = slot.seal.load(Acquire);
-            let length = (seal as u8 as usize).min(WORDS);
-            for (value, word) in record.iter_mut().zip(&slot.words).take(length) {
-                *value = word.load(Relaxed);
-            }
+            let words = slot.words.each_ref().map(|word| word.load(Relaxed));
             fence(Acquire);
             if seal >> 8 == cursor.next + 1 && seal == slot.seal.load(Relaxed) {
-                take(&record[..length]);
+                if seal & FIRST != 0 {
+                    cursor.record = Some(Vec::new());
+                }
+                cursor.record.iter_mut().for_each(|record| record.extend(words.iter().take((seal % LAST) as usize)));
+                cursor.record.take_if(|_| seal & LAST != 0).inspect(|record| take(record));
             } else if cursor.stalled_at.replace(cursor.next) != Some(cursor.next) {
                 // Its writer may be in the middle of it. One that is still not done next time was killed.
                 return;
             } else {
-                cursor.lost = cursor.lost.saturating_add(1);
+                (cursor.lost, cursor.record) = (cursor.lost.saturating_add(1), None);
             }
             cursor.next += 1;
         }

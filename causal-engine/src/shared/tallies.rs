@@ -1,8 +1,9 @@
 //! The records in the tables and rings, and how they are packed.
 
 use crate::Nanos;
+use crate::motion::Kind;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64, fence};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 
 /// A place in the code that is the same in every process: a module and an address in its file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,9 +31,16 @@ impl Frame {
 pub struct Module {
     /// Non-zero if it is the executable of some process.
     pub is_executable: AtomicU64,
+    /// 0, [`Module::ASKED`] or [`Module::ANSWERED`]: whether its probes are known. A futex.
+    pub probes: AtomicU32,
 }
 
 impl Module {
+    /// A process waits for the module's probes.
+    pub const ASKED: u32 = 1;
+    /// They are all in the table.
+    pub const ANSWERED: u32 = 2;
+
     /// The key of a file, whatever path led to it.
     pub fn key(device: u64, inode: u64) -> u64 {
         crate::digest(device, &inode.to_le_bytes())
@@ -63,33 +71,65 @@ pub struct SampleHeader {
     pub on_target: bool,
     /// Whether it is work that each unit of progress needs, whatever the speedup.
     pub is_work: bool,
+    /// The stretch that it fell in, if a [`StretchEnd`] will follow; else 0.
+    pub stretch: u64,
+}
+
+/// Gives the samples of a stretch their kind, which is known only when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StretchEnd {
+    /// As in [`SampleHeader::stretch`].
+    pub stretch: u64,
+    /// Its kind, if it has one.
+    pub kind: Option<Kind>,
+}
+
+impl StretchEnd {
+    /// Packs it, into fewer words than any sample has.
+    pub fn words(self) -> [u64; 2] {
+        [self.stretch, self.kind.map_or(0, |kind| kind.0)]
+    }
+
+    /// Unpacks it.
+    pub fn from_words([stretch, kind]: [u64; 2]) -> StretchEnd {
+        StretchEnd { stretch, kind: (kind != 0).then_some(Kind(kind)) }
+    }
 }
 
 impl SampleHeader {
     /// Its packed length.
-    pub const WORDS: usize = 2;
+    pub const WORDS: usize = 3;
 
     /// Packs it.
     pub fn words(self) -> [u64; Self::WORDS] {
         [
             self.time,
             self.weight << 4 | (self.activity as u64) << 2 | u64::from(self.on_target) << 1 | u64::from(self.is_work),
+            self.stretch,
         ]
     }
 
     /// Unpacks it.
-    pub fn from_words([time, rest]: [u64; Self::WORDS]) -> SampleHeader {
+    pub fn from_words([time, rest, stretch]: [u64; Self::WORDS]) -> SampleHeader {
         let activity = match rest >> 2 & 3 {
             0 => Activity::Computing,
             1 => Activity::Waiting,
             _ => Activity::Spinning,
         };
-        SampleHeader { time, weight: rest >> 4, activity, on_target: rest & 2 != 0, is_work: rest & 1 != 0 }
+        SampleHeader { time, weight: rest >> 4, activity, on_target: rest & 2 != 0, is_work: rest & 1 != 0, stretch }
     }
 }
 
 /// Bits of [`Point::flight`] that count requests; the others sum times.
 const FLIGHT_BITS: u32 = 20;
+
+/// Laid out as `coz_counter_t`, which programs increment themselves.
+#[repr(C)]
+pub struct CozCounter {
+    /// The count.
+    pub count: AtomicU64,
+    backoff: AtomicU64,
+}
 
 /// A progress point. Its name is its label.
 #[repr(C, align(64))]
@@ -105,6 +145,10 @@ pub struct Point {
     flight: AtomicU64,
     /// When it was last stamped.
     pub stamped: AtomicU64,
+    /// Non-zero if its visits are found a little after they were made.
+    pub is_polled: AtomicU64,
+    /// Requests that `coz.h` has begun and ended. The coordinator looks at them at random times.
+    pub coz_requests: [CozCounter; 2],
 }
 
 impl Point {
@@ -134,6 +178,19 @@ impl Point {
     }
 }
 
+/// What the threads that take part in progress have done, in nanoseconds at native speed. The totals wrap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// Running, and waits that count as work.
+    pub work: Nanos,
+    /// The time of all threads that was taken for the target's.
+    pub target: Nanos,
+    /// Waiting for the outside, idle or not.
+    pub waiting: Nanos,
+    /// The part of that in which only a deadline or a stranger could give the thread more to do.
+    pub idle: Nanos,
+}
+
 /// The state of a progress point at one of its visits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
@@ -149,20 +206,44 @@ pub struct Stamp {
     pub in_flight: u64,
     /// The integral of requests in flight. It wraps: use [`Stamp::area_since`].
     pub area: u64,
+    /// The run's totals.
+    pub progress: Progress,
 }
 
 impl Stamp {
     /// Its packed length.
-    pub const WORDS: usize = 6;
+    pub const WORDS: usize = 10;
 
     /// Packs it.
     pub fn words(self) -> [u64; Self::WORDS] {
-        [self.point as u64, self.time, self.virtual_time, self.visits, self.in_flight, self.area]
+        let Progress { work, target, waiting, idle } = self.progress;
+        [
+            self.point as u64,
+            self.time,
+            self.virtual_time,
+            self.visits,
+            self.in_flight,
+            self.area,
+            work,
+            target,
+            waiting,
+            idle,
+        ]
     }
 
     /// Unpacks it.
-    pub fn from_words([point, time, virtual_time, visits, in_flight, area]: [u64; Self::WORDS]) -> Stamp {
-        Stamp { point: point as usize, time, virtual_time, visits, in_flight, area }
+    pub fn from_words(
+        [point, time, virtual_time, visits, in_flight, area, work, target, waiting, idle]: [u64; Self::WORDS],
+    ) -> Stamp {
+        Stamp {
+            point: point as usize,
+            time,
+            virtual_time,
+            visits,
+            in_flight,
+            area,
+            progress: Progress { work, target, waiting, idle },
+        }
     }
 
     /// The integral of requests in flight since an earlier stamp, up to two hours of requests' time apart.

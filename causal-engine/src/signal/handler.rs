@@ -1,117 +1,113 @@
-//! Takes one sample: weighs it, earns, and settles.
+//! Takes one sample: weighs it, reports it, and pads what the thread has done if no wrapper will soon.
 
-use super::sampler::{Reading, Source};
-use super::spin::Snapshot;
+use super::disguise;
+use crate::motion::{Sample, Totals};
 use crate::os::{self, objects, stack::Registers};
+use crate::run;
+use crate::sampling::{Reading, Snapshot, Source};
 use crate::shared::Activity;
-use crate::thread::{Books, LONGEST_INTERRUPT, State, Thread};
-use crate::{Nanos, process};
+use crate::thread::{Books, State, Thread};
 use libc::{c_int, c_void, siginfo_t, ucontext_t};
 
-/// `si_code` of a signal from a descriptor.
-const POLL_IN: c_int = 1;
-
-/// What raised a signal, unless it is the program's own.
-pub(super) fn source_of(info: &siginfo_t) -> Option<Source> {
-    match info.si_code {
-        POLL_IN => Some(Source::Perf),
-        // SAFETY: a timer's signal carries a value.
-        libc::SI_TIMER if unsafe { info.si_value() }.sival_ptr as usize == os::timer::COOKIE => Some(Source::Timer),
-        _ => None,
-    }
-}
+/// A timed call with this many samples has been left by a jump that no wrapper saw.
+const MOST_SAMPLES_IN_A_CALL: u32 = 200;
 
 pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both.
     let (source, interrupted) = unsafe {
-        let Some(source) = source_of(&*info) else { return super::disguise::deliver(signal, info, context) };
+        let Some(source) = Source::of(&*info) else { return disguise::deliver(signal, info, context) };
         (source, &*context.cast::<ucontext_t>())
     };
-    let Some(thread) = Thread::current().filter(|_| !process::has_forked()) else { return };
-    super::disguise::send_again_if_lost();
-    let entry = os::now();
+    let Some(thread) = Thread::current().filter(|_| !run::has_forked()) else { return };
+    disguise::send_again_if_lost();
+    let reading = thread.sampler.read(source, os::now());
     let register = |index: c_int| interrupted.uc_mcontext.gregs[index as usize] as u64;
-    let registers = Registers { ip: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };
-    if !thread.is_in_program(registers.sp) && !thread.sampler.has_left_call(thread, source) {
-        return pass(thread, source, entry);
+    let at = Registers { ip: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };
+    let state = if thread.is_in_program(at.sp) { State::Program } else { thread.state() };
+    if matches!(state, State::Engine | State::Device) || thread.shared.board.is_abandoned(os::now()) {
+        // That time is padding, or is measured otherwise.
+        return thread.sampler.rearm(&reading, false);
     }
     // SAFETY: the engine was not running, so the spare stack is unused unless the handler is on it already.
     unsafe {
-        os::stack::run_on(thread.spare_stack.clone(), &mut || {
-            thread.keep_books(State::Program, |books| sample(thread, books, source, entry, registers, interrupted));
+        os::stack::run_on(thread.block.spare_stack(), &mut || {
+            let state = thread.keep_books(State::Engine, |books| {
+                books.call.0 = if state == State::Call { books.call.0 + 1 } else { 0 };
+                let in_call = (1..MOST_SAMPLES_IN_A_CALL).contains(&books.call.0);
+                take(thread, books, &reading, in_call, at, interrupted);
+                if in_call { State::Call } else { State::Program }
+            });
+            thread.set_state(state);
         });
     }
 }
 
-/// A signal inside a wrapper stands for time that is measured otherwise, or that is a pause.
-#[inline(never)]
-fn pass(thread: &Thread, source: Source, entry: Nanos) {
-    let reading = thread.sampler.read(thread, source, entry);
-    let exit = thread.sampler.rearm(thread, &reading);
-    if thread.state() != State::Engine {
-        let handling = exit.saturating_sub(entry).min(LONGEST_INTERRUPT);
-        thread.interruptions.set(thread.interruptions.get() + reading.cost + handling);
+fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at: Registers, context: &ucontext_t) {
+    let is_slowed = books.follow();
+    if is_slowed {
+        if in_call {
+            books.ran_in_call();
+        } else {
+            books.mark_accounted(false);
+            books.ran();
+        }
+        books.discount(reading.cost);
+    }
+    let mut pads = false;
+    if reading.weight > 0 {
+        let spinning = look(thread, books, reading, in_call, at, context);
+        let (weight, on_target, period) = (reading.weight, books.tally.stack.on_target, books.period());
+        books.tally.report(
+            os::now(),
+            weight,
+            if spinning { Activity::Spinning } else { Activity::Computing },
+            is_slowed && !spinning,
+        );
+        if is_slowed {
+            let sample = Sample { weight, on_target, spinning, is_tick: reading.is_tick };
+            if let Some(verdict) = books.brake.sampled(sample, period, &thread.shared.shares) {
+                books.tally.conclude(verdict);
+            }
+            books.count_work();
+            thread.sampler.wants_clock.set(books.brake.wants_fine_samples(period));
+        } else if !spinning {
+            let work = weight as f64;
+            books.tally.add(Totals { work, target: if on_target { work } else { 0.0 } }, Activity::Computing);
+        }
+        thread.block.batches.expire();
+        books.poll_counters();
+        // A spinning thread must notice its peer at once.
+        pads = is_slowed && !in_call && !spinning && books.brake.padding_due() + books.brake.rest_due() > 0;
+    }
+    if pads {
+        books.pad();
+    }
+    thread.sampler.rearm(reading, pads);
+    if is_slowed {
+        books.padded();
     }
 }
 
-fn sample(thread: &Thread, books: &mut Books, source: Source, entry: Nanos, at: Registers, context: &ucontext_t) {
-    let reading = thread.sampler.read(thread, source, entry);
-    if thread.shared.delay.is_abandoned(entry) {
-        thread.sampler.rearm(thread, &reading);
-        return;
+/// Unwinds the interrupted stack. Returns whether the thread is spinning until a peer acts.
+fn look(
+    thread: &Thread,
+    books: &mut Books,
+    reading: &Reading,
+    in_call: bool,
+    at: Registers,
+    context: &ucontext_t,
+) -> bool {
+    let began = os::timer::cpu_time();
+    books.tally.stack.unwind(thread.shared, at, thread.stack.clone());
+    // The first unwinding through any code is slow, so it takes two in a row to make the samples rarer.
+    let taken = os::timer::cpu_time().saturating_sub(began);
+    thread.sampler.unwinding.set(taken.min(thread.sampler.unwinding.get() * 4 + 4 * crate::MICROSECOND));
+    if in_call || reading.in_kernel {
+        return in_call && books.call.1;
     }
-    books.calls.abandon(&thread.shared.delay);
-    books.follow_round();
-    let mut spinning = false;
-    if reading.weight > 0 {
-        thread.batches.expire();
-        books.account_for_gaps(entry);
-        books.unwind(thread, at);
-        if thread.was_refused.take() {
-            books.met_peer();
-        }
-        let snapshot = Snapshot::of(context, &thread.stack, objects::find(at.ip).is_some());
-        spinning = !reading.in_kernel && follow_spin(books, &reading, entry, snapshot);
-        thread.sampler.hurries.set(!reading.in_kernel && books.spin.wants_second_look());
-    }
-    // Time that a spinning thread loses is no loss to the program, and is credited with the rest of the spin.
-    let own_cost = |time: Nanos| if spinning { 0 } else { time };
-    books.account.pay(own_cost(reading.cost));
-    if reading.weight > 0 {
-        // First, so that what this sample earns comes off the requests that it found in flight.
-        crate::points::poll_counters(books, entry);
-        if books.stack.on_target {
-            books.account.earn_by_sample(reading.weight);
-        }
-        books.account.ran_until(entry);
-        books.report(entry, reading.weight, if spinning { Activity::Spinning } else { Activity::Computing });
-        if thread.sampler.has_outlived_first_period() {
-            books.gaps.start_log();
-        }
-    }
-    let now = os::now();
-    books.pay_own_cost(own_cost(now.saturating_sub(entry)), now);
-    let now = if reading.weight > 0 { books.settle_in_sample(now) } else { now };
-    let exit = thread.sampler.rearm(thread, &reading);
-    books.pay_own_cost(own_cost(exit.saturating_sub(now)), exit);
-    books.publish(exit);
-}
-
-/// Credits the part of a sample's time in which the thread spun. Returns whether it is spinning now.
-fn follow_spin(books: &mut Books, reading: &Reading, now: Nanos, snapshot: Snapshot) -> bool {
-    // The target earns even where it only spins. That is a placebo at worst: the peer pauses, and it spins on.
-    let (was, is) = books.spin.observe(snapshot, books.stack.in_runtime, books.stack.on_target, now);
-    // A spin began or ended at some time between two samples; the middle is the best guess.
-    let since = now.saturating_sub(reading.weight + reading.cost);
-    let middle = since + (now - since) / 2;
-    match (was, is) {
-        (Some(from), true) => books.credit_spin(from, now),
-        (Some(from), false) => books.credit_spin(from, middle.max(from)),
-        (None, true) => {
-            books.met_peer();
-            books.credit_spin(middle, now);
-        }
-        (None, false) => {}
-    }
-    is
+    let snapshot = Snapshot::of(context, &thread.stack, objects::find(at.ip).is_some());
+    let spinning = books.spin.observe(snapshot, books.tally.stack.in_runtime);
+    thread.sampler.hurries.set(!reading.is_tick && books.spin.wants_second_look());
+    books.tally.engaged |= spinning;
+    spinning
 }

@@ -134,8 +134,8 @@ pub fn is_precise(contenders: &[Contender], points: &[Beliefs], precision: f64) 
         leaders.iter().all(|(_, belief)| is_within(belief, precision))
             && contenders.iter().zip(&beliefs).all(is_no_threat)
     };
-    // A paced point has no gain to sharpen.
-    !points.is_empty() && points.iter().all(|point| point.paced || is_settled(point))
+    // A point that is paced, or fails its check, has no gain to sharpen.
+    !points.is_empty() && points.iter().all(|point| point.is_withheld || is_settled(point))
 }
 
 fn is_well_known(belief: &Belief) -> bool {

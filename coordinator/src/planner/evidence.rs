@@ -1,16 +1,16 @@
 //! What the experiments so far say about each target, at a cost that does not grow with the run.
 //!
-//! The report's own estimator runs on the current epoch, a bounded number of recent experiments. When an epoch is
+//! The report's own estimator runs on the current batch, a bounded number of recent experiments. When a batch is
 //! full, its conclusions are pooled with those of the earlier ones and its experiments are let go.
 
-use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse_noise};
+use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse_noise, widened};
 use causal_analysis::record::{Experiment, Metric, PointWindow, Profile, Run, RunStart, Summary, Target};
-use causal_analysis::report::{CurvePoint, Finding, Report, Verdict};
+use causal_analysis::report::{Check, CurvePoint, Finding, Report, Verdict};
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-/// Experiments in an epoch: several seconds' worth.
-const EPOCH: usize = 128;
+/// Experiments in a batch: several seconds' worth.
+const BATCH: usize = 128;
 /// The progress points that steer the experiments.
 const MOST_POINTS: usize = 3;
 /// After the whole profile fails to confirm something, it must grow by one part in this many before it is asked again.
@@ -67,10 +67,9 @@ fn pool(a: CurvePoint, b: CurvePoint) -> CurvePoint {
 pub struct Beliefs {
     name: String,
     pub metric: Metric,
-    /// It is a throughput point whose pace real time sets.
-    pub paced: bool,
-    placebo: Option<CurvePoint>,
-    pace_proved: bool,
+    /// It is paced, or the profiler fails its check there.
+    pub is_withheld: bool,
+    check: Option<Check>,
     pub targets: HashMap<Target, Belief>,
 }
 
@@ -84,12 +83,11 @@ fn learn(report: &Report, earlier: &[Beliefs]) -> Vec<Beliefs> {
         let known = earlier.iter().find(|beliefs| beliefs.name == *name && beliefs.metric == metric);
         let mut beliefs =
             known.cloned().unwrap_or_else(|| Beliefs { name: name.clone(), metric, ..Beliefs::default() });
-        beliefs.pace_proved |= point.paced;
-        beliefs.paced = beliefs.pace_proved && metric == Metric::Throughput;
-        beliefs.placebo = point.placebo.into_iter().chain(beliefs.placebo).reduce(pool);
-        for finding in
-            report.results.iter().filter(|finding| finding.progress_point == *name && finding.metric == metric)
-        {
+        let findings =
+            || report.results.iter().filter(|finding| finding.progress_point == *name && finding.metric == metric);
+        beliefs.is_withheld = point.paced || findings().any(|finding| finding.verdict == Verdict::Withheld);
+        beliefs.check = point.check.or(beliefs.check);
+        for finding in findings() {
             let Some(quoted) = finding.headline else { continue };
             let belief = Belief { quoted, verdict: finding.verdict, experiments: finding.experiments };
             let entry = beliefs.targets.entry(Target { kind: finding.kind, name: finding.target.clone() });
@@ -103,11 +101,11 @@ fn learn(report: &Report, earlier: &[Beliefs]) -> Vec<Beliefs> {
 /// The experiments so far, and what they mean.
 #[derive(Default)]
 pub struct Evidence {
-    /// The epoch is its last run. Only end-to-end experiments, which are few and pair across runs, have runs before.
-    epoch: Profile,
-    /// What the earlier epochs and runs showed.
+    /// The batch is its last run. Only end-to-end experiments, which are few and pair across runs, have runs before.
+    batch: Profile,
+    /// What the earlier batchs and runs showed.
     settled: Vec<Beliefs>,
-    /// The same, with the current epoch.
+    /// The same, with the current batch.
     points: Vec<Beliefs>,
     /// The best result of the latest analysis, and the descriptions of the targets.
     findings: Vec<Finding>,
@@ -118,18 +116,18 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn new(mut history: Profile, end_to_end: bool, will_confirm: bool) -> Evidence {
+    pub fn new(mut history: Profile, end_to_end: bool, slowdown: f64, will_confirm: bool) -> Evidence {
         let report = analyse_noise(&history);
         let points = learn(&report, &[]);
         let like_the_last = history.runs.last().map(|last| last.start.clone()).unwrap_or_default();
-        let run = Run { start: RunStart { end_to_end, ..like_the_last }, ..Run::default() };
+        let run = Run { start: RunStart { end_to_end, slowdown: Some(slowdown), ..like_the_last }, ..Run::default() };
         history.runs.push(run.clone());
-        let (epoch, settled) = match end_to_end {
+        let (batch, settled) = match end_to_end {
             true => (history.clone(), Vec::new()),
             false => (Profile { runs: vec![run], notices: Vec::new() }, points.clone()),
         };
         let (observed, whole) = (report.experiments, will_confirm.then_some(history));
-        Evidence { epoch, settled, points, findings: report.results, whole, observed, next_confirmation: 0 }
+        Evidence { batch, settled, points, findings: report.results, whole, observed, next_confirmation: 0 }
     }
 
     pub fn points(&self) -> &[Beliefs] {
@@ -148,21 +146,21 @@ impl Evidence {
         if let Some(run) = self.whole.as_mut().and_then(|whole| whole.runs.last_mut()) {
             run.experiments.push(experiment.clone());
         }
-        let Some(run) = self.epoch.runs.last_mut() else { return false };
-        let closes = experiment.speedup == 0 || run.start.end_to_end;
+        let Some(run) = self.batch.runs.last_mut() else { return false };
+        let closes = (experiment.speedup == 0 && !experiment.check) || run.start.end_to_end;
         run.experiments.push(experiment);
         let made = run.experiments.len();
         if !closes {
             return false;
         }
 
-        let report = analyse_noise(&self.epoch);
+        let report = analyse_noise(&self.batch);
         let points = learn(&report, &self.settled);
         if !points.is_empty() {
             self.points = points;
         }
         self.findings = report.results;
-        if let Some(run) = self.epoch.runs.last_mut().filter(|_| made >= EPOCH) {
+        if let Some(run) = self.batch.runs.last_mut().filter(|_| made >= BATCH) {
             self.settled.clone_from(&self.points);
             run.experiments.drain(..made - 1);
         }
@@ -174,18 +172,9 @@ impl Evidence {
         let mut slim = Summary { sampled_ns: summary.sampled_ns, work_ns: summary.work_ns, ..Summary::default() };
         slim.health.sampling_period_ns = summary.health.sampling_period_ns;
         slim.targets.extend(summary.targets.iter().filter(|stats| tried(&stats.target)).cloned());
-        for run in self.whole.iter_mut().chain([&mut self.epoch]).filter_map(|profile| profile.runs.last_mut()) {
+        for run in self.whole.iter_mut().chain([&mut self.batch]).filter_map(|profile| profile.runs.last_mut()) {
             run.summary.clone_from(&slim);
         }
-    }
-
-    /// Whether the placebos have neither proved pacing nor ruled it out.
-    pub fn doubts_pace(&self) -> bool {
-        let may_be_paced = |placebo: CurvePoint| {
-            let pause = f64::from(placebo.speedup);
-            placebo.gain > pause / 4.0 || placebo.high > pause / 2.0
-        };
-        self.points.iter().any(|point| !point.pace_proved && point.placebo.is_some_and(may_be_paced))
     }
 
     /// Whether `holds` for the beliefs, and also for a report on everything, which is what the user will see.
@@ -204,7 +193,7 @@ impl Evidence {
         let beliefs = self
             .points
             .iter()
-            .filter(|point| !point.paced)
+            .filter(|point| !point.is_withheld)
             .flat_map(|point| point.targets.iter().map(move |(target, belief)| (point, target, belief)));
         let merit = |belief: &Belief| (belief.verdict == Verdict::WorthOptimising, belief.low());
         let best = beliefs.max_by(|a, b| {
@@ -216,8 +205,9 @@ impl Evidence {
         let is_same =
             |f: &&Finding| f.target == target.name && f.progress_point == point.name && f.metric == point.metric;
         let recent = self.findings.iter().find(is_same).cloned().unwrap_or_default();
+        let headline = Some(widened(belief.quoted, point.check));
         if recent.headline == Some(belief.quoted) {
-            return Some(recent);
+            return Some(Finding { headline, ..recent });
         }
         // The recent curve and advice would contradict the pooled figure.
         Some(Finding {
@@ -227,7 +217,7 @@ impl Evidence {
             metric: point.metric,
             verdict: belief.verdict,
             experiments: belief.experiments,
-            headline: Some(belief.quoted),
+            headline,
             function: recent.function,
             file: recent.file,
             line: recent.line,

@@ -1,4 +1,4 @@
-//! Chooses the next experiment: where one can change the ranking, with the baselines and placebos that it needs.
+//! Chooses the next experiment: where one can change the ranking, with the baselines and checks that it needs.
 //!
 //! Pure logic. [`evidence`] keeps what is known, [`allocation`] turns that into a share of the experiments for each
 //! target, and [`speedups`] picks how far to speed it up. A step costs the same however long the run has been.
@@ -8,7 +8,7 @@ mod evidence;
 mod speedups;
 
 use allocation::Contender;
-use causal_analysis::estimate::{SPOILING_STEAL, with_allowance};
+use causal_analysis::estimate::SPOILING_STEAL;
 use causal_analysis::record::{Experiment, Profile, Summary, Target};
 use causal_analysis::report::Finding;
 use evidence::Evidence;
@@ -17,13 +17,10 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use speedups::Speedups;
 use std::collections::HashMap;
 
-/// The percent of time that a placebo pauses.
-const PLACEBO_PAUSE: u8 = 25;
-/// A placebo is due after this many speedups, and from then on at the interval below.
-const EARLY_PLACEBOS: [usize; 3] = [2, 6, 18];
-const PLACEBO_INTERVAL: usize = 40;
-/// While they leave doubt, placebos follow each other after this many speedups, more as they fail to decide.
-const SUSPICIOUS_INTERVAL: usize = 2;
+pub use speedups::{reach, slowdown};
+
+/// The numbers of experiments between checks. They vary, so that the pattern cannot lock onto a program's phases.
+const GAPS_BETWEEN_CHECKS: [usize; 3] = [3, 4, 5];
 /// A target's first experiments serve to compare it with the others.
 const SCREENINGS: usize = 2;
 /// The numbers of experiments between baselines. They vary, so that the pattern cannot lock onto a program's phases.
@@ -37,6 +34,8 @@ pub struct Options {
     pub seed: u64,
     /// The speedups to try, in percent; a repeat adds weight. Empty lets the planner choose.
     pub speedups: Vec<u8>,
+    /// How many times slower experiments make the program.
+    pub slowdown: f64,
     /// How many points either side of their gains the leaders' noise may reach.
     pub precision: Option<f64>,
     /// Whether a whole run is one experiment.
@@ -55,12 +54,12 @@ pub struct Candidate {
 /// An experiment to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
-    /// What to speed up. Baselines and placebos name a target too, but do nothing to it.
+    /// What to speed up. Baselines and checks name a target too, but do nothing to it.
     pub target: Target,
-    /// The percent of its time to remove, 0 for a baseline, or for a placebo the percent of time to pause.
+    /// The percent of its time to remove, or 0.
     pub speedup: u8,
-    /// Pause everything and speed nothing up.
-    pub placebo: bool,
+    /// Run at native speed.
+    pub check: bool,
     /// It serves to choose among targets.
     pub screening: bool,
 }
@@ -86,41 +85,43 @@ pub struct Planner {
     contenders: Vec<Contender>,
     /// Experiments left before the next baseline.
     gap: usize,
-    placebos: usize,
-    speedups_made: usize,
-    speedups_since_placebo: usize,
+    /// The same for the next check; nothing if the run is not slowed.
+    until_check: Option<usize>,
     precise: bool,
 }
 
 impl Planner {
     /// Continues from `history`, which must hold only runs of the same builds.
     pub fn new(options: Options, history: &Profile) -> Planner {
-        let Options { seed, speedups, precision, end_to_end } = options;
+        let Options { seed, speedups, slowdown, precision, end_to_end } = options;
         let mut alike = Profile::default();
         let runs = history.runs.iter();
-        alike.runs.extend(
-            runs.filter(|run| run.start.end_to_end == end_to_end && run.start.imported_from.is_none()).cloned(),
-        );
+        alike
+            .runs
+            .extend(runs.filter(|run| run.start.end_to_end == end_to_end && run.start.slowdown.is_some()).cloned());
 
         let mut planner = Planner {
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
-            speedups: Speedups::new(&speedups),
+            speedups: Speedups::new(&speedups, slowdown),
             precision,
             end_to_end,
             evidence: Evidence::default(),
             tries: HashMap::new(),
             contenders: Vec::new(),
             gap: 0,
-            placebos: 0,
-            speedups_made: 0,
-            speedups_since_placebo: 0,
+            until_check: None,
             precise: false,
         };
         let earlier = || alike.runs.iter().flat_map(|run| &run.experiments);
         earlier().for_each(|experiment| planner.count(experiment));
         // Windows pair within a run, so each run opens with a baseline. Whole runs pair with the run before.
-        planner.gap = usize::from(end_to_end && earlier().next_back().is_some_and(|last| last.speedup == 0));
-        planner.evidence = Evidence::new(alike, end_to_end, precision.is_some());
+        planner.gap =
+            usize::from(end_to_end && earlier().next_back().is_some_and(|last| last.speedup == 0 && !last.check));
+        // A run opens with a check, while nothing has been disturbed.
+        let since_check = earlier().rev().position(|experiment| experiment.check).filter(|_| end_to_end);
+        planner.until_check =
+            (slowdown > 1.0).then(|| since_check.map_or(0, |since| GAPS_BETWEEN_CHECKS[1].saturating_sub(since)));
+        planner.evidence = Evidence::new(alike, end_to_end, slowdown, precision.is_some());
         planner
     }
 
@@ -128,9 +129,14 @@ impl Planner {
     pub fn next(&mut self, candidates: &[Candidate], has_latency: bool) -> Option<Plan> {
         self.contenders = allocation::contenders(candidates, has_latency);
         let hottest = &self.contenders.first()?.target;
-        let control = |speedup, placebo| Some(Plan { target: hottest.clone(), speedup, placebo, screening: false });
+        let control = |check| Some(Plan { target: hottest.clone(), speedup: 0, check, screening: false });
 
         let fixed_run = self.end_to_end && self.speedups.is_one_fixed();
+        if self.until_check == Some(0) && !fixed_run {
+            self.until_check = Some(GAPS_BETWEEN_CHECKS[self.random.random_range(0..GAPS_BETWEEN_CHECKS.len())]);
+            return control(true);
+        }
+        self.until_check = self.until_check.map(|left| left.saturating_sub(1));
         if self.speedups.is_only_baseline() || (self.gap == 0 && !fixed_run) {
             let gaps: &[usize] = if self.contenders.len() == 1 { &GAPS_FOR_ONE_TARGET } else { &GAPS_FOR_SEVERAL };
             self.gap = match self.speedups.per_baseline() {
@@ -138,12 +144,9 @@ impl Planner {
                 Some(chance) => usize::from(self.random.random_bool(chance)),
                 None => gaps[self.random.random_range(0..gaps.len())],
             };
-            return control(0, false);
+            return control(false);
         }
         self.gap = self.gap.saturating_sub(1);
-        if self.is_placebo_due() {
-            return control(PLACEBO_PAUSE, true);
-        }
 
         let shares = allocation::shares(&self.contenders, &self.evidence, self.precision);
         let mut best = (f64::NEG_INFINITY, 0);
@@ -159,7 +162,7 @@ impl Planner {
         let target = self.contenders[best.1].target.clone();
         let made = self.tries(&target).usable;
         let speedup = self.speedups.choose(made, shares[best.1].leading);
-        Some(Plan { target, speedup, placebo: false, screening: made < SCREENINGS && self.contenders.len() > 1 })
+        Some(Plan { target, speedup, check: false, screening: made < SCREENINGS && self.contenders.len() > 1 })
     }
 
     /// Takes in a finished experiment.
@@ -167,10 +170,8 @@ impl Planner {
         self.count(experiment);
         let learnt = self.evidence.observe(experiment);
         if let Some(precision) = self.precision.filter(|_| learnt && !self.precise) {
-            let checked = self.end_to_end || (self.placebos >= 2 && !self.evidence.doubts_pace());
             let contenders = &self.contenders;
-            self.precise =
-                checked && self.evidence.confirms(|beliefs| allocation::is_precise(contenders, beliefs, precision));
+            self.precise = self.evidence.confirms(|beliefs| allocation::is_precise(contenders, beliefs, precision));
         }
     }
 
@@ -181,8 +182,7 @@ impl Planner {
 
     /// The best result so far. The report is worked out from all the data at once, and may differ a little.
     pub fn leader(&self) -> Option<Finding> {
-        let leader = self.evidence.leader()?;
-        Some(Finding { headline: leader.headline.map(with_allowance), ..leader })
+        self.evidence.leader()
     }
 
     /// Whether a precision was asked for and has been reached.
@@ -195,12 +195,7 @@ impl Planner {
     }
 
     fn count(&mut self, experiment: &Experiment) {
-        if experiment.placebo {
-            self.placebos += 1;
-            self.speedups_since_placebo = 0;
-        } else if experiment.speedup > 0 {
-            self.speedups_made += 1;
-            self.speedups_since_placebo += 1;
+        if experiment.is_sped_up() {
             let tries = self.tries.entry(experiment.target.clone()).or_default();
             if experiment.supersedes {
                 *tries = Tries::default();
@@ -213,15 +208,5 @@ impl Planner {
                 tries.usable += 1;
             }
         }
-    }
-
-    fn is_placebo_due(&self) -> bool {
-        let routine = match EARLY_PLACEBOS.get(self.placebos) {
-            Some(&after) => self.speedups_made >= after,
-            None => self.speedups_since_placebo >= PLACEBO_INTERVAL,
-        };
-        let pressing =
-            self.speedups_since_placebo >= SUSPICIOUS_INTERVAL.max(self.placebos) && self.evidence.doubts_pace();
-        !self.end_to_end && (routine || pressing)
     }
 }

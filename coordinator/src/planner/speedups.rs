@@ -1,25 +1,48 @@
-//! Picks how far to speed a target up.
+//! Picks how far to slow a run down, and how far to speed a target up.
 
 use causal_analysis::estimate::REFERENCE_SPEEDUP;
 
-/// The speedups that fill in a curve, coarse before fine. Each comes twice, so that a stall in one can be told.
-const FILLING: [u8; 12] = [25, 75, 25, 75, 90, 10, 90, 10, 35, 65, 35, 65];
+/// Even at the greatest speedup, the target takes this many times its native time. That much padding hides the
+/// profiler's own work, which would otherwise count against the speedup.
+const HEADROOM: f64 = 1.2;
+/// Listed speedups make the slowdown greater up to this one. Past it, the user has to ask.
+const GREATEST_UNASKED: u8 = 80;
+/// The speedups that fill in a curve, in percent of the greatest, coarse before fine. Each comes twice, so that a stall
+/// in one can be told.
+const FILLING: [u16; 8] = [50, 20, 50, 20, 80, 35, 80, 35];
 /// Filling starts after this many experiments at the reference speedup: sooner for a leader.
 const LEADER_FILLS_AFTER: usize = 6;
 const OTHERS_FILL_AFTER: usize = 14;
+
+/// How many times slower a run's experiments are: as `asked`, or else as the listed speedups need. Baselines alone
+/// need none, unless other runs are to be compared with them.
+pub fn slowdown(asked: Option<f64>, listed: &[u8], end_to_end: bool) -> f64 {
+    let greatest = listed.iter().copied().max();
+    let needed =
+        || HEADROOM * 100.0 / f64::from(100 - greatest.unwrap_or(0).clamp(REFERENCE_SPEEDUP, GREATEST_UNASKED));
+    if greatest == Some(0) && !end_to_end { 1.0 } else { asked.unwrap_or_else(needed) }
+}
+
+/// The greatest speedup that a slowdown can reach.
+pub fn reach(slowdown: f64) -> u8 {
+    (100.0 - 100.0 * HEADROOM / slowdown + 1e-9) as u8
+}
 
 /// The user's list of speedups, if there is one.
 pub struct Speedups {
     /// Those above 0, nearest the reference first, so that targets are first compared on equal terms.
     listed: Vec<u8>,
     zeros: usize,
+    reach: u8,
 }
 
 impl Speedups {
-    pub fn new(list: &[u8]) -> Speedups {
-        let mut listed: Vec<u8> = list.iter().copied().filter(|&speedup| speedup > 0).collect();
+    pub fn new(list: &[u8], slowdown: f64) -> Speedups {
+        let reach = reach(slowdown);
+        let mut listed: Vec<u8> =
+            list.iter().filter(|&&speedup| speedup > 0).map(|&speedup| speedup.min(reach)).collect();
         listed.sort_by_key(|&speedup| (speedup.abs_diff(REFERENCE_SPEEDUP), u8::MAX - speedup));
-        Speedups { zeros: list.len() - listed.len(), listed }
+        Speedups { zeros: list.len() - listed.len(), listed, reach }
     }
 
     pub fn is_only_baseline(&self) -> bool {
@@ -40,9 +63,14 @@ impl Speedups {
         if !self.listed.is_empty() {
             return self.listed[made % self.listed.len()];
         }
+        let filling = |turn: usize| match turn % (FILLING.len() + 2) {
+            turn @ 2.. => ((FILLING[turn - 2] * u16::from(self.reach) + 50) / 100).max(1) as u8,
+            _ => self.reach,
+        };
         match made.checked_sub(if leading { LEADER_FILLS_AFTER } else { OTHERS_FILL_AFTER }) {
-            Some(since) if since % 2 == 0 => FILLING[since / 2 % FILLING.len()],
-            _ => REFERENCE_SPEEDUP,
+            // The reference has had its turns, unless the curve goes further.
+            Some(since) if since % 2 == 0 => filling(since / 2 + if self.reach > REFERENCE_SPEEDUP { 0 } else { 2 }),
+            _ => REFERENCE_SPEEDUP.min(self.reach),
         }
     }
 }

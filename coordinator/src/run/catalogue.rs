@@ -3,6 +3,7 @@
 //! A target's time includes what it calls. It is a candidate if a fair part of that time is its own, which keeps the
 //! line that calls the main loop from winning every race.
 
+use super::kinds::{Kinds, Shares};
 use super::monitor::{Backlog, Heat};
 use super::quotes::Quotes;
 use crate::config::Config;
@@ -48,6 +49,14 @@ struct Entry {
 pub(super) struct Aim {
     pub ranges: Vec<Range<Frame>>,
     pub kernel: Option<usize>,
+    pub shares: Shares,
+}
+
+/// The canonical path of a module.
+pub(super) fn path_of(shared: &Shared, module: &causal_engine::shared::Entry<Module>) -> PathBuf {
+    let name = shared.text.name_of(module);
+    let path: PathBuf = name.splitn(2, |&byte| byte == 0).map(OsStr::from_bytes).collect();
+    path.canonicalize().unwrap_or(path)
 }
 
 /// A loaded binary.
@@ -65,8 +74,7 @@ pub(super) struct Catalogue<'a> {
     program: Option<PathBuf>,
     pub modules: HashMap<usize, Loaded>,
     frames: HashMap<Frame, Rc<[usize]>>,
-    /// The time sampled at each instruction, without what it calls.
-    instructions: HashMap<Frame, Nanos>,
+    kinds: Kinds,
     entries: Vec<Entry>,
     indices: HashMap<Target, usize>,
     /// By index: the demangled name, if it is in scope.
@@ -79,14 +87,14 @@ pub(super) struct Catalogue<'a> {
 
 impl<'a> Catalogue<'a> {
     pub fn new(profiler: &'a mut Profiler, scope: Scope, config: &Config) -> Catalogue<'a> {
-        let unannotated = config.end_to_end || !config.breakpoints.is_empty();
+        let unannotated = config.end_to_end || !config.places.is_empty();
         Catalogue {
             profiler,
             scope,
             program: config.program.as_ref().filter(|_| unannotated).and_then(|path| path.canonicalize().ok()),
             modules: HashMap::new(),
             frames: HashMap::new(),
-            instructions: HashMap::new(),
+            kinds: Kinds::default(),
             entries: Vec::new(),
             indices: HashMap::new(),
             kernels: HashMap::new(),
@@ -99,9 +107,7 @@ impl<'a> Catalogue<'a> {
     fn binary(&mut self, shared: &Shared, index: usize) -> Option<Rc<Binary>> {
         if !self.modules.contains_key(&index) {
             let module = shared.modules.get(index)?;
-            let name = shared.text.name_of(module);
-            let path: PathBuf = name.splitn(2, |&byte| byte == 0).map(OsStr::from_bytes).collect();
-            let path = path.canonicalize().unwrap_or(path);
+            let path = path_of(shared, module);
             let is_executable = module.is_executable.load(Relaxed) != 0;
             let binary =
                 self.scope.includes_binary(&path, is_executable).then(|| self.profiler.binary(&path)).flatten();
@@ -153,12 +159,8 @@ impl<'a> Catalogue<'a> {
         for (frames, heat) in backlog.stacks {
             self.stacks += 1;
             self.sampled = self.sampled.saturating_add(heat.total());
-            if let Some(&innermost) = frames.first() {
-                let time = self.instructions.entry(Frame(innermost)).or_default();
-                *time = time.saturating_add(heat.computing);
-            }
             let mut inner = Vec::with_capacity(2);
-            for &frame in &frames {
+            for &frame in frames.iter() {
                 for &index in self.resolve(shared, Frame(frame)).iter() {
                     let entry = &mut self.entries[index];
                     if std::mem::replace(&mut entry.counted_in, self.stacks) != self.stacks {
@@ -173,6 +175,13 @@ impl<'a> Catalogue<'a> {
                 entry.own = entry.own.saturating_add(heat.total());
                 entry.callers.extend(caller);
             }
+        }
+        for (kind, weight, frames) in backlog.of_kinds {
+            let mut entries: Vec<usize> =
+                frames.iter().flat_map(|&frame| self.resolve(shared, Frame(frame)).to_vec()).collect();
+            entries.sort_unstable();
+            entries.dedup();
+            self.kinds.add(kind, weight, &entries);
         }
         self.work.1 = self.work.1.saturating_add(backlog.work);
         if backlog.progressed {
@@ -190,17 +199,6 @@ impl<'a> Catalogue<'a> {
                     .filter(|name| self.scope.includes_kernel(name))
             });
         }
-    }
-
-    /// The time sampled at the instructions that `is_wanted` accepts, by their binary and their address in it.
-    pub fn time_at(&self, is_wanted: impl Fn(&Path, u64) -> bool) -> Nanos {
-        let is_wanted = |frame: &Frame| {
-            self.modules.get(&frame.module()).is_some_and(|loaded| is_wanted(&loaded.path, frame.file_address()))
-        };
-        self.instructions
-            .iter()
-            .filter(|(frame, _)| is_wanted(frame))
-            .fold(0, |sum, (_, &time)| sum.saturating_add(time))
     }
 
     /// Makes candidates of the places that call `target`, if there are several: only one of them may matter.
@@ -232,7 +230,7 @@ impl<'a> Catalogue<'a> {
     pub fn aim(&mut self, target: &Target) -> Aim {
         if target.kind == TargetKind::Kernel {
             let kernel = self.kernels.iter().find(|(_, name)| name.as_ref() == Some(&target.name));
-            return Aim { ranges: Vec::new(), kernel: kernel.map(|(&index, _)| index) };
+            return Aim { kernel: kernel.map(|(&index, _)| index), ..Aim::default() };
         }
         let Some(entry) = self.indices.get(target).map(|&index| &mut self.entries[index]) else {
             return Aim::default();
@@ -247,7 +245,7 @@ impl<'a> Catalogue<'a> {
                 .map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
         };
         let ranges = entry.ranges.get_or_insert_with(|| entry.modules.iter().flat_map(in_module).collect());
-        Aim { ranges: ranges.clone(), kernel: None }
+        Aim { ranges: ranges.clone(), kernel: None, shares: self.kinds.shares_of(self.indices.get(target).copied()) }
     }
 
     /// Makes a target of an earlier run known before the program starts. False if it is gone or out of scope.

@@ -69,12 +69,7 @@ impl Run<'_> {
                 .map(|name| format!("--progress '{}'", name.replace('\'', r"'\''")))
                 .collect();
             let hint = if units.is_empty() { String::new() } else { format!(" (likely: {})", units.join(", ")) };
-            let unfound = self
-                .counted
-                .warnings(&self.monitor, &self.catalogue)
-                .iter()
-                .map(|warning| format!(" {warning}"))
-                .collect::<String>();
+            let unfound = self.counted.warnings().iter().map(|warning| format!(" {warning}")).collect::<String>();
             return Some(format!(
                 "No progress point was reached. Put ROCPROFSYS_CAUSAL_PROGRESS where a unit of work ends, count visits to a function or line with --progress{hint}, or time whole runs with -e -n 20.{unfound}"
             ));

@@ -1,5 +1,5 @@
 //! The whole run as one experiment. Its target must be in force before the program starts, so it comes from what
-//! earlier runs sampled; a run with nothing to go on is a baseline.
+//! earlier runs sampled; a run with nothing to go on is a check.
 
 use super::{Observer, Run};
 use crate::planner::{Candidate, Plan};
@@ -31,9 +31,12 @@ impl Run<'_> {
             .collect();
         self.start_planner();
         self.whole_run = self.planner.as_mut().and_then(|planner| planner.next(&candidates, false));
-        if let Some(plan) = self.whole_run.clone() {
-            let aim = self.catalogue.aim(&plan.target);
-            self.put_in_force(&aim, plan.speedup, false);
+        let slowed = self.whole_run.clone().filter(|plan| !plan.check);
+        let aim = slowed.as_ref().map(|plan| self.catalogue.aim(&plan.target)).unwrap_or_default();
+        // The run's length is measured from here.
+        self.monitor.start();
+        if let Some(plan) = slowed {
+            self.monitor.put_in_force(&aim, self.slowdown, plan.speedup);
         }
     }
 
@@ -46,27 +49,22 @@ impl Run<'_> {
 
     pub(super) fn time_whole_run(&mut self, observer: &mut dyn Observer) {
         observer.experiment_started(1);
-        let (mut selected_samples, mut target_ns) = (0, 0u64);
-        loop {
-            let running = self.watch_until(os::now() + 50 * MILLISECOND, observer);
-            for sample in self.monitor.recent.iter().filter(|sample| sample.on_target) {
-                selected_samples += 1;
-                target_ns = target_ns.saturating_add(sample.weight);
-            }
+        while self.watch_until(os::now() + 50 * MILLISECOND, observer) {
             self.monitor.turn_over();
-            if !running {
-                break;
-            }
         }
-        let (real_ns, delay_ns) = (self.monitor.elapsed(), self.link.shared.delay.get(self.monitor.end()));
+        let (real_ns, delay_ns) =
+            (self.monitor.elapsed(), self.monitor.delay_since(self.monitor.started, self.monitor.end()));
+        let (selected_samples, target_ns) =
+            (self.monitor.selected_samples, self.link.shared.counters.progress().target);
         self.digest();
         let hottest = || {
             let candidates = self.catalogue.candidates(&self.link.shared, real_ns);
             let target = candidates.into_iter().max_by(|first, second| first.load.total_cmp(&second.load))?.target;
-            Some(Plan { target, speedup: 0, placebo: false, screening: false })
+            Some(Plan { target, speedup: 0, check: true, screening: false })
         };
         let Some(plan) = self.whole_run.clone().or_else(hottest) else { return };
-        if self.link.cut_short.load(std::sync::atomic::Ordering::Relaxed) {
+        // If the lease ran out, part of the run was not slowed.
+        if self.link.cut_short.load(std::sync::atomic::Ordering::Relaxed) || self.monitor.has_lapsed() {
             return;
         }
         let window = PointWindow {

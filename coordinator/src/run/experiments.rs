@@ -1,6 +1,7 @@
 //! The loop of experiments: choose one, put it in force, let the program settle, measure, record.
 
 use super::catalogue::Aim;
+use super::catching_up::CatchingUp;
 use super::notes::Annotations;
 use super::procfs::CpuTicks;
 use super::settling::Settling;
@@ -14,8 +15,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Between two looks at a program that is not ready for experiments.
 const IDLE_STEP: Nanos = 20 * MILLISECOND;
+/// A check waits for a program to catch up for at most this many times as long as it was slowed.
+const CATCHING_UP: Nanos = 4;
 /// Windows taken in a row once the wait for a balance has been paid for.
 const WINDOWS_AFTER_SETTLING: usize = 5;
+
+/// What the loop carries from one experiment to the next.
+#[derive(Default)]
+struct Memory {
+    settling: Settling,
+    catching_up: CatchingUp,
+    annotations: Annotations,
+}
 
 /// A finished window.
 struct Measured {
@@ -29,7 +40,7 @@ impl Run<'_> {
         let first = self.monitor.started.saturating_add(self.config.wait.as_nanos() as Nanos);
         let last =
             self.config.duration.map_or(Nanos::MAX, |duration| first.saturating_add(duration.as_nanos() as Nanos));
-        let (mut settling, mut annotations) = (Settling::default(), Annotations::default());
+        let mut memory = Memory::default();
         loop {
             let now = os::now();
             self.monitor.turn_over();
@@ -39,7 +50,7 @@ impl Run<'_> {
                 return self.stand_by(observer);
             }
             let is_open = now >= first && !self.monitor.gate().0;
-            let next = windows::pace(&self.monitor.tracks, now)
+            let next = windows::pace(&self.monitor.tracks, now, self.slowdown)
                 .filter(|_| is_open)
                 .and_then(|pace| Some((self.plan()?, pace)));
             let running = match next {
@@ -47,10 +58,10 @@ impl Run<'_> {
                     if self.recorder.is_summary_due() {
                         self.summarise(false, observer);
                     }
-                    self.carry_out(&plan, pace, &mut settling, &mut annotations, observer).is_some()
+                    self.carry_out(&plan, pace, &mut memory, observer).is_some()
                 }
                 None => {
-                    self.put_in_force(&Aim::default(), 0, false);
+                    self.monitor.set_free();
                     self.watch_until(now + IDLE_STEP, observer)
                 }
             };
@@ -62,7 +73,7 @@ impl Run<'_> {
 
     /// Lets the program run undisturbed to its end.
     fn stand_by(&mut self, observer: &mut dyn Observer) {
-        self.put_in_force(&Aim::default(), 0, false);
+        self.monitor.set_free();
         self.summarise(false, observer);
         self.monitor.stop_sampling();
         while self.watch_until(os::now() + SECOND, observer) {
@@ -90,39 +101,47 @@ impl Run<'_> {
         self.planner.as_mut()?.next(&candidates, has_latency)
     }
 
-    pub(super) fn put_in_force(&mut self, aim: &Aim, speedup: u8, placebo: bool) {
-        let (shared, now) = (&self.link.shared, os::now());
-        if aim.ranges.len() > MAX_RANGES {
-            let warning = format!(
-                "A target is inlined in more than {MAX_RANGES} places, and only those were sped up. Narrow the scope to its callers."
-            );
-            self.recorder.warnings.insert(warning);
-        }
-        shared.experiment.publish(&aim.ranges, aim.kernel, if placebo { 0 } else { speedup }, now);
-        let delay = shared.delay.start_round(now);
-        if placebo {
-            shared.delay.open_placebo(delay, speedup, now);
-        }
-    }
-
     /// `None` once the run has been stopped. An experiment that it cuts short is dropped.
     fn carry_out(
         &mut self,
         plan: &Plan,
         pace: Pace,
-        settling: &mut Settling,
-        annotations: &mut Annotations,
+        Memory { settling, catching_up, annotations }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
         let aim = self.catalogue.aim(&plan.target);
         observer.experiment_started(self.recorder.run.experiments.len() + 1);
-        self.put_in_force(&aim, plan.speedup, plan.placebo);
-        let sped_up = (plan.speedup > 0 && !plan.placebo).then_some(&plan.target);
+        if aim.ranges.len() > MAX_RANGES {
+            self.recorder.warnings.insert(format!(
+                "A target is inlined in more than {MAX_RANGES} places, and only those were sped up. Narrow the scope to its callers."
+            ));
+        }
+        let before = self.monitor.experiment;
+        self.monitor.put_in_force(&aim, if plan.check { 1.0 } else { self.slowdown }, plan.speedup);
+        let sped_up = (plan.speedup > 0).then_some(&plan.target);
         let began = os::now();
         let mut measured = self.measure(plan, &aim, pace, observer)?;
         let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace });
         let mut windows = 1;
-        if let Some(balance) = settling.balance(sped_up) {
+        if plan.check && before.is_slowed() {
+            let give_up = began + CATCHING_UP * (began - before.slowed_since).min(SECOND);
+            let is_behind =
+                |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| catching_up.shows_in(window));
+            let has_waited = is_behind(&measured);
+            while is_behind(&measured) && os::now() < give_up {
+                self.monitor.turn_over();
+                measured = self.measure(plan, &aim, going_on, observer)?;
+            }
+            if has_waited {
+                // The window that ended the wait was picked for being slow, and may hold the last of the rush.
+                self.monitor.turn_over();
+                measured = self.measure(plan, &aim, going_on, observer)?;
+            }
+            measured.pacer.as_ref().inspect(|window| catching_up.checked(window, has_waited));
+        } else if plan.check {
+            measured.pacer.as_ref().inspect(|window| catching_up.checked(window, false));
+        }
+        if let Some(balance) = settling.balance(sped_up).filter(|_| !plan.check) {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
             let is_unsettled =
                 |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
@@ -149,7 +168,7 @@ impl Run<'_> {
             }
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some() && sped_up.is_some_and(|target| settling.is_unsuperseded(target));
-            if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.placebo) {
+            if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
                 settling.observe(sped_up, pacer);
             }
             let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };
@@ -175,7 +194,7 @@ impl Run<'_> {
             run: self.recorder.run.start.run,
             target: plan.target.clone(),
             speedup: plan.speedup,
-            placebo: plan.placebo,
+            check: plan.check,
             screening: plan.screening,
             start_ns: start.saturating_sub(self.monitor.started),
             ..Experiment::default()
@@ -191,10 +210,10 @@ impl Run<'_> {
         };
         let (ticks, gate, device_time_before) = (CpuTicks::read(), self.monitor.gate(), device_time());
         let start = os::now();
-        let delay_before = link.shared.delay.get(start);
+        let selected_before = self.monitor.selected_samples;
         let planned = pace.warm_up.saturating_add(pace.length);
         self.watch_until(start.saturating_add(planned), observer).then_some(())?;
-        // Pauses stretch real time, and the program may have slowed down by itself.
+        // The program may have slowed down by itself.
         let has_window = |run: &Run| {
             run.monitor.tracks[pace.point].as_ref().is_some_and(|track| track.has_window(start, pace.warm_up))
         };
@@ -202,10 +221,9 @@ impl Run<'_> {
             self.watch_until(os::now() + pace.length / 4, observer).then_some(())?;
         }
         let end = os::now();
-        let samples = &self.monitor.recent;
         let undisturbed = self.monitor.gate() == gate;
         let window = |track: &Option<windows::Track>| {
-            let mut window = track.as_ref().filter(|_| undisturbed)?.window(start, pace.warm_up, samples)?;
+            let mut window = track.as_ref().filter(|_| undisturbed)?.window(start, pace.warm_up)?;
             if aim.kernel.is_some() {
                 let share = device_time().wrapping_sub(device_time_before) as f64 / (end - start) as f64;
                 window.target_ns = (share * window.real_ns as f64) as u64;
@@ -214,8 +232,9 @@ impl Run<'_> {
         };
         let experiment = Experiment {
             real_ns: end - start,
-            delay_ns: link.shared.delay.get(end).saturating_sub(delay_before),
-            selected_samples: samples.iter().filter(|sample| sample.on_target && sample.time >= start).count() as u64,
+            delay_ns: self.monitor.delay_since(start, end),
+            selected_samples: self.monitor.selected_samples - selected_before,
+            share_error: aim.shares.error,
             steal: CpuTicks::read().steal_since(ticks),
             points: self.monitor.tracks.iter().filter_map(window).collect(),
             ..self.describe(plan, start)

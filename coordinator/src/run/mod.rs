@@ -1,10 +1,12 @@
 //! One run: waits for the program, makes experiments until it ends, and records them.
 
 mod catalogue;
+mod catching_up;
 mod counted;
 mod diagnosis;
 mod end_to_end;
 mod experiments;
+mod kinds;
 mod monitor;
 mod notes;
 mod procfs;
@@ -24,6 +26,7 @@ use causal_analysis::report::Finding;
 use causal_engine::shared::{ADDRESS_VARIABLE, Mapping};
 use causal_engine::{Nanos, os};
 use counted::Counted;
+pub use counted::check_places;
 use monitor::Monitor;
 use recorder::Recorder;
 use std::hash::{BuildHasher, RandomState};
@@ -32,6 +35,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, UNIX_EPOCH};
 
+/// The rings are emptied at least this often.
+const LONGEST_SLEEP: Nanos = 50 * causal_engine::MILLISECOND;
 const OVERWRITTEN: &str = "The program overwrote memory of the profiler's, so experiments stopped there; the finished ones are kept. Look for a stray write, with AddressSanitizer for example.";
 
 /// Is told how a run is going.
@@ -106,6 +111,8 @@ impl Stopper {
 pub struct Run<'a> {
     config: Config,
     seed: u64,
+    /// How many times slower its experiments make the program.
+    slowdown: f64,
     link: Arc<Link>,
     monitor: Monitor,
     catalogue: Catalogue<'a>,
@@ -128,9 +135,7 @@ impl<'a> Run<'a> {
         let counted = Counted::new(&config, &scope, profiler)?;
         let (costs, fallback) = match (config.backend, (config.backend != Backend::Timer).then(|| profiler.costs())) {
             (Backend::Perf, Some(Err(refusal))) => return Err(Error::Perf(format!("{refusal}, or use `-b timer`"))),
-            (_, Some(Err(refusal))) => {
-                (None, Some(format!("Sampling with the less accurate CPU-time timer: {refusal}.")))
-            }
+            (_, Some(Err(refusal))) => (None, Some(format!("Sampling only with the CPU-time timer: {refusal}."))),
             (_, costs) => (costs.and_then(Result::ok), None),
         };
         let shared = Mapping::create(random()).map_err(Error::SharedMemory)?;
@@ -142,6 +147,7 @@ impl<'a> Run<'a> {
         });
         // Repeats of one command must not repeat one sequence of experiments.
         let seed = config.seed.map_or_else(random, |seed| seed.wrapping_add(profiler.runs - 1));
+        let slowdown = planner::slowdown(config.slowdown, &config.speedups, config.end_to_end);
         let start = RunStart {
             // JSON numbers above 2^53 lose digits in many readers.
             run: random() >> 11,
@@ -151,6 +157,7 @@ impl<'a> Run<'a> {
             job: config.job.clone(),
             seed,
             end_to_end: config.end_to_end,
+            slowdown: Some(slowdown),
             imported_from: None,
         };
         let mut run = Run {
@@ -159,16 +166,23 @@ impl<'a> Run<'a> {
             catalogue: Catalogue::new(profiler, scope, &config),
             config,
             seed,
+            slowdown,
             link,
             counted,
             planner: None,
             whole_run: None,
             fallback,
         };
+        let reach = planner::reach(slowdown);
+        if run.config.speedups.iter().any(|&speedup| speedup > reach) {
+            run.recorder.warnings.insert(format!(
+                "Speedups above {reach}% were run at {reach}%, the most that a slowdown of {slowdown:.1} reaches. For more, give a greater --slowdown."
+            ));
+        }
+        run.monitor.start();
         if run.config.end_to_end {
             run.plan_whole_run();
         }
-        run.monitor.start();
         Ok(run)
     }
 
@@ -193,10 +207,9 @@ impl<'a> Run<'a> {
         } else {
             self.experiment(observer);
         }
-        // The program may have made its last visits between the last reading and the stop.
-        self.counted.attend(&mut self.monitor, &mut self.catalogue);
         // What outlives the command runs on at full speed.
-        self.link.shared.delay.renew_lease(0);
+        self.monitor.set_free();
+        self.link.shared.board.renew_lease(0);
         self.digest();
         let summary = self.summarise(true, observer);
         let precise = self.planner.as_ref().is_some_and(Planner::is_precise);
@@ -215,7 +228,7 @@ impl<'a> Run<'a> {
         loop {
             let shared = &self.link.shared;
             let bell = shared.counters.doorbell.load(Relaxed);
-            self.counted.attend(&mut self.monitor, &mut self.catalogue);
+            self.counted.attend(shared, &mut self.catalogue);
             let (now, running) = (os::now(), self.monitor.poll());
             if self.recorder.failure.is_none() && self.monitor.is_damaged() {
                 observer.notice(self.recorder.failure.insert(OVERWRITTEN.into()));
@@ -227,7 +240,7 @@ impl<'a> Run<'a> {
                 self.digest();
             }
             self.report_status(observer);
-            self.link.shared.await_doorbell(bell, (deadline - now).min(self.counted.longest_sleep()));
+            self.monitor.sleep(bell, (deadline - now).min(LONGEST_SLEEP));
         }
     }
 
@@ -251,6 +264,7 @@ impl<'a> Run<'a> {
         let options = planner::Options {
             seed: self.seed,
             speedups: self.config.speedups.clone(),
+            slowdown: self.slowdown,
             precision: self.config.precision,
             end_to_end: self.config.end_to_end,
         };
@@ -278,7 +292,7 @@ impl<'a> Run<'a> {
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
         summary.health.warnings.extend(self.fallback.clone());
-        summary.health.warnings.extend(self.counted.warnings(&self.monitor, &self.catalogue));
+        summary.health.warnings.extend(self.counted.warnings());
         summary.health.warnings.extend(self.recorder.warnings.iter().cloned());
         if finished {
             let unmeasured = self.unmeasured_points(&summary);

@@ -1,9 +1,6 @@
 //! What `/proc` says about the machine and about the program's threads.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 /// Ticks since boot.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,36 +50,27 @@ fn says_running(status: &[u8]) -> bool {
     field("State:").is_some_and(|state| !state.starts_with(['Z', 'X']) || field("Threads:") != Some("1"))
 }
 
-/// If a thread is blocked, whether that is on a futex.
-pub(super) fn is_blocked_on_futex(tid: u32) -> Option<bool> {
+/// If a thread is blocked, whether that is in a sleep, or for a disk.
+pub(super) fn waits_for_outside(tid: u32) -> Option<bool> {
     let text = fs::read_to_string(format!("/proc/{tid}/syscall")).ok()?;
     let number: i64 = text.split_whitespace().next()?.parse().ok()?;
-    Some(number == libc::SYS_futex || number == libc::SYS_futex_waitv)
+    // Outside any call, it waits for a page.
+    let outside =
+        [-1, libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_pread64, libc::SYS_fsync, libc::SYS_fdatasync];
+    Some(outside.contains(&number))
 }
 
-/// A process's executable.
-pub(super) fn executable(pid: u32) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/exe")).ok()
+/// The IDs of a process's threads.
+pub(super) fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// The files whose start a process has mapped, with the address of that.
-pub(super) fn mapped_files(pid: u32) -> Vec<(PathBuf, u64)> {
-    files_in(&fs::read(format!("/proc/{pid}/maps")).unwrap_or_default())
-}
-
-fn files_in(maps: &[u8]) -> Vec<(PathBuf, u64)> {
-    let parse = |line: &[u8]| {
-        let [span, _, offset, _, _, path] = line.splitn(6, |&byte| byte == b' ').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let start = u64::from_str_radix(str::from_utf8(span).ok()?.split_once('-')?.0, 16).ok()?;
-        let path = path.trim_ascii_start();
-        (offset.iter().all(|&digit| digit == b'0') && path.starts_with(b"/"))
-            .then(|| (OsStr::from_bytes(path).into(), start))
-    };
-    let mut files: Vec<_> = maps.split(|&byte| byte == b'\n').filter_map(parse).collect();
-    files.dedup_by(|later, first| later.0 == first.0);
-    files
+/// A thread's CPU time in nanoseconds, unless it is one of the kernel's workers for an io_uring.
+pub(super) fn cpu_time_of_user_thread(tid: u32) -> Option<u64> {
+    let read = |name| fs::read(format!("/proc/{tid}/task/{tid}/{name}")).ok();
+    read("comm").filter(|name| !name.starts_with(b"iou-"))?;
+    str::from_utf8(&read("schedstat")?).ok()?.split_whitespace().next()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -106,14 +94,6 @@ mod tests {
             prop_assert!(says_running(&status("State:\tS (sleeping)\nThreads:\t1\n")));
             prop_assert!(says_running(&status("State:\tZ (zombie)\nThreads:\t2\n")));
             prop_assert!(!says_running(&status("State:\tZ (zombie)\nThreads:\t1\n")));
-        }
-
-        #[test]
-        fn a_mapped_file_keeps_its_path_whatever_surrounds_it(name in name(), noise in vec(any::<u8>(), 0..200)) {
-            let path = [b"/", &name[..]].concat();
-            let line = |start: &str| [start.as_bytes(), b" fe:00 12      ", &path, b"\n"].concat();
-            let maps = [line("1000-2000 r--p 00000000"), line("2000-3000 r-xp 00001000"), noise].concat();
-            prop_assert_eq!(files_in(&maps), [(OsStr::from_bytes(&path).into(), 0x1000)]);
         }
 
         #[test]

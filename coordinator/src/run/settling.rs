@@ -51,7 +51,7 @@ pub(super) struct Settling {
 }
 
 impl Settling {
-    /// What an experiment must wait for: one that speeds `target` up, or with none a baseline or a placebo.
+    /// What an experiment must wait for: one that speeds `target` up, or with none a baseline.
     pub fn balance(&self, target: Option<&Target>) -> Option<Balance> {
         let shift = match target.and_then(|target| self.findings.get(target)) {
             Some(Finding::Slow { shift, .. }) => *shift,

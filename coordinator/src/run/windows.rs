@@ -4,7 +4,7 @@
 //! With the same rule at both edges it spans whole cycles, however the visits bunch.
 
 use causal_analysis::record::{Metric, PointWindow};
-use causal_engine::shared::{SampleHeader, Stamp};
+use causal_engine::shared::Stamp;
 use causal_engine::{MILLISECOND, Nanos};
 
 const SHORTEST_WARM_UP: Nanos = 8 * MILLISECOND;
@@ -20,10 +20,10 @@ pub(super) struct Track {
     pub name: String,
     pub metric: Metric,
     pub automatic: bool,
-    /// Its stamps are made by the coordinator, a little after the visits.
+    /// Its stamps are made a little after the visits.
     pub polled: bool,
     stamps: Vec<Stamp>,
-    /// The latest estimates of its cycle, newest last.
+    /// The latest estimates of its cycle at native speed, newest last.
     cycles: Vec<Nanos>,
 }
 
@@ -55,9 +55,11 @@ impl Track {
     /// Learns the cycle from the stamps so far, and drops all but the last.
     pub fn turn_over(&mut self) {
         if let [first, .., last] = self.stamps[..] {
+            let between =
+                |from: &Stamp, to: &Stamp| (to.virtual_time.wrapping_sub(from.virtual_time) as i64).max(1) as f64;
             // The gap that a random instant falls in: for bursts of visits, the time from one burst to the next.
-            let squares: f64 = self.stamps.windows(2).map(|pair| ((pair[1].time - pair[0].time) as f64).powi(2)).sum();
-            let gap = squares / (last.time - first.time) as f64;
+            let squares: f64 = self.stamps.windows(2).map(|pair| (between(&pair[0], &pair[1])).powi(2)).sum();
+            let gap = squares / between(&first, &last);
             let latency = area(&self.stamps) as f64 / (last.visits - first.visits).max(1) as f64;
             self.cycles.push(gap.max(latency.min(8.0 * gap.max(SHORTEST_WINDOW as f64))) as Nanos);
             self.cycles.drain(..self.cycles.len().saturating_sub(3));
@@ -76,7 +78,7 @@ impl Track {
     fn span(&self, start: Nanos, warm_up: Nanos) -> Option<&[Stamp]> {
         let first_inside = self.stamps.partition_point(|stamp| stamp.time <= start);
         let warm = self.stamps.partition_point(|stamp| stamp.time <= start.saturating_add(warm_up));
-        // The first visit inside closes a cycle that began under another speedup, and may have a debt in it.
+        // The first visit inside closes a cycle that began under another speedup.
         let opening =
             if warm_up == 0 { first_inside.saturating_sub(1) } else { warm.saturating_sub(1).max(first_inside + 1) };
         self.stamps.get(opening..).filter(|span| span.len() > FEWEST_STEPS)
@@ -87,16 +89,12 @@ impl Track {
     }
 
     /// What the point saw. With no warm-up, the window goes on from the previous one.
-    pub fn window(&self, start: Nanos, warm_up: Nanos, samples: &[SampleHeader]) -> Option<PointWindow> {
+    pub fn window(&self, start: Nanos, warm_up: Nanos) -> Option<PointWindow> {
         let span = self.span(start, warm_up)?;
         let (open, close) = (span.first()?, span.last()?);
         let visits = close.visits - open.visits;
-        let inside = || samples.iter().filter(|sample| sample.time > open.time && sample.time <= close.time);
-        let total = |include: fn(&SampleHeader) -> bool| {
-            inside().filter(|sample| include(sample)).fold(0, |sum: u64, sample| sum.saturating_add(sample.weight))
-        };
-        // A speedup of everything by 100% leaves no time at all, give or take a sample.
-        let virtual_ns = (close.virtual_time.wrapping_sub(open.virtual_time) as i64).max(1) as u64;
+        let grown = |total: fn(&Stamp) -> Nanos| (total(close).wrapping_sub(total(open)) as i64).max(0) as u64;
+        let virtual_ns = grown(|stamp| stamp.virtual_time).max(1);
         let is_latency = self.metric == Metric::Latency;
         (visits > 0).then(|| PointWindow {
             name: self.name.clone(),
@@ -111,8 +109,10 @@ impl Track {
             virtual_ns,
             real_ns: close.time - open.time,
             in_flight_ns: if is_latency { area(span).max(1) as u64 } else { 0 },
-            target_ns: total(|sample| sample.on_target),
-            work_ns: total(|sample| sample.is_work),
+            target_ns: grown(|stamp| stamp.progress.target),
+            work_ns: grown(|stamp| stamp.progress.work),
+            waiting_ns: grown(|stamp| stamp.progress.waiting),
+            idle_ns: grown(|stamp| stamp.progress.idle),
             annotations: Default::default(),
         })
     }
@@ -124,11 +124,13 @@ fn area(stamps: &[Stamp]) -> i64 {
 
 /// The pace that gives the explicit points their windows, or failing those the busiest automatic one. Points that
 /// have fallen silent do not count while another has not.
-pub(super) fn pace(tracks: &[Option<Track>], now: Nanos) -> Option<Pace> {
+pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64) -> Option<Pace> {
+    let slowed = |cycle: Nanos| (cycle as f64 * slowdown) as Nanos;
     let known = tracks.iter().enumerate().filter_map(|(point, track)| {
         let track = track.as_ref()?;
         let cycle = track.cycle()?;
-        let is_silent = now.saturating_sub(track.last_visit()?) > cycle.saturating_mul(4).max(4 * SHORTEST_WINDOW);
+        let is_silent =
+            now.saturating_sub(track.last_visit()?) > slowed(cycle).saturating_mul(4).max(4 * SHORTEST_WINDOW);
         let is_pacer = !track.automatic && cycle <= SLOWEST_PACER;
         Some((
             (is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }),
@@ -138,7 +140,8 @@ pub(super) fn pace(tracks: &[Option<Track>], now: Nanos) -> Option<Pace> {
         ))
     });
     let (_, point, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
-    let length = cycle.saturating_mul(5).max(SHORTEST_WINDOW).saturating_mul(if track.polled { 3 } else { 1 });
+    let cycle = slowed(cycle);
+    let length = cycle.saturating_mul(if track.polled { 8 } else { 4 }).max(SHORTEST_WINDOW);
     Some(Pace { point, warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP), length })
 }
 
@@ -146,7 +149,7 @@ pub(super) fn pace(tracks: &[Option<Track>], now: Nanos) -> Option<Pace> {
 mod tests {
     use super::*;
 
-    /// A point visited at these milliseconds, with half of all time paused.
+    /// A point visited at these milliseconds, at half speed.
     fn track(times: impl IntoIterator<Item = u64>, automatic: bool) -> Track {
         let mut track = Track::new("unit".into(), Metric::Throughput, automatic);
         for (visits, time) in (1..).zip(times) {
@@ -169,24 +172,27 @@ mod tests {
     #[test]
     fn a_window_spans_whole_cycles_of_bursts() {
         let bursts = (1..10).flat_map(|cycle| (0..4).map(move |visit| 20 * cycle + visit));
-        let window = track(bursts, false).window(25 * MILLISECOND, 48 * MILLISECOND, &[]).unwrap();
+        let window = track(bursts, false).window(25 * MILLISECOND, 48 * MILLISECOND).unwrap();
         assert_eq!(window.virtual_ns / window.visits, 20 * MILLISECOND / 2 / 4);
     }
 
     #[test]
     fn too_few_visits_make_no_window() {
-        assert!(track([10, 20, 30, 40], false).window(15 * MILLISECOND, MILLISECOND, &[]).is_none());
+        assert!(track([10, 20, 30, 40], false).window(15 * MILLISECOND, MILLISECOND).is_none());
     }
 
     #[test]
     fn the_slowest_brisk_explicit_point_sets_the_pace() {
         let tracks = [learnt(1, true), learnt(2, false), learnt(20, false), learnt(500, false), learnt(250, true)];
-        let pace = pace(&tracks, 1000 * MILLISECOND).unwrap();
-        assert_eq!(pace, Pace { point: 2, warm_up: 40 * MILLISECOND, length: 100 * MILLISECOND });
+        let pace = pace(&tracks, 1000 * MILLISECOND, 2.0).unwrap();
+        assert_eq!(pace, Pace { point: 2, warm_up: 40 * MILLISECOND, length: 80 * MILLISECOND });
     }
 
     #[test]
     fn a_rare_automatic_point_never_slows_the_experiments() {
-        assert_eq!(pace(&[learnt(250, true), learnt(2, true)], 1000 * MILLISECOND).unwrap().length, SHORTEST_WINDOW);
+        assert_eq!(
+            pace(&[learnt(250, true), learnt(2, true)], 1000 * MILLISECOND, 2.0).unwrap().length,
+            SHORTEST_WINDOW
+        );
     }
 }

@@ -19,6 +19,6 @@ mod table;
 pub use binary::{Binary, Site};
 pub use elf::OpenError;
 pub use inspect::{Inspection, inspect};
-pub use locate::LocateError;
+pub use locate::{Detour, LocateError};
 pub use names::demangle;
-pub use scope::{Scope, ScopeError};
+pub use scope::{Scope, ScopeError, is_profilers_own};

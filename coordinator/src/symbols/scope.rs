@@ -10,6 +10,11 @@ use std::path::Path;
 /// The profilers' own libraries, by the start of their file names.
 const OWN_LIBRARIES: [&str; 3] = ["librocprof-sys", "libomnitrace", "libcoz."];
 
+/// Whether a library belongs to a profiler.
+pub fn is_profilers_own(path: &Path) -> bool {
+    OWN_LIBRARIES.iter().any(|own| super::sources::base_name(&path.to_string_lossy()).starts_with(own))
+}
+
 /// What `%MAIN%` is matched against in place of an executable's path. No path contains it.
 const EXECUTABLE: &str = "\0";
 
@@ -163,10 +168,9 @@ impl Scope {
     /// Whether to look for targets in this binary.
     pub fn includes_binary(&self, path: impl AsRef<Path>, is_executable: bool) -> bool {
         let path = path.as_ref().to_string_lossy();
-        let is_own = OWN_LIBRARIES.iter().any(|own| super::sources::base_name(&path).starts_with(own));
         let is_wanted =
             if self.binary.is_empty() { is_executable } else { self.binary.matches_binary(&path, is_executable) };
-        is_wanted && !is_own && !self.binary_exclude.matches_binary(&path, is_executable)
+        is_wanted && !is_profilers_own(Path::new(&*path)) && !self.binary_exclude.matches_binary(&path, is_executable)
     }
 
     /// Whether any lines or functions may be targets.

@@ -11,21 +11,7 @@ use std::ffi::{CStr, c_char, c_void};
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(_handle: *mut c_void, _name: *const c_char) -> *mut c_void {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "sub rsp, 24",
-        ".cfi_adjust_cfa_offset 24",
-        "mov [rsp], rdi",
-        "mov [rsp + 8], rsi",
-        "call {choose}",
-        "mov rdi, [rsp]",
-        "mov rsi, [rsp + 8]",
-        "add rsp, 24",
-        ".cfi_adjust_cfa_offset -24",
-        "jmp rax",
-        ".cfi_endproc",
-        choose = sym choose,
-    )
+    jump_to_choice!(choose)
 }
 
 /// For any name that is not wrapped, this allocates nothing: allocators call `dlsym` as they start.
@@ -59,10 +45,8 @@ unsafe fn wrapped(name: *const c_char) -> Option<&'static Entry> {
     // Byte by byte: a sanitizer calls `dlsym` to find `strlen` and `memcmp`, before its own versions of them work.
     // SAFETY: no byte past the terminator is read, as each read follows a match with a letter.
     let byte = |index: usize| unsafe { name.add(index).read_volatile() } as u8;
-    let starts_with = |prefix: &[u8]| {
-        prefix.iter().enumerate().all(|(index, &letter)| byte(index) == letter)
-            && byte(prefix.len()).is_ascii_uppercase()
-    };
+    let has_prefix = |prefix: &[u8]| prefix.iter().enumerate().all(|(index, &letter)| byte(index) == letter);
+    let starts_with = |prefix: &[u8]| has_prefix(prefix) && byte(prefix.len()).is_ascii_uppercase();
     let entries = if starts_with(b"hip") {
         streams::hip::ENTRIES
     } else if starts_with(b"cu") {
@@ -73,6 +57,8 @@ unsafe fn wrapped(name: *const c_char) -> Option<&'static Entry> {
         crate::foreign::roctx::ENTRIES
     } else if starts_with(b"MPI_") {
         crate::foreign::mpi::ENTRIES
+    } else if has_prefix(b"io_uring_") || has_prefix(b"__io_uring_") {
+        crate::libc_calls::uring::ENTRIES
     } else {
         return None;
     };

@@ -108,7 +108,7 @@ macro_rules! entries {
                 #[unsafe(naked)]
                 #[unsafe(no_mangle)]
                 unsafe extern "C" fn $name() {
-                    std::arch::naked_asm!(".cfi_startproc", "jmp {}", ".cfi_endproc", sym wrapper)
+                    enter_wrapper!(wrapper)
                 }
             }
         )+)*

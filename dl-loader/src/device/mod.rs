@@ -31,9 +31,10 @@ fn launched(call: &DeviceCall, name: &[u8]) -> Option<Kernel> {
 
 /// Makes a call that queues nothing but may start the runtime, whose threads then count as part of the device.
 fn set_up(call: &DeviceCall, entry: &Entry, args: &Args) -> usize {
-    let start = call.moment().real_ns;
+    let start = call.moment();
     let result = entry.forward(args);
-    Host::host_work(call, call.moment().real_ns - start);
+    let length = call.moment().real_ns - start.real_ns;
+    call.resume_at(start.virtual_ns + length - call.host_work(length), false);
     result
 }
 

@@ -2,7 +2,7 @@
 
 use super::annotations::{self, Annotation};
 use super::{environment, mpi, status_of, text, user_api};
-use causal_engine::{notes, points, process};
+use causal_engine::{notes, points};
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
@@ -34,7 +34,7 @@ extern "C" fn rocprofsys_init_tooling() {
 }
 
 fn start() {
-    if process::shared().is_none() && !FINALIZED.load(Relaxed) {
+    if causal_engine::run::shared().is_none() && !FINALIZED.load(Relaxed) {
         crate::start::start();
     }
 }

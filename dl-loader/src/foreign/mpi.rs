@@ -44,6 +44,7 @@ fn handle(entry: &Entry, label: &str, args: &Args) -> usize {
         return usize::MAX;
     }
     let before = FINISHED.get();
+    causal_engine::wait::interact();
     let result = entry.forward(args);
     // A Fortran binding may call the C one, which has then counted this call already.
     if FINISHED.replace(before.wrapping_add(1)) == before && WANTED.load(Relaxed) {

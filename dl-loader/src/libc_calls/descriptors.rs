@@ -4,9 +4,10 @@
 use super::io::outside;
 use causal_engine::channels::{self, Origin};
 use causal_engine::os::{self, descriptors};
+use causal_engine::shared::Wakes;
 use causal_engine::signal::disguise::with_programs_mask;
 use causal_engine::wait::release;
-use causal_engine::{process, thread};
+use causal_engine::{life, run};
 use libc::{c_int, c_uint, c_void};
 
 type Pointer = *mut c_void;
@@ -16,13 +17,13 @@ type Pointer = *mut c_void;
 fn make_room() -> bool {
     let was_borrowed = descriptors::is_borrowed();
     await_borrowed();
-    thread::surrender_descriptors() || was_borrowed
+    life::surrender_descriptors() || was_borrowed
 }
 
 /// Call before closing or replacing descriptors that the program may not own.
 #[inline(always)]
 fn await_borrowed() {
-    if descriptors::is_borrowed() && process::is_own_process() {
+    if descriptors::is_borrowed() && run::is_own_process() {
         descriptors::await_return();
     }
 }
@@ -90,8 +91,8 @@ interpose! {
         outside(|| create_stream(Origin::Unknown, || real(path, mode)));
     fn tmpfile | tmpfile64 () -> *mut libc::FILE = |real| create_stream(Origin::Unknown, || real());
     fn popen(command: Pointer, mode: Pointer) -> *mut libc::FILE = |real| {
-        release();
-        outside(|| create_stream(Origin::Pair, || with_programs_mask(|| real(command, mode))))
+        release(Wakes::ANY);
+        create_stream(Origin::Pair, || with_programs_mask(|| real(command, mode)))
     };
     fn shm_open(name: Pointer, flags: c_int, mode: c_uint) -> c_int = |real| create(Origin::Unknown, || real(name, flags, mode));
     fn opendir(path: Pointer) -> Pointer = |real| with_room(|| real(path), |folder| folder.is_null());
@@ -122,7 +123,7 @@ interpose! {
     fn close(fd: c_int) -> c_int = |real| {
         channels::reset(fd, Origin::Unknown);
         // The end of a pipe wakes its reader.
-        causal_engine::wait::settle();
+        causal_engine::wait::interact();
         if descriptors::is_borrowed() && os::perf::event_id(fd).is_ok() {
             await_borrowed();
         }

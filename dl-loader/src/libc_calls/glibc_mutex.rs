@@ -1,10 +1,10 @@
 //! Shortcuts into a glibc mutex: taking a free one, because reaching glibc through a wrapper costs about as much again,
-//! and parting an unlock from its wake-up.
+//! and waiting for one, so that a wake-up can be stretched before the next try.
 //!
 //! They are used only once taking has been seen to leave each type of mutex just as this glibc does, and only if no
 //! other library stands between the loader and glibc. Freeing a mutex is always left to glibc.
 
-use causal_engine::os::{Next, objects};
+use causal_engine::os::{self, Next, objects};
 use libc::{c_int, c_void, pthread_mutex_t};
 use std::ffi::CStr;
 use std::mem::transmute;
@@ -24,7 +24,6 @@ pub struct Mutex {
 
 /// The bits of `kind` that say normal, recursive, error-checking or adaptive.
 const TYPE: c_int = 3;
-const ROBUST: c_int = 16;
 const PROCESS_SHARED: c_int = 128;
 const NO_ELISION: c_int = 512;
 /// A mutex with no other bits is not robust, and has no priority protocol.
@@ -54,10 +53,6 @@ impl Mutex {
         matches!(self.word.load(Relaxed), 2 | ..0)
     }
 
-    pub fn is_robust(&self) -> bool {
-        self.kind.load(Relaxed) & ROBUST != 0
-    }
-
     /// Takes it if it is free and [simple](SIMPLE). Otherwise changes nothing.
     #[inline(always)]
     pub fn take_if_free(&self) -> bool {
@@ -65,20 +60,34 @@ impl Mutex {
         id_offset != 0 && self.take(id_offset)
     }
 
-    /// Keeps the unlock that follows from waking anyone, if it will free a simple mutex that is private to the process.
-    /// The caller must then wake one waiter, who marks the mutex again for any others.
-    #[must_use]
-    pub fn hide_waiters(&self) -> bool {
+    /// Whether the calling thread holds it once, and it is [simple](SIMPLE).
+    pub fn is_held_simply(&self) -> bool {
+        self.is_simple_and_own() == Some(true) && self.depth.load(Relaxed) <= 1
+    }
+
+    fn is_simple_and_own(&self) -> Option<bool> {
         let id_offset = ID_OFFSET.load(Relaxed);
-        // A process that was killed before the wake-up would strand another one's waiters.
-        let hides = id_offset != 0
-            && self.kind.load(Relaxed) & !(SIMPLE & !PROCESS_SHARED) == 0
-            && self.owner.load(Relaxed) == thread_id(id_offset)
-            && self.depth.load(Relaxed) <= 1;
-        if hides {
-            self.word.store(1, Relaxed);
+        (id_offset != 0 && self.kind.load(Relaxed) & !SIMPLE == 0)
+            .then(|| self.owner.load(Relaxed) == thread_id(id_offset))
+    }
+
+    /// Takes it as glibc does, making each wait on its futex through `sleep`. False, with nothing changed, if it is not
+    /// simple, spins first, or is the calling thread's already.
+    #[inline(always)]
+    pub fn take_by_waiting(&self, sleep: impl Fn(&dyn Fn())) -> bool {
+        let kind = self.kind.load(Relaxed);
+        if self.is_simple_and_own() != Some(false) || kind & TYPE == libc::PTHREAD_MUTEX_ADAPTIVE_NP {
+            return false;
         }
-        hides
+        let operation = libc::FUTEX_WAIT | if kind & PROCESS_SHARED == 0 { libc::FUTEX_PRIVATE_FLAG } else { 0 };
+        while self.word.load(Relaxed) == 2 || self.word.swap(2, Acquire) != 0 {
+            // SAFETY: the call only reads the word.
+            sleep(&|| {
+                _ = unsafe { os::syscall(libc::SYS_futex, [self.word.as_ptr() as usize, operation as usize, 2, 0]) }
+            });
+        }
+        self.own(kind, ID_OFFSET.load(Relaxed));
+        true
     }
 
     #[inline(always)]
@@ -87,13 +96,18 @@ impl Mutex {
         // Reading the word first costs more than the rare failed exchange that it would spare.
         let is_taken = kind & !SIMPLE == 0 && self.word.compare_exchange(0, 1, Acquire, Relaxed).is_ok();
         if is_taken {
-            if kind & TYPE == libc::PTHREAD_MUTEX_RECURSIVE {
-                self.depth.store(1, Relaxed);
-            }
-            self.owner.store(thread_id(id_offset), Relaxed);
-            self.users.store(self.users.load(Relaxed).wrapping_add(1), Relaxed);
+            self.own(kind, id_offset);
         }
         is_taken
+    }
+
+    #[inline(always)]
+    fn own(&self, kind: c_int, id_offset: usize) {
+        if kind & TYPE == libc::PTHREAD_MUTEX_RECURSIVE {
+            self.depth.store(1, Relaxed);
+        }
+        self.owner.store(thread_id(id_offset), Relaxed);
+        self.users.store(self.users.load(Relaxed).wrapping_add(1), Relaxed);
     }
 }
 

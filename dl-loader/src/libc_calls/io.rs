@@ -1,34 +1,37 @@
 //! Reading and writing. Time in the kernel goes to the calling line, and a wait is judged by who has the other end.
 
 use super::descriptors::create;
-use causal_engine::channels::{self, Direction, Origin};
-use causal_engine::wait::{Ending, Expect, release, wait};
+use causal_engine::channels::{self, Direction, Origin, Party};
+use causal_engine::motion::Ending;
+use causal_engine::shared::Wakes;
+use causal_engine::wait::{Expect, release, wait};
 use libc::{c_int, c_uint, c_void, off_t, sockaddr, socklen_t};
 
 type Pointer = *mut c_void;
 
 #[inline(always)]
 pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut() -> T) -> T {
-    if channels::using(fd, direction) && direction == Direction::Out {
-        release();
-    }
-    let asks = direction == Direction::Out && channels::is_conversation(fd) && !channels::has_peer(fd, direction, 0);
-    wait(if asks { Expect::Question } else { Expect::Anyone }, |_| call(), |_, since| Ending::on(fd, direction, since))
+    channels::using(fd, direction);
+    let expect = match (direction, channels::party(fd, direction)) {
+        (Direction::In, Party::Kernel | Party::Stranger | Party::Peer(_)) => Expect::Event,
+        (_, party) => Expect::Send(party),
+    };
+    wait(expect, |_| call(), |_, since| channels::ending(fd, direction, since))
 }
 
 #[inline(always)]
-fn input<T>(fd: c_int, call: impl FnMut() -> T) -> T {
+pub(super) fn input<T>(fd: c_int, call: impl FnMut() -> T) -> T {
     transfer(fd, Direction::In, call)
 }
 
 #[inline(always)]
-fn output<T>(fd: c_int, call: impl FnMut() -> T) -> T {
+pub(super) fn output<T>(fd: c_int, call: impl FnMut() -> T) -> T {
     transfer(fd, Direction::Out, call)
 }
 
 #[inline(always)]
 pub(super) fn outside<T>(mut call: impl FnMut() -> T) -> T {
-    wait(Expect::Anyone, |_| call(), |_, _| Ending::Outside)
+    wait(Expect::Send(Party::Nobody), |_| call(), |_, _| Ending::Outside)
 }
 
 /// Notes a destination on this host, so that whoever listens there knows that a peer is calling.
@@ -56,9 +59,10 @@ unsafe fn note_destination(address: *const sockaddr, length: socklen_t) {
 #[inline(always)]
 fn take_connection(listener: c_int, call: impl Fn() -> c_int) -> c_int {
     let judge = |&fd: &c_int, since| {
-        Ending::by_peer([listener, fd].into_iter().any(|fd| fd >= 0 && channels::has_peer(fd, Direction::In, since)))
+        let endings = [listener, fd].map(|fd| channels::ending(fd, Direction::In, since));
+        endings.into_iter().find(|ending| matches!(ending, Ending::Peer(_))).unwrap_or(Ending::Demand)
     };
-    wait(Expect::Anyone, |_| create(Origin::Unknown, &call), judge)
+    wait(Expect::Event, |_| create(Origin::Unknown, &call), judge)
 }
 
 interpose! {
@@ -95,9 +99,10 @@ interpose! {
     fn eventfd_write(fd: c_int, value: u64) -> c_int = |real| output(fd, || real(fd, value));
     fn connect(fd: c_int, to: *const sockaddr, length: socklen_t) -> c_int = |real| {
         note_destination(to, length);
-        release();
+        release(Wakes::ANY);
         let result = outside(|| real(fd, to, length));
         channels::reset(fd, Origin::Unknown);
+        channels::set_called(fd, true);
         result
     };
 

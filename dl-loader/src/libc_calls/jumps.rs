@@ -1,6 +1,6 @@
 //! `longjmp`, by which a signal handler can leave a wrapper for good.
 
-use causal_engine::thread;
+use causal_engine::life;
 use libc::c_int;
 
 /// The stack pointer in a `jmp_buf`. glibc keeps it in the seventh word, XORed with the thread's guard and rotated.
@@ -16,7 +16,7 @@ unsafe fn destination(buffer: *const u64) -> u64 {
 
 interpose! {
     fn longjmp | _longjmp | siglongjmp | __longjmp_chk (buffer: *const u64, value: c_int) -> () = |real| {
-        thread::before_jump(destination(buffer));
+        life::before_jump(destination(buffer));
         real(buffer, value)
     };
 }

@@ -1,25 +1,14 @@
-//! Mutexes, read-write locks and spin locks. An uncontended one reads no clock and writes nothing of the engine's.
+//! Mutexes, read-write locks and spin locks. At native speed, a free one reads no clock.
 
+use super::endings::{Limit, THRD_TIMEDOUT, by_peer_at, peer_unless, until};
 use super::glibc_mutex::Mutex;
-use super::{THRD_BUSY, THRD_TIMEDOUT, peer_unless, until};
-use causal_engine::wait::{self, Expect, settle};
-use causal_engine::{Nanos, os};
-use libc::{EBUSY, ETIMEDOUT, c_int, c_void, clockid_t, timespec};
+use causal_engine::Nanos;
+use causal_engine::motion::Ending;
+use causal_engine::os::Next;
+use causal_engine::wait::{self, Expect, before_locking, is_slowed, may_lock_unseen, may_unlock_unseen};
+use libc::{ETIMEDOUT, c_int, c_void, clockid_t, timespec};
 
 type Lock = *mut c_void;
-
-/// Takes a lock with `attempt`, which settles, or failing that waits for it.
-#[inline(always)]
-fn acquire(attempt: c_int, (busy, timed_out): (c_int, c_int), call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
-    #[inline(never)]
-    fn contended(timed_out: c_int, call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
-        wait::wait(Expect::Lock, call, peer_unless(timed_out))
-    }
-    if attempt == busy { contended(timed_out, call) } else { attempt }
-}
-
-const POSIX: (c_int, c_int) = (EBUSY, ETIMEDOUT);
-const C11: (c_int, c_int) = (THRD_BUSY, THRD_TIMEDOUT);
 
 /// Keeps a rare path's registers out of the common one.
 #[cold]
@@ -28,96 +17,109 @@ fn out_of_line(call: impl FnOnce() -> c_int) -> c_int {
     call()
 }
 
-/// Takes a mutex at once if it is free and the thread owes nothing, and otherwise with `call`.
+/// Takes a lock by a call that may wait.
 #[inline(always)]
-unsafe fn take_or(lock: Lock, call: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the caller passes a mutex.
-    if wait::is_settled() && unsafe { Mutex::at(lock) }.take_if_free() { 0 } else { out_of_line(call) }
-}
-
-/// Gives up a mutex that may have waiters. A sleeper must find the books kept when it wakes, but keeping them inside a
-/// brief critical section sends threads to sleep that would have found the mutex free. So they are kept in between.
-#[inline(always)]
-unsafe fn hand_over(lock: Lock, unlock: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the caller passes a mutex. Once it is free it may be destroyed, and only its address is used.
-    if !(wait::is_settled() && unsafe { Mutex::at(lock) }.hide_waiters()) {
-        wait::release_lock();
-        return unlock();
+fn acquire(lock: Lock, (timed_out, limit): (c_int, Limit), mut call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
+    if is_slowed() {
+        out_of_line(|| wait::wait(Expect::Peer, call, peer_unless(timed_out, lock, limit)))
+    } else {
+        call(None)
     }
-    let result = unlock();
-    wait::release_lock();
-    os::futex_wake_one(lock as usize);
-    result
 }
 
-/// A try that leaves a robust mutex to the real call: glibc's own try leaves an unrecoverable one locked.
 #[inline(always)]
-unsafe fn try_mutex(lock: Lock) -> c_int {
-    // SAFETY: the caller passes a mutex.
-    unsafe { if Mutex::at(lock).is_robust() { EBUSY } else { pthread_mutex_trylock(lock) } }
-}
-
-/// A try that leaves a bad deadline or clock for the real call to refuse.
-#[inline(always)]
-unsafe fn try_if_valid(clock: clockid_t, deadline: *const timespec, attempt: impl FnOnce() -> c_int) -> c_int {
+unsafe fn acquire_by(lock: Lock, deadline: *const timespec, call: impl Fn(*const timespec) -> c_int) -> c_int {
     // SAFETY: the caller passes null or a `timespec`.
-    let valid = unsafe { deadline.as_ref() }.is_some_and(|time| (0..1_000_000_000).contains(&time.tv_nsec));
-    if valid && matches!(clock, libc::CLOCK_REALTIME | libc::CLOCK_MONOTONIC) { attempt() } else { EBUSY }
+    acquire(lock, (ETIMEDOUT, Limit::Deadline(deadline)), unsafe { until(deadline, call) })
+}
+
+#[inline(always)]
+unsafe fn take_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
+    // SAFETY: the caller passes a mutex.
+    let mutex = unsafe { Mutex::at(lock) };
+    let is_unseen = may_lock_unseen();
+    if is_unseen && mutex.take_if_free() {
+        return 0;
+    }
+    out_of_line(move || {
+        if !is_slowed() {
+            return real();
+        }
+        if !is_unseen {
+            before_locking();
+        }
+        let sleep = |call: &dyn Fn()| wait::wait(Expect::Peer, |_| call(), |_, _| by_peer_at(lock));
+        if mutex.take_if_free() || mutex.take_by_waiting(sleep) {
+            0
+        } else {
+            acquire(lock, (ETIMEDOUT, Limit::None), |_| real())
+        }
+    })
+}
+
+#[inline(always)]
+unsafe fn free_mutex(lock: Lock, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the caller passes a mutex.
+    let has_waiters = || unsafe { Mutex::at(lock) }.has_waiters();
+    if may_unlock_unseen() && !has_waiters() {
+        return real();
+    }
+    out_of_line(move || {
+        if !may_unlock_unseen() {
+            wait::interact();
+        }
+        if has_waiters() {
+            wait::wakes_at(lock as u64);
+        }
+        real()
+    })
+}
+
+/// Gives up a mutex that the thread holds simply, pads, and takes it again.
+pub(super) unsafe fn pad_without(lock: Lock) {
+    // SAFETY: the caller passes such a mutex, for which neither call can fail.
+    unsafe {
+        if Mutex::at(lock).has_waiters() {
+            wait::wakes_at(lock as u64);
+        }
+        let real = |next: &Next| {
+            std::mem::transmute::<*mut c_void, unsafe extern "C" fn(Lock) -> c_int>(next.function())(lock)
+        };
+        real(&pthread_mutex_unlock::NEXT);
+        wait::interact();
+        take_mutex(lock, || real(&pthread_mutex_lock::NEXT));
+    }
 }
 
 interpose! {
     fn pthread_mutex_trylock | mtx_trylock | pthread_rwlock_tryrdlock | pthread_rwlock_trywrlock | pthread_spin_trylock
         | sem_trywait (lock: Lock) -> c_int = |real| {
-        settle();
-        let result = real(lock);
-        if result != 0 {
-            wait::refused();
+        if !may_lock_unseen() {
+            before_locking();
         }
-        result
-    };
-    fn pthread_rwlock_unlock | pthread_spin_unlock (lock: Lock) -> c_int = |real| {
-        settle();
         real(lock)
     };
-    fn pthread_mutex_unlock | mtx_unlock (lock: Lock) -> c_int = |real| {
-        // With no waiter there is no interaction, and a pause inside a brief critical section would make one.
-        if Mutex::at(lock).has_waiters() {
-            return out_of_line(move || hand_over(lock, move || real(lock)));
+    fn pthread_rwlock_unlock | pthread_spin_unlock (lock: Lock) -> c_int = |real| {
+        if !may_unlock_unseen() {
+            wait::release(lock as u64);
         }
-        // No unlock is a cancellation point, and saying so makes this call a jump.
-        std::mem::transmute::<Real, unsafe extern "C" fn(Lock) -> c_int>(real)(lock)
+        real(lock)
     };
+    // No unlock is a cancellation point, and saying so makes the real call a jump.
+    fn pthread_mutex_unlock | mtx_unlock (lock: Lock) -> c_int = |real|
+        free_mutex(lock, move || std::mem::transmute::<Real, unsafe extern "C" fn(Lock) -> c_int>(real)(lock));
 
-    fn pthread_mutex_lock(lock: Lock) -> c_int = |real|
-        take_or(lock, move || acquire(try_mutex(lock), POSIX, move |_| real(lock)));
-    fn mtx_lock(lock: Lock) -> c_int = |real| take_or(lock, move || acquire(mtx_trylock(lock), C11, move |_| real(lock)));
-    fn pthread_spin_lock(lock: Lock) -> c_int = |real| acquire(pthread_spin_trylock(lock), POSIX, move |_| real(lock));
-    fn pthread_rwlock_rdlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_tryrdlock(lock), POSIX, move |_| real(lock));
-    fn pthread_rwlock_wrlock(lock: Lock) -> c_int = |real| acquire(pthread_rwlock_trywrlock(lock), POSIX, move |_| real(lock));
+    fn pthread_mutex_lock | mtx_lock (lock: Lock) -> c_int = |real| take_mutex(lock, move || real(lock));
+    fn pthread_spin_lock(lock: Lock) -> c_int = |real|
+        if is_slowed() { wait::wait(Expect::Spin, |_| real(lock), |_, _| Ending::Peer(0)) } else { real(lock) };
+    fn pthread_rwlock_rdlock | pthread_rwlock_wrlock (lock: Lock) -> c_int = |real|
+        acquire(lock, (ETIMEDOUT, Limit::None), move |_| real(lock));
 
-    fn pthread_mutex_timedlock(lock: Lock, deadline: *const timespec) -> c_int = |real|
-        acquire(try_mutex(lock), POSIX, until(deadline, |deadline| real(lock, deadline)));
+    fn pthread_mutex_timedlock | pthread_rwlock_timedrdlock | pthread_rwlock_timedwrlock
+        (lock: Lock, deadline: *const timespec) -> c_int = |real| acquire_by(lock, deadline, |deadline| real(lock, deadline));
     fn mtx_timedlock(lock: Lock, deadline: *const timespec) -> c_int = |real|
-        acquire(mtx_trylock(lock), C11, until(deadline, |deadline| real(lock, deadline)));
-    fn pthread_rwlock_timedrdlock(lock: Lock, deadline: *const timespec) -> c_int = |real| {
-        let attempt = try_if_valid(libc::CLOCK_REALTIME, deadline, || pthread_rwlock_tryrdlock(lock));
-        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, deadline)))
-    };
-    fn pthread_rwlock_timedwrlock(lock: Lock, deadline: *const timespec) -> c_int = |real| {
-        let attempt = try_if_valid(libc::CLOCK_REALTIME, deadline, || pthread_rwlock_trywrlock(lock));
-        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, deadline)))
-    };
-
-    fn pthread_mutex_clocklock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {
-        let attempt = try_if_valid(clock, deadline, || try_mutex(lock));
-        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, clock, deadline)))
-    };
-    fn pthread_rwlock_clockrdlock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {
-        let attempt = try_if_valid(clock, deadline, || pthread_rwlock_tryrdlock(lock));
-        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, clock, deadline)))
-    };
-    fn pthread_rwlock_clockwrlock(lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real| {
-        let attempt = try_if_valid(clock, deadline, || pthread_rwlock_trywrlock(lock));
-        acquire(attempt, POSIX, until(deadline, |deadline| real(lock, clock, deadline)))
-    };
+        acquire(lock, (THRD_TIMEDOUT, Limit::Deadline(deadline)), until(deadline, |deadline| real(lock, deadline)));
+    fn pthread_mutex_clocklock | pthread_rwlock_clockrdlock | pthread_rwlock_clockwrlock
+        (lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real|
+        acquire_by(lock, deadline, |deadline| real(lock, clock, deadline));
 }

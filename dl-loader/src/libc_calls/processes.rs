@@ -1,22 +1,35 @@
 //! Starting programs, waiting for them, exiting, and unloading libraries.
 
-use super::io::outside;
-use causal_engine::process;
+use super::cpu_clocks::hide_from_usage;
+use causal_engine::motion::Ending;
+use causal_engine::shared::Wakes;
 use causal_engine::signal::disguise::with_programs_mask;
-use causal_engine::wait::{self as ledger, Ending, Expect, release};
-use libc::{c_int, c_uint, c_void, pid_t};
+use causal_engine::wait::{Expect, release};
+use causal_engine::{cpu_time, process, run};
+use libc::{c_int, c_uint, c_void, pid_t, rusage};
+use std::ptr::null_mut;
 
 type Pointer = *mut c_void;
 
 /// A child that was profiled said so as it exited; one that was killed is still among the run's processes.
 #[inline(always)]
 fn await_child(call: impl Fn() -> c_int) -> c_int {
-    let joined = |pid: c_int| process::shared().is_some_and(|shared| shared.processes.contains(pid as u32));
-    ledger::wait(
-        Expect::Anyone,
-        |_| call(),
-        |&result, since| Ending::by_peer(process::was_signalled_since(since) || joined(result)),
-    )
+    let killed = |pid: c_int| run::shared().is_some_and(|shared| shared.processes.contains(pid as u32)).then_some(0);
+    let judge =
+        |&result: &c_int, since| run::signalled_since(since).or(killed(result)).map_or(Ending::Outside, Ending::Peer);
+    causal_engine::wait::wait(Expect::Event, |_| call(), judge)
+}
+
+/// The same for a call that returns the child's ID, and may fill in what the child used.
+#[inline(always)]
+unsafe fn reap(usage: *mut rusage, call: impl Fn() -> pid_t) -> pid_t {
+    let pid = await_child(call);
+    if pid > 0 {
+        let padding = cpu_time::reaped(pid as u32);
+        // SAFETY: the kernel has just written it, unless it is null.
+        unsafe { usage.as_mut() }.into_iter().for_each(|usage| hide_from_usage(usage, padding, |_, time| time));
+    }
+    pid
 }
 
 #[inline(always)]
@@ -26,19 +39,22 @@ fn replace_program(call: impl FnOnce() -> c_int) -> c_int {
 }
 
 interpose! {
-    fn wait | pclose (argument: Pointer) -> c_int = |real| await_child(|| real(argument));
-    fn waitpid(pid: pid_t, status: Pointer, options: c_int) -> pid_t = |real| await_child(|| real(pid, status, options));
-    fn wait3(status: Pointer, options: c_int, usage: Pointer) -> pid_t = |real| await_child(|| real(status, options, usage));
-    fn wait4(pid: pid_t, status: Pointer, options: c_int, usage: Pointer) -> pid_t = |real| await_child(|| real(pid, status, options, usage));
+    fn pclose(stream: Pointer) -> c_int = |real| await_child(|| real(stream));
+    fn wait(status: Pointer) -> pid_t = |real| reap(null_mut(), || real(status));
+    fn waitpid(pid: pid_t, status: Pointer, options: c_int) -> pid_t = |real| reap(null_mut(), || real(pid, status, options));
+    fn wait3(status: Pointer, options: c_int, usage: *mut rusage) -> pid_t = |real| reap(usage, || real(status, options, usage));
+    fn wait4(pid: pid_t, status: Pointer, options: c_int, usage: *mut rusage) -> pid_t = |real| reap(usage, || real(pid, status, options, usage));
     fn waitid(kind: c_uint, id: c_uint, info: Pointer, options: c_int) -> c_int = |real| await_child(|| real(kind, id, info, options));
     fn system(command: Pointer) -> c_int = |real| {
-        release();
+        release(Wakes::ANY);
         await_child(|| with_programs_mask(|| real(command)))
     };
     fn posix_spawn | posix_spawnp
         (pid: Pointer, path: Pointer, actions: Pointer, attributes: Pointer, arguments: Pointer, environment: Pointer) -> c_int = |real| {
-        release();
-        outside(|| with_programs_mask(|| real(pid, path, actions, attributes, arguments, environment)))
+        release(Wakes::ANY);
+        // The caller waits while the child runs up to its `exec`, which the child pads.
+        let spawn = |_| with_programs_mask(|| real(pid, path, actions, attributes, arguments, environment));
+        causal_engine::wait::wait(Expect::Peer, spawn, |_, _| Ending::Peer(0))
     };
     fn execv | execvp (path: Pointer, arguments: Pointer) -> c_int = |real| replace_program(|| real(path, arguments));
     fn execve | execvpe (path: Pointer, arguments: Pointer, environment: Pointer) -> c_int = |real|

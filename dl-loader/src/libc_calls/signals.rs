@@ -1,17 +1,19 @@
 //! Sending and awaiting signals, and the calls that would show or disturb the sampling signal.
 
+use super::endings::{Limit, signalled};
+use causal_engine::motion::Ending;
 use causal_engine::signal::disguise;
-use causal_engine::wait::{Ending, Expect, wait};
+use causal_engine::wait::{Expect, wait};
 use causal_engine::{Nanos, os, process};
 use libc::{c_int, c_void, pid_t, pthread_t, sighandler_t, sigset_t, stack_t, timespec};
 
 type Pointer = *mut c_void;
 
 #[inline(always)]
-fn await_signal(call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
-    wait(Expect::Anyone, call, |&result, since| match os::errno() {
-        libc::EAGAIN if result < 0 => Ending::Timeout,
-        _ => Ending::by_peer(process::was_signalled_since(since)),
+fn await_signal(limit: Limit, call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
+    wait(Expect::Event, call, |&result, since| match os::errno() {
+        libc::EAGAIN if result < 0 => Ending::Timeout(limit.due(since)),
+        _ => signalled(since),
     })
 }
 
@@ -111,16 +113,16 @@ interpose! {
         real(thread, number, value)
     };
 
-    fn pause() -> c_int = |real| await_signal(|_| real());
-    fn sigsuspend(mask: *const sigset_t) -> c_int = |real| await_signal(|_| disguise::while_suspended(mask.as_ref(), || real(mask)));
+    fn pause() -> c_int = |real| await_signal(Limit::None, |_| real());
+    fn sigsuspend(mask: *const sigset_t) -> c_int = |real| await_signal(Limit::None, |_| disguise::while_suspended(mask.as_ref(), || real(mask)));
     fn sigwait(set: Pointer, signal: *mut c_int) -> c_int = |real| {
-        let error = await_signal(|_| real(set, signal));
+        let error = await_signal(Limit::None, |_| real(set, signal));
         if error == 0 {
             taken(*signal);
         }
         error
     };
-    fn sigwaitinfo(set: Pointer, info: Pointer) -> c_int = |real| taken(await_signal(|_| real(set, info)));
+    fn sigwaitinfo(set: Pointer, info: Pointer) -> c_int = |real| taken(await_signal(Limit::None, |_| real(set, info)));
     fn sigtimedwait(set: Pointer, info: Pointer, timeout: *const timespec) -> c_int = |real|
-        taken(await_signal(|overtime| overtime.map_or_else(|| real(set, info, timeout), |time| real(set, info, &os::to_timespec(time)))));
+        taken(await_signal(Limit::of(timeout), |overtime| overtime.map_or_else(|| real(set, info, timeout), |time| real(set, info, &os::to_timespec(time)))));
 }

@@ -1,10 +1,11 @@
 //! Starting, joining and yielding.
 
-use super::{THRD_TIMEDOUT, peer_unless, until};
+use super::endings::{Limit, peer_unless, until};
+use causal_engine::birth::Birth;
+use causal_engine::motion::Ending;
 use causal_engine::os;
 use causal_engine::signal::disguise::with_programs_mask;
-use causal_engine::thread::Birth;
-use causal_engine::wait::{Ending, Expect, wait};
+use causal_engine::wait::{Expect, wait};
 use libc::{ETIMEDOUT, c_int, c_void, clockid_t, pthread_attr_t, pthread_t, timespec};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -67,7 +68,7 @@ unsafe fn spawn(
     let envelope = loop {
         match ENVELOPES.iter().find(|envelope| !envelope.taken.load(Relaxed) && !envelope.taken.swap(true, Acquire)) {
             Some(envelope) => break envelope,
-            None => os::sleep(causal_engine::MILLISECOND),
+            None => _ = os::sleep(causal_engine::MILLISECOND),
         }
     };
     // SAFETY: the envelope is ours, and the attributes are the caller's.
@@ -79,20 +80,24 @@ unsafe fn spawn(
     result
 }
 
+/// A thread's end is a wake-up that has no object.
+#[inline(always)]
+fn join(limit: Limit, call: impl FnMut(Option<causal_engine::Nanos>) -> c_int) -> c_int {
+    wait(Expect::Peer, call, peer_unless(ETIMEDOUT, std::ptr::null_mut::<()>(), limit))
+}
+
 interpose! {
     fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, routine: Routine, argument: Pointer) -> c_int = |real|
         spawn(attributes, routine, argument, |routine, argument| real(thread, attributes, routine, argument));
     fn thrd_create(thread: *mut pthread_t, routine: Routine, argument: Pointer) -> c_int = |real|
         spawn(std::ptr::null(), routine, argument, |routine, argument| real(thread, routine, argument));
 
-    fn pthread_join | pthread_tryjoin_np (thread: pthread_t, result: Pointer) -> c_int = |real|
-        wait(Expect::Peer, |_| real(thread, result), peer_unless(ETIMEDOUT));
-    fn thrd_join(thread: pthread_t, result: Pointer) -> c_int = |real|
-        wait(Expect::Peer, |_| real(thread, result), peer_unless(THRD_TIMEDOUT));
+    fn pthread_join | pthread_tryjoin_np | thrd_join (thread: pthread_t, result: Pointer) -> c_int = |real|
+        join(Limit::None, |_| real(thread, result));
     fn pthread_timedjoin_np(thread: pthread_t, result: Pointer, deadline: *const timespec) -> c_int = |real|
-        wait(Expect::Peer, until(deadline, |deadline| real(thread, result, deadline)), peer_unless(ETIMEDOUT));
+        join(Limit::Deadline(deadline), until(deadline, |deadline| real(thread, result, deadline)));
     fn pthread_clockjoin_np(thread: pthread_t, result: Pointer, clock: clockid_t, deadline: *const timespec) -> c_int = |real|
-        wait(Expect::Peer, until(deadline, |deadline| real(thread, result, clock, deadline)), peer_unless(ETIMEDOUT));
+        join(Limit::Deadline(deadline), until(deadline, |deadline| real(thread, result, clock, deadline)));
 
-    fn sched_yield | thrd_yield () -> c_int = |real| wait(Expect::Yield, |_| real(), |_, _| Ending::Peer);
+    fn sched_yield | thrd_yield () -> c_int = |real| wait(Expect::Spin, |_| real(), |_, _| Ending::Peer(0));
 }

@@ -44,7 +44,9 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
         let baseline = point.baseline_ns.map(duration).unwrap_or_default();
         let paced = if point.paced { ", paced by real time" } else { "" };
         let metric = words::metric(point.stats.metric).to_owned();
-        [point.stats.name.clone(), metric, point.stats.visits.to_string(), baseline + paced, origin.to_owned()]
+        let check =
+            point.check.map(|check| format!("{:.2}× for {:.2}×", check.measured, check.slowdown)).unwrap_or_default();
+        [point.stats.name.clone(), metric, point.stats.visits.to_string(), baseline + paced, check, origin.to_owned()]
     });
     let annotations = report.progress_points.iter().flat_map(|point| {
         point.annotations.iter().map(|(key, value)| [point.stats.name.clone(), key.clone(), words::annotation(value)])
@@ -63,7 +65,7 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
     });
     let mut tables = vec![
         table("Hot, but not tried", &["Target", "Hot", "Function", "Source"], untried),
-        table("Progress points", &["Name", "Metric", "Visits", "Baseline", "Marked by"], points),
+        table("Progress points", &["Name", "Metric", "Visits", "Baseline", "Slowed by", "Marked by"], points),
         table("Latest annotations", &["Progress point", "Name", "Value"], annotations),
         table("Hit counts", &["Place", "Hits", "Function", "Source"], hits),
         table("Names", &["Thread, stream or device", "Name"], given),

@@ -1,17 +1,19 @@
 //! The program's own action for the sampling signal, and its delivery.
 
-use super::{BIT, bit, bits, mask};
-use crate::os::{self, Next};
-use crate::process;
-use crate::signal::{SIGNAL, handler};
+use super::{directed, mask};
+use crate::os::{self, Next, mask_bits as bits};
+use crate::run;
+use crate::sampling::SIGNAL;
+use crate::thread::mask::{BIT, bit};
 use libc::{c_int, c_void, sigaction, siginfo_t};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 /// glibc adds this flag to every action, and reports it.
 const SA_RESTORER: c_int = 0x0400_0000;
 
-static INSTALLED: AtomicBool = AtomicBool::new(false);
+/// The engine's handler, once it is installed.
+static OURS: AtomicUsize = AtomicUsize::new(0);
 static HANDLER: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
 static FLAGS: AtomicI32 = AtomicI32::new(0);
 static MASK: AtomicU64 = AtomicU64::new(0);
@@ -36,7 +38,7 @@ fn install_for(mut program: sigaction) {
     MASK.store(*bits(&mut program.sa_mask) & !bit(libc::SIGKILL) & !bit(libc::SIGSTOP), Relaxed);
     HANDLER.store(program.sa_sigaction, Relaxed);
     let mut action = no_action();
-    action.sa_sigaction = handler::on_signal as *const () as usize;
+    action.sa_sigaction = OURS.load(Relaxed);
     let restart =
         if program.sa_sigaction > libc::SIG_IGN { program.sa_flags & libc::SA_RESTART } else { libc::SA_RESTART };
     action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | restart;
@@ -45,8 +47,8 @@ fn install_for(mut program: sigaction) {
 }
 
 /// Takes the sampling signal over, and shields the handlers that earlier constructors installed.
-pub(in crate::signal) fn install() {
-    INSTALLED.store(true, Relaxed);
+pub(in crate::signal) fn install(handler: usize) {
+    OURS.store(handler, Relaxed);
     for signal in 1..=64 {
         let mut present = no_action();
         let is_valid = real_sigaction(signal, None, Some(&mut present)) == 0;
@@ -60,7 +62,7 @@ pub(in crate::signal) fn install() {
 
 /// Whether changes to `signal` must go through [`change_action`].
 pub fn is_disguised(signal: c_int) -> bool {
-    signal == SIGNAL && INSTALLED.load(Relaxed)
+    signal == SIGNAL && OURS.load(Relaxed) != 0
 }
 
 /// `sigaction` as the program sees it.
@@ -72,7 +74,7 @@ pub fn change_action(signal: c_int, new: Option<sigaction>, mut old: Option<&mut
             *bits(&mut old.sa_mask) = MASK.load(Relaxed);
         }
         match new {
-            Some(new) if process::is_own_process() => {
+            Some(new) if run::is_own_process() => {
                 install_for(sigaction { sa_flags: new.sa_flags | SA_RESTORER, ..new });
             }
             Some(new) => return real_sigaction(signal, Some(&new), None),
@@ -82,7 +84,7 @@ pub fn change_action(signal: c_int, new: Option<sigaction>, mut old: Option<&mut
     }
     // A sample must not nest on an alternate stack that was sized for one handler.
     let (mut new, mut shield) = (new, false);
-    if let Some(new) = new.as_mut().filter(|new| new.sa_flags & libc::SA_ONSTACK != 0 && INSTALLED.load(Relaxed)) {
+    if let Some(new) = new.as_mut().filter(|new| new.sa_flags & libc::SA_ONSTACK != 0 && OURS.load(Relaxed) != 0) {
         shield = *bits(&mut new.sa_mask) & BIT == 0;
         *bits(&mut new.sa_mask) |= BIT;
     }
@@ -92,7 +94,7 @@ pub fn change_action(signal: c_int, new: Option<sigaction>, mut old: Option<&mut
         if let Some(old) = old.filter(|_| was_shielded) {
             *bits(&mut old.sa_mask) &= !BIT;
         }
-        if new.is_some() && shield != was_shielded && process::is_own_process() {
+        if new.is_some() && shield != was_shielded && run::is_own_process() {
             SHIELDED.fetch_xor(bit(signal), Relaxed);
         }
     }
@@ -107,7 +109,7 @@ pub(in crate::signal) unsafe fn deliver(signal: c_int, info: *mut siginfo_t, con
     // SAFETY: the caller vouches for both.
     let (details, interrupted) = unsafe { (&*info, &mut *context.cast::<libc::ucontext_t>()) };
     if details.si_code == libc::SI_TKILL {
-        super::note_arrival();
+        directed::note_arrival();
     }
     if mask::hold_back(details, interrupted) {
         return;

@@ -5,7 +5,7 @@
 //! is still pending, the two become one.
 
 use super::is_disguised;
-use crate::signal::SIGNAL;
+use crate::sampling::SIGNAL;
 use crate::{SECOND, os};
 use libc::c_int;
 use std::sync::atomic::Ordering::SeqCst;

@@ -1,24 +1,33 @@
 //! Watches the shared memory: collects samples and stamps, and keeps the engine's settings and lease up to date.
 
 mod health;
+mod requests;
+mod threads;
 
 use super::Link;
+use super::catalogue::Aim;
 use super::procfs::{self, CpuTicks};
 use super::windows::Track;
 use crate::config::Config;
 use causal_analysis::record::{Metric, PointStats};
-use causal_engine::calibration::Costs;
-use causal_engine::shared::{Activity, Cursor, Runtime, SampleHeader, Shared, Stamp};
+use causal_engine::calibration::{self, Costs};
+use causal_engine::motion::{Experiment, Kind};
+use causal_engine::shared::{Activity, Cursor, Runtime, SampleHeader, Shared, Stamp, StretchEnd};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
+use requests::{LOOK_EVERY, Requests};
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use threads::Threads;
 
-/// How long the program goes on pausing for a coordinator that has gone, unless a crowded machine keeps it waiting.
+/// How long the program stays in slow motion for a coordinator that has gone, unless a crowded machine keeps it waiting.
 const LEASE: Nanos = SECOND;
 /// Threads take this long to notice that the coordinator is back.
 const REVIVAL: Nanos = 300 * MILLISECOND;
+
+const MOST_OPEN_STRETCHES: usize = 20_000;
 
 /// The time that the samples of one stack stand for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,7 +55,9 @@ impl Heat {
 /// Samples that have not been looked up in debug info yet.
 #[derive(Default)]
 pub(super) struct Backlog {
-    pub stacks: HashMap<Box<[u64]>, Heat>,
+    pub stacks: HashMap<Rc<[u64]>, Heat>,
+    /// The same samples one by one, once their stretches have ended.
+    pub of_kinds: Vec<(Kind, Nanos, Rc<[u64]>)>,
     /// The work among them since the first progress visit.
     pub work: Nanos,
     /// Whether there was a visit meanwhile.
@@ -56,7 +67,8 @@ pub(super) struct Backlog {
 pub(super) struct Monitor {
     link: Arc<Link>,
     costs: Option<Costs>,
-    is_period_fixed: bool,
+    /// The experiment in force.
+    pub experiment: Experiment,
     is_sampling: bool,
     damaged: Cell<bool>,
     pub started: Nanos,
@@ -64,21 +76,17 @@ pub(super) struct Monitor {
     samples: Cursor,
     stamps: Cursor,
     backlog: Backlog,
-    /// The samples since the last turn-over.
-    pub recent: Vec<SampleHeader>,
+    /// The samples of stretches that have not ended.
+    open_stretches: HashMap<u64, Vec<(Nanos, Rc<[u64]>)>>,
+    /// Samples that had the target on their stack.
+    pub selected_samples: u64,
+    /// By point index.
+    requests: HashMap<usize, Requests>,
+    threads: Threads,
     /// By point index.
     pub tracks: Vec<Option<Track>>,
     pub first_visit: Option<Nanos>,
     sample_count: u64,
-    /// The time on a core that all samples stand for.
-    ran: Nanos,
-    /// Computing time and handoffs, both fading with a half-life of some windows.
-    rhythm: (f64, f64),
-    handoffs: u64,
-    /// What breakpoints have cost the program's critical path.
-    breakpoint_cost: Nanos,
-    parallelism: f64,
-    turned_over: Nanos,
     polls: u64,
     polled: Nanos,
     lease: Nanos,
@@ -93,13 +101,13 @@ impl Monitor {
         settings.use_perf.store(costs.is_some().into(), Relaxed);
         settings.sample_cost.store(measured.sample, Relaxed);
         settings.sample_lead.store(measured.lead, Relaxed);
-        settings.switch_cost.store(measured.switch, Relaxed);
+        settings.wrapper_cost.store(calibration::wrapper_cost(), Relaxed);
+        settings.always_fine.store(config.sampling_period.is_some().into(), Relaxed);
         settings.tick.store(os::timer::tick(), Relaxed);
-        settings.period.store(
-            config.sampling_period.map_or(period_for(0, 1.0, measured), |period| period.as_nanos() as Nanos),
-            Relaxed,
-        );
-        settings.breakpoints.store((!config.breakpoints.is_empty()).into(), Relaxed);
+        settings
+            .period
+            .store(config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos), Relaxed);
+        settings.has_probes.store((!config.places.is_empty()).into(), Relaxed);
         let on = config.automatic;
         let runtimes = [
             (on.roctx, Runtime::Roctx),
@@ -113,7 +121,7 @@ impl Monitor {
         Monitor {
             link,
             costs,
-            is_period_fixed: config.sampling_period.is_some(),
+            experiment: Experiment::default(),
             is_sampling: true,
             damaged: Cell::new(false),
             started: 0,
@@ -121,16 +129,13 @@ impl Monitor {
             samples: Cursor::default(),
             stamps: Cursor::default(),
             backlog: Backlog::default(),
-            recent: Vec::new(),
+            open_stretches: HashMap::new(),
+            selected_samples: 0,
+            requests: HashMap::new(),
+            threads: Threads::default(),
             tracks: Vec::new(),
             first_visit: None,
             sample_count: 0,
-            ran: 0,
-            rhythm: (0.0, 0.0),
-            handoffs: 0,
-            breakpoint_cost: 0,
-            parallelism: 1.0,
-            turned_over: 0,
             polls: 0,
             polled: 0,
             lease: LEASE,
@@ -141,22 +146,56 @@ impl Monitor {
     /// The program is about to start.
     pub fn start(&mut self) {
         self.started = os::now();
-        (self.turned_over, self.polled) = (self.started, self.started);
-        self.shared().delay.renew_lease(self.started + 5 * LEASE);
+        self.polled = self.started;
+        self.shared().board.renew_lease(self.started + 5 * LEASE);
     }
 
     /// No more experiments will be made, so the program can run at full speed.
     pub fn stop_sampling(&mut self) {
         self.is_sampling = false;
-        self.shared().delay.renew_lease(1);
+        self.shared().board.renew_lease(1);
     }
 
-    /// Whether the program has written over the shared memory. No true delay is much longer than the run.
+    /// Whether the program has written over the shared memory.
     pub fn is_damaged(&self) -> bool {
-        let (shared, now) = (&self.link.shared, os::now());
-        let longest = now.saturating_sub(self.started).saturating_mul(4) + 60 * SECOND;
-        self.damaged.set(self.damaged.get() || !shared.is_intact() || shared.delay.get(now) > longest);
+        let (shared, found) = (&self.link.shared, self.link.shared.board.experiment());
+        // Threads end slow motion themselves if the lease runs out.
+        let is_as_published =
+            found == self.experiment || found == Experiment { slowdown: 1.0, speedup: 0.0, ..self.experiment };
+        self.damaged.set(self.damaged.get() || !shared.is_intact() || !is_as_published);
         self.damaged.get()
+    }
+
+    /// Puts a measured experiment in force.
+    pub fn put_in_force(&mut self, aim: &Aim, slowdown: f64, speedup: u8) {
+        let shares = &self.link.shared.shares;
+        shares.reset(aim.shares.unsampled);
+        aim.shares.kinds.iter().for_each(|&(kind, all, target)| shares.add(kind, all, target));
+        self.publish(self.experiment.followed_by(slowdown, f64::from(speedup) / 100.0, os::now()), aim);
+    }
+
+    /// How much of the time from `start` to `end`, in the experiment in force, is not on the virtual clock.
+    pub fn delay_since(&self, start: Nanos, end: Nanos) -> Nanos {
+        (end.saturating_sub(start) as f64 * (1.0 - 1.0 / self.experiment.slowdown)) as Nanos
+    }
+
+    /// Whether slow motion has ever been ended by the lease running out.
+    pub fn has_lapsed(&self) -> bool {
+        self.lapsed != 0 && self.experiment.is_slowed()
+    }
+
+    /// Lets the program run as it does alone.
+    pub fn set_free(&mut self) {
+        if self.experiment.is_measured {
+            self.publish(self.experiment.ended(os::now()), &Aim::default());
+        }
+    }
+
+    fn publish(&mut self, experiment: Experiment, aim: &Aim) {
+        if !self.is_damaged() {
+            self.experiment = experiment;
+            self.link.shared.board.publish(&experiment, &aim.ranges, aim.kernel);
+        }
     }
 
     pub fn shared(&self) -> &Shared {
@@ -170,11 +209,6 @@ impl Monitor {
 
     pub fn elapsed(&self) -> Nanos {
         self.end().saturating_sub(self.started)
-    }
-
-    /// The part of the run for which samples were taken.
-    pub fn sampled_span(&self) -> Nanos {
-        self.polled.saturating_sub(self.started).min(self.elapsed())
     }
 
     pub fn steal(&self) -> f64 {
@@ -198,12 +232,12 @@ impl Monitor {
             return running;
         }
         if self.is_sampling {
-            if shared.delay.is_abandoned(now) {
+            if shared.board.is_abandoned(now) {
                 self.lapsed = now;
             }
             let absence = now - std::mem::replace(&mut self.polled, now);
             self.lease = self.lease.max(absence.saturating_mul(4)).min(10 * LEASE);
-            shared.delay.renew_lease(now + self.lease);
+            shared.board.renew_lease(now + self.lease);
         }
         let mut stamps = Vec::new();
         shared.stamps.drain(&mut self.stamps, |words| stamps.extend(words.try_into().map(Stamp::from_words)));
@@ -212,14 +246,40 @@ impl Monitor {
         shared.samples.drain(&mut cursor, |words| {
             if let Some((&header, frames)) = words.split_first_chunk() {
                 self.add_sample(SampleHeader::from_words(header), frames);
+            } else if let Ok(end) = words.try_into() {
+                self.end_stretch(StretchEnd::from_words(end));
             }
         });
         self.samples = cursor;
-        self.observe_suspects();
+        if self.is_sampling {
+            self.threads.look(shared);
+        }
         running
     }
 
-    fn add_stamp(&mut self, mut stamp: Stamp) {
+    /// Sleeps for `time`, or until the doorbell's value is no longer `seen`. Meanwhile it looks at `coz.h`'s requests.
+    pub fn sleep(&mut self, seen: u32, time: Nanos) {
+        let link = self.link.clone();
+        let (shared, end) = (&*link.shared, os::now() + time);
+        let watched: Vec<_> =
+            shared.points.iter().filter(|(_, point)| point.coz_requests[0].count.load(Relaxed) > 0).collect();
+        if watched.is_empty() || !self.is_sampling {
+            return shared.await_doorbell(seen, time);
+        }
+        while os::now() < end && shared.counters.doorbell.load(Relaxed) == seen {
+            shared.await_doorbell(seen, causal_engine::mix(0, os::now()) % (2 * LOOK_EVERY));
+            for &(point, entry) in &watched {
+                let time = os::now();
+                if let Some(stamp) =
+                    self.requests.entry(point).or_default().look(entry, self.experiment.virtual_time(time))
+                {
+                    self.add_stamp(Stamp { point, time, progress: shared.counters.progress(), ..stamp });
+                }
+            }
+        }
+    }
+
+    fn add_stamp(&mut self, stamp: Stamp) {
         let shared = &self.link.shared;
         let Some(point) = shared.points.get(stamp.point).filter(|_| (self.started..=os::now()).contains(&stamp.time))
         else {
@@ -230,7 +290,7 @@ impl Monitor {
             let stats = point_stats(shared, point);
             Track::new(stats.name, stats.metric, stats.automatic)
         });
-        stamp.virtual_time = stamp.virtual_time.wrapping_sub(self.breakpoint_cost);
+        track.polled = point.is_polled.load(Relaxed) != 0;
         track.add(stamp);
         self.first_visit.get_or_insert(stamp.time);
         self.backlog.progressed = true;
@@ -242,83 +302,40 @@ impl Monitor {
         let (waiting, computing) =
             if sample.activity == Activity::Waiting { (sample.weight, 0) } else { (0, sample.weight) };
         let heat = Heat { samples: 1, computing, waiting, active };
-        match self.backlog.stacks.get_mut(frames) {
-            Some(known) => known.add(&heat),
-            None => _ = self.backlog.stacks.insert(frames.into(), heat),
+        let frames =
+            self.backlog.stacks.get_key_value(frames).map_or_else(|| frames.into(), |(known, _)| known.clone());
+        self.backlog.stacks.entry(frames.clone()).or_default().add(&heat);
+        if sample.stretch != 0 {
+            // The ends of stretches are lost with the threads that are killed.
+            if self.open_stretches.len() > MOST_OPEN_STRETCHES {
+                self.open_stretches.clear();
+            }
+            self.open_stretches.entry(sample.stretch).or_default().push((sample.weight, frames));
         }
         if sample.is_work {
             self.backlog.work = self.backlog.work.saturating_add(active);
         }
         self.sample_count += 1;
-        self.ran = self.ran.saturating_add(computing);
-        self.recent.push(sample);
+        self.selected_samples += u64::from(sample.on_target);
     }
 
-    /// Stamps visits that breakpoints have counted, at a cost that is the profiler's.
-    pub fn count_visits(&mut self, name: &str, count: u64, cost: Nanos) {
-        let (shared, time) = (self.shared(), os::now());
-        let key = causal_engine::digest(u64::MAX, name.as_bytes());
-        let Some(point) = shared.intern(&shared.points, key, &[name.as_bytes()], |_| {}) else { return };
-        let visits =
-            shared.points.get(point).map_or(0, |point| point.visits.fetch_add(count, Relaxed).wrapping_add(count));
-        let virtual_time = time.wrapping_sub(shared.delay.get(time));
-        self.breakpoint_cost += (cost as f64 / self.parallelism) as Nanos;
-        self.add_stamp(Stamp { point, time, virtual_time, visits, ..Stamp::default() });
-        if let Some(Some(track)) = self.tracks.get_mut(point) {
-            track.polled = true;
-        }
-    }
-
-    /// Looks at what the threads that block unseen are blocked in.
-    fn observe_suspects(&self) {
-        /// After this many votes, an occasional look is enough.
-        const CONVINCED: u32 = 16;
-        for (index, suspect) in self.shared().suspects.0.iter().enumerate() {
-            let votes = suspect.on_futex.load(Relaxed).saturating_add(suspect.elsewhere.load(Relaxed));
-            let is_its_turn =
-                (self.polls + index as u64).is_multiple_of(if votes < CONVINCED { 1 + index as u64 / 8 } else { 32 });
-            let tid = suspect.tid.load(Relaxed);
-            if tid == 0 || !is_its_turn || suspect.accounted.load(Relaxed) != 0 {
-                continue;
-            }
-            match procfs::is_blocked_on_futex(tid).filter(|_| suspect.accounted.load(Relaxed) == 0) {
-                Some(on_futex) => {
-                    _ = if on_futex { &suspect.on_futex } else { &suspect.elsewhere }.fetch_add(1, Relaxed)
-                }
-                None if self.polls.is_multiple_of(32) && !procfs::exists(tid) => suspect.tid.store(0, Relaxed),
-                None => {}
-            }
+    fn end_stretch(&mut self, end: StretchEnd) {
+        if let Some((samples, kind)) = self.open_stretches.remove(&end.stretch).zip(end.kind) {
+            self.backlog.of_kinds.extend(samples.into_iter().map(|(weight, frames)| (kind, weight, frames)));
         }
     }
 
     pub fn is_backlog_large(&self) -> bool {
-        self.backlog.stacks.len() > 50_000
+        self.backlog.stacks.len().max(self.backlog.of_kinds.len()) > 50_000
     }
 
     pub fn take_backlog(&mut self) -> Backlog {
         std::mem::take(&mut self.backlog)
     }
 
-    /// Learns from the recent samples and stamps, and drops them.
+    /// Learns from the recent stamps, and drops them.
     pub fn turn_over(&mut self) {
-        const FADE: f64 = 0.9;
         self.tracks.iter_mut().flatten().for_each(Track::turn_over);
-        let busy = |sample: &&SampleHeader| sample.activity == Activity::Computing;
-        let computing: f64 = self.recent.iter().filter(busy).map(|sample| sample.weight as f64).sum();
-        let now = os::now();
-        self.parallelism = (computing / (now - std::mem::replace(&mut self.turned_over, now)).max(1) as f64).max(1.0);
-        self.recent.clear();
-        let handoffs = self.shared().counters.handoffs.load(Relaxed);
-        let new = handoffs.wrapping_sub(std::mem::replace(&mut self.handoffs, handoffs));
-        self.rhythm = (FADE * self.rhythm.0 + computing, FADE * self.rhythm.1 + new as f64);
-        if let Some(costs) = self.costs.filter(|_| !self.is_period_fixed && computing > 0.0) {
-            self.shared().settings.period.store(period_for(self.handoff_interval(), self.parallelism, costs), Relaxed);
-        }
-    }
-
-    /// How long a thread computes between two handoffs.
-    fn handoff_interval(&self) -> Nanos {
-        (self.rhythm.0 / self.rhythm.1.max(1e-9)) as Nanos
     }
 
     /// Whether experiments are off, by the program's wish or because the lease ran out, and a number that changes
@@ -336,16 +353,12 @@ fn point_stats(shared: &Shared, point: &causal_engine::shared::Entry<causal_engi
         name: String::from_utf8_lossy(&shared.text.name_of(point)).into(),
         metric: if point.is_latency.load(Relaxed) == 0 { Metric::Throughput } else { Metric::Latency },
         automatic: point.is_automatic.load(Relaxed) != 0,
-        visits: point.visits.load(Relaxed),
+        visits: point.visits.load(Relaxed).wrapping_add(point.coz_requests[0].count.load(Relaxed)),
     }
 }
 
-/// A tenth of the time between handoffs, so that they are resolved; but sampling takes at most a tenth of each
-/// thread's time, and with no handoffs a fiftieth. Threads pause for each other's samples too, so the more of them run
-/// at once, the less often each is sampled.
-fn period_for(handoff_interval: Nanos, running_threads: f64, costs: Costs) -> Nanos {
+/// As short as the target's padding can hide: a sample takes at most an eighth of the time.
+fn period_for(costs: Costs) -> Nanos {
     // Re-arming the clock in the handler takes about as long as the lead.
-    let cost = costs.sample + costs.lead;
-    let shortest = ((running_threads.max(1.5) * 6.0 * cost as f64) as Nanos).max(200 * MICROSECOND);
-    (handoff_interval / 10).min((48 * cost).max(MILLISECOND)).max(shortest)
+    (8 * (costs.sample + costs.lead)).max(250 * MICROSECOND)
 }

@@ -108,6 +108,20 @@ impl Flow {
         exits.iter().all(|at| self.successors.contains_key(at) && comes_from_loop(at)).then_some(exits)
     }
 
+    /// Whether two instructions run equally often, because they can only take turns.
+    pub fn run_alike(&self, one: u64, other: u64) -> bool {
+        let leads = |first: u64, second: u64| {
+            let between = spread(&self.successors, self.next(first), |at| at != second);
+            let before_first = spread(&self.successors, self.next(second).chain([self.entry]), |at| at != first);
+            let arrives = between.iter().chain([&first]).any(|&at| self.next(at).any(|next| next == second));
+            arrives
+                && !self.ends(first)
+                && !between.iter().any(|&at| at == first || self.ends(at))
+                && !before_first.contains(&second)
+        };
+        one == other || leads(one, other) || leads(other, one)
+    }
+
     fn next(&self, at: u64) -> impl Iterator<Item = u64> {
         self.successors.get(&at).into_iter().flatten().copied()
     }

@@ -1,17 +1,22 @@
-//! Where to put breakpoints, so that a function or line is counted once each time that it runs.
+//! Where to patch a binary, so that a function or line is counted once each time that it runs.
 
+mod detour;
 mod flow;
 mod visits;
 
 use super::dwarf::{Instance, Unit};
 use super::sources::{base_name, split_line, without_dots};
 use super::{Binary, names};
+use object::{Object, ObjectSymbol};
+use rangemap::RangeSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use visits::CodeCopy;
 
-/// An x86-64 thread has four debug registers.
-const MAX_PLACES: usize = 4;
+pub use detour::Detour;
+
+/// A function or line with more copies is everywhere, and no unit of work.
+const MAX_COPIES: usize = 64;
 
 /// Why a function or line cannot be counted.
 #[derive(Debug, thiserror::Error)]
@@ -44,9 +49,9 @@ pub enum LocateError {
         /// Their full names.
         choices: Vec<String>,
     },
-    /// The compiler made more copies than there are breakpoints.
+    /// The compiler made more copies than are counted.
     #[error(
-        "the compiler copied {spec} to {copies} places, and the processor can watch only {MAX_PLACES}; \
+        "the compiler copied {spec} to {copies} places, and at most {MAX_COPIES} can be counted; \
          choose a line that calls it, or mark its function noinline"
     )]
     TooManyCopies {
@@ -58,6 +63,14 @@ pub enum LocateError {
     /// Each of its instructions is in a loop of its own, or is shared with other code.
     #[error("the compiler left no instruction that runs once for each visit to {spec}; choose a line next to it")]
     OnlyALoop {
+        /// What was asked for.
+        spec: String,
+    },
+    /// No instruction that runs as often has room for a jump.
+    #[error(
+        "the code of {spec} has no room for the jump that would count it; choose a line that calls it, or one next to it"
+    )]
+    NoRoom {
         /// What was asked for.
         spec: String,
     },
@@ -79,8 +92,13 @@ fn offer(nearest: &[String]) -> String {
 }
 
 impl Binary {
-    /// The addresses, one in each copy, whose executions add up to the visits of `FUNCTION` or `FILE:LINE`.
-    pub fn locate(&self, spec: &str) -> Result<Vec<u64>, LocateError> {
+    /// The detours, one in each copy, whose executions add up to the visits of `FUNCTION` or `FILE:LINE`.
+    pub fn locate(&self, spec: &str) -> Result<Vec<Detour>, LocateError> {
+        self.locate_beside(spec, &mut RangeSet::new())
+    }
+
+    /// The same, clear of the addresses that are `taken`, to which it adds its own.
+    pub fn locate_beside(&self, spec: &str, taken: &mut RangeSet<u64>) -> Result<Vec<Detour>, LocateError> {
         let spec = spec.trim();
         let copies = match split_line(spec) {
             Some((file, line)) => self.locate_line(spec, file.trim(), line)?,
@@ -89,18 +107,32 @@ impl Binary {
         if copies.iter().filter_map(|copy| self.symbols().at(copy.address())).any(|symbol| self.is_folded(symbol)) {
             return Err(LocateError::Folded { spec: spec.into() });
         }
-        let mut addresses = BTreeSet::new();
+        let (mut addresses, mut detours) = (BTreeSet::new(), Vec::new());
         for copy in &copies {
-            addresses
-                .extend(copy.counting_addresses(self).ok_or_else(|| LocateError::OnlyALoop { spec: spec.into() })?);
-            if addresses.len() > MAX_PLACES {
-                return Err(LocateError::TooManyCopies {
-                    spec: spec.into(),
-                    copies: copies.len().max(addresses.len()),
-                });
+            let (flow, function) = copy.function(self);
+            let counting =
+                copy.counting_addresses(self, &flow).ok_or_else(|| LocateError::OnlyALoop { spec: spec.into() })?;
+            for address in counting.into_iter().filter(|&address| addresses.insert(address)) {
+                let detour = function.detour_for(address, &flow, |span| !taken.overlaps(span));
+                let detour = detour.ok_or_else(|| LocateError::NoRoom { spec: spec.into() })?;
+                taken.insert(detour.span());
+                detours.push(detour);
+            }
+            if detours.len() > MAX_COPIES {
+                return Err(LocateError::TooManyCopies { spec: spec.into(), copies: copies.len().max(detours.len()) });
             }
         }
-        Ok(addresses.into_iter().collect())
+        Ok(detours)
+    }
+
+    /// Whether a library could have the place: the binary imports a function of that name, or loads libraries itself.
+    pub fn may_import(&self, spec: &str) -> bool {
+        let key = names::search_key(&names::function_name(spec.trim()));
+        let is_sign = |name: &str| {
+            name == "dlopen" || names::bare_path(&names::function_name(name)).rsplit("::").next() == Some(&key)
+        };
+        let Some(file) = self.elf().parse() else { return false };
+        file.dynamic_symbols().filter(|symbol| symbol.is_undefined()).any(|symbol| symbol.name().is_ok_and(is_sign))
     }
 
     fn not_found(&self, spec: &str, nearest: Vec<String>) -> LocateError {
@@ -145,7 +177,7 @@ impl Binary {
             false => LocateError::Stripped { spec: spec.into(), binary: self.path().into(), missing: "symbols" },
         })?;
         // Several inlined calls can share a first instruction, but not this many.
-        if entries.len() > 4 * MAX_PLACES {
+        if entries.len() > 4 * MAX_COPIES {
             return Err(LocateError::TooManyCopies { spec: spec.into(), copies: entries.len() });
         }
         let copy = |entry| match entry {

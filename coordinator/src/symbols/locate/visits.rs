@@ -1,5 +1,6 @@
 //! The addresses that count the visits to each copy of a line or function.
 
+use super::detour::Function;
 use super::flow::Flow;
 use crate::symbols::Binary;
 use crate::symbols::dwarf::{Instance, Instances, Place, Unit};
@@ -90,15 +91,30 @@ impl CodeCopy {
         self.starts.first().copied().unwrap_or_default()
     }
 
-    /// The addresses of which each visit passes one, or None if there are none such.
-    pub fn counting_addresses(&self, binary: &Binary) -> Option<BTreeSet<u64>> {
+    /// The machine-level function that holds it.
+    pub fn function<'a>(&self, binary: &'a Binary) -> (Flow, Function<'a>) {
+        /// Functions are aligned to this, with padding.
+        const ALIGNMENT: u64 = 16;
         let unit = binary.unit_at(self.address());
         let described =
             unit.and_then(|unit| unit.instances().at(self.address()).last()).map(|outermost| outermost.ranges.to_vec());
-        let pieces =
+        let is_whole = described.is_some();
+        let ranges =
             described.or_else(|| Some(vec![binary.symbols().at(self.address())?.range.clone()])).unwrap_or_default();
-        let code = pieces.iter().filter_map(|range| Some((range.start, binary.elf().machine_code(range)?)));
-        let flow = Flow::new(pieces.first().map_or(0, |range| range.start), code);
+        let code = |range: Range<u64>| Some((range.start, binary.elf().machine_code(&range)?));
+        let gap = |range: &Range<u64>| Some(range.end..range.end.checked_next_multiple_of(ALIGNMENT)?);
+        let gaps = ranges.iter().filter_map(gap).filter(|gap| binary.symbols().overlapping(gap).is_empty());
+        let (gaps, pieces): (Vec<_>, Vec<_>) =
+            (gaps.filter_map(code).collect(), ranges.iter().cloned().filter_map(code).collect());
+        (
+            Flow::new(ranges.first().map_or(0, |range| range.start), pieces.iter().copied()),
+            Function::new(&pieces, &gaps, is_whole),
+        )
+    }
+
+    /// The addresses of which each visit passes one, or None if there are none such.
+    pub fn counting_addresses(&self, binary: &Binary, flow: &Flow) -> Option<BTreeSet<u64>> {
+        let unit = binary.unit_at(self.address());
         let is_foreign = |at: u64| {
             let has_line = || unit.is_some_and(|unit| unit.lines().at(at).is_some());
             (self.earlier_statements.contains(&at) && !self.starts.contains(&at))

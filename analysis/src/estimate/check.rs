@@ -1,0 +1,145 @@
+//! Judges the instrument on the program at hand. With nothing sped up, slow motion must take exactly `k` times as long
+//! as native speed. What is left over widens every interval, and too much of it withholds the gains.
+
+use super::math::{TAIL, critical_value};
+use super::ratio::{self, Cell, Measure, Sample, UNKNOWN_ERROR};
+use super::stalls::Paired;
+use super::windows::{Point, Sums, Treatment};
+use crate::record::Metric;
+use crate::report::{Check, CurvePoint};
+
+/// An error of the instrument beyond this many percent leaves no gain worth quoting.
+const MOST_ERROR: f64 = 10.0;
+/// A smaller shortfall is no sign of pacing.
+const LEAST_SHORTFALL: f64 = 4.0;
+/// The chance that noise alone fails the check. It is small because the check is read again and again.
+const FALSE_ALARM: f64 = 0.002;
+/// Without any idleness, a program is paced only if slow motion had at most this part of its effect.
+const UNMOVED: f64 = 0.1;
+/// Threads that the profiler cannot slow may take this much of a core.
+const MOST_UNSLOWED: f64 = 0.1;
+
+/// How far a progress point's gains can be trusted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trust {
+    /// They may be off by this fraction. It is 0 for a profile that had no check.
+    Within(f64),
+    /// The clock, or a stranger, sets the rate of visits.
+    Paced,
+    /// The instrument does not work here, for the reason and with the remedy given.
+    Failed(String),
+}
+
+/// What the controls show.
+pub struct Judgement {
+    pub trust: Trust,
+    pub check: Option<Check>,
+    pub placebo: Option<CurvePoint>,
+}
+
+/// The gain that the controls of this sort show against the baselines, with its degrees of freedom.
+fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Option<(Cell, f64)> {
+    let sample = Sample { contrasts: paired.contrasts.get(&treatment)?, to_whole_run: false };
+    let measured = ratio::measure(measure, &[sample], &paired.baselines).remove(0);
+    Some((*measured.cells.iter().max_by_key(|cell| cell.experiments)?, measured.freedom))
+}
+
+/// `unslowed` is the share of a core that threads took which the profiler did not know.
+pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
+    let Some(slowdown) = point.slowdown else { return judge_placebos(point, paired) };
+    let Some((cell, freedom)) = measure(Treatment::Check, Measure::COST_PER_VISIT, paired) else {
+        return Judgement { trust: Trust::Within(UNKNOWN_ERROR / 100.0), check: None, placebo: None };
+    };
+    // The native cost over the virtual one, and what it takes to prove it off 1 either way.
+    let (ratio, error) = (1.0 - cell.gain / 100.0, cell.error / 100.0);
+    let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
+    let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
+    let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
+    let doubt = (ratio - 1.0).abs() + error;
+    let check = Check {
+        slowdown,
+        measured,
+        low: measured / margin,
+        high: measured * margin,
+        doubt: 100.0 * doubt,
+        experiments: cell.experiments,
+    };
+
+    let native =
+        paired.contrasts[&Treatment::Check].iter().fold(Sums::default(), |sum, contrast| sum + contrast.window.sums);
+    let is_idle_enough = native.idle_ns / native.real_ns > (1.0 - 1.0 / ratio) / 2.0;
+    let is_unmoved = measured - 1.0 < UNMOVED * (slowdown - 1.0);
+    let falls_short = |percent: f64| least > 1.0 + percent / 100.0;
+    let found = format!("Slow motion should have made it {slowdown:.2} times slower, and made it {measured:.2}");
+    let trust = if point.metric == Metric::Throughput && falls_short(LEAST_SHORTFALL) && (is_idle_enough || is_unmoved)
+    {
+        Trust::Paced
+    } else if unslowed > MOST_UNSLOWED {
+        Trust::Failed(format!(
+            "Threads that the profiler cannot reach took {:.0}% of a core. They come from a raw clone or from dlmopen: start them with pthread_create, or load their library with dlopen.",
+            100.0 * unslowed
+        ))
+    } else if falls_short(MOST_ERROR) {
+        Trust::Failed(format!("{found}. {}", cause_of_shortfall(point)))
+    } else if most < 1.0 - MOST_ERROR / 100.0 {
+        Trust::Failed(format!("{found}. {}", cause_of_excess(point)))
+    } else {
+        Trust::Within(doubt)
+    };
+    Judgement { trust, check: Some(check), placebo: None }
+}
+
+fn cause_of_shortfall(point: &Point) -> &'static str {
+    match point.metric {
+        Metric::Throughput => {
+            "Part of its time cannot be slowed: probably a process outside the run, work that ends by the clock, or a wait or convoy that the profiler does not see. Start every process under the profiler, and give the program a fixed amount of work."
+        }
+        Metric::Latency => {
+            "Part of a request's time cannot be slowed: probably a process outside the run, or marks of coz.h that lie close to other calls. Start every process under the profiler, and mark requests with ROCPROFSYS_CAUSAL_BEGIN and END."
+        }
+    }
+}
+
+fn cause_of_excess(point: &Point) -> &'static str {
+    match point.metric {
+        Metric::Throughput => {
+            "It behaves otherwise when slowed: probably a client outside the run, threads that spin unseen or fall into a convoy, or other programs on its cores. Start every process under the profiler, on an idle machine, with perf events allowed; or try a gentler --slowdown."
+        }
+        Metric::Latency => {
+            "Requests probably arrive at a rate that was not slowed, and queue. Start the client under the profiler too, or try a gentler --slowdown."
+        }
+    }
+}
+
+/// Version 1 of the journal had placebos, which paused everything. One that gained much of its pause showed pacing.
+fn judge_placebos(point: &Point, paired: &Paired) -> Judgement {
+    let Some((cell, freedom)) = measure(Treatment::Placebo, Measure::TIME_PER_VISIT, paired) else {
+        return Judgement { trust: Trust::Within(0.0), check: None, placebo: None };
+    };
+    let Cell { speedup, gain, experiments, error } = cell;
+    let margin = critical_value(TAIL, freedom) * error;
+    let is_paced =
+        point.metric == Metric::Throughput && gain - margin > LEAST_SHORTFALL && gain > f64::from(speedup) / 4.0;
+    let placebo = CurvePoint { speedup, gain, low: gain - margin, high: gain + margin, measured: gain, experiments };
+    Judgement { trust: if is_paced { Trust::Paced } else { Trust::Within(0.0) }, check: None, placebo: Some(placebo) }
+}
+
+/// How far the instrument may have moved a gain, given its `doubt` as a fraction. An error in a part of the program
+/// that limits it on only one side of the comparison does not shrink with the gain, hence the floor.
+pub fn margin(doubt: f64, gain: f64, speedup: u8) -> f64 {
+    doubt * gain.abs().max(f64::from(speedup) / 2.0)
+}
+
+pub fn warning(name: &str, trust: &Trust) -> Option<String> {
+    match trust {
+        Trust::Within(_) => None,
+        Trust::Paced => Some(format!(
+            "'{name}' is paced by real time (a frame deadline, a fixed-rate client, a fixed running time): slowing the \
+             program down did not slow it as much. No throughput gain is quoted. Remove the limit, or mark the work \
+             with a begin and an end to measure its latency."
+        )),
+        Trust::Failed(reason) => {
+            Some(format!("No gain is quoted for '{name}', because the profiler failed its own check. {reason}"))
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! What passes from a thread to one that it starts.
+
+use crate::life::{self, Origin};
+use crate::motion::Site;
+use crate::shared::Wakes;
+use crate::thread::{EXCLUDED, Meter, State, Thread};
+use crate::{os, process, run, wait};
+
+/// What a new thread inherits from its creator.
+#[derive(Clone, Copy, Debug)]
+pub struct Birth {
+    for_device: bool,
+    origin: Origin,
+}
+
+impl Birth {
+    /// Pads, as before waking a peer, for a thread that will run `routine`. Nothing if the process is not profiled.
+    pub fn prepare(routine: u64) -> Option<Birth> {
+        process::join()?;
+        os::objects::refresh();
+        life::adopt();
+        // C++ and Rust start all their threads in one routine, so the place of the call counts too.
+        let site = Site(crate::mix(routine % os::PAGE as u64, (os::tls::caller() % os::PAGE as u64) << 32));
+        wait::release(Wakes::ANY);
+        let in_device_call = Thread::current().is_some_and(|thread| thread.state() == State::Device);
+        let origin = Origin { site, created_at: os::now(), cpu_time: Some(0) };
+        Some(Birth { for_device: in_device_call || os::tls::get() == EXCLUDED, origin })
+    }
+
+    /// Starts profiling the calling thread, which is new and has a stack of `stack_size` bytes.
+    #[inline(never)]
+    pub fn complete(self, stack_size: usize) {
+        // A sanitizer's own start routine may have made a call for which the thread was adopted.
+        let Some(shared) = run::shared().filter(|_| os::tls::get() == 0) else { return };
+        if self.for_device {
+            return life::exclude(shared);
+        }
+        // glibc keeps a thread's descriptor at the top of its stack, at most two pages from the end.
+        // SAFETY: `pthread_self` has no preconditions.
+        let top = unsafe { libc::pthread_self() };
+        let bottom = top.saturating_sub(stack_size as u64) + 2 * os::PAGE as u64;
+        life::begin(shared, bottom..top, self.origin, Meter::starting_now());
+    }
+}

@@ -1,0 +1,271 @@
+//! One thread's slow motion: takes what it did, and says how long it must spin or sleep.
+
+use super::experiment::Experiment;
+use super::stretch::{Sample, Shares, Site, Stretch, Verdict, Work};
+use super::timers::{Timers, Timing};
+use super::wait::{Ending, Outcome, Wait};
+use crate::{MICROSECOND, MILLISECOND, Nanos};
+
+/// A thread that is late makes up for this much at most. More would be taken from quite another part of its work.
+const MOST_LATENESS: f64 = 500.0 * MICROSECOND as f64;
+/// A longer wake-up was held up by something else.
+const LONGEST_WAKE_UP: Nanos = 2 * MILLISECOND;
+/// A shorter rest waits for the next one, because the kernel would overshoot it.
+const SHORTEST_REST: f64 = 80.0 * MICROSECOND as f64;
+/// Stretches shorter than this may have too little padding to hide the wrappers in.
+const BRIEF_STRETCH: f64 = MICROSECOND as f64;
+const MOST_SKIPPED: u32 = 255;
+
+/// What a thread has done, as the instrument took it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    /// Its running, without spins.
+    pub work: f64,
+    /// The part of that which was the target's.
+    pub target: f64,
+}
+
+/// Slows one thread down.
+#[derive(Clone, Debug, Default)]
+pub struct Brake {
+    experiment: Experiment,
+    stretch: Stretch,
+    /// Padding that is due. It is negative when the thread is late.
+    padding: f64,
+    /// The same for waits, which are stretched by sleeping.
+    rest: f64,
+    timers: Timers,
+    /// When the thread last sent to the outside, unless it has had an answer since.
+    asked_at: Option<Nanos>,
+    /// How long answers take at native speed. One that came while the thread was busy counts as 0.
+    usual_answer: f64,
+    begins_requests: bool,
+    /// Recent running, and the part of it in stretches that are longer than a sampling period. Both fade.
+    recent: (f64, f64),
+    skipped: u32,
+    totals: Totals,
+}
+
+impl Brake {
+    /// The experiment that it follows.
+    pub fn experiment(&self) -> &Experiment {
+        &self.experiment
+    }
+
+    /// Drops what an earlier experiment left. `at` is where the thread is, if that is known.
+    pub fn follow(&mut self, experiment: Experiment, at: Option<Site>) {
+        (self.experiment, self.stretch) = (experiment, Stretch::starting_at(at));
+        (self.padding, self.rest, self.skipped) = (0.0, 0.0, 0);
+    }
+
+    /// The program ran for `time`.
+    pub fn ran(&mut self, time: Nanos) {
+        self.stretch.time += time as f64;
+    }
+
+    /// The thread spun or did the profiler's work for `time`. Either is padding.
+    pub fn padded(&mut self, time: Nanos) {
+        self.padding = (self.padding - time as f64).max(-MOST_LATENESS);
+    }
+
+    /// Of the time that the program seemed to run, `time` was the profiler's.
+    pub fn discount(&mut self, time: Nanos) {
+        self.stretch.time -= time as f64;
+        self.padded(time);
+    }
+
+    /// How long the thread must spin, holding its core, before another can notice what it has done.
+    pub fn padding_due(&self) -> Nanos {
+        self.padding as Nanos
+    }
+
+    /// How long it must sleep, or go on waiting. 0 while that is too little for a sleep.
+    pub fn rest_due(&self) -> Nanos {
+        if self.rest >= SHORTEST_REST { self.rest as Nanos } else { 0 }
+    }
+
+    /// It slept for `time` to stretch a wait.
+    pub fn rested(&mut self, time: Nanos) {
+        self.rest = (self.rest - time as f64).max(-MOST_LATENESS);
+    }
+
+    /// A peer has ended a wait that was being stretched.
+    pub fn stop_resting(&mut self) {
+        self.rest = 0.0;
+    }
+
+    /// The virtual time that the thread's work has reached at `now`.
+    pub fn virtual_time(&self, now: Nanos) -> Nanos {
+        let Work { time, target } = self.stretch.unreleased();
+        let ahead = self.padding + self.experiment.padding(time, target);
+        self.experiment.virtual_time(now.saturating_add_signed(ahead as i64))
+    }
+
+    /// Takes in a sample. Returns what the stretch came to, if it has grown too long to wait for its end.
+    pub fn sampled(&mut self, sample: Sample, period: Nanos, shares: &impl Shares) -> Option<Verdict> {
+        let work = self.stretch.sampled(sample);
+        self.pad_for(work);
+        self.stretch.is_overlong().then(|| self.end_stretch(None, period, shares))
+    }
+
+    /// The thread is about to do something at `site` that another could notice, or has come back from a call there.
+    pub fn interact(&mut self, site: Site, period: Nanos, shares: &impl Shares) -> Verdict {
+        self.end_stretch(Some(site), period, shares)
+    }
+
+    /// The thread has spun until a peer acted, which needs no padding, and goes on from `site`.
+    pub fn spun(&mut self, site: Site) {
+        self.stretch = Stretch::starting_at(Some(site));
+    }
+
+    fn end_stretch(&mut self, site: Option<Site>, period: Nanos, shares: &impl Shares) -> Verdict {
+        /// About this many periods of running make up `recent`.
+        const MEMORY: f64 = 64.0;
+        let (work, verdict) = self.stretch.end(site, shares);
+        self.pad_for(work);
+        let (time, period) = (self.stretch.time.max(0.0), period as f64);
+        let kept = (1.0 - time / (MEMORY * period)).max(0.0);
+        self.recent = (kept * self.recent.0 + time, kept * self.recent.1 + if time > period { time } else { 0.0 });
+        self.stretch = Stretch::starting_at(site);
+        verdict
+    }
+
+    fn pad_for(&mut self, work: Work) {
+        self.padding += self.experiment.padding(work.time, work.target);
+        self.totals = Totals { work: self.totals.work + work.time, target: self.totals.target + work.target };
+    }
+
+    /// Whether samples closer than a tick are worth having. A thread that interacts often is padded at each interaction
+    /// and needs only the shares, while a perf clock would make each of its context switches dearer.
+    pub fn wants_fine_samples(&self, period: Nanos) -> bool {
+        let current = if self.stretch.time > period as f64 { self.stretch.time } else { 0.0 };
+        self.experiment.is_slowed() && 2.0 * (self.recent.1 + current) > self.recent.0 + current
+    }
+
+    /// Call before [`Self::interact`] where a lock is taken. Returns how many free locks the thread may then take and give
+    /// up unseen, because they come too thick for their padding to hide the wrappers.
+    pub fn locks_to_skip(&mut self) -> u32 {
+        let is_behind = self.padding + self.experiment.padding(self.stretch.time, 0.0) < 0.0;
+        let is_brief = self.stretch.time < BRIEF_STRETCH;
+        self.skipped =
+            if is_behind && is_brief { 2 * self.skipped + 1 } else { self.skipped * 7 / 8 }.min(MOST_SKIPPED);
+        self.skipped
+    }
+
+    /// The thread is sending to a process that is not profiled.
+    pub fn asks_outside(&mut self, now: Nanos) {
+        self.asked_at = Some(now);
+    }
+
+    /// The thread begins a request whose latency is measured.
+    pub fn begins_request(&mut self) {
+        self.begins_requests = true;
+    }
+
+    /// Whether an answer from the outside would have to be held back, even if it came without a wait.
+    pub fn awaits_answer(&self) -> bool {
+        self.asked_at.is_some()
+    }
+
+    /// Stretches a wait. `unpadded` was due when it began. [`Self::spare`] follows if it was the target's.
+    pub fn waited(&mut self, wait: &Wait, unpadded: Nanos) -> Outcome {
+        let experiment = self.experiment;
+        let slowed = wait.blocked.min(wait.ended.saturating_sub(experiment.slowed_since)) as f64;
+        match wait.ending {
+            Ending::Peer(woken_at) => {
+                self.asked_at = None;
+                self.woken(wait, woken_at, unpadded);
+                Outcome::default()
+            }
+            Ending::Timeout(due) | Ending::Slept(due) => {
+                let asked = wait.blocked.min(due.saturating_sub(wait.began));
+                match self.timers.observe(wait.site, wait.began, due) {
+                    Timing::Fixed => {
+                        self.timers.plan(None);
+                        self.rest += experiment.padding(slowed, 0.0);
+                        let working = if matches!(wait.ending, Ending::Slept(_)) { asked } else { 0 };
+                        Outcome { working, idle: 0 }
+                    }
+                    Timing::Deadline { step } => {
+                        self.keep_schedule(step, wait.ended);
+                        Outcome { working: 0, idle: wait.blocked }
+                    }
+                }
+            }
+            Ending::Outside => {
+                self.rest += experiment.padding(slowed, 0.0);
+                Outcome { working: wait.blocked, idle: 0 }
+            }
+            Ending::Demand | Ending::Reply => {
+                self.answered(wait, unpadded);
+                let working = if wait.ending == Ending::Reply { wait.blocked } else { 0 };
+                Outcome { working, idle: wait.blocked - working }
+            }
+        }
+    }
+
+    /// Of the latest wait, `time` was the target's.
+    pub fn spare(&mut self, time: f64) {
+        self.rest = (self.rest + self.experiment.padding(0.0, time)).max(-MOST_LATENESS);
+    }
+
+    /// The thread goes on after a wait.
+    pub fn resumed(&mut self, now: Nanos) {
+        self.timers.resumed(now);
+    }
+
+    /// A wake-up takes time and no core, so it is stretched only on a core that was free. In the run queue, the thread
+    /// waited for another that was slowed.
+    fn woken(&mut self, wait: &Wait, woken_at: Nanos, unpadded: Nanos) {
+        let Some(free_since) = wait.core_free_since.filter(|_| wait.blocked > 0) else { return };
+        let is_timed = (free_since.max(wait.began)..=wait.ended).contains(&woken_at);
+        let wake_up = if is_timed { (wait.ended - woken_at).min(LONGEST_WAKE_UP) } else { 0 };
+        let stretched = self.experiment.padding(wake_up.saturating_sub(wait.busy) as f64, 0.0);
+        // What it would have spun before the call, its core has stood idle.
+        let idle = wait.blocked.min(wait.ended.saturating_sub(free_since).saturating_sub(wake_up));
+        self.padding += stretched - unpadded.min(idle) as f64;
+    }
+
+    /// The other side was not slowed, so its answer is held until it has taken `k` times as long.
+    fn answered(&mut self, wait: &Wait, unpadded: Nanos) {
+        let asked_at = self.asked_at.take();
+        let taken = asked_at.filter(|_| wait.blocked > 0).map(|then| wait.ended.saturating_sub(then) as f64);
+        if !self.experiment.is_slowed() {
+            self.usual_answer += asked_at.map_or(0.0, |_| (taken.unwrap_or(0.0) - self.usual_answer) / 8.0);
+            return;
+        }
+        let mut held = 0.0;
+        if let Some(then) = asked_at.filter(|&then| then >= self.experiment.slowed_since) {
+            let passed = wait.ended.saturating_sub(then) as f64;
+            held = (taken.unwrap_or(self.usual_answer.min(passed)) * self.experiment.slowdown - passed).max(0.0);
+        } else if wait.ending == Ending::Reply {
+            held = self
+                .experiment
+                .padding(wait.blocked.min(wait.ended.saturating_sub(self.experiment.slowed_since)) as f64, 0.0);
+        }
+        // Padding from before the call runs beside the wait.
+        let waited = unpadded.min(wait.blocked);
+        self.padding -= waited as f64;
+        self.rest += (held - (unpadded - waited) as f64).max(0.0);
+    }
+
+    /// A deadline is left alone, so that the check shows when the clock sets the pace. But a thread that sends requests
+    /// by a schedule has it slowed: at its own rate they would queue as they never do.
+    fn keep_schedule(&mut self, step: Option<Nanos>, now: Nanos) {
+        let step = step.filter(|_| self.begins_requests && self.experiment.is_measured);
+        let planned = self.timers.plan(step.map(|step| (step as f64 * self.experiment.slowdown) as Nanos));
+        self.rest = planned.saturating_sub(now) as f64;
+    }
+
+    /// The thread is at `virtual_time` after a call into a device. Returns how long that is from `now`.
+    pub fn resume_at(&mut self, virtual_time: Nanos, now: Nanos) -> Nanos {
+        let early = self.experiment.real_time(virtual_time).wrapping_sub(now) as i64 as f64;
+        self.padding = if self.experiment.is_slowed() { early.min(0.0).max(-MOST_LATENESS) } else { 0.0 };
+        early as Nanos
+    }
+
+    /// What has been done since the last call, once that is at least `least`.
+    pub fn take_totals(&mut self, least: Nanos) -> Option<Totals> {
+        (self.totals.work >= least as f64).then(|| std::mem::take(&mut self.totals))
+    }
+}

@@ -1,0 +1,160 @@
+//! A thread's running between two interactions, and how much of it was the target's.
+//!
+//! Most stretches are far shorter than a sampling period. But those that run between the same two calls are alike, so
+//! each is given the target's share of all samples in its kind. One that is long enough goes by its own samples.
+
+use crate::{Nanos, mix};
+
+/// A place where a thread interacts: a call, told apart by its return address and the depth of the stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Site(pub u64);
+
+impl Site {
+    /// The other end of the call that began here.
+    pub fn returning(self) -> Site {
+        Site(mix(self.0, 1))
+    }
+}
+
+/// Stands for the two sites between which a stretch ran. Never 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kind(pub u64);
+
+impl Kind {
+    /// The kind of the stretches from one site to another.
+    pub fn between(from: Site, to: Site) -> Kind {
+        Kind(mix(mix(0, from.0), to.0).max(1))
+    }
+}
+
+/// What the run's samples say about kinds of stretch.
+pub trait Shares {
+    /// The target's share of a kind that has been sampled.
+    fn of(&self, kind: Kind) -> Option<f64>;
+    /// Its likely share of one that has not.
+    fn of_unsampled(&self) -> f64;
+}
+
+/// One look at a running thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sample {
+    /// The running time that it stands for.
+    pub weight: Nanos,
+    /// Whether the target was on the stack.
+    pub on_target: bool,
+    /// Whether the thread was spinning until a peer acts.
+    pub spinning: bool,
+    /// Whether it came from the kernel's tick, which is too rare to follow a thread closely.
+    pub is_tick: bool,
+}
+
+/// What some samples found.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Evidence {
+    /// The time that they stand for.
+    pub all: f64,
+    /// The part of it that was the target's.
+    pub target: f64,
+    count: u32,
+}
+
+/// What a stretch came to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Verdict {
+    /// Its kind, unless one of its ends is unknown.
+    pub kind: Option<Kind>,
+    /// What its own samples found, if it had any.
+    pub evidence: Option<Evidence>,
+}
+
+/// A stretch's own samples count for as much as its kind's once it has this many.
+const SAMPLES_WORTH_A_KIND: f64 = 8.0;
+/// A stretch that no interaction ends is cut after this many samples.
+const MOST_SAMPLES: u32 = 64;
+
+/// Running time, with the part of it that was the target's.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Work {
+    pub time: f64,
+    pub target: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Stretch {
+    /// Unknown if an experiment, or a cut, began it.
+    from: Option<Site>,
+    /// Without the profiler's own, which is taken off afterwards and so can make it negative.
+    pub time: f64,
+    spun: f64,
+    samples: u32,
+    /// By [`Sample::is_tick`].
+    evidence: [Evidence; 2],
+    /// What has been handed out for padding before the end.
+    released: Work,
+}
+
+impl Stretch {
+    pub fn starting_at(from: Option<Site>) -> Stretch {
+        Stretch { from, ..Stretch::default() }
+    }
+
+    pub fn is_overlong(&self) -> bool {
+        self.samples >= MOST_SAMPLES
+    }
+
+    /// The running so far that has not been handed out, at the share that its samples show.
+    pub fn unreleased(&self) -> Work {
+        let time = self.time - self.spun - self.released.time;
+        Work { time, target: time * self.own_share().unwrap_or(0.0) }
+    }
+
+    /// Takes in a sample. Returns the work to pad now, in case the thread interacts where no wrapper sees it.
+    pub fn sampled(&mut self, sample: Sample) -> Work {
+        let weight = sample.weight as f64;
+        self.samples += 1;
+        if sample.spinning {
+            // The peer that it waits for was slowed.
+            self.spun += weight;
+            return Work::default();
+        }
+        let evidence = &mut self.evidence[usize::from(sample.is_tick)];
+        let share = f64::from(u8::from(sample.on_target));
+        *evidence = Evidence {
+            all: evidence.all + weight,
+            target: evidence.target + share * weight,
+            count: evidence.count + 1,
+        };
+        // Padding cannot be taken back, and a tick says little about the time before it, so one tick's worth is kept.
+        let kept = if sample.is_tick { weight } else { 0.0 };
+        let time = (self.unreleased().time - kept).min(weight).max(0.0);
+        self.released = Work { time: self.released.time + time, target: self.released.target + share * time };
+        Work { time, target: share * time }
+    }
+
+    /// Ends it. Returns the work that is still to be padded, which corrects what was handed out before.
+    pub fn end(&self, to: Option<Site>, shares: &impl Shares) -> (Work, Verdict) {
+        let kind = self.from.zip(to).map(|(from, to)| Kind::between(from, to));
+        let time = self.time - self.spun;
+        let share = kind.and_then(|kind| shares.of(kind)).or_else(|| self.own_share());
+        let share = share.unwrap_or_else(|| shares.of_unsampled());
+        // The correction is linear in the samples, so it adds noise and no bias, however few they are.
+        let correction = |evidence: &Evidence| {
+            let trust = time / (time + SAMPLES_WORTH_A_KIND * evidence.all / f64::from(evidence.count));
+            if evidence.count > 0 && time > 0.0 { trust * (evidence.target - share * evidence.all) } else { 0.0 }
+        };
+        let target = share * time + self.evidence.iter().map(correction).sum::<f64>();
+        let target = target.min(time.max(0.0)).max(time.min(0.0));
+        let rest = Work { time: time - self.released.time, target: target - self.released.target };
+        (rest, Verdict { kind, evidence: (self.samples > 0).then(|| self.total()) })
+    }
+
+    fn total(&self) -> Evidence {
+        let [fine, ticks] = self.evidence;
+        Evidence { all: fine.all + ticks.all, target: fine.target + ticks.target, count: fine.count + ticks.count }
+    }
+
+    fn own_share(&self) -> Option<f64> {
+        let total = self.total();
+        (total.all > 0.0).then(|| total.target / total.all)
+    }
+}

@@ -1,0 +1,122 @@
+//! Tells a timed wait of a fixed length from one that runs to a deadline.
+//!
+//! A program that sleeps for the rest of a frame asks for less whenever it comes later. Stretching such a sleep would
+//! hide that the clock sets the pace, and shortening it is no optimisation.
+
+use super::stretch::Site;
+use crate::{MICROSECOND, MILLISECOND, Nanos};
+
+/// So many calls must have made up for their lateness: one can by chance.
+const LEAST_VOTES: u8 = 2;
+/// The weight of evidence stays within this, so that a site can change its ways.
+const MOST_WEIGHT: i64 = 20 * MILLISECOND as i64;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Timer {
+    site: Site,
+    calls: u8,
+    /// When the last wait was due to end, and when the thread went on after it.
+    due: Nanos,
+    resumed: Nanos,
+    /// That wait's end from its start, from the return before it, and from the end before it.
+    spans: [i64; 3],
+    weight: i64,
+    votes: u8,
+    /// When the last wait was to end in slow motion.
+    planned: Nanos,
+}
+
+/// What a timed wait is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Timing {
+    Fixed,
+    /// It makes up for the time before it. If its ends keep to a schedule, this one came so long after the last.
+    Deadline {
+        step: Option<Nanos>,
+    },
+}
+
+/// A thread's latest timed waits, by site.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Timers {
+    timers: [Timer; 8],
+    latest: Option<usize>,
+}
+
+impl Timers {
+    /// Takes in a wait that began at `began`, and ran until it was `due`.
+    pub fn observe(&mut self, site: Site, began: Nanos, due: Nanos) -> Timing {
+        let index = site.0 as usize % 8;
+        let timer = &mut self.timers[index];
+        if timer.site != site {
+            *timer = Timer { site, ..Timer::default() };
+        }
+        self.latest = Some(index);
+        let spans = [began, timer.resumed, timer.due].map(|from| due.wrapping_sub(from) as i64);
+        let [asked, from_return, from_end] =
+            [0, 1, 2].map(|span| spans[span].wrapping_sub(timer.spans[span]).saturating_abs());
+        let end = from_return.min(from_end);
+        // Many programs round a timeout to whole milliseconds.
+        let unit = if spans[0] % MILLISECOND as i64 == 0 { MILLISECOND } else { MICROSECOND } as i64;
+        if timer.calls >= 2 && asked.max(end) > unit * 3 / 2 {
+            let makes_up = end < asked / 2;
+            timer.votes = timer.votes.saturating_add(makes_up.into());
+            timer.weight =
+                timer.weight.saturating_add(if makes_up { asked } else { -end }).clamp(-MOST_WEIGHT, MOST_WEIGHT);
+        }
+        (timer.calls, timer.due, timer.spans) = (timer.calls.saturating_add(1), due, spans);
+        if timer.votes < LEAST_VOTES || timer.weight <= 0 {
+            return Timing::Fixed;
+        }
+        Timing::Deadline { step: (from_end <= from_return).then_some(spans[2].max(0) as Nanos) }
+    }
+
+    /// When the latest wait ends if its schedule is slowed: `step` after the one before it, and no earlier than due.
+    pub fn plan(&mut self, step: Option<Nanos>) -> Nanos {
+        let Some(timer) = self.latest.and_then(|index| self.timers.get_mut(index)) else { return 0 };
+        timer.planned = step.map_or(0, |step| timer.planned.saturating_add(step)).max(timer.due);
+        timer.planned
+    }
+
+    /// The thread goes on after the latest wait.
+    pub fn resumed(&mut self, now: Nanos) {
+        if let Some(timer) = self.latest.take().and_then(|index| self.timers.get_mut(index)) {
+            timer.resumed = now;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FRAME: Nanos = 16 * MILLISECOND;
+
+    /// The last of 40 frames, whose work varies. `due` gets the frame's number, its start, and the end of its work.
+    fn timing(due: impl Fn(Nanos, Nanos, Nanos) -> Nanos) -> Timing {
+        let (mut timers, mut now, mut timing) = (Timers::default(), 0, Timing::Fixed);
+        for frame in 1..=40 {
+            let work =
+                if frame / 10 % 2 == 0 { 2 } else { 5 } * MILLISECOND + crate::mix(0, frame) % (20 * MICROSECOND);
+            let due = due(frame, now, now + work);
+            timing = timers.observe(Site(3), now + work, due);
+            now = due + 50 * MICROSECOND + crate::mix(1, frame) % (30 * MICROSECOND);
+            timers.resumed(now);
+        }
+        timing
+    }
+
+    #[test]
+    fn the_rest_of_a_frame_and_a_schedule_are_deadlines() {
+        assert_eq!(timing(|_, start, _| start + FRAME), Timing::Deadline { step: None });
+        assert_eq!(timing(|frame, _, _| frame * FRAME), Timing::Deadline { step: Some(FRAME) });
+        let in_whole_milliseconds = |_, start, now| now + FRAME - (now - start) / MILLISECOND * MILLISECOND;
+        assert_ne!(timing(in_whole_milliseconds), Timing::Fixed);
+    }
+
+    #[test]
+    fn fixed_and_random_sleeps_are_not() {
+        assert_eq!(timing(|_, _, now| now + FRAME), Timing::Fixed);
+        assert_eq!(timing(|frame, _, now| now + crate::mix(2, frame) % FRAME), Timing::Fixed);
+    }
+}

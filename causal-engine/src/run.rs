@@ -1,0 +1,69 @@
+//! The run that this process has joined, and whether the process is still the one that joined it.
+
+use crate::os;
+use crate::shared::Shared;
+use crate::{MILLISECOND, Nanos};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
+
+static SHARED: AtomicPtr<Shared> = AtomicPtr::new(std::ptr::null_mut());
+static NO_PROCESS: AtomicU32 = AtomicU32::new(u32::MAX);
+/// This process's ID, in a page that every kind of fork zeroes, also those that run no `atfork` handlers.
+static OWNER: AtomicPtr<AtomicU32> = AtomicPtr::new(std::ptr::from_ref(&NO_PROCESS).cast_mut());
+
+/// The run that this process has joined.
+#[inline]
+pub fn shared() -> Option<&'static Shared> {
+    // SAFETY: the pointer is null or comes from `attach`, whose mapping is permanent.
+    unsafe { SHARED.load(Acquire).as_ref() }
+}
+
+pub(crate) fn set_shared(shared: &'static Shared) {
+    SHARED.store(std::ptr::from_ref(shared).cast_mut(), Release);
+}
+
+fn owner() -> &'static AtomicU32 {
+    // SAFETY: it points at a static or at a permanent mapping.
+    unsafe { &*OWNER.load(Relaxed) }
+}
+
+/// Arranges for [`has_forked`] to tell.
+pub(crate) fn watch_for_forks() -> Option<()> {
+    let page = os::map_guarded(2 * os::PAGE).ok()?.as_ptr().wrapping_add(os::PAGE);
+    // SAFETY: the page is ours.
+    unsafe { os::syscall(libc::SYS_madvise, [page as usize, os::PAGE, libc::MADV_WIPEONFORK as usize]) }.ok()?;
+    OWNER.store(page.cast(), Relaxed);
+    Some(())
+}
+
+/// Makes the calling process a member of the run.
+pub(crate) fn enrol(shared: &Shared) {
+    let pid = os::process_id();
+    owner().store(pid, Relaxed);
+    if !shared.processes.contains(pid) {
+        shared.counters.processes.fetch_add(1, Relaxed);
+    }
+    shared.processes.join(pid);
+}
+
+/// Whether this is a forked child that has not been set up yet.
+#[inline(always)]
+pub(crate) fn has_forked() -> bool {
+    owner().load(Relaxed) == 0
+}
+
+/// False in a `vfork` child, which shares the engine's memory but not its descriptors or signal state.
+pub fn is_own_process() -> bool {
+    owner().load(Relaxed) == os::process_id()
+}
+
+/// When a profiled process last sent a signal, if that was since about `time`.
+pub fn signalled_since(time: Nanos) -> Option<Nanos> {
+    // A process takes a while to die after it has said so.
+    Some(shared()?.counters.last_signal.load(Relaxed)).filter(|sent| sent.saturating_add(2 * MILLISECOND) >= time)
+}
+
+/// When a profiled thread last set out to wake whoever waits on `key`; 0 if that is not known.
+pub fn woken_at(key: u64) -> Nanos {
+    shared().map_or(0, |shared| shared.wakes.called_at(key))
+}

@@ -1,0 +1,17 @@
+//! Takes samples: arms their sources, unwinds stacks and recognises spins.
+//!
+//! All of it runs in the sampling signal's handler, under the rules of [`crate::signal`].
+
+mod cfi;
+mod modules;
+mod sampler;
+mod spin;
+mod stack;
+mod unwinder;
+
+pub(crate) use modules::{announce_executable, forget_modules, identify};
+pub use sampler::SIGNAL;
+pub(crate) use sampler::{Reading, Sampler, Source};
+pub(crate) use spin::{Snapshot, SpinDetector};
+pub(crate) use stack::{Frames, Stack};
+pub use unwinder::unwind;

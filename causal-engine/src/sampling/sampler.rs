@@ -1,0 +1,236 @@
+//! Arms a thread's sources of samples, and works out how much time each sample stands for and what it cost.
+//!
+//! A CPU-time timer samples every thread at the kernel's tick. While a thread needs finer samples and perf events are
+//! allowed, a perf clock samples its user mode at a varying period, and ticks count only in the kernel.
+
+use crate::os::descriptors::Parked;
+use crate::os::perf;
+use crate::os::timer::{self, CpuTimer};
+use crate::shared::Shared;
+use crate::{MICROSECOND, MILLISECOND, Nanos, os};
+use libc::c_int;
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::SplitMix64;
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The sampling signal. Few programs use it, it does not queue up, and unhandled it does nothing, so a stray one
+/// that survives an `exec` is harmless.
+pub const SIGNAL: c_int = libc::SIGURG;
+
+/// Five times as long as the kernel runs a task-clock timer at the least.
+const SHORTEST_PERIOD: Nanos = 50 * MICROSECOND;
+/// Rare enough to cost nothing, yet a coordinator that was only suspended is noticed when it is back.
+const DORMANT_PERIOD: Nanos = 100 * MILLISECOND;
+/// Any interval below a tick makes the timer fire at every tick.
+const EVERY_TICK: Nanos = 20 * MICROSECOND;
+/// A signal this soon after a handler was raised by, or during, that handler.
+const ECHO: Nanos = 20 * MICROSECOND;
+/// What delivering and returning from a signal costs when the tick has interrupted the thread anyway.
+const TICK_SIGNAL_COST: Nanos = 3 * MICROSECOND;
+/// A program that keeps closing the clock's descriptor is left with the timer after this many.
+const MOST_OPENINGS: u8 = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Perf,
+    Timer,
+}
+
+impl Source {
+    /// What raised a signal, unless it is the program's own.
+    pub fn of(info: &libc::siginfo_t) -> Option<Source> {
+        /// `si_code` of a signal from a descriptor.
+        const POLL_IN: c_int = 1;
+        match info.si_code {
+            POLL_IN => Some(Source::Perf),
+            // SAFETY: a timer's signal carries a value.
+            libc::SI_TIMER if unsafe { info.si_value() }.sival_ptr as usize == timer::COOKIE => Some(Source::Timer),
+            _ => None,
+        }
+    }
+}
+
+/// What one signal means.
+pub(crate) struct Reading {
+    /// The program's time that it stands for; 0 if none.
+    pub weight: Nanos,
+    /// What it cost outside the handler.
+    pub cost: Nanos,
+    pub is_tick: bool,
+    /// It is known to stand for time in the kernel.
+    pub in_kernel: bool,
+}
+
+pub(crate) struct Sampler {
+    shared: &'static Shared,
+    parked: &'static Parked,
+    timer: Cell<Option<CpuTimer>>,
+    interval: Cell<Nanos>,
+    random: Cell<u64>,
+    /// The clock's period; 0 while it is stopped.
+    period: Cell<Nanos>,
+    openings: Cell<u8>,
+    /// When the clock was last restarted; without it, when the last handler ended.
+    armed_at: Cell<Nanos>,
+    /// The time of the ticks so far: with the clock running, of those in the kernel.
+    counted: Cell<Nanos>,
+    pub wants_clock: Cell<bool>,
+    /// The next period is to be as short as will do.
+    pub hurries: Cell<bool>,
+    /// How long the latest stack took to unwind. Deep ones are sampled less often.
+    pub unwinding: Cell<Nanos>,
+}
+
+impl Sampler {
+    pub fn new(shared: &'static Shared, parked: &'static Parked) -> Sampler {
+        Sampler {
+            shared,
+            parked,
+            timer: Cell::default(),
+            interval: Cell::default(),
+            random: Cell::default(),
+            period: Cell::default(),
+            openings: Cell::default(),
+            armed_at: Cell::default(),
+            counted: Cell::default(),
+            wants_clock: Cell::default(),
+            hurries: Cell::default(),
+            unwinding: Cell::default(),
+        }
+    }
+
+    /// Within a quarter of the mean: wide enough not to lock onto a loop, narrow enough to stay nearly systematic.
+    fn varied(&self, mean: Nanos) -> Nanos {
+        self.random.set(SplitMix64::seed_from_u64(self.random.get()).next_u64());
+        mean - mean / 4 + self.random.get() % (mean / 2).max(1)
+    }
+
+    /// Drops the timer without deleting it: in a forked child, it is the parent's.
+    pub fn forget(&self) {
+        self.timer.set(None);
+        self.period.set(0);
+        self.openings.set(0);
+    }
+
+    /// Starts the timer. A clock takes far longer to set up, and waits for the first tick.
+    pub fn start(&self) {
+        let tid = os::thread_id();
+        self.random.set(os::now() ^ u64::from(tid) << 40);
+        self.period.set(0);
+        self.armed_at.set(0);
+        self.counted.set(timer::all_ticks());
+        self.interval.set(EVERY_TICK);
+        self.timer.set(CpuTimer::start(tid, SIGNAL, EVERY_TICK).ok());
+        if self.timer.get().is_none() {
+            self.shared.counters.threads_unsampled.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn stop(&self) {
+        self.period.set(0);
+        self.parked.vacate();
+        if let Some(timer) = self.timer.take() {
+            timer.stop();
+        }
+    }
+
+    pub fn read(&self, source: Source, entry: Nanos) -> Reading {
+        let settings = &self.shared.settings;
+        let interval = entry.saturating_sub(self.armed_at.get());
+        let tick = |ticks: Nanos, in_kernel| {
+            let weight = ticks.saturating_sub(self.counted.replace(ticks));
+            let is_void = interval < ECHO || self.interval.get() == DORMANT_PERIOD;
+            Reading { weight: if is_void { 0 } else { weight }, cost: TICK_SIGNAL_COST, is_tick: true, in_kernel }
+        };
+        if self.period.get() == 0 {
+            // The part of a tick that the last handler took is no time of the program's.
+            let reading = tick(timer::all_ticks(), false);
+            return Reading { weight: reading.weight.min(interval), ..reading };
+        }
+        let usual_cost = settings.sample_cost.load(Relaxed);
+        let ran = self.period.get().saturating_sub(settings.sample_lead.load(Relaxed));
+        let on_time = (ran..ran + 3 * usual_cost).contains(&interval);
+        // A tick that fell in the delivery of a sample is the profiler's, and its signal swallows the sample's.
+        if let Some(reading) = (source == Source::Timer).then(|| tick(timer::kernel_ticks(), true)).filter(|_| !on_time)
+        {
+            return reading;
+        }
+        // Periods that ended in the kernel raised no signal, and their time is not this sample's.
+        let (weight, cost) = match () {
+            () if interval < ECHO.max(ran) => (0, TICK_SIGNAL_COST),
+            () if on_time => (ran, interval - ran),
+            () => (ran, usual_cost),
+        };
+        Reading { weight, cost, is_tick: false, in_kernel: false }
+    }
+
+    /// Starts the next period, as the last act of a handler. `paused` says that the handler has padded.
+    pub fn rearm(&self, reading: &Reading, paused: bool) {
+        let (settings, board) = (&self.shared.settings, &self.shared.board);
+        let dormant = board.is_abandoned(os::now());
+        let interval = if dormant {
+            DORMANT_PERIOD
+        } else {
+            (50 * self.unwinding.get() / MILLISECOND * MILLISECOND).max(EVERY_TICK)
+        };
+        if let Some(timer) = self.timer.get().filter(|_| self.interval.replace(interval) != interval) {
+            timer.set_interval(interval);
+        }
+        let is_wanted = (self.wants_clock.get() && board.is_slowed()) || settings.always_fine.load(Relaxed) != 0;
+        let is_wanted = is_wanted && !dormant && settings.use_perf.load(Relaxed) != 0 && self.timer.get().is_some();
+        let was_running = self.period.get() != 0;
+        if is_wanted && was_running && !paused && (reading.is_tick || reading.weight == 0) {
+            return;
+        }
+        if is_wanted {
+            self.restart_clock();
+        } else if self.period.take() != 0 {
+            self.parked.get().inspect(|&fd| perf::set_running(fd, false));
+        }
+        if self.period.get() == 0 {
+            self.counted.set(timer::all_ticks());
+        } else if !was_running {
+            self.counted.set(timer::kernel_ticks());
+        }
+        self.armed_at.set(os::now());
+    }
+
+    fn restart_clock(&self) {
+        let settings = &self.shared.settings;
+        let period = match self.hurries.take() {
+            true => settings.sample_lead.load(Relaxed).min(MILLISECOND) + 2 * ECHO,
+            false => self.varied(
+                settings.period.load(Relaxed).max(20 * self.unwinding.get()).clamp(SHORTEST_PERIOD, crate::SECOND),
+            ),
+        };
+        let was_stopped = self.period.replace(period) == 0;
+        let restart = |fd| {
+            if was_stopped {
+                perf::set_running(fd, true);
+            }
+            perf::set_period(fd, period).is_ok()
+        };
+        if !self.parked.get().is_some_and(restart) && !self.open_clock().is_some_and(restart) {
+            self.period.set(0);
+        }
+    }
+
+    /// All signals must be blocked.
+    fn open_clock(&self) -> Option<c_int> {
+        self.parked.vacate();
+        (self.openings.get() < MOST_OPENINGS).then_some(())?;
+        self.openings.set(self.openings.get() + 1);
+        let open = || {
+            let fd = perf::open_clock(os::thread_id(), SIGNAL, DORMANT_PERIOD).ok()?;
+            self.parked.park(fd);
+            os::close(fd);
+            self.parked.get()
+        };
+        os::descriptors::borrowing(open).or_else(|| {
+            self.openings.set(MOST_OPENINGS);
+            self.shared.counters.threads_on_timer.fetch_add(1, Relaxed);
+            None
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! The experiment in force, its target, and the coordinator's lease.
+//!
+//! A thread that reads the target while it changes may misjudge one sample, which falls in the discarded warm-up.
+
+use super::tallies::Frame;
+use crate::Nanos;
+use crate::motion::Experiment;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// The most address ranges that one target can have.
+pub const MAX_RANGES: usize = 32768;
+/// No experiment is slower than this, whatever has been written over the memory.
+pub const MAX_SLOWDOWN: f64 = 25.0;
+
+/// What the coordinator has put in force.
+#[repr(C, align(64))]
+pub struct Board {
+    /// Non-zero in slow motion. The fast paths read nothing else, and any thread that finds the lease run out clears it.
+    slowed: AtomicU32,
+    number: AtomicU32,
+    /// When the coordinator is to be presumed dead, unless it moves this on.
+    lease: AtomicU64,
+    /// The latest experiments, by number, so that none is written while it is read.
+    experiments: [[AtomicU64; 6]; 4],
+    /// The index of the target kernel, plus one.
+    kernel: AtomicU64,
+    range_count: AtomicU64,
+    ranges: [(AtomicU64, AtomicU64); MAX_RANGES],
+}
+
+impl Board {
+    /// Whether threads have to pad.
+    #[inline(always)]
+    pub fn is_slowed(&self) -> bool {
+        self.slowed.load(Relaxed) != 0
+    }
+
+    /// Whether `experiment` is what [`Self::experiment`] would give.
+    #[inline(always)]
+    pub fn holds(&self, experiment: &Experiment) -> bool {
+        self.number.load(Relaxed) == experiment.number && self.is_slowed() == experiment.is_slowed()
+    }
+
+    /// The experiment in force.
+    pub fn experiment(&self) -> Experiment {
+        let number = self.number.load(Acquire);
+        let [slowdown, speedup, is_measured, began, virtual_began, slowed_since] =
+            self.experiments[number as usize % 4].each_ref().map(|word| word.load(Relaxed));
+        let slowdown = if self.is_slowed() { f64::from_bits(slowdown).max(1.0).min(MAX_SLOWDOWN) } else { 1.0 };
+        let speedup = f64::from_bits(speedup).max(0.0).min(1.0 - 1.0 / slowdown);
+        Experiment { number, slowdown, speedup, is_measured: is_measured != 0, began, virtual_began, slowed_since }
+    }
+
+    /// Puts an experiment in force. `ranges` must be sorted and must not overlap.
+    pub fn publish(&self, experiment: &Experiment, ranges: &[Range<Frame>], kernel: Option<usize>) {
+        self.range_count.store(0, Release);
+        for (range, (start, end)) in ranges.iter().zip(&self.ranges) {
+            start.store(range.start.0, Relaxed);
+            end.store(range.end.0, Relaxed);
+        }
+        self.range_count.store(ranges.len().min(MAX_RANGES) as u64, Release);
+        self.kernel.store(kernel.map_or(0, |index| index as u64 + 1), Relaxed);
+        let Experiment { number, slowdown, speedup, is_measured, began, virtual_began, slowed_since } = *experiment;
+        let words = [slowdown.to_bits(), speedup.to_bits(), is_measured.into(), began, virtual_began, slowed_since];
+        self.experiments[number as usize % 4].iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
+        self.number.store(number, Release);
+        self.slowed.store(experiment.is_slowed().into(), Release);
+    }
+
+    /// Whether the target includes `frame`.
+    pub fn contains(&self, frame: Frame) -> bool {
+        let ranges = self.ranges.get(..self.range_count.load(Acquire) as usize).unwrap_or_default();
+        let after = ranges.partition_point(|(_, end)| end.load(Relaxed) <= frame.0);
+        ranges.get(after).is_some_and(|(start, _)| start.load(Relaxed) <= frame.0)
+    }
+
+    /// Whether the kernel with this index is the target.
+    pub fn targets_kernel(&self, index: usize) -> bool {
+        self.kernel.load(Relaxed) == index as u64 + 1
+    }
+
+    /// Promises that the coordinator will be back before `time`.
+    pub fn renew_lease(&self, time: Nanos) {
+        self.lease.store(time, Relaxed);
+    }
+
+    /// Whether the run is over.
+    pub fn is_closed(&self) -> bool {
+        self.lease.load(Relaxed) == 0
+    }
+
+    /// Whether the coordinator has gone, or stopped, so that the program should run undisturbed. That ends slow motion.
+    #[inline(always)]
+    pub fn is_abandoned(&self, now: Nanos) -> bool {
+        let is_abandoned = now > self.lease.load(Relaxed);
+        if is_abandoned && self.is_slowed() {
+            self.slowed.store(0, Relaxed);
+        }
+        is_abandoned
+    }
+}

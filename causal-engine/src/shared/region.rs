@@ -1,0 +1,185 @@
+//! The layout of the region.
+
+use super::board::Board;
+use super::members::{Channels, Processes, Suspects, Threads};
+use super::probes::Probes;
+use super::ring::Ring;
+use super::shares::ShareTable;
+use super::table::{Table, TextArena};
+use super::tallies::{KernelTally, Module, Note, Point, Progress, Stamp};
+use super::wakes::Wakes;
+use crate::Nanos;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// Progress points in one run.
+pub const MAX_POINTS: usize = 1024;
+
+/// The whole shared region.
+#[repr(C)]
+pub struct Shared {
+    /// Tells this run and this layout from any other.
+    pub(super) identity: AtomicU64,
+    /// What the coordinator asks for.
+    pub settings: Settings,
+    after_settings: AtomicU64,
+    /// The experiment in force.
+    pub board: Board,
+    after_board: AtomicU64,
+    /// The target's share of each kind of stretch.
+    pub shares: ShareTable,
+    /// When threads were woken, and which cores are free.
+    pub wakes: Wakes,
+    /// Totals over all processes.
+    pub counters: Counters,
+    after_counters: AtomicU64,
+    /// The processes that joined.
+    pub processes: Processes,
+    /// The threads that the engine knows.
+    pub threads: Threads,
+    /// Threads that block where no wrapper sees it.
+    pub suspects: Suspects,
+    /// The pipes and sockets that profiled processes use.
+    pub channels: Channels,
+    /// Executables and libraries, keyed by [`Module::key`].
+    pub modules: Table<Module, 2048, 4096>,
+    /// Progress points.
+    pub points: Table<Point, MAX_POINTS, 2048>,
+    /// Device kernels and copies.
+    pub kernels: Table<KernelTally, 4096, 8192>,
+    /// Warnings, names, annotations and hit counts.
+    pub notes: Table<Note, 16384, 32768>,
+    /// The patches that count visits.
+    pub probes: Probes,
+    after_tables: AtomicU64,
+    /// A [`super::SampleHeader`] and then its [`super::Frame`]s, or a [`super::StretchEnd`].
+    pub samples: Ring<15, 16384>,
+    /// [`Stamp`]s.
+    pub stamps: Ring<{ Stamp::WORDS }, 4096>,
+    after_rings: AtomicU64,
+    /// The names in all tables.
+    pub text: TextArena,
+}
+
+/// Written by the coordinator.
+#[repr(C, align(64))]
+pub struct Settings {
+    /// The mean period of a perf clock.
+    pub period: AtomicU64,
+    /// Non-zero if every thread is to have its perf clock running, whether it needs one or not.
+    pub always_fine: AtomicU64,
+    /// Non-zero if threads should sample with perf events.
+    pub use_perf: AtomicU64,
+    /// What a sample costs outside its handler.
+    pub sample_cost: AtomicU64,
+    /// How much less than the programmed period a thread runs between two samples.
+    pub sample_lead: AtomicU64,
+    /// What a wrapper adds to a stretch outside its own readings of the clock.
+    pub wrapper_cost: AtomicU64,
+    /// The kernel's tick, at which CPU-time timers fire.
+    pub tick: AtomicU64,
+    /// A bit for each [`Runtime`] whose events are progress points.
+    pub automatic: AtomicU64,
+    /// Non-zero if a process must ask for the probes of each module that it loads.
+    pub has_probes: AtomicU64,
+}
+
+/// A runtime that supplies progress points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runtime {
+    /// ROCTx marks and ranges.
+    Roctx = 1,
+    /// Kokkos Tools.
+    Kokkos = 2,
+    /// OpenMP's tool interface.
+    Ompt = 4,
+    /// MPI collectives.
+    Mpi = 8,
+}
+
+/// Written by the processes.
+#[repr(C, align(64))]
+pub struct Counters {
+    /// Changes whenever the coordinator should wake. A futex.
+    pub doorbell: AtomicU32,
+    /// Processes that joined.
+    pub processes: AtomicU64,
+    /// Threads that were profiled.
+    pub threads: AtomicU64,
+    /// Threads that wanted a perf event and got the timer.
+    pub threads_on_timer: AtomicU64,
+    /// Threads that got neither, or no memory.
+    pub threads_unsampled: AtomicU64,
+    /// Times that a thread blocked.
+    pub waits: AtomicU64,
+    /// Those that no wrapper saw.
+    pub guessed_waits: AtomicU64,
+    /// Samples whose stack was too deep to follow to its end.
+    pub cut_stacks: AtomicU64,
+    /// The totals of [`Progress`], in its order.
+    progress: [AtomicU64; 4],
+    /// Names that did not fit their table.
+    pub dropped_names: AtomicU64,
+    /// When a profiled process last sent a signal, or exited and so sent `SIGCHLD`.
+    pub last_signal: AtomicU64,
+    /// Calls that paused experiments.
+    pub pauses: AtomicU64,
+    /// Calls that resumed them.
+    pub resumes: AtomicU64,
+}
+
+impl Counters {
+    /// Adds to what all threads have done.
+    pub fn add_progress(&self, more: Progress) {
+        for (total, more) in
+            self.progress.iter().zip([more.work, more.target, more.waiting, more.idle]).filter(|(_, more)| *more != 0)
+        {
+            total.fetch_add(more, Relaxed);
+        }
+    }
+
+    /// What all threads have done so far.
+    pub fn progress(&self) -> Progress {
+        let [work, target, waiting, idle] = self.progress.each_ref().map(|total| total.load(Relaxed));
+        Progress { work, target, waiting, idle }
+    }
+}
+
+impl Shared {
+    /// Words that keep their value for the whole run, unless a stray write runs over them.
+    pub(super) fn guards(&self) -> [&AtomicU64; 6] {
+        [
+            &self.identity,
+            &self.after_settings,
+            &self.after_board,
+            &self.after_counters,
+            &self.after_tables,
+            &self.after_rings,
+        ]
+    }
+
+    /// Finds or adds the entry of `table` that has `key`, and counts it if there is no room.
+    pub fn intern<T, const N: usize, const SLOTS: usize>(
+        &self,
+        table: &Table<T, N, SLOTS>,
+        key: u64,
+        name: &[&[u8]],
+        prepare: impl FnOnce(&T),
+    ) -> Option<usize> {
+        let index = table.find(key).or_else(|| table.insert(key, &self.text, name, prepare));
+        if index.is_none() {
+            self.counters.dropped_names.fetch_add(1, Relaxed);
+        }
+        index
+    }
+
+    /// Wakes the coordinator.
+    pub fn ring_doorbell(&self) {
+        self.counters.doorbell.fetch_add(1, Relaxed);
+        crate::os::futex_wake(&self.counters.doorbell);
+    }
+
+    /// Sleeps for `time`, or until the doorbell's value is no longer `seen`.
+    pub fn await_doorbell(&self, seen: u32, time: Nanos) {
+        crate::os::futex_wait(&self.counters.doorbell, seen, time);
+    }
+}

@@ -1,0 +1,92 @@
+//! Threads' memory: a private mapping for each, which later threads reuse.
+
+use crate::counts::Batches;
+use crate::os::{self, descriptors::Parked};
+use crate::sampling::Frames;
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// Only the pages in use cost memory. The program's own `SA_ONSTACK` handlers may run here too.
+const SPARE_STACK: usize = 256 << 10;
+/// A profiled thread has two mappings of ours, and by default the kernel allows a process 65,530 in all.
+const MOST_BLOCKS: u32 = 6000;
+
+/// Room for a thread's state.
+pub(crate) type Room = MaybeUninit<[u64; 320]>;
+
+/// What follows the spare stack in a thread's mapping. Zeroes are valid. Other threads use only the atomics.
+#[repr(C)]
+pub(crate) struct Block {
+    pub room: UnsafeCell<Room>,
+    pub parked: Parked,
+    /// The ID of the thread that has it, or 0.
+    pub tid: AtomicU32,
+    /// The padding of all threads that have had it, and of those before this one.
+    pub padding: [AtomicU64; 2],
+    next: AtomicU64,
+    next_free: AtomicU64,
+    pub batches: Batches,
+    pub frames: Frames,
+}
+
+/// Every block, linked through `next`.
+static ALL: AtomicU64 = AtomicU64::new(0);
+static BLOCKS: AtomicU32 = AtomicU32::new(0);
+/// The unused blocks. The top 16 bits count changes, so that a stale link is never installed.
+static FREE: AtomicU64 = AtomicU64::new(0);
+const ADDRESS: u64 = (1 << 48) - 1;
+
+fn block_at(address: u64) -> Option<&'static Block> {
+    // SAFETY: callers pass null or the address of a block, and blocks are never unmapped.
+    unsafe { ((address & ADDRESS) as *const Block).as_ref() }
+}
+
+fn retagged(top: u64, address: u64) -> u64 {
+    (top | ADDRESS).wrapping_add(1) | address & ADDRESS
+}
+
+/// Every block, in use or not.
+pub(crate) fn all() -> impl Iterator<Item = &'static Block> {
+    std::iter::successors(block_at(ALL.load(Acquire)), |block| block_at(block.next.load(Relaxed)))
+}
+
+impl Block {
+    pub fn take() -> Option<&'static Block> {
+        let pop = |top| block_at(top).map(|block| retagged(top, block.next_free.load(Relaxed)));
+        if let Ok(top) = FREE.fetch_update(AcqRel, Acquire, pop) {
+            return block_at(top);
+        }
+        BLOCKS.fetch_update(Relaxed, Relaxed, |count| (count < MOST_BLOCKS).then_some(count + 1)).ok()?;
+        let address = os::map_guarded(SPARE_STACK + size_of::<Block>()).ok()?.as_ptr() as u64 + SPARE_STACK as u64;
+        let block = block_at(address)?;
+        let _ = ALL.fetch_update(AcqRel, Acquire, |first| {
+            block.next.store(first, Relaxed);
+            Some(address)
+        });
+        Some(block)
+    }
+
+    pub fn give_back(&self) {
+        let _ = FREE.fetch_update(AcqRel, Acquire, |top| {
+            self.next_free.store(top, Relaxed);
+            Some(retagged(top, self.address()))
+        });
+    }
+
+    pub fn address(&self) -> u64 {
+        std::ptr::from_ref(self) as u64
+    }
+
+    /// The stack for signals and unwinding.
+    pub fn spare_stack(&self) -> Range<u64> {
+        self.address() - (SPARE_STACK - os::PAGE) as u64..self.address()
+    }
+
+    /// The padding of the thread that has it.
+    pub fn own_padding(&self) -> u64 {
+        self.padding[0].load(Relaxed).saturating_sub(self.padding[1].load(Relaxed))
+    }
+}

@@ -1,0 +1,162 @@
+//! A profiled thread's state, and the one-word lock that keeps its signal handler out while a wrapper is in.
+
+use super::blocks::{Block, Room};
+use super::books::Books;
+use super::mask::MaskView;
+use crate::motion::Site;
+use crate::os;
+use crate::sampling::Sampler;
+use crate::shared::Shared;
+use std::cell::{Cell, UnsafeCell};
+use std::ops::Range;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+/// The thread-local word of a thread that is not to be profiled. A thread that the engine has not met has 0.
+pub(crate) const EXCLUDED: usize = 1;
+
+/// Whose code a thread is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    /// The program's.
+    Program,
+    /// The engine's.
+    Engine,
+    /// A wrapped function's, which is being timed.
+    Call,
+    /// A device runtime's.
+    Device,
+}
+
+/// Used only by its own thread and that thread's signal handler.
+#[repr(C)]
+pub(crate) struct Thread {
+    pub shared: &'static Shared,
+    /// One more than the free locks that it may take unseen; 0 if it is to see every lock and unlock.
+    pub skips: Cell<u32>,
+    state: Cell<State>,
+    /// It has marked progress or dealt with a peer.
+    pub engaged: Cell<bool>,
+    /// While the state is not `Program`, all live frames of the stack lie below this.
+    entered_at: Cell<u64>,
+    pub block: &'static Block,
+    /// The thread's own stack, or empty if that is unknown.
+    pub stack: Range<u64>,
+    pub sampler: Sampler,
+    pub mask: MaskView,
+    /// The alternate stack that the program installed.
+    pub signal_stack: Cell<Option<libc::stack_t>>,
+    books: UnsafeCell<Books>,
+}
+
+const _: () = assert!(size_of::<Thread>() <= size_of::<Room>() && align_of::<Thread>() <= align_of::<Room>());
+
+impl Thread {
+    /// Makes the calling thread a profiled one, in the state `Engine`. No other thread may have `block`.
+    pub fn install(shared: &'static Shared, block: &'static Block, stack: Range<u64>, books: Books) -> &'static Thread {
+        let place = block.room.get().cast::<Thread>();
+        // SAFETY: the room is large enough, and no other thread reads that part of a block.
+        unsafe {
+            place.write(Thread {
+                shared,
+                skips: Cell::new(0),
+                state: Cell::new(State::Engine),
+                engaged: Cell::new(false),
+                entered_at: Cell::new(u64::MAX),
+                block,
+                stack,
+                sampler: Sampler::new(shared, &block.parked),
+                mask: MaskView::default(),
+                signal_stack: Cell::new(None),
+                books: UnsafeCell::new(books),
+            });
+        }
+        // This also lifts the floor above 0, which `causal.h` relies on.
+        block.batches.expire();
+        os::tls::set(place as usize, block.batches.address());
+        // SAFETY: it has just been written.
+        unsafe { &*place }
+    }
+
+    /// The calling thread, if it is profiled.
+    #[inline(always)]
+    pub fn current() -> Option<&'static Thread> {
+        let word = os::tls::get();
+        // SAFETY: any other word is the address of this thread's `Thread`, whose memory is never unmapped.
+        (word > EXCLUDED).then(|| unsafe { &*(word as *const Thread) })
+    }
+
+    /// Goes into the state `Engine`, unless the caller is not the program's code.
+    #[inline(always)]
+    pub fn enter(&self) -> bool {
+        let sp = os::stack::here().sp;
+        let may = self.is_in_program(sp);
+        if may {
+            self.entered_at.set(sp);
+            self.set_state(State::Engine);
+        }
+        may
+    }
+
+    /// Whether code with this stack pointer is the program's. A `longjmp` out of a wrapper leaves the state behind,
+    /// which shows when the stack is shallower than the wrapper's was.
+    #[inline(always)]
+    pub fn is_in_program(&self, sp: u64) -> bool {
+        /// More than the frames between a wrapper and `enter`.
+        const SLACK: u64 = 1024;
+        let is_on = |stack: libc::stack_t| sp.wrapping_sub(stack.ss_sp as u64) < stack.ss_size as u64;
+        self.state.get() == State::Program
+            || (sp.saturating_sub(SLACK) > self.entered_at.get()
+                && self.stack.contains(&sp)
+                && !self.signal_stack.get().is_some_and(is_on))
+    }
+
+    /// Whether a jump to this stack pointer leaves a wrapper that the thread is in.
+    pub fn is_left_by_jump_to(&self, sp: u64) -> bool {
+        self.state.get() != State::Program
+            && (self.entered_at.get()..self.stack.end).contains(&sp)
+            && self.stack.contains(&self.entered_at.get())
+    }
+
+    /// The site of the call that the thread has just entered the engine for. It is the same in every process, since it
+    /// rests on nothing that the loader places at random.
+    #[inline(always)]
+    pub fn site(&self) -> Site {
+        self.site_of(os::tls::caller() % os::PAGE as u64)
+    }
+
+    /// The same for an interaction that is known by a number, and not by a return address.
+    #[inline(always)]
+    pub fn site_of(&self, number: u64) -> Site {
+        let sp = self.entered_at.get();
+        Site(crate::mix(number << 32, if self.stack.contains(&sp) { self.stack.end - sp } else { 0 }))
+    }
+
+    /// Keeps the present state in force at any depth of the stack.
+    pub fn pin_state(&self) {
+        self.entered_at.set(u64::MAX);
+    }
+
+    pub fn state(&self) -> State {
+        self.state.get()
+    }
+
+    #[inline(always)]
+    pub fn set_state(&self, state: State) {
+        compiler_fence(SeqCst);
+        self.state.set(state);
+        compiler_fence(SeqCst);
+    }
+
+    /// Lends out the books, and leaves the thread in `after`. The caller must have left the state `Program`, and
+    /// `work` must not call this again.
+    #[inline(always)]
+    pub fn keep_books<T>(&self, after: State, work: impl FnOnce(&mut Books) -> T) -> T {
+        self.set_state(State::Engine);
+        // SAFETY: wrappers and the signal handler keep out in the state `Engine`, so this is the only reference.
+        let books = unsafe { &mut *self.books.get() };
+        books.tally.engaged |= self.engaged.get();
+        let result = work(books);
+        self.set_state(after);
+        result
+    }
+}

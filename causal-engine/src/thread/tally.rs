@@ -1,0 +1,159 @@
+//! What a thread tells the coordinator: where its time went, and how much of it was work.
+
+use super::blocks::Block;
+use crate::motion::{Kind, Outcome, Shares, Totals, Verdict};
+use crate::os;
+use crate::sampling::Stack;
+use crate::shared::{Activity, Progress, SampleHeader, Shared, StretchEnd};
+use crate::{MICROSECOND, MILLISECOND, Nanos};
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A call this long is worth an unwinding of its own. Shorter ones are sampled.
+const LONG_CALL: Nanos = 200 * MICROSECOND;
+/// A longer wait, in a thread that marks no progress, is that of a watchdog or a launcher.
+const LONGEST_WORKING_WAIT: Nanos = 20 * MILLISECOND;
+
+pub(crate) struct Tally {
+    shared: &'static Shared,
+    block: &'static Block,
+    /// The bounds of the thread's stack.
+    bounds: Range<u64>,
+    pub stack: Stack,
+    /// The thread has marked progress or dealt with a peer.
+    pub engaged: bool,
+    pub marks_progress: bool,
+    /// The latest number given to a stretch, and whether samples still wait for that stretch's end.
+    stretch: (u64, bool),
+    /// Time in timed calls that no sample stands for yet.
+    unsampled: Nanos,
+    /// The latest wait for the outside, which matters to progress if the thread goes on to wake a peer.
+    latest_wait: Outcome,
+    pub waits: u64,
+    pub guessed_waits: u64,
+}
+
+impl Tally {
+    pub fn new(shared: &'static Shared, block: &'static Block, bounds: Range<u64>) -> Tally {
+        Tally {
+            shared,
+            block,
+            bounds,
+            stack: Stack::new(&block.frames),
+            engaged: false,
+            marks_progress: false,
+            stretch: (u64::from(block.tid.load(Relaxed)) << 32, false),
+            unsampled: 0,
+            latest_wait: Outcome::default(),
+            waits: 0,
+            guessed_waits: 0,
+        }
+    }
+
+    /// Unwinds the caller's stack into `self.stack`.
+    #[inline(never)]
+    pub fn unwind_here(&mut self) {
+        let from = os::stack::here();
+        // A handler of the program's must not find itself on the spare stack: a garbage collector's would scan it.
+        // SAFETY: the spare stack is this thread's, and no signal arrives meanwhile.
+        os::without_signals(|| unsafe {
+            os::stack::run_on(self.block.spare_stack(), &mut || {
+                self.stack.unwind(self.shared, from, self.bounds.clone())
+            })
+        });
+    }
+
+    fn is_work(&self, weight: Nanos, activity: Activity) -> bool {
+        match activity {
+            Activity::Computing => self.engaged,
+            Activity::Waiting => self.marks_progress || (self.engaged && weight <= LONGEST_WORKING_WAIT),
+            Activity::Spinning => false,
+        }
+    }
+
+    /// Reports that `weight` was spent on `self.stack`. `in_stretch` says that a verdict on it will follow.
+    pub fn report(&mut self, time: Nanos, weight: Nanos, activity: Activity, in_stretch: bool) {
+        if in_stretch && !self.stretch.1 {
+            self.stretch = (self.stretch.0 + 1, true);
+        }
+        let (on_target, is_work) = (self.stack.on_target, self.is_work(weight, activity));
+        let stretch = if in_stretch { self.stretch.0 } else { 0 };
+        self.stack.report(self.shared, SampleHeader { time, weight, activity, on_target, is_work, stretch });
+        self.flush_counts();
+    }
+
+    /// Passes on what the samples of a stretch that has ended say about its kind.
+    #[inline(always)]
+    pub fn conclude(&mut self, verdict: Verdict) {
+        if let Some((kind, evidence)) = verdict.kind.zip(verdict.evidence) {
+            self.shared.shares.add(kind, evidence.all, evidence.target);
+        }
+        self.end_stretch(verdict.kind);
+    }
+
+    #[inline(always)]
+    pub fn end_stretch(&mut self, kind: Option<Kind>) {
+        if std::mem::take(&mut self.stretch.1) {
+            self.shared.samples.push(2, StretchEnd { stretch: self.stretch.0, kind }.words().into_iter());
+        }
+    }
+
+    /// Gives `length`, which a wrapper has timed and no sample sees, to the code that called it. Returns the target's
+    /// part. No stretch may have samples at present.
+    pub fn charge_caller(&mut self, kind: Kind, now: Nanos, length: Nanos, activity: Activity) -> f64 {
+        let known = self.shared.shares.of(kind);
+        self.unsampled += length;
+        // A varied step keeps the samples from locking onto one call in a repeating sequence.
+        let step = LONG_CALL - crate::mix(0, now) % (LONG_CALL / 4);
+        if length < LONG_CALL && self.unsampled < step {
+            return length as f64 * known.unwrap_or(0.0);
+        }
+        let weight = if length < LONG_CALL { step } else { length };
+        self.unsampled -= weight;
+        self.unwind_here();
+        let share = f64::from(u8::from(self.stack.on_target));
+        self.report(now, weight, activity, true);
+        self.shared.shares.add(kind, weight as f64, share * weight as f64);
+        self.end_stretch(Some(kind));
+        length as f64 * share
+    }
+
+    /// Counts a wait for the outside.
+    pub fn waited(&mut self, outcome: Outcome) {
+        self.latest_wait = outcome;
+        if self.marks_progress {
+            self.wakes_peer();
+        }
+    }
+
+    /// Whether [`Self::wakes_peer`] has anything to do.
+    pub fn has_waited(&self) -> bool {
+        self.latest_wait != Outcome::default()
+    }
+
+    /// The thread wakes a peer.
+    pub fn wakes_peer(&mut self) {
+        let Outcome { working, idle } = std::mem::take(&mut self.latest_wait);
+        self.shared.counters.add_progress(Progress { waiting: working + idle, idle, ..Progress::default() });
+    }
+
+    /// Adds to the run's totals.
+    pub fn add(&mut self, totals: Totals, activity: Activity) {
+        let work = totals.work as Nanos;
+        let work = if self.is_work(work, activity) { work } else { 0 };
+        self.shared.counters.add_progress(Progress {
+            work,
+            target: totals.target as i64 as u64,
+            ..Progress::default()
+        });
+    }
+
+    pub fn flush_counts(&mut self) {
+        let counters = &self.shared.counters;
+        for (total, count) in [(&counters.waits, &mut self.waits), (&counters.guessed_waits, &mut self.guessed_waits)] {
+            if *count > 0 {
+                total.fetch_add(std::mem::take(count), Relaxed);
+            }
+        }
+    }
+}

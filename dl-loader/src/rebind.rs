@@ -1,0 +1,75 @@
+//! Gives the wrappers to libraries that are loaded with `RTLD_DEEPBIND`.
+
+use causal_engine::os::objects::{self, Object};
+use causal_engine::os::{self, Next};
+use libc::{Elf64_Sym, c_char};
+use std::ffi::CStr;
+
+/// A library that prefers its own dependencies finds the C library before the loader. So the C library's table of
+/// symbols is made to name the wrappers, wherever nothing else stands between the two.
+pub fn rebind() -> Option<()> {
+    let own = objects::find(rebind as *const () as u64)?;
+    for symbol in symbols(&own)? {
+        // SAFETY: the table is the loader's own, and its names are C strings.
+        let (name, wrapper) = unsafe { (CStr::from_ptr(symbol.name), own.bias + (*symbol.entry).st_value) };
+        // SAFETY: as above.
+        let is_function = unsafe { (*symbol.entry).st_shndx != 0 && (*symbol.entry).st_info & 0xf == 2 };
+        // What looks a function up by its caller must go on finding the real one.
+        if is_function && ![c"dlsym", c"dlopen"].contains(&name) {
+            redirect(name, wrapper);
+        }
+    }
+    Some(())
+}
+
+fn redirect(name: &'static CStr, wrapper: u64) -> Option<()> {
+    const GLIBC: [&[u8]; 3] = [b"/libc.so.6", b"/libpthread.so.0", b"/librt.so.1"];
+    let real = Next::new(name).get() as u64;
+    let library =
+        objects::find(real).filter(|library| GLIBC.iter().any(|file| library.name().to_bytes().ends_with(file)))?;
+    for Symbol { entry, name: its_name } in symbols(&library)? {
+        // SAFETY: the entry is in the library's table. Its page gets its rights back, and only lookups read the word.
+        unsafe {
+            if library.bias.wrapping_add((*entry).st_value) == real && CStr::from_ptr(its_name) == name {
+                let (word, rights) = (&raw mut (*entry).st_value, library.rights_at(entry as u64)?);
+                os::protect(word as u64..word as u64 + 8, rights | libc::PROT_WRITE).ok()?;
+                word.write_volatile(wrapper.wrapping_sub(library.bias));
+                os::protect(word as u64..word as u64 + 8, rights).ok()?;
+            }
+        }
+    }
+    Some(())
+}
+
+struct Symbol {
+    entry: *mut Elf64_Sym,
+    name: *const c_char,
+}
+
+/// The dynamic symbols that an object defines.
+fn symbols(object: &Object) -> Option<impl Iterator<Item = Symbol>> {
+    const STRTAB: u64 = 5;
+    const SYMTAB: u64 = 6;
+    const GNU_HASH: u64 = 0x6fff_fef5;
+    let dynamic = object.segments().iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
+    let entries = (object.bias + dynamic.p_vaddr) as *const [u64; 2];
+    // SAFETY: these are the tables that the dynamic loader itself uses. It has turned their places into addresses.
+    unsafe {
+        let entries = std::slice::from_raw_parts(entries, dynamic.p_memsz as usize / 16);
+        let table = |tag| {
+            entries.iter().find(|entry| entry[0] == tag).map(|entry| entry[1]).filter(|at| object.span.contains(at))
+        };
+        let (names, symbols, hash) =
+            (table(STRTAB)? as *const c_char, table(SYMTAB)? as *mut Elf64_Sym, table(GNU_HASH)? as *const u32);
+        // The hash table has a bucket count, the first hashed symbol, a filter's length, and later the buckets and the
+        // chains. The chain that starts last ends at the last symbol.
+        let [buckets, first, filter, _] = hash.cast::<[u32; 4]>().read().map(|word| word as usize);
+        let buckets = std::slice::from_raw_parts(hash.add(4 + 2 * filter), buckets);
+        let start = buckets.iter().map(|&index| index as usize).max().filter(|&index| index >= first)?;
+        let last = (start..).find(|index| buckets.as_ptr_range().end.add(index - first).read() & 1 != 0)?;
+        Some((first..=last).map(move |index| Symbol {
+            entry: symbols.add(index),
+            name: names.add((*symbols.add(index)).st_name as usize),
+        }))
+    }
+}

@@ -64,7 +64,7 @@ impl Rig {
     /// The targets that experiments tried.
     fn tried(&self) -> Vec<(TargetKind, String)> {
         let experiments = self.0.journal().runs.pop().unwrap().experiments;
-        let sped_up = experiments.into_iter().filter(|experiment| experiment.speedup > 0 && !experiment.placebo);
+        let sped_up = experiments.into_iter().filter(|experiment| experiment.is_sped_up());
         sped_up.map(|experiment| (experiment.target.kind, experiment.target.name)).collect()
     }
 }
@@ -102,9 +102,9 @@ fn speeding_up_a_kernel_takes_its_time_out_of_the_wait() {
 
     // Noise only ever lengthens a round, and none can really be shorter than its kernel.
     let experiments = rig.0.journal().runs.pop().unwrap().experiments;
-    let sped_up = experiments.iter().filter(|experiment| experiment.speedup == 50 && !experiment.placebo);
+    let sped_up = experiments.iter().filter(|experiment| experiment.speedup == 50);
     let mut windows = sped_up.flat_map(|experiment| &experiment.points);
-    assert!(windows.any(|window| window.virtual_ns + window.visits * 500_000 < window.real_ns));
+    assert!(windows.any(|window| window.virtual_ns < window.visits * 1_900_000));
 }
 
 #[test]
@@ -112,12 +112,12 @@ fn a_host_scope_leaves_kernels_out_and_hidden_work_cannot_beat_the_kernel() {
     let rig = Rig::new("hip-simulator");
     let program = rig.compile(OVERLAP, &["-lgpu"]);
     let hidden = line_of(OVERLAP, "/* hidden */");
-    rig.0.profile(&["-m", "line", "-S", &hidden, "-s", "0,90"], &program, &["400"]).success();
+    rig.0.profile(&["-m", "line", "-S", &hidden, "-s", "0,80"], &program, &["400"]).success();
     assert!(!rig.tried().is_empty() && rig.tried().iter().all(|(_, name)| name.ends_with(&hidden)));
 
     // A round holds a 4 ms kernel, which no host speedup shortens and noise only lengthens.
     let experiments = rig.0.journal().runs.pop().unwrap().experiments;
-    let sped_up = experiments.iter().filter(|experiment| experiment.speedup == 90 && !experiment.placebo);
+    let sped_up = experiments.iter().filter(|experiment| experiment.speedup == 80);
     let (ns, rounds) = sped_up
         .flat_map(|experiment| &experiment.points)
         .fold((0, 0), |(ns, rounds), window| (ns + window.virtual_ns, rounds + window.visits));

@@ -45,11 +45,11 @@ fn killing_the_launcher_loses_no_experiment_and_spares_the_program() {
 }
 
 #[test]
-fn a_program_whose_launcher_dies_is_not_paused_and_takes_the_fast_paths() {
+fn a_program_whose_launcher_dies_is_not_slowed_and_takes_the_fast_paths() {
     for backend in ["auto", "timer"] {
         let sandbox = Sandbox::new();
-        let program = sandbox.compile("harmless/orphan.c", &["-rdynamic"]);
-        let options = ["-b", backend, "-s", "0,90,90,90", "-m", "function", "-F", "^load$", "--"];
+        let program = sandbox.compile("harmless/orphan.c", &[]);
+        let options = ["-b", backend, "-s", "0,50,50,50", "-m", "function", "-F", "^load$", "--"];
         let mut launcher = Background::start(sandbox.profiler().args(options).arg(program));
         assert_eq!(launcher.line(), "profiled");
         sandbox.await_experiments(1, 4);

@@ -209,38 +209,98 @@ fn a_job_on_several_hosts_gets_a_warning() {
         (run.start.host, run.start.job) = (host.into(), Some("17".into()));
         run
     };
-    assert!(warns(&report([on("one"), on("two")]), "delays did not cross hosts"));
+    assert!(warns(&report([on("one"), on("two")]), "experiments did not cross hosts"));
     assert_eq!(report([on("one"), on("one")]).health.warnings, [""; 0]);
 }
 
-fn with_placebo(false_gain: f64, rounds: usize) -> Run {
-    run_of(&[window("a", 50, 0.7), Experiment { placebo: true, ..window("a", 25, 1.0 - false_gain / 100.0) }], rounds)
+/// A run in slow motion with a gain of 30%, whose checks took `native` times the baselines' virtual time.
+fn checked(native: f64, rounds: usize) -> Run {
+    let mut run = run_of(&[window("a", 50, 0.7), Experiment { check: true, ..window("a", 0, native) }], rounds);
+    run.start.slowdown = Some(2.4);
+    run
 }
 
 #[test]
-fn a_placebo_that_gains_its_pause_withholds_the_throughput_gain() {
-    let paced = report([with_placebo(24.0, 4)]);
-    assert_eq!((paced.results[0].verdict, paced.results[0].headline), (Verdict::Paced, None));
-    assert!(paced.progress_points[0].paced && warns(&paced, "paced by real time"));
-    let healthy = report([with_placebo(3.0, 40)]);
-    assert_eq!((healthy.results[0].verdict, healthy.health.warnings.len()), (Verdict::WorthOptimising, 0));
+fn what_the_check_finds_widens_the_interval() {
+    let reach = |native| {
+        let report = report([checked(native, 40)]);
+        assert_eq!((report.results[0].verdict, report.health.warnings.len()), (Verdict::WorthOptimising, 0));
+        assert!((report.progress_points[0].check.unwrap().measured - 2.4 / native).abs() < 0.01);
+        assert!((report.progress_points[0].baseline_ns.unwrap() / 1e6 - native).abs() < 0.01);
+        headline(&report).gain - headline(&report).low
+    };
+    assert!(reach(1.0) < 0.4);
+    assert!([0.92, 1.08].map(reach).iter().all(|reach| (2.4..2.9).contains(reach)));
 }
 
 #[test]
-fn one_suspicious_placebo_holds_the_verdict_back() {
-    let mut run = with_placebo(24.0, 1);
-    run.experiments.extend(run_of(&[window("a", 50, 0.7)], 10).experiments);
-    let report = report([run]);
-    assert!(report.results[0].verdict == Verdict::NotEnoughData && warns(&report, "may be paced"));
+fn a_failed_check_withholds_the_gain_and_says_why() {
+    for (native, cause) in [(0.7, "behaves otherwise when slowed"), (1.4, "cannot be slowed")] {
+        let report = report([checked(native, 6)]);
+        let finding = &report.results[0];
+        assert_eq!((finding.verdict, finding.headline, finding.curve.len()), (Verdict::Withheld, None, 0));
+        assert!(
+            finding.advice.contains(cause) && finding.advice.contains("Start every process") && warns(&report, cause)
+        );
+    }
 }
 
 #[test]
-fn paced_arrivals_keep_the_latency_gain_with_a_caveat() {
-    let mut run = with_placebo(24.0, 4);
-    run.experiments.iter_mut().for_each(|experiment| experiment.points[0].metric = Metric::Latency);
-    let report = report([run]);
-    assert_gain(&report, 30.0);
-    assert!(report.results[0].advice.contains("fixed rate") && warns(&report, "Run the client under the profiler"));
+fn a_shortfall_is_pacing_if_the_program_had_time_to_spare_or_was_not_slowed_at_all() {
+    let mut idle = checked(1.4, 6);
+    idle.experiments
+        .iter_mut()
+        .filter(|made| made.check)
+        .for_each(|made| made.points[0].idle_ns = made.points[0].real_ns / 3);
+    for run in [idle, checked(2.4, 6)] {
+        let paced = report([run]);
+        assert_eq!((paced.results[0].verdict, paced.results[0].headline), (Verdict::Paced, None));
+        assert!(paced.progress_points[0].paced && warns(&paced, "paced by real time"));
+    }
+}
+
+#[test]
+fn slow_motion_that_was_never_checked_gives_no_advice() {
+    let mut run = checked(1.0, 20);
+    run.experiments.retain(|made| !made.check);
+    assert!(headline(&report([run.clone()])).low < 16.0);
+    run.summary.health.unslowed = 0.5;
+    run.experiments.extend(checked(1.0, 4).experiments);
+    assert!(report([run]).results[0].advice.contains("cannot reach"));
+}
+
+#[test]
+fn unchecked_profiles_say_so_and_are_never_pooled_with_checked_ones() {
+    let old = run_of(&[window("a", 50, 0.9)], 30);
+    assert!(warns(&report([old.clone()]), "did not check its instrument"));
+    for runs in [[old.clone(), checked(1.0, 6)], [checked(1.0, 6), old]] {
+        let report = report(runs);
+        assert_gain(&report, 30.0);
+        assert!(report.runs == 1 && warns(&report, "leave out 1 run of an earlier release"));
+    }
+}
+
+#[test]
+fn a_version_1_placebo_that_gains_its_pause_withholds_the_throughput_gain() {
+    let with_placebo =
+        |cost| report([run_of(&[window("a", 50, 0.7), Experiment { placebo: true, ..window("a", 25, cost) }], 4)]);
+    assert_eq!(
+        [0.76, 0.97].map(|cost| with_placebo(cost).results[0].verdict),
+        [Verdict::Paced, Verdict::WorthOptimising]
+    );
+}
+
+#[test]
+fn any_number_of_halts_are_left_out_of_another_tools_profile() {
+    let run = |number: usize| {
+        let mut run = run_of(&[window("a", 50, 1.0), window("b", 0, 1.0), window("b", 50, 1.0)], 4);
+        run.start.imported_from = Some("Coz".into());
+        scale(&mut run.experiments[[0, 3, 3, 5][number % 4]], 5000.0);
+        run
+    };
+    let report = report((0..20).map(run));
+    assert!(report.results.iter().all(|finding| finding.headline.unwrap().gain.abs() < 1.0), "{:?}", report.results);
+    assert!(warns(&report, "stalled in 20 experiments"));
 }
 
 #[test]

@@ -11,8 +11,8 @@ mod support;
 use anyhow::{Result, ensure};
 use case::{Annotations, Bench, Case};
 use clap::{ArgAction, ArgMatches, value_parser};
-use measure::Prediction;
 use std::path::PathBuf;
+use support::predictions::{self, Score};
 use support::{Common, option, positive, print_header, print_row, switch};
 
 struct Options {
@@ -24,38 +24,6 @@ struct Options {
     unscoped: bool,
     real_only: bool,
     user: Option<String>,
-}
-
-/// One profiler's errors over the cases that it was given.
-#[derive(Default)]
-struct Score {
-    cases: usize,
-    errors: Vec<f64>,
-    missed: Vec<String>,
-    intervals: usize,
-    covering: usize,
-}
-
-impl Score {
-    fn add(&mut self, case: &Case, error: Option<f64>, tolerance: f64) -> String {
-        self.cases += 1;
-        self.errors.extend(error.map(f64::abs));
-        let is_close = error.is_some_and(|error| error.abs() <= tolerance);
-        self.missed.extend((!is_close).then(|| case.name.clone()));
-        error.map_or(String::new(), |error| if is_close { format!("{error:+.1}") } else { format!("**{error:+.1}**") })
-    }
-
-    fn summary(&self, profiler: &str) -> [String; 6] {
-        let or_none = |value: f64| if self.errors.is_empty() { String::new() } else { format!("{value:.1}") };
-        [
-            profiler.into(),
-            format!("{} of {}", self.cases - self.missed.len(), self.cases),
-            (self.cases - self.errors.len()).to_string(),
-            or_none(self.errors.iter().sum::<f64>() / self.errors.len() as f64),
-            or_none(self.errors.iter().copied().fold(0.0, f64::max)),
-            if self.intervals > 0 { format!("{} of {}", self.covering, self.intervals) } else { String::new() },
-        ]
-    }
 }
 
 fn arguments() -> ArgMatches {
@@ -116,7 +84,7 @@ fn main() -> Result<()> {
         return Ok(());
     }
 
-    support::install_packages()?;
+    support::install_packages(&[])?;
     println!("{}; a speedup of {}%.\n", support::machine(), options.speedup);
     if lengths.is_empty() {
         print_scores(&cases, &options);
@@ -133,12 +101,12 @@ fn print_scores(cases: &[Case], options: &Options) {
         false => &["Case", "Real gain", "Ours", "95% interval", "Error", "Coz", "Error", "Notes"],
     };
     print_header(columns);
-    let (mut ours, mut coz) = (Score::default(), Score::default());
+    let (mut ours, mut coz) = (Score::new(options.tolerance), Score::new(options.tolerance));
     for case in cases.iter().flat_map(|case| std::iter::repeat_n(case, options.repeats as usize)) {
         let (mut cells, mut notes) = (vec![case.name.clone()], Vec::new());
         if let Err(error) = score(case, options, [&mut ours, &mut coz], &mut cells, &mut notes) {
             eprintln!("{}: {error:#}", case.name);
-            ours.add(case, None, options.tolerance);
+            ours.add(&case.name, None);
             notes.push("the case did not build or run".into());
         }
         cells.resize(columns.len() - 1, String::new());
@@ -146,14 +114,7 @@ fn print_scores(cases: &[Case], options: &Options) {
         print_row(&cells);
     }
     if !options.real_only {
-        println!();
-        let within = format!("Within {} points", options.tolerance);
-        print_header(&["Profiler", &within, "No answer", "Mean error", "Worst error", "Intervals that cover"]);
-        print_row(&ours.summary("Ours"));
-        if coz.cases > 0 {
-            print_row(&coz.summary("Coz"));
-        }
-        println!("\nWe missed: {}", if ours.missed.is_empty() { "none".into() } else { ours.missed.join(" ") });
+        predictions::print_summary(&ours, &coz);
     }
 }
 
@@ -174,32 +135,13 @@ fn score(
         return Ok(());
     }
 
-    let (gain, shown, interval) = match options.common.undisturbed(notes, || measure::our_prediction(&bench, options)) {
-        Ok(Prediction::Gain { gain, low, high }) => {
-            let covers = (low..=high).contains(&real.gain);
-            ours.intervals += 1;
-            ours.covering += usize::from(covers);
-            (
-                Some(gain),
-                format!("{gain:.1}"),
-                format!("{low:.1} to {high:.1}{}", if covers { "" } else { " (misses)" }),
-            )
-        }
-        Ok(Prediction::Paced) => {
-            ((case.setting("accept") == Some("paced")).then_some(0.0), "paced".into(), String::new())
-        }
-        Err(error) => {
-            eprintln!("{}: {error:#}", case.name);
-            (None, "no answer".into(), String::new())
-        }
-    };
-    cells.extend([shown, interval, ours.add(case, gain.map(|gain| gain - real.gain), options.tolerance)]);
+    let prediction = options.common.undisturbed(notes, || measure::our_prediction(&bench, options));
+    let may_be_paced = case.setting("accept") == Some("paced");
+    cells.extend(ours.add_ours(&case.name, prediction, (real.gain, 2.0 * real.standard_error), may_be_paced));
 
     if options.common.with_coz && case.setting("kernel").is_none() && case.setting("coz") != Some("no") {
         let gain = options.common.undisturbed(notes, || measure::coz_prediction(&bench, options));
-        let gain = gain.inspect_err(|error| eprintln!("{}: Coz: {error:#}", case.name)).ok();
-        let shown = gain.map_or("no answer".into(), |gain| format!("{gain:.1}"));
-        cells.extend([shown, coz.add(case, gain.map(|gain| gain - real.gain), options.tolerance)]);
+        cells.extend(coz.add_coz(&case.name, gain, real.gain));
     }
     Ok(())
 }

@@ -2,10 +2,10 @@
 
 use crate::Options;
 use crate::case::{Annotations, Bench};
-use crate::support::{median, process};
-use anyhow::{Context, Result, bail};
+use crate::support::median;
+use crate::support::predictions::{self, Prediction, coz_cost};
+use anyhow::{Context, Result};
 use serde_json::Value;
-use std::collections::HashMap;
 use std::path::Path;
 
 const MIN_PAIRS: usize = 5;
@@ -18,11 +18,6 @@ const RUN_SECONDS: f64 = 0.15;
 pub struct RealGain {
     pub gain: f64,
     pub standard_error: f64,
-}
-
-pub enum Prediction {
-    Gain { gain: f64, low: f64, high: f64 },
-    Paced,
 }
 
 fn run_seconds(bench: &Bench) -> f64 {
@@ -73,7 +68,7 @@ pub fn our_prediction(bench: &Bench, options: &Options) -> Result<Prediction> {
         is_target && (bench.case.is_end_to_end() || result["progress_point"] == "unit")
     };
     let result = results.iter().find(is_wanted).with_context(|| format!("no result: {}", finished.last_words()))?;
-    prediction(result, options.speedup)
+    predictions::ours(result, options.speedup)
 }
 
 fn end_to_end_pairs(bench: &Bench, options: &Options) -> u32 {
@@ -82,29 +77,7 @@ fn end_to_end_pairs(bench: &Bench, options: &Options) -> u32 {
 
 /// The results in a profile, best first.
 pub fn results(bench: &Bench, profile: &Path) -> Result<Vec<Value>> {
-    let mut report = bench.workshop.command(&[&bench.workshop.profiler]);
-    let json = process::build(report.arg("report").arg(profile).args(["--format", "json"]))?;
-    Ok(serde_json::from_value(serde_json::from_str::<Value>(&json)?["results"].take())?)
-}
-
-/// Reads a result's curve between its points, and never beyond them.
-pub fn prediction(result: &Value, speedup: u8) -> Result<Prediction> {
-    if result["verdict"] == "paced" {
-        return Ok(Prediction::Paced);
-    }
-    let speedup = f64::from(speedup);
-    let mut below = [0.0; 4];
-    for point in result["curve"].as_array().into_iter().flatten() {
-        let above = ["speedup", "gain", "low", "high"].map(|field| point[field].as_f64().unwrap_or(f64::NAN));
-        if above[0] >= speedup {
-            let at = |field: usize| {
-                below[field] + (above[field] - below[field]) * (speedup - below[0]) / (above[0] - below[0])
-            };
-            return Ok(Prediction::Gain { gain: at(1), low: at(2), high: at(3) });
-        }
-        below = above;
-    }
-    bail!("the curve ends before {speedup}%, with the verdict {}", result["verdict"])
+    Ok(serde_json::from_value(bench.workshop.report(profile)?["results"].take())?)
 }
 
 /// Coz gets the same time as we do: half at 0%, and half at the speedup.
@@ -122,32 +95,4 @@ pub fn coz_prediction(bench: &Bench, options: &Options) -> Result<f64> {
         coz_cost(&profile, is_end_to_end).context("no usable experiment")
     };
     Ok(100.0 * (1.0 - cost(0)?.recip() * cost(options.speedup)?))
-}
-
-/// Time per visit, or latency by Little's law, pooled as Coz's viewer pools them.
-fn coz_cost(profile: &str, is_end_to_end: bool) -> Option<f64> {
-    let mut experiments: Vec<HashMap<&str, f64>> = Vec::new();
-    for (record, fields) in profile.lines().filter_map(|line| line.split_once('\t')) {
-        if record == "experiment" {
-            experiments.push(HashMap::new());
-        }
-        if let Some(experiment) =
-            experiments.last_mut().filter(|_| record == "experiment" || record.ends_with("-point"))
-        {
-            let pairs = fields.split('\t').filter_map(|field| field.split_once('='));
-            experiment.extend(pairs.filter_map(|(key, value)| Some((key, value.parse::<f64>().ok()?))));
-        }
-    }
-    // The last experiment outlives the program, and so counts too few visits.
-    if !is_end_to_end {
-        experiments.pop();
-    }
-    let (mut time, mut visits) = (0.0, 0.0);
-    // A duration from which more delay was taken than it had wraps around.
-    for experiment in experiments.iter().filter(|experiment| experiment.get("duration").is_some_and(|&ns| ns < 1e18)) {
-        time += experiment["duration"] * experiment.get("difference").unwrap_or(&1.0);
-        visits +=
-            if is_end_to_end { &1.0 } else { experiment.get("delta").or(experiment.get("arrivals")).unwrap_or(&0.0) };
-    }
-    (time > 0.0 && visits > 0.0).then(|| time / visits)
 }

@@ -2,7 +2,8 @@
 
 use crate::Options;
 use crate::case::{Annotations, Bench};
-use crate::measure::{self, Prediction};
+use crate::measure;
+use crate::support::predictions::{self, Prediction};
 use crate::support::{print_header, print_row};
 use anyhow::Result;
 
@@ -29,7 +30,7 @@ pub fn print_table(bench: &Bench, options: &Options, lengths: &[f64]) -> Result<
                 let results = measure::results(bench, &bench.workshop.path().join(profile)).unwrap_or_default();
                 let leader =
                     results.first().filter(|best| best["target"].as_str().is_some_and(|it| it.ends_with(&target)));
-                let predicted = leader.and_then(|leader| measure::prediction(leader, options.speedup).ok());
+                let predicted = leader.and_then(|leader| predictions::ours(leader, options.speedup).ok());
                 first += u32::from(leader.is_some());
                 right += u32::from(
                     matches!(predicted, Some(Prediction::Gain { gain, .. }) if (gain - real).abs() <= options.tolerance),

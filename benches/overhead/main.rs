@@ -214,7 +214,7 @@ fn main() -> Result<()> {
     let common = Common::new(&matches);
     let groups: Vec<_> = GROUPS.into_iter().filter(|(name, _)| common.selects(name)).collect();
     ensure!(!groups.is_empty(), "no measurement has such a name; they are {names}");
-    support::install_packages()?;
+    support::install_packages(&[])?;
     let mut rig = Rig {
         workshop: Workshop::new(&common, None)?,
         common,

@@ -119,8 +119,7 @@ impl Rig {
     /// Seconds per unit over the journal's baselines, in virtual time.
     fn reported_baseline(&self) -> Option<f64> {
         let profile = read_paths(&[self.workshop.profile()]).ok()?;
-        let baselines =
-            profile.runs.iter().flat_map(|run| &run.experiments).filter(|it| it.speedup == 0 && !it.placebo);
+        let baselines = profile.runs.iter().flat_map(|run| &run.experiments).filter(|it| it.speedup == 0);
         let windows = baselines.flat_map(|experiment| &experiment.points);
         let (ns, visits) =
             windows.fold((0, 0), |(ns, visits), window| (ns + window.virtual_ns, visits + window.visits));

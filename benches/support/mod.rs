@@ -1,5 +1,9 @@
-//! What the accuracy and overhead benchmarks share.
+//! What the benchmarks share.
 
+// Each benchmark compiles this module, and uses only a part of it.
+#![allow(dead_code)]
+
+pub mod predictions;
 pub mod process;
 pub mod tools;
 
@@ -28,7 +32,7 @@ pub fn positive(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number| (0.01..1e5).contains(number)).ok_or("give a number from 0.01 to 100000")
 }
 
-/// The options of both benchmarks.
+/// The options of every benchmark.
 pub struct Common {
     filters: Vec<String>,
     pub profiler: PathBuf,
@@ -98,8 +102,8 @@ fn cpu_ticks() -> Result<(u64, u64)> {
     Ok((user + nice + system + irq + soft_irq + steal, steal))
 }
 
-/// Installs whichever of the Debian packages in `benches/packages.txt` are missing.
-pub fn install_packages() -> Result<()> {
+/// Installs whichever of the Debian packages in `benches/packages.txt`, and of `more`, are missing.
+pub fn install_packages(more: &[&str]) -> Result<()> {
     let list = std::fs::read_to_string(repository().join("benches/packages.txt"))?;
     let is_installed = |package: &&str| {
         let status = Command::new("dpkg-query").args(["-W", "-f", "${db:Status-Status}", package]).output();
@@ -108,7 +112,8 @@ pub fn install_packages() -> Result<()> {
             // Without dpkg, the packages are the user's to install.
             .unwrap_or(true)
     };
-    let missing: Vec<_> = list.split_whitespace().filter(|package| !is_installed(package)).collect();
+    let missing: Vec<_> =
+        list.split_whitespace().chain(more.iter().copied()).filter(|package| !is_installed(package)).collect();
     if missing.is_empty() {
         return Ok(());
     }

@@ -82,6 +82,13 @@ impl Workshop {
         let _ = std::fs::remove_file(self.path().join("profile.coz"));
     }
 
+    /// Our JSON report on a profile.
+    pub fn report(&self, profile: &Path) -> Result<serde_json::Value> {
+        let json =
+            process::build(self.command(&[&self.profiler]).arg("report").arg(profile).args(["--format", "json"]))?;
+        Ok(serde_json::from_str(&json)?)
+    }
+
     /// The compile and link flags of the profiler's annotations.
     pub fn our_flags(&self) -> Result<String> {
         Ok(process::build(self.command(&[&self.profiler]).arg("flags"))?.trim().into())

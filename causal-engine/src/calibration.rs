@@ -42,7 +42,7 @@ pub fn wrapper_cost() -> Nanos {
     os::find_clock();
     let batch = |_| {
         let start = os::now();
-        (0..READINGS).map(|_| os::now()).last().unwrap_or(start) - start
+        (0..READINGS).fold(start, |_, _| os::now()) - start
     };
     2 * median((0..SAMPLES).map(batch).collect()) / READINGS
 }

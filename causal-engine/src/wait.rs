@@ -18,6 +18,8 @@ pub enum Expect {
     Peer,
     /// The same, but it returns with a mutex held, so the caller sees to the padding: see [`owes_padding`].
     Condition,
+    /// It wakes whoever waits on this key.
+    Wake(u64),
     /// It spins until a peer acts.
     Spin,
     /// It sends to this party, or works on a file.
@@ -71,7 +73,17 @@ pub fn interact() {
     }
 }
 
-/// Call before waking whoever waits on `key`.
+/// Makes `call`, which wakes whoever waits on `key`.
+#[inline(always)]
+pub fn wake<T>(key: u64, mut call: impl FnMut() -> T) -> T {
+    if is_slowed() {
+        return wait(Expect::Wake(key), |_| call(), |_, _| Ending::Peer(0));
+    }
+    release(key);
+    call()
+}
+
+/// Call before a wake-up of whoever waits on `key` that is only a part of a call.
 #[inline(never)]
 pub fn release(key: u64) {
     if let Some(thread) = life::enter() {
@@ -183,6 +195,10 @@ impl Call {
                     wakes(books, key);
                     wakes(books, Wakes::ANY);
                 }
+                Expect::Wake(key) => {
+                    books.tally.engaged = true;
+                    wakes(books, key);
+                }
                 Expect::Send(Party::Stranger) => books.brake.asks_outside(now),
                 Expect::Peer | Expect::Condition | Expect::Event if is_slowed => {
                     books.shared.wakes.vacate(os::core(), now)
@@ -190,6 +206,7 @@ impl Call {
                 _ => {}
             }
             books.call = (0, expect == Expect::Spin);
+            books.tally.synchronises = matches!(expect, Expect::Peer | Expect::Condition | Expect::Wake(_));
             books.absence = Default::default();
             books.mark_accounted(true);
             Call { thread, expect, site, began, unpadded: books.brake.padding_due(), in_overtime: false }
@@ -234,12 +251,13 @@ impl Call {
     /// Books the program's own call. Returns whether it timed out.
     fn end_call(&self, books: &mut Books, judge: &dyn Fn(Nanos) -> Ending) -> bool {
         let is_slowed = books.brake.experiment().is_slowed();
+        let synchronised = std::mem::take(&mut books.tally.synchronises);
         let ended = os::now();
         let length = ended.saturating_sub(self.began);
-        let expects_answer = self.expect == Expect::Event && books.brake.awaits_answer();
+        let may_be_held = self.expect == Expect::Event && books.brake.may_hold_back();
         if is_slowed || length >= WORTH_A_LOOK {
             books.ran_in_call_until(ended);
-        } else if !expects_answer {
+        } else if !may_be_held {
             return false;
         }
         let (busy, blocked) = (books.absence.ran, books.absence.blocked.min(length));
@@ -248,13 +266,14 @@ impl Call {
             books.tally.end_stretch(None);
             books.brake.spun(self.site.returning());
         } else if is_slowed {
+            books.brake.synchronised(if synchronised { busy } else { 0 });
             books.end_stretch(self.site.returning());
         }
-        if blocked == 0 && !expects_answer {
+        if blocked == 0 && !may_be_held {
             return false;
         }
         let ending = judge(self.began);
-        if blocked == 0 && !matches!(ending, Ending::Demand | Ending::Reply) {
+        if blocked == 0 && !books.brake.holds_back(ending) {
             return false;
         }
         // A wait may outlast the experiment that it began in.

@@ -3,9 +3,9 @@
 //! No wrapper is loaded here, so an end is a peer's exactly when a test reports its use.
 
 use causal_engine::channels::Direction::{In, Out};
-use causal_engine::channels::{self, Origin, has_peer, using};
+use causal_engine::channels::{self, Direction, Origin, using};
+use causal_engine::motion::Ending;
 use causal_engine::shared::Mapping;
-use causal_engine::wait::Ending;
 use causal_engine::{os, process};
 use std::ffi::CString;
 use std::fs::File;
@@ -18,11 +18,15 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 fn join() -> MutexGuard<'static, Mapping> {
     static RUN: LazyLock<Mutex<Mapping>> = LazyLock::new(|| {
         let mapping = Mapping::create(1).unwrap();
-        mapping.delay.renew_lease(1);
+        mapping.board.renew_lease(1);
         process::join_at(&CString::new(mapping.address()).unwrap()).unwrap();
         Mutex::new(mapping)
     });
     RUN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn has_peer(fd: RawFd, direction: Direction, since: u64) -> bool {
+    matches!(channels::ending(fd, direction, since), Ending::Peer(_))
 }
 
 fn opened(file: &impl AsRawFd, origin: Origin) -> RawFd {
@@ -35,9 +39,12 @@ fn a_file_never_has_a_peer() {
     let _turn = join();
     let file = File::open(std::env::current_exe().unwrap()).unwrap();
     let fd = opened(&file, Origin::Unknown);
-    assert!(!using(fd, Out) && !using(fd, In) && !has_peer(fd, In, 0) && !has_peer(fd, Out, 0));
-    assert_eq!(Ending::on(fd, In, 0), Ending::Outside);
-    assert!(!using(-1, Out) && !has_peer(RawFd::MAX, In, 0));
+    using(fd, Out);
+    using(fd, In);
+    assert!(!has_peer(fd, In, 0) && !has_peer(fd, Out, 0));
+    assert_eq!(channels::ending(fd, In, 0), Ending::Outside);
+    using(-1, Out);
+    assert!(!has_peer(RawFd::MAX, In, 0));
 }
 
 #[test]
@@ -46,10 +53,11 @@ fn an_inherited_pipe_has_a_peer_once_a_profiled_process_uses_the_other_end() {
     let pipe = std::io::pipe().unwrap();
     let (reader, writer) = (opened(&pipe.0, Origin::Unknown), opened(&pipe.1, Origin::Unknown));
     assert!(!has_peer(writer, Out, 0));
-    assert!(using(reader, In));
+    using(reader, In);
     assert!(!has_peer(reader, In, 0), "its own reading says nothing about the writer");
     assert!(has_peer(writer, Out, 0));
-    assert!(using(writer, Out) && has_peer(reader, In, 0));
+    using(writer, Out);
+    assert!(has_peer(reader, In, 0));
 }
 
 #[test]
@@ -65,7 +73,10 @@ fn a_unix_socket_has_a_peer_if_the_other_process_joined() {
     let run = join();
     let pair = UnixStream::pair().unwrap();
     run.processes.retain(|_| false);
-    assert_eq!(Ending::on(opened(&pair.0, Origin::Unknown), In, 0), Ending::Answer);
+    let fd = opened(&pair.0, Origin::Unknown);
+    assert_eq!(channels::ending(fd, In, 0), Ending::Demand);
+    channels::set_called(fd, true);
+    assert_eq!(channels::ending(fd, In, 0), Ending::Reply);
     run.processes.join(std::process::id()).unwrap();
     assert!(has_peer(opened(&pair.0, Origin::Unknown), In, 0));
 }
@@ -105,9 +116,11 @@ fn a_duplicate_keeps_its_kind_and_a_reused_number_does_not() {
     channels::reset(event, Origin::Event);
     channels::copy(event, duplicate);
     assert!(!has_peer(event, In, 0));
-    assert!(using(duplicate, Out) && has_peer(event, In, 0));
+    using(duplicate, Out);
+    assert!(has_peer(event, In, 0));
     channels::reset(event, Origin::Timer);
-    assert!(!using(event, Out) && !has_peer(event, In, 0) && has_peer(duplicate, In, 0));
+    using(event, Out);
+    assert!(!has_peer(event, In, 0) && has_peer(duplicate, In, 0));
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! The structures in shared memory: concurrent writers, overflow, and the arithmetic of delays and latency.
+//! The structures in shared memory: concurrent writers, overflow, and the arithmetic of shares and latency.
 
-use causal_engine::shared::{Activity, Cursor, Delay, Frame, MAX_POINTS, Mapping, Ring, SampleHeader, Shared, Stamp};
-use causal_engine::{MILLISECOND, SECOND, digest};
+use causal_engine::motion::{Experiment, Kind, Shares};
+use causal_engine::shared::{Activity, Cursor, Frame, MAX_POINTS, Mapping, Ring, SampleHeader, Shared, Stamp};
+use causal_engine::{SECOND, digest};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -39,19 +40,19 @@ fn point(shared: &Shared, label: &str) -> Option<usize> {
 }
 
 #[test]
-fn a_ring_hands_over_each_record_once_and_cuts_long_ones() {
+fn a_ring_hands_over_each_record_once_however_long() {
     let (shared, mut cursor) = (region(), Cursor::default());
     for length in [0, 2, 100] {
-        shared.stamps.push(0..length);
+        shared.stamps.push(length as usize, 0..length);
     }
-    assert_eq!(drained(&shared.stamps, &mut cursor), [vec![], vec![0, 1], (0..Stamp::WORDS as u64).collect()]);
+    assert_eq!(drained(&shared.stamps, &mut cursor), [vec![], vec![0, 1], (0..100).collect()]);
     assert_eq!((drained(&shared.stamps, &mut cursor).len(), cursor.lost), (0, 0));
 }
 
 #[test]
 fn a_full_ring_keeps_the_newest_records_and_counts_the_rest() {
     let (shared, mut cursor) = (region(), Cursor::default());
-    (0..50_000).for_each(|record| shared.stamps.push([record].into_iter()));
+    (0..50_000).for_each(|record| shared.stamps.push(1, [record].into_iter()));
     let kept = drained(&shared.stamps, &mut cursor).concat();
     assert!(cursor.lost > 0 && !kept.is_empty());
     assert_eq!(kept, (cursor.lost..50_000).collect::<Vec<_>>());
@@ -63,9 +64,9 @@ fn an_unfinished_record_is_waited_for_once_and_then_given_up() {
     let ((begun, has_begun), (finish, may_finish)) = (mpsc::channel(), mpsc::channel::<()>());
     let stalling = std::iter::from_fn(move || begun.send(()).ok().and(may_finish.recv().ok()).map(|()| 0));
     thread::scope(|scope| {
-        scope.spawn(|| shared.stamps.push(stalling));
+        scope.spawn(|| shared.stamps.push(1, stalling));
         has_begun.recv().unwrap();
-        shared.stamps.push([7].into_iter());
+        shared.stamps.push(1, [7].into_iter());
         let reads = [(); 2].map(|()| drained(&shared.stamps, &mut cursor).concat());
         drop(finish);
         assert_eq!((reads, cursor.lost), ([vec![], vec![7]], 1));
@@ -77,7 +78,7 @@ fn racing_writers_records_arrive_whole_and_in_order_or_count_as_lost() {
     const EACH: u64 = 2000;
     let (shared, mut cursor, mut records) = (region(), Cursor::default(), Vec::new());
     thread::scope(|scope| {
-        let write = |writer| (0..EACH).for_each(|n| shared.stamps.push([writer, n, writer * EACH + n].into_iter()));
+        let write = |writer| (0..EACH).for_each(|n| shared.stamps.push(3, [writer, n, writer * EACH + n].into_iter()));
         let writers = scope.spawn(move || race(write));
         while !writers.is_finished() {
             records.extend(drained(&shared.stamps, &mut cursor));
@@ -179,64 +180,35 @@ fn too_many_requests_in_flight_saturate() {
 }
 
 #[test]
-fn racing_threads_leave_the_largest_delay() {
-    let delay = Delay::default();
-    race(|writer| (0..5000).for_each(|n| delay.raise(n * WRITERS + writer, n)));
-    assert_eq!(delay.get(SECOND), 5000 * WRITERS - 1);
+fn a_long_record_whose_start_was_overwritten_is_dropped_whole() {
+    let (shared, mut cursor) = (region(), Cursor::default());
+    (0..1000).for_each(|_| shared.stamps.push(97, 0..97));
+    let kept = drained(&shared.stamps, &mut cursor);
+    assert!(cursor.lost > 0 && !kept.is_empty() && kept.iter().all(|record| record.iter().copied().eq(0..97)));
 }
 
 #[test]
-fn a_time_older_than_the_history_gets_the_oldest_delay_known() {
-    let delay = Delay::default();
-    (1..=100_000).for_each(|time| delay.raise(2 * time, time));
-    assert_eq!(delay.at(99_000), 198_000);
-    assert!((100_000..198_000).contains(&delay.at(5)));
+fn racing_threads_add_to_the_shares_that_the_coordinator_gave() {
+    let shared = region();
+    shared.shares.reset(0.25);
+    shared.shares.add(Kind(7), 4e6, 0.0);
+    race(|_| (0..1000).for_each(|_| shared.shares.add(Kind(7), 1e3, 1e3)));
+    assert_eq!(
+        (shared.shares.of(Kind(7)), shared.shares.of(Kind(8)), shared.shares.of_unsampled()),
+        (Some(0.5), None, 0.25)
+    );
+    shared.shares.reset(0.0);
+    assert_eq!(shared.shares.of(Kind(7)), None);
 }
 
 #[test]
-fn a_ramp_rises_until_its_end_and_leaves_a_step() {
-    let delay = Delay::default();
-    delay.raise(300, 0);
-    let ramp = delay.open_ramp(100, 50, 1000, 3000).unwrap();
-    assert_eq!([1000, 1400, 2000, 9000].map(|time| delay.get(time)), [300, 300, 600, 1100]);
-    assert_eq!(delay.at(1600), 400);
-    delay.close_ramp(ramp, 2000);
-    assert_eq!(delay.get(9000), 600);
-    assert!(delay.is_covered_by(600) && !delay.is_covered_by(599));
-}
-
-#[test]
-fn a_placebo_rises_in_stairs_which_the_fast_paths_see_once_announced() {
-    let delay = Delay::default();
-    delay.open_placebo(100, 25, 1000);
-    assert_eq!([200_999, 201_000, 400_999, 4_001_000].map(|time| delay.get(time)), [100, 50_100, 50_100, 1_000_100]);
-    assert!(delay.is_covered_by(0));
-    delay.announce_stairs(300_000);
-    assert!(delay.is_covered_by(50_100) && !delay.is_covered_by(50_099));
-
-    let floor = delay.start_round(300_000);
-    delay.open_ramp(floor, 50, 300_000, u64::MAX).unwrap();
-    delay.announce_stairs(300_100);
-    assert!(delay.get(300_100) == floor + 50 && delay.is_covered_by(floor), "a wait's ramp is smooth and quiet");
-}
-
-#[test]
-fn a_new_round_closes_every_ramp_and_a_late_owner_closes_no_other() {
-    let delay = Delay::default();
-    let ramps: Vec<_> = std::iter::from_fn(|| delay.open_ramp(0, 50, 1000, u64::MAX)).collect();
-    assert_eq!(ramps.len(), 64);
-    assert_eq!((delay.start_round(2000), delay.floor(), delay.get(9000)), (500, 500, 500));
-    delay.open_ramp(500, 10, 2000, u64::MAX).unwrap();
-    ramps.into_iter().for_each(|ramp| delay.close_ramp(ramp, 3000));
-    assert_eq!(delay.get(4000), 700);
-}
-
-#[test]
-fn a_ramp_stops_when_the_coordinators_lease_runs_out() {
-    let delay = Delay::default();
-    delay.open_ramp(0, 50, 1000, u64::MAX).unwrap();
-    delay.renew_lease(2000);
-    assert_eq!((delay.get(9000), delay.is_abandoned(2000), delay.is_abandoned(2001)), (500, false, true));
+fn slow_motion_ends_when_the_coordinators_lease_runs_out() {
+    let (shared, slowed) = (region(), Experiment::default().followed_by(2.0, 0.5, 1000));
+    shared.board.publish(&slowed, &[], None);
+    shared.board.renew_lease(2000);
+    assert!(!shared.board.is_abandoned(2000) && shared.board.holds(&slowed) && shared.board.experiment() == slowed);
+    assert!(shared.board.is_abandoned(2001) && !shared.board.is_slowed() && !shared.board.holds(&slowed));
+    assert!(shared.board.holds(&shared.board.experiment()));
 }
 
 #[test]
@@ -254,24 +226,13 @@ fn processes_whose_ids_collide_are_known_until_they_end() {
 }
 
 #[test]
-fn only_held_processes_are_prepared_and_each_once() {
-    let (shared, mut prepared) = (region(), Vec::new());
-    let [_, held] = [10, 11].map(|id| shared.processes.join(id).unwrap());
-    held.store(1, Relaxed);
-    for _ in 0..2 {
-        shared.processes.release_held(|id| prepared.push(id));
-    }
-    assert_eq!((prepared, held.load(Relaxed)), (vec![11], 0));
-}
-
-#[test]
 fn a_suspects_place_is_reused_without_its_votes() {
     let shared = region();
     let added: Vec<_> = (1..).map_while(|tid| shared.suspects.add(tid)).collect();
     assert_eq!(added.len(), shared.suspects.0.len());
-    added[3].on_futex.store(9, Relaxed);
+    added[3].outside.store(9, Relaxed);
     added[3].tid.store(0, Relaxed);
-    assert_eq!(shared.suspects.add(999).unwrap().on_futex.load(Relaxed), 0);
+    assert_eq!(shared.suspects.add(999).unwrap().outside.load(Relaxed), 0);
 }
 
 proptest! {
@@ -301,34 +262,19 @@ proptest! {
     }
 
     #[test]
-    fn the_history_gives_the_largest_delay_up_to_any_time(steps in vec((1..100u64, 0..MILLISECOND), 0..200)) {
-        let (delay, mut time, mut expected) = (Delay::default(), 0, vec![0]);
-        for (pause, value) in steps {
-            time += pause;
-            delay.raise(value, time);
-            let before = *expected.last().unwrap();
-            expected.resize(time as usize, before);
-            expected.push(before.max(value));
-        }
-        for (time, &value) in (0..).zip(&expected).step_by(7) {
-            prop_assert_eq!(delay.at(time), value);
-        }
-    }
-
-    #[test]
     fn a_target_holds_exactly_the_frames_in_its_ranges(edges in proptest::collection::btree_set(0..200u64, 0..40)) {
         let (shared, edges) = (region(), Vec::from_iter(edges));
         let ranges: Vec<_> = edges.as_chunks().0.iter().map(|&[from, to]| Frame::new(3, from)..Frame::new(3, to)).collect();
-        shared.experiment.publish(&ranges, None, 50, 0);
+        shared.board.publish(&Experiment::default(), &ranges, None);
         for frame in (2..5).flat_map(|module| (0..200).map(move |address| Frame::new(module, address))) {
-            prop_assert_eq!(shared.experiment.contains(frame), ranges.iter().any(|range| range.contains(&frame)));
+            prop_assert_eq!(shared.board.contains(frame), ranges.iter().any(|range| range.contains(&frame)));
         }
     }
 
     #[test]
-    fn records_survive_packing(words: [u64; Stamp::WORDS], activity in 0..3usize, on_target: bool, is_work: bool) {
+    fn records_survive_packing(words: [u64; Stamp::WORDS], activity in 0..3usize, on_target: bool, is_work: bool, is_coarse: bool) {
         let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning][activity];
-        let header = SampleHeader { time: words[0], weight: words[1] >> 8, activity, on_target, is_work };
+        let header = SampleHeader { time: words[0], weight: words[1] >> 8, activity, on_target, is_work, is_coarse, stretch: words[2] };
         prop_assert_eq!(SampleHeader::from_words(header.words()), header);
         prop_assert_eq!(Stamp::from_words(words).words(), words);
     }

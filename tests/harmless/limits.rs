@@ -14,14 +14,9 @@ fn five_thousand_threads_leave_all_descriptors_to_the_program() {
 }
 
 #[test]
-fn threads_that_cannot_lock_memory_use_the_timer() {
+fn no_locked_memory_is_needed() {
     let run = with_few_descriptors("no_locked_memory").is_unharmed_on(&["auto"]).remove(0);
-    let free_kib: usize =
-        std::fs::read_to_string("/proc/sys/kernel/perf_event_mlock_kb").map_or(0, |text| text.trim().parse().unwrap());
-    // SAFETY: `sysconf` has no preconditions.
-    if free_kib * unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize / 4 < 600 {
-        assert_warns(&run, "CPU-time timer");
-    }
+    assert!(!run.summary.health.warnings.iter().any(|warning| warning.contains("could not be sampled")));
 }
 
 #[test]

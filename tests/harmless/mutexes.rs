@@ -1,6 +1,5 @@
-//! The loader takes a free mutex and wakes a waiter itself, and neither glibc nor another library can tell.
+//! The loader takes a mutex itself, and neither glibc nor another library can tell.
 
-use crate::common::Sandbox;
 use crate::trial::Trial;
 
 #[test]
@@ -21,13 +20,6 @@ fn contended_mutexes_still_exclude() {
 #[test]
 fn every_sleeper_on_a_mutex_is_woken() {
     Trial::new("mutexes.c", "sleepers").is_unharmed();
-}
-
-#[test]
-fn an_unlock_frees_the_mutex_then_keeps_the_books_then_wakes_the_sleeper() {
-    let sandbox = Sandbox::new();
-    let program = sandbox.compile("harmless/unlock_order.c", &[]);
-    assert_eq!(sandbox.profile(&[], program, &[]).success().stdout, "in between: some\nafter waking: 0\n");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Real programs give the same output while experiments pause them.
+//! Real programs give the same output while experiments slow them.
 
 use crate::common::repository;
 use crate::trial::Trial;

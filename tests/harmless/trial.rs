@@ -21,7 +21,7 @@ pub struct Trial {
 
 /// Whether something was really sped up in it.
 pub fn is_in_force(experiment: &Experiment) -> bool {
-    experiment.speedup > 0 && !experiment.placebo && experiment.selected_samples > 0
+    experiment.is_sped_up() && experiment.selected_samples > 0
 }
 
 impl Trial {

@@ -22,7 +22,7 @@ pub fn run_until(
 ) -> (Run, String) {
     let so_far = || {
         let mut run = read_paths(&[sandbox.output()]).ok()?.runs.pop()?;
-        run.experiments.retain(|made| !made.points.is_empty() && !made.placebo && wanted(made));
+        run.experiments.retain(|made| !made.points.is_empty() && wanted(made));
         Some(run)
     };
     let launcher = Background::start(sandbox.profiler().args(options).arg("--").arg(program));
@@ -44,8 +44,8 @@ fn a_speedup_takes_the_targets_time_out_of_virtual_time_with_either_backend() {
         let (run, _) = run_until(&sandbox, &["-b", backend, "-s", "0,80"], &program, 6, |made| {
             made.speedup == 80 && made.selected_samples > 4
         });
-        let removed = total(&run, |window| window.real_ns) - total(&run, |window| window.virtual_ns);
-        assert!(removed > total(&run, |window| window.target_ns) / 2, "{run:#?}");
+        // At 80%, the line that is nearly all of the work takes a fifth of its time.
+        assert!(total(&run, |window| window.virtual_ns) < total(&run, |window| window.target_ns) / 2, "{run:#?}");
         let results = sandbox.report()["results"].take();
         let is_line = |result: &&serde_json::Value| result["target"].as_str().unwrap().ends_with(&line);
         let result = results.as_array().unwrap().iter().find(is_line).unwrap();
@@ -74,10 +74,9 @@ fn whole_runs_are_experiments_however_short() {
     sandbox.profile(&["-e", "-n", "4", "-s", "0,50"], program, &["1000"]).success();
     let runs = sandbox.journal().runs;
     assert!(runs.len() >= 4 && runs.iter().all(|run| run.experiments.len() == 1), "{runs:#?}");
-    let sped_up = runs.iter().map(|run| &run.experiments[0]).filter(|made| made.speedup == 50);
-    let (removed, target) =
-        sped_up.fold((0, 0), |sums, made| (sums.0 + made.delay_ns, sums.1 + made.points[0].target_ns));
-    assert!(target > 0 && removed > target / 3, "{runs:#?}");
+    assert!(runs[0].experiments[0].check && runs[0].experiments[0].delay_ns == 0, "{runs:#?}");
+    let sped_up = runs.iter().map(|run| &run.experiments[0]).find(|made| made.speedup == 50).unwrap();
+    assert!(sped_up.points[0].target_ns > 0 && sped_up.delay_ns > sped_up.real_ns / 2, "{runs:#?}");
     assert_eq!(sandbox.report()["results"][0]["progress_point"], "heat.solver");
 }
 

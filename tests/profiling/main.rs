@@ -6,8 +6,8 @@ mod common;
 mod counts;
 
 mod attribution;
-mod breakpoints;
 mod experiments;
+mod places;
 mod processes;
 mod visits;
 

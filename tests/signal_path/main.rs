@@ -17,11 +17,11 @@ const HANDLER: &str = "causal_engine::signal::handler::on_signal";
 const SAFE_IMPORTS: &[&str] = &[
     "__errno_location",
     "bcmp",
-    "clock_gettime",
     "getauxval",
     "memcpy",
     "memmove",
     "memset",
+    "sched_getcpu",
     "sigaddset",
     "sigismember",
     "strlen",
@@ -88,7 +88,7 @@ fn nor_do_the_wrappers_of_calls_that_the_programs_own_handlers_may_make() {
 #[test]
 fn the_walk_sees_through_closures_and_finds_what_it_looks_for() {
     let reached = LOADER.reach(HANDLER, is_forbidden);
-    for name in ["causal_engine::signal::cfi::rule_at", "causal_engine::signal::modules::register_library"] {
+    for name in ["causal_engine::sampling::cfi::rule_at", "causal_engine::sampling::modules::register_library"] {
         assert!(reached.iter().any(|it| it.name == name), "{name} was not reached");
     }
     let at_start = violations("rocprof_sys_dl::start::start");

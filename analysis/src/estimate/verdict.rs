@@ -69,7 +69,10 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
     let doubt = match context.trust {
         Trust::Within(doubt) => *doubt,
         Trust::Paced => {
-            return bare(Verdict::Paced, "Real time sets the program's pace, so making this faster adds no throughput.");
+            return bare(
+                Verdict::Paced,
+                "Real time sets the program's pace, so making this faster adds no throughput.",
+            );
         }
         Trust::Failed(reason) => return bare(Verdict::Withheld, reason),
     };

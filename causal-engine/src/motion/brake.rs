@@ -19,7 +19,7 @@ const MOST_SKIPPED: u32 = 255;
 /// What a thread has done, as the instrument took it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Totals {
-    /// Its running, without spins.
+    /// Its running, without spins and synchronisation.
     pub work: f64,
     /// The part of that which was the target's.
     pub target: f64,
@@ -34,6 +34,8 @@ pub struct Brake {
     padding: f64,
     /// The same for waits, which are stretched by sleeping.
     rest: f64,
+    /// Its latest sample found it spinning, and it has not interacted since.
+    is_spinning: bool,
     timers: Timers,
     /// When the thread last sent to the outside, unless it has had an answer since.
     asked_at: Option<Nanos>,
@@ -55,7 +57,7 @@ impl Brake {
     /// Drops what an earlier experiment left. `at` is where the thread is, if that is known.
     pub fn follow(&mut self, experiment: Experiment, at: Option<Site>) {
         (self.experiment, self.stretch) = (experiment, Stretch::starting_at(at));
-        (self.padding, self.rest, self.skipped) = (0.0, 0.0, 0);
+        (self.padding, self.rest, self.skipped, self.is_spinning) = (0.0, 0.0, 0, false);
     }
 
     /// The program ran for `time`.
@@ -65,7 +67,10 @@ impl Brake {
 
     /// The thread spun or did the profiler's work for `time`. Either is padding.
     pub fn padded(&mut self, time: Nanos) {
-        self.padding = (self.padding - time as f64).max(-MOST_LATENESS);
+        // A thread that spins until a peer acts loses nothing by it.
+        if !self.is_spinning {
+            self.padding = (self.padding - time as f64).max(-MOST_LATENESS);
+        }
     }
 
     /// Of the time that the program seemed to run, `time` was the profiler's.
@@ -103,6 +108,8 @@ impl Brake {
 
     /// Takes in a sample. Returns what the stretch came to, if it has grown too long to wait for its end.
     pub fn sampled(&mut self, sample: Sample, period: Nanos, shares: &impl Shares) -> Option<Verdict> {
+        self.is_spinning = sample.spinning;
+        self.discount(sample.cost);
         let work = self.stretch.sampled(sample);
         self.pad_for(work);
         self.stretch.is_overlong().then(|| self.end_stretch(None, period, shares))
@@ -110,11 +117,13 @@ impl Brake {
 
     /// The thread is about to do something at `site` that another could notice, or has come back from a call there.
     pub fn interact(&mut self, site: Site, period: Nanos, shares: &impl Shares) -> Verdict {
+        self.is_spinning = false;
         self.end_stretch(Some(site), period, shares)
     }
 
     /// The thread has spun until a peer acted, which needs no padding, and goes on from `site`.
     pub fn spun(&mut self, site: Site) {
+        self.is_spinning = false;
         self.stretch = Stretch::starting_at(Some(site));
     }
 
@@ -162,9 +171,19 @@ impl Brake {
         self.begins_requests = true;
     }
 
-    /// Whether an answer from the outside would have to be held back, even if it came without a wait.
-    pub fn awaits_answer(&self) -> bool {
-        self.asked_at.is_some()
+    /// Whether [`Self::holds_back`] can be true.
+    pub fn may_hold_back(&self) -> bool {
+        self.asked_at.is_some() || self.begins_requests
+    }
+
+    /// Whether a call that ended so counts as a wait even if it did not block: in slow motion, an answer from the
+    /// outside and the next step of a schedule come before their time.
+    pub fn holds_back(&self, ending: Ending) -> bool {
+        match ending {
+            Ending::Demand | Ending::Reply => self.asked_at.is_some(),
+            Ending::Slept(_) => self.begins_requests,
+            _ => false,
+        }
     }
 
     /// Stretches a wait. `unpadded` was due when it began. [`Self::spare`] follows if it was the target's.
@@ -260,8 +279,13 @@ impl Brake {
     /// The thread is at `virtual_time` after a call into a device. Returns how long that is from `now`.
     pub fn resume_at(&mut self, virtual_time: Nanos, now: Nanos) -> Nanos {
         let early = self.experiment.real_time(virtual_time).wrapping_sub(now) as i64 as f64;
-        self.padding = if self.experiment.is_slowed() { early.min(0.0).max(-MOST_LATENESS) } else { 0.0 };
+        self.padding = if self.experiment.is_slowed() { early.clamp(-MOST_LATENESS, 0.0) } else { 0.0 };
         early as Nanos
+    }
+
+    /// Of the running that has been counted, `time` went on meeting peers. That varies with the speedup, as work does not.
+    pub fn synchronised(&mut self, time: Nanos) {
+        self.totals.work -= time as f64;
     }
 
     /// What has been done since the last call, once that is at least `least`.

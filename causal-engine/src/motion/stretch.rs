@@ -40,6 +40,8 @@ pub trait Shares {
 pub struct Sample {
     /// The running time that it stands for.
     pub weight: Nanos,
+    /// What taking it cost outside its handler, which seemed to be the program's time.
+    pub cost: Nanos,
     /// Whether the target was on the stack.
     pub on_target: bool,
     /// Whether the thread was spinning until a peer acts.

@@ -6,10 +6,10 @@
 use super::stretch::Site;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 
-/// So many calls must have made up for their lateness: one can by chance.
-const LEAST_VOTES: u8 = 2;
-/// The weight of evidence stays within this, so that a site can change its ways.
-const MOST_WEIGHT: i64 = 20 * MILLISECOND as i64;
+/// So many more calls must have made up for their lateness than not: one can by chance.
+const LEAST_VOTES: i8 = 2;
+/// Votes stay within this, so that a site can change its ways.
+const MOST_VOTES: i8 = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Timer {
@@ -20,8 +20,7 @@ struct Timer {
     resumed: Nanos,
     /// That wait's end from its start, from the return before it, and from the end before it.
     spans: [i64; 3],
-    weight: i64,
-    votes: u8,
+    votes: i8,
     /// When the last wait was to end in slow motion.
     planned: Nanos,
 }
@@ -59,13 +58,10 @@ impl Timers {
         // Many programs round a timeout to whole milliseconds.
         let unit = if spans[0] % MILLISECOND as i64 == 0 { MILLISECOND } else { MICROSECOND } as i64;
         if timer.calls >= 2 && asked.max(end) > unit * 3 / 2 {
-            let makes_up = end < asked / 2;
-            timer.votes = timer.votes.saturating_add(makes_up.into());
-            timer.weight =
-                timer.weight.saturating_add(if makes_up { asked } else { -end }).clamp(-MOST_WEIGHT, MOST_WEIGHT);
+            timer.votes = (timer.votes + if end < asked / 2 { 1 } else { -1 }).clamp(-MOST_VOTES / 2, MOST_VOTES);
         }
         (timer.calls, timer.due, timer.spans) = (timer.calls.saturating_add(1), due, spans);
-        if timer.votes < LEAST_VOTES || timer.weight <= 0 {
+        if timer.votes < LEAST_VOTES {
             return Timing::Fixed;
         }
         Timing::Deadline { step: (from_end <= from_return).then_some(spans[2].max(0) as Nanos) }

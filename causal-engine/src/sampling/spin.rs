@@ -49,6 +49,7 @@ impl Snapshot {
 #[derive(Debug, Default)]
 pub(crate) struct SpinDetector {
     last: Snapshot,
+    was_spinning: bool,
     /// Places where the state has stood still, and how consistently.
     loops: [(u64, u8); 8],
     samples: u32,
@@ -58,7 +59,10 @@ pub(crate) struct SpinDetector {
 impl SpinDetector {
     /// Takes a sample. Returns whether the thread is spinning.
     pub fn observe(&mut self, snapshot: Snapshot, in_runtime: bool) -> bool {
-        self.stands_still(snapshot) || in_runtime || snapshot.after_pause
+        let goes_on =
+            self.was_spinning && self.last.ip.abs_diff(snapshot.ip) <= LOOP_BYTES && self.last.state == snapshot.state;
+        self.was_spinning = self.stands_still(snapshot) || goes_on || in_runtime || snapshot.after_pause;
+        self.was_spinning
     }
 
     /// Whether the next sample should follow at once. A spin that is shorter than a period, and waits for another value

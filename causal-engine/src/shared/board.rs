@@ -48,8 +48,8 @@ impl Board {
         let number = self.number.load(Acquire);
         let [slowdown, speedup, is_measured, began, virtual_began, slowed_since] =
             self.experiments[number as usize % 4].each_ref().map(|word| word.load(Relaxed));
-        let slowdown = if self.is_slowed() { f64::from_bits(slowdown).max(1.0).min(MAX_SLOWDOWN) } else { 1.0 };
-        let speedup = f64::from_bits(speedup).max(0.0).min(1.0 - 1.0 / slowdown);
+        let slowdown = if self.is_slowed() { super::within(slowdown, 1.0, MAX_SLOWDOWN) } else { 1.0 };
+        let speedup = super::within(speedup, 0.0, 1.0 - 1.0 / slowdown);
         Experiment { number, slowdown, speedup, is_measured: is_measured != 0, began, virtual_began, slowed_since }
     }
 

@@ -26,3 +26,8 @@ pub use tallies::{
     Activity, CozCounter, Frame, KernelTally, Module, Note, NoteKind, Point, Progress, SampleHeader, Stamp, StretchEnd,
 };
 pub use wakes::Wakes;
+
+/// Reads a number that the program may have overwritten with anything, NaN included.
+fn within(bits: u64, low: f64, high: f64) -> f64 {
+    f64::from_bits(bits).max(low).min(high)
+}

@@ -127,6 +127,13 @@ pub struct Counters {
     pub resumes: AtomicU64,
 }
 
+impl Settings {
+    /// What a sample's time counts for in a share. A coarse sample stands for more time than a fine one, and says no more.
+    pub fn worth(&self, is_coarse: bool) -> f64 {
+        if is_coarse { (self.period.load(Relaxed) as f64 / self.tick.load(Relaxed) as f64).min(1.0) } else { 1.0 }
+    }
+}
+
 impl Counters {
     /// Adds to what all threads have done.
     pub fn add_progress(&self, more: Progress) {

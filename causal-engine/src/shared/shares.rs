@@ -57,6 +57,6 @@ impl Shares for ShareTable {
     }
 
     fn of_unsampled(&self) -> f64 {
-        f64::from_bits(self.unsampled.load(Relaxed)).max(0.0).min(1.0)
+        super::within(self.unsampled.load(Relaxed), 0.0, 1.0)
     }
 }

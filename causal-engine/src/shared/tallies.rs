@@ -71,6 +71,8 @@ pub struct SampleHeader {
     pub on_target: bool,
     /// Whether it is work that each unit of progress needs, whatever the speedup.
     pub is_work: bool,
+    /// Whether it is a tick that stands for all of the thread's running.
+    pub is_coarse: bool,
     /// The stretch that it fell in, if a [`StretchEnd`] will follow; else 0.
     pub stretch: u64,
 }
@@ -104,7 +106,11 @@ impl SampleHeader {
     pub fn words(self) -> [u64; Self::WORDS] {
         [
             self.time,
-            self.weight << 4 | (self.activity as u64) << 2 | u64::from(self.on_target) << 1 | u64::from(self.is_work),
+            self.weight << 5
+                | u64::from(self.is_coarse) << 4
+                | (self.activity as u64) << 2
+                | u64::from(self.on_target) << 1
+                | u64::from(self.is_work),
             self.stretch,
         ]
     }
@@ -116,7 +122,15 @@ impl SampleHeader {
             1 => Activity::Waiting,
             _ => Activity::Spinning,
         };
-        SampleHeader { time, weight: rest >> 4, activity, on_target: rest & 2 != 0, is_work: rest & 1 != 0, stretch }
+        SampleHeader {
+            time,
+            weight: rest >> 5,
+            is_coarse: rest & 16 != 0,
+            activity,
+            on_target: rest & 2 != 0,
+            is_work: rest & 1 != 0,
+            stretch,
+        }
     }
 }
 

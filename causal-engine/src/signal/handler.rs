@@ -51,10 +51,12 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
             books.mark_accounted(false);
             books.ran();
         }
-        books.discount(reading.cost);
+        if reading.weight > 0 { books.hide(reading.cost) } else { books.discount(reading.cost) }
     }
     let mut pads = false;
     if reading.weight > 0 {
+        books.tally.is_coarse = reading.is_tick && !reading.in_kernel;
+        books.tally.synchronises &= in_call;
         let spinning = look(thread, books, reading, in_call, at, context);
         let (weight, on_target, period) = (reading.weight, books.tally.stack.on_target, books.period());
         books.tally.report(
@@ -64,7 +66,7 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
             is_slowed && !spinning,
         );
         if is_slowed {
-            let sample = Sample { weight, on_target, spinning, is_tick: reading.is_tick };
+            let sample = Sample { weight, cost: reading.cost, on_target, spinning, is_tick: reading.is_tick };
             if let Some(verdict) = books.brake.sampled(sample, period, &thread.shared.shares) {
                 books.tally.conclude(verdict);
             }

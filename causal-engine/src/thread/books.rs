@@ -176,6 +176,10 @@ impl Books {
             {
                 return;
             }
+            // This leaves more of the core to a sibling thread, and is too slow for the last moments.
+            if self.brake.padding_due() > MICROSECOND {
+                (0..8).for_each(|_| std::hint::spin_loop());
+            }
         }
     }
 

@@ -23,6 +23,10 @@ pub(crate) struct Tally {
     /// The thread has marked progress or dealt with a peer.
     pub engaged: bool,
     pub marks_progress: bool,
+    /// It is in a call that wakes a peer or waits for one.
+    pub synchronises: bool,
+    /// Its latest sample was a tick that stood for all its running.
+    pub is_coarse: bool,
     /// The latest number given to a stretch, and whether samples still wait for that stretch's end.
     stretch: (u64, bool),
     /// Time in timed calls that no sample stands for yet.
@@ -42,6 +46,8 @@ impl Tally {
             stack: Stack::new(&block.frames),
             engaged: false,
             marks_progress: false,
+            synchronises: false,
+            is_coarse: false,
             stretch: (u64::from(block.tid.load(Relaxed)) << 32, false),
             unsampled: 0,
             latest_wait: Outcome::default(),
@@ -76,9 +82,12 @@ impl Tally {
         if in_stretch && !self.stretch.1 {
             self.stretch = (self.stretch.0 + 1, true);
         }
-        let (on_target, is_work) = (self.stack.on_target, self.is_work(weight, activity));
+        let (on_target, is_work) = (self.stack.on_target, self.is_work(weight, activity) && !self.synchronises);
         let stretch = if in_stretch { self.stretch.0 } else { 0 };
-        self.stack.report(self.shared, SampleHeader { time, weight, activity, on_target, is_work, stretch });
+        self.stack.report(
+            self.shared,
+            SampleHeader { time, weight, activity, on_target, is_work, is_coarse: self.is_coarse, stretch },
+        );
         self.flush_counts();
     }
 
@@ -86,7 +95,8 @@ impl Tally {
     #[inline(always)]
     pub fn conclude(&mut self, verdict: Verdict) {
         if let Some((kind, evidence)) = verdict.kind.zip(verdict.evidence) {
-            self.shared.shares.add(kind, evidence.all, evidence.target);
+            let worth = self.shared.settings.worth(self.is_coarse);
+            self.shared.shares.add(kind, worth * evidence.all, worth * evidence.target);
         }
         self.end_stretch(verdict.kind);
     }
@@ -111,6 +121,7 @@ impl Tally {
         let weight = if length < LONG_CALL { step } else { length };
         self.unsampled -= weight;
         self.unwind_here();
+        self.is_coarse = false;
         let share = f64::from(u8::from(self.stack.on_target));
         self.report(now, weight, activity, true);
         self.shared.shares.add(kind, weight as f64, share * weight as f64);

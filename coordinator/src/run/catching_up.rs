@@ -9,7 +9,7 @@ use causal_analysis::record::PointWindow;
 const LEAST_WAITING: f64 = 0.03;
 /// ...and now waits half as much and is this much faster, is catching up.
 const SOMEWHAT_FASTER: f64 = 1.02;
-/// One that spins instead of waiting shows it only by being so much faster.
+/// One that spins instead of waiting shows it only by being so much faster than ever.
 const MUCH_FASTER: f64 = 1.25;
 /// Waiting in vain this often shows that the program simply has phases.
 const MOST_IN_VAIN: u32 = 2;
@@ -31,6 +31,8 @@ impl Pace {
 pub(super) struct CatchingUp {
     /// That of the latest check.
     native: Option<Pace>,
+    /// The highest rate of any check.
+    fastest: f64,
     /// How many more waits were in vain than not.
     in_vain: u32,
 }
@@ -40,8 +42,9 @@ impl CatchingUp {
     pub fn shows_in(&self, window: &PointWindow) -> bool {
         let (Some(native), now) = (self.native, Pace::of(window)) else { return false };
         let has_stopped_waiting = native.waiting > LEAST_WAITING && now.waiting < native.waiting / 2.0;
-        self.in_vain < MOST_IN_VAIN
-            && now.rate > native.rate * if has_stopped_waiting { SOMEWHAT_FASTER } else { MUCH_FASTER }
+        let is_faster =
+            (has_stopped_waiting && now.rate > SOMEWHAT_FASTER * native.rate) || now.rate > MUCH_FASTER * self.fastest;
+        self.in_vain < MOST_IN_VAIN && is_faster
     }
 
     /// Takes in the window that a check has settled for, and whether it had to wait for that.
@@ -50,6 +53,7 @@ impl CatchingUp {
             self.in_vain = if self.shows_in(window) { self.in_vain + 1 } else { self.in_vain.saturating_sub(1) };
         }
         self.native = Some(Pace::of(window));
+        self.fastest = self.fastest.max(Pace::of(window).rate);
     }
 }
 

@@ -17,6 +17,10 @@ use std::sync::atomic::Ordering::Relaxed;
 const IDLE_STEP: Nanos = 20 * MILLISECOND;
 /// A check waits for a program to catch up for at most this many times as long as it was slowed.
 const CATCHING_UP: Nanos = 4;
+/// A target whose time is less well known than this, as a fraction, is learnt first...
+const PRECISE_SHARE: f64 = 0.03;
+/// ...for so long, in at most one part in so many of the run.
+const LEARNING: (Nanos, Nanos) = (60 * MILLISECOND, 6);
 /// Windows taken in a row once the wait for a balance has been paid for.
 const WINDOWS_AFTER_SETTLING: usize = 5;
 
@@ -26,6 +30,8 @@ struct Memory {
     settling: Settling,
     catching_up: CatchingUp,
     annotations: Annotations,
+    /// The time spent on nothing but learning shares.
+    learning: Nanos,
 }
 
 /// A finished window.
@@ -106,10 +112,15 @@ impl Run<'_> {
         &mut self,
         plan: &Plan,
         pace: Pace,
-        Memory { settling, catching_up, annotations }: &mut Memory,
+        Memory { settling, catching_up, annotations, learning }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
-        let aim = self.catalogue.aim(&plan.target);
+        let mut aim = self.catalogue.aim(&plan.target);
+        if plan.speedup > 0 && aim.shares.error > PRECISE_SHARE && *learning * LEARNING.1 <= self.monitor.elapsed() {
+            *learning += LEARNING.0;
+            self.learn(&aim, observer)?;
+            aim = self.catalogue.aim(&plan.target);
+        }
         observer.experiment_started(self.recorder.run.experiments.len() + 1);
         if aim.ranges.len() > MAX_RANGES {
             self.recorder.warnings.insert(format!(
@@ -176,6 +187,17 @@ impl Run<'_> {
             self.record(experiment, observer);
         }
         Some(())
+    }
+
+    /// Samples every thread finely for a while. That makes context switches dearer, so nothing is measured meanwhile.
+    fn learn(&mut self, aim: &Aim, observer: &mut dyn Observer) -> Option<()> {
+        self.monitor.put_in_force(aim, self.slowdown, 0);
+        let was_fine = self.monitor.sample_finely(true);
+        let running = self.watch_until(os::now() + LEARNING.0, observer);
+        self.monitor.sample_finely(was_fine);
+        self.monitor.turn_over();
+        self.digest();
+        running.then_some(())
     }
 
     pub(super) fn record(&mut self, experiment: Experiment, observer: &mut dyn Observer) {

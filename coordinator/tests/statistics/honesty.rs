@@ -55,7 +55,7 @@ fn score(name: &str, program: &Program, speedups: &[u8], seconds: f64) -> Scores
     let percent = |holds: bool| 100.0 * f64::from(holds) / RUNS as f64;
     for seed in 0..RUNS {
         let simulation = simulate(program, seed, speedups, seconds);
-        // With an exact engine, the allowance for its error would hide intervals that are too narrow for the noise.
+        // With an exact engine, what the check adds would hide intervals that are too narrow for the noise.
         let estimate = if program.engine_error > 0.0 { analyse } else { analyse_noise };
         let report = estimate(&simulation.profile());
         for (rank, finding) in report.results.iter().enumerate() {
@@ -111,11 +111,11 @@ fn one_line_is_measured_closely() {
 }
 
 #[test]
-fn the_intervals_shown_allow_for_an_inexact_engine() {
+fn the_intervals_shown_allow_for_what_the_check_finds_in_an_inexact_engine() {
     let inexact = |lines: &[Line]| Program { engine_error: 0.03, ..steady(lines) };
-    score("haystack, inexact engine", &inexact(&haystack()), UNSCOPED, 5.0).assert_honest();
-    score("one line, inexact engine", &inexact(&[critical(0.5)]), SCOPED, 20.0).assert_honest();
-    score("knee, inexact engine", &inexact(&programs::knee()), UNSCOPED, 8.0).assert_honest();
+    score("haystack, inexact engine", &inexact(&haystack()), UNSCOPED, 5.0).assert_safe();
+    score("one line, inexact engine", &inexact(&[critical(0.5)]), SCOPED, 20.0).assert_safe();
+    score("knee, inexact engine", &inexact(&programs::knee()), UNSCOPED, 8.0).assert_safe();
 }
 
 #[test]

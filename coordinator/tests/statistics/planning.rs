@@ -1,22 +1,22 @@
 //! What the planner asks for.
 
 use crate::programs::{critical, haystack, hidden, noisy, steady};
-use crate::simulation::{Program, Simulation, simulate, target};
-use causal_analysis::estimate::{MOST_ALLOWANCE, analyse, analyse_noise};
+use crate::simulation::{Program, Simulation, options, simulate, target};
+use causal_analysis::estimate::{analyse, analyse_noise};
 use causal_analysis::record::{Experiment, Metric, Profile, Run};
 use causal_analysis::report::Verdict;
-use causal_coordinator::planner::{Candidate, Options, Planner};
+use causal_coordinator::planner::{self, Candidate, Options, Planner};
 use std::collections::BTreeSet;
 use std::time::Instant;
 
 fn speedups_of(run: &Run, line: usize) -> Vec<u8> {
-    let on_line = run.experiments.iter().filter(|e| e.target == target(line) && e.speedup > 0 && !e.placebo);
+    let on_line = run.experiments.iter().filter(|e| e.target == target(line) && e.speedup > 0);
     on_line.map(|experiment| experiment.speedup).collect()
 }
 
 #[test]
 fn nothing_is_planned_without_a_candidate() {
-    assert_eq!(Planner::new(Options::default(), &Profile::default()).next(&[], false), None);
+    assert_eq!(Planner::new(options(), &Profile::default()).next(&[], false), None);
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn every_hot_line_is_screened_and_the_leader_gets_a_curve() {
         assert_eq!(run.experiments[0].speedup, 0);
         assert!((0..program.lines.len()).all(|line| speedups_of(&run, line).contains(&50)));
         let leader = speedups_of(&run, 0);
-        assert!([25, 50, 75].iter().all(|speedup| leader.contains(speedup)), "{leader:?}");
+        assert!([10, 25, 50].iter().all(|speedup| leader.contains(speedup)), "{leader:?}");
     }
 }
 
@@ -52,7 +52,7 @@ fn a_cold_line_is_tried_only_for_latency_or_when_nothing_is_hot() {
 fn a_candidate_that_appears_late_is_tried_at_once() {
     let program = steady(&[critical(0.3), critical(0.5)]);
     let mut simulation = Simulation::new(&program, 1);
-    let mut planner = Planner::new(Options::default(), &Profile::default());
+    let mut planner = Planner::new(options(), &Profile::default());
     let candidates = simulation.candidates();
     let mut step = |known: &[Candidate]| {
         let plan = planner.next(known, false).unwrap();
@@ -60,22 +60,22 @@ fn a_candidate_that_appears_late_is_tried_at_once() {
         plan
     };
     (0..300).for_each(|_| drop(step(&candidates[..1])));
-    let next_speedup = std::iter::repeat_with(|| step(&candidates)).find(|plan| plan.speedup > 0 && !plan.placebo);
+    let next_speedup = std::iter::repeat_with(|| step(&candidates)).find(|plan| plan.speedup > 0);
     assert_eq!(next_speedup.unwrap().target, target(1));
 }
 
 #[test]
 fn experiments_that_see_no_progress_do_not_stall_the_plan() {
     let candidates: Vec<_> = (0..3).map(|line| Candidate { target: target(line), load: 0.3 }).collect();
-    let mut planner = Planner::new(Options { precision: Some(5.0), ..Options::default() }, &Profile::default());
+    let mut planner = Planner::new(Options { precision: Some(5.0), ..options() }, &Profile::default());
     let mut tried = BTreeSet::new();
     for _ in 0..400 {
         let plan = planner.next(&candidates, false).unwrap();
-        tried.extend((plan.speedup > 0 && !plan.placebo).then(|| plan.target.clone()));
+        tried.extend((plan.speedup > 0).then(|| plan.target.clone()));
         planner.observe(&Experiment {
             target: plan.target,
             speedup: plan.speedup,
-            placebo: plan.placebo,
+            check: plan.check,
             ..Experiment::default()
         });
     }
@@ -83,13 +83,13 @@ fn experiments_that_see_no_progress_do_not_stall_the_plan() {
 }
 
 #[test]
-fn listed_speedups_are_used_by_their_weight_and_get_baselines() {
+fn listed_speedups_are_used_by_their_weight_as_far_as_they_can_be_reached_and_get_baselines() {
     let program = steady(&[critical(0.6)]);
-    let run = simulate(&program, 1, &[20, 90, 20, 20], 10.0).run;
+    let run = simulate(&program, 1, &[20, 100, 20, 20], 10.0).run;
     let speedups = speedups_of(&run, 0);
     let times = |speedup| speedups.iter().filter(|&&s| s == speedup).count();
-    assert_eq!(times(20) + times(90), speedups.len());
-    assert!(times(20).abs_diff(3 * times(90)) <= 3);
+    assert_eq!(times(20) + times(80), speedups.len());
+    assert!(times(20).abs_diff(3 * times(80)) <= 3);
     assert!(run.experiments.iter().filter(|experiment| experiment.speedup == 0).count() > speedups.len() / 2);
 }
 
@@ -97,25 +97,34 @@ fn listed_speedups_are_used_by_their_weight_and_get_baselines() {
 fn repeated_zeros_add_baselines_and_zero_alone_runs_nothing_else() {
     let program = steady(&[critical(0.6)]);
     let baseline_share = |list: &[u8]| {
-        let experiments = simulate(&program, 1, list, 20.0).run.experiments;
-        experiments.iter().filter(|e| e.speedup == 0 && !e.placebo).count() as f64 / experiments.len() as f64
+        let mut experiments = simulate(&program, 1, list, 20.0).run.experiments;
+        experiments.retain(|experiment| !experiment.check);
+        experiments.iter().filter(|e| e.speedup == 0).count() as f64 / experiments.len() as f64
     };
     assert!((0.7..0.8).contains(&baseline_share(&[0, 0, 0, 50])));
     assert_eq!(baseline_share(&[0]), 1.0);
 }
 
 #[test]
-fn placebos_come_early_and_then_rarely() {
+fn a_run_opens_with_a_check_and_a_fifth_of_it_is_at_native_speed() {
     let run = simulate(&steady(&haystack()), 1, &[], 60.0).run;
-    let placebos = |experiments: &[Experiment]| experiments.iter().filter(|experiment| experiment.placebo).count();
-    assert_eq!(placebos(&run.experiments[..20]), 2);
-    assert!((10..30).contains(&placebos(&run.experiments)));
+    let checks = run.experiments.iter().filter(|experiment| experiment.check).count();
+    assert!(run.experiments[0].check && (0.18..0.22).contains(&(checks as f64 / run.experiments.len() as f64)));
+    assert!(simulate(&steady(&haystack()), 1, &[0], 2.0).run.experiments.iter().all(|e| !e.check && e.speedup == 0));
 }
 
 #[test]
-fn the_leader_agrees_with_the_report_over_many_epochs() {
+fn the_slowdown_is_what_the_listed_speedups_need_unless_it_is_given() {
+    let reach = |asked, listed: &[u8]| planner::reach(planner::slowdown(asked, listed, false));
+    assert_eq!([&[][..], &[0, 10], &[0, 70], &[100]].map(|listed| reach(None, listed)), [50, 50, 70, 80]);
+    assert_eq!([1.3, 1.6, 24.0].map(|asked| reach(Some(asked), &[100])), [7, 25, 95]);
+    assert_eq!([false, true].map(|end_to_end| planner::slowdown(None, &[0], end_to_end)), [1.0, 2.4]);
+}
+
+#[test]
+fn the_leader_agrees_with_the_report_over_many_batches() {
     let program = steady(&haystack());
-    let mut planner = Planner::new(Options::default(), &Profile::default());
+    let mut planner = Planner::new(options(), &Profile::default());
     let mut simulation = Simulation::new(&program, 3);
     simulation.drive(&mut planner, 40.0);
     let (leader, best) = (planner.leader().unwrap(), analyse(&simulation.profile()).results.remove(0));
@@ -130,12 +139,11 @@ fn it_stops_once_the_report_is_as_precise_as_was_asked() {
     {
         for seed in 0..10 {
             let mut planner =
-                Planner::new(Options { seed, precision: Some(precision), ..Options::default() }, &Profile::default());
+                Planner::new(Options { seed, precision: Some(precision), ..options() }, &Profile::default());
             let mut simulation = Simulation::new(&program, seed);
             simulation.drive(&mut planner, 200.0);
             assert!(planner.is_precise());
-            let estimate = if precision < MOST_ALLOWANCE { analyse_noise } else { analyse };
-            let best = estimate(&simulation.profile()).results.remove(0);
+            let best = analyse_noise(&simulation.profile()).results.remove(0);
             let headline = best.headline.unwrap();
             assert_eq!(best.target, target(0).name);
             assert!(headline.high - headline.low <= 2.0 * precision, "{headline:?}");
@@ -169,7 +177,7 @@ fn repeat(program: &Program, options: &Options, runs: u64, seconds: f64) -> Prof
 #[test]
 fn short_runs_continue_from_one_another() {
     let program = steady(&haystack());
-    let profile = repeat(&program, &Options { precision: Some(2.0), ..Options::default() }, 100, 0.6);
+    let profile = repeat(&program, &Options { precision: Some(2.0), ..options() }, 100, 0.6);
     assert!((3..60).contains(&profile.runs.len()), "{} runs", profile.runs.len());
     assert!(profile.runs.iter().all(|run| run.experiments[0].speedup == 0));
     assert_eq!(analyse(&profile).results[0].target, target(0).name);
@@ -178,10 +186,11 @@ fn short_runs_continue_from_one_another() {
 #[test]
 fn whole_runs_alternate_with_baselines_and_reach_an_answer() {
     let program = steady(&[critical(0.6), hidden(0.9)]);
-    let profile = repeat(&program, &Options { end_to_end: true, precision: Some(6.0), ..Options::default() }, 200, 0.0);
+    let profile = repeat(&program, &Options { end_to_end: true, precision: Some(6.0), ..options() }, 200, 0.0);
     let experiments = || profile.runs.iter().map(|run| &run.experiments[0]);
     assert!(profile.runs.len() < 200);
-    assert!(experiments().enumerate().all(|(index, e)| (e.speedup == 0) == (index % 2 == 0) && !e.placebo));
+    assert!(experiments().filter(|e| !e.check).take(4).map(|e| e.speedup == 0).eq([true, false, true, false]));
+    assert!(profile.runs[0].experiments[0].check);
     let best = analyse(&profile).results.remove(0);
     assert_eq!((best.target, best.verdict), (target(0).name, Verdict::WorthOptimising));
 }
@@ -189,7 +198,7 @@ fn whole_runs_alternate_with_baselines_and_reach_an_answer() {
 #[test]
 fn whole_runs_honour_a_single_speedup_exactly() {
     for speedup in [0, 35] {
-        let options = Options { end_to_end: true, speedups: vec![speedup], ..Options::default() };
+        let options = Options { end_to_end: true, speedups: vec![speedup], ..options() };
         let profile = repeat(&steady(&[critical(0.6)]), &options, 4, 0.0);
         assert!(profile.runs.iter().all(|run| run.experiments[0].speedup == speedup));
     }
@@ -199,7 +208,7 @@ fn whole_runs_honour_a_single_speedup_exactly() {
 #[ignore = "a measurement: run it with --release"]
 fn cost_of_planning_and_analysing() {
     let program = steady(&haystack());
-    let mut planner = Planner::new(Options::default(), &Profile::default());
+    let mut planner = Planner::new(options(), &Profile::default());
     let mut simulation = Simulation::new(&program, 1);
     let candidates = simulation.candidates();
     for length in [1_000, 10_000, 100_000] {

@@ -1,14 +1,15 @@
 //! A program on a noisy machine, and a coordinator that runs the planner's experiments on it.
 
 use causal_analysis::record::{Experiment, Metric, PointWindow, Profile, Run, RunStart, Summary, Target, TargetStats};
-use causal_coordinator::planner::{Candidate, Options, Plan, Planner};
+use causal_coordinator::planner::{self, Candidate, Options, Plan, Planner};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 const MS: f64 = 1e6;
 const WARM_UP: f64 = 10.0 * MS;
 const WINDOW: f64 = 45.0 * MS;
-const SAMPLING_PERIOD: f64 = MS;
+const SAMPLING_PERIOD: f64 = MS / 4.0;
+const SLOWDOWN: f64 = 2.4;
 
 /// A line of the program. It runs in the first phase only.
 #[derive(Clone, Copy)]
@@ -35,13 +36,18 @@ pub struct Program {
     pub noise: f64,
     /// The chance that the machine stalls during a window, for 20 to 100% of its length.
     pub stall_chance: f64,
-    /// The relative deviation of the virtual speedup's effect from the real one's. It stays the same for a whole run.
+    /// The deviation of the share of its time that slow motion misses, or slows twice. It stays the same for a run.
     pub engine_error: f64,
     /// Real time sets its pace.
     pub paced: bool,
     /// Whether the engine can tell how much work a window held.
     pub reports_work: bool,
     pub metric: Metric,
+}
+
+/// Those of a run with no flags.
+pub fn options() -> Options {
+    Options { slowdown: SLOWDOWN, ..Options::default() }
 }
 
 pub fn target(line: usize) -> Target {
@@ -54,12 +60,12 @@ pub struct Simulation<'a> {
     random: Xoshiro256PlusPlus,
     now: f64,
     drift_offset: f64,
-    /// The virtual speedup's effect over the real one's.
-    fidelity: f64,
+    /// What slow motion adds to virtual time, as a share of the native time.
+    missed: f64,
     wobble: f64,
     phase: usize,
     phase_left: f64,
-    /// Time that the work done so far would have taken with no pauses: in all, and in the first phase.
+    /// Time that the work done so far would have taken at native speed: in all, and in the first phase.
     worked: f64,
     worked_first: f64,
     pub run: Run,
@@ -84,15 +90,18 @@ impl<'a> Simulation<'a> {
             phase: random.random_range(0..program.phases.len()),
             random,
             now: 0.0,
-            fidelity: 1.0,
+            missed: 0.0,
             wobble: 0.0,
             phase_left: 0.0,
             worked: 0.0,
             worked_first: 0.0,
-            run: Run { start: RunStart { run: seed, ..RunStart::default() }, ..Run::default() },
+            run: Run {
+                start: RunStart { run: seed, slowdown: Some(SLOWDOWN), ..RunStart::default() },
+                ..Run::default()
+            },
         };
         if program.engine_error > 0.0 {
-            simulation.fidelity += program.engine_error * simulation.normal();
+            simulation.missed = program.engine_error * simulation.normal();
         }
         simulation
     }
@@ -166,13 +175,14 @@ impl<'a> Simulation<'a> {
             in_flight_ns: whole(seen.virtual_time),
             real_ns: whole(seen.real),
             target_ns: whole(seen.in_target),
+            idle_ns: if self.program.paced { whole(seen.real / 2.0) } else { 0 },
             work_ns: if self.program.reports_work { whole(work) } else { 0 },
             ..PointWindow::default()
         };
         Experiment {
             target: plan.target.clone(),
             speedup: plan.speedup,
-            placebo: plan.placebo,
+            check: plan.check,
             screening: plan.screening,
             start_ns: start as u64,
             real_ns: (self.now - start) as u64,
@@ -183,8 +193,9 @@ impl<'a> Simulation<'a> {
 
     fn advance(&mut self, real: f64, plan: Option<&Plan>, slowness: f64) -> Stretch {
         let speedup = plan.map_or(0.0, |plan| f64::from(plan.speedup) / 100.0);
-        let placebo = plan.is_some_and(|plan| plan.placebo);
-        let index = plan.filter(|_| !placebo).and_then(|plan| plan.target.name["app.c:".len()..].parse::<usize>().ok());
+        let slowed = plan.filter(|plan| !plan.check);
+        let (slowdown, missed) = slowed.map_or((1.0, 0.0), |_| (self.run.start.slowdown.unwrap(), self.missed));
+        let index = plan.and_then(|plan| plan.target.name["app.c:".len()..].parse::<usize>().ok());
         let mut stretch = Stretch::default();
         while stretch.real < real - 1.0 {
             if self.phase_left < 1.0 {
@@ -194,16 +205,11 @@ impl<'a> Simulation<'a> {
             }
             let line = index.map(|index| self.program.lines[index]).filter(|_| self.phase == 0);
             let (load, saving) = line.map_or((0.0, 0.0), |line| (line.load, (line.saving)(line.load * speedup)));
-            let saving = saving * self.fidelity;
             // The engine knows the line's time only by counting samples.
-            let samples = (load * (real - stretch.real).min(self.phase_left) / SAMPLING_PERIOD).max(0.1);
+            let samples = (load * (real - stretch.real).min(self.phase_left) / slowdown / SAMPLING_PERIOD).max(0.1);
             let sampled = (1.0 + self.normal() * (0.5 * (1.0 - load).max(0.0) / samples).sqrt()).clamp(0.0, 2.0);
-            let (virtual_rate, real_rate) = match (self.program.paced, placebo) {
-                (true, true) => (1.0 - speedup, 1.0),
-                (true, false) => (1.0 - speedup * load * sampled, 1.0),
-                (false, true) => (1.0, 1.0 / (1.0 - speedup)),
-                (false, false) => (1.0 - saving * sampled, 1.0 + (speedup * load - saving) * sampled),
-            };
+            let virtual_rate = if self.program.paced { 1.0 / slowdown } else { 1.0 + missed - saving * sampled };
+            let real_rate = virtual_rate * slowdown;
             let work = ((real - stretch.real) / real_rate).min(self.phase_left);
             self.phase_left -= work;
             self.worked += work;
@@ -227,9 +233,11 @@ impl<'a> Simulation<'a> {
 
 /// One whole run with no history.
 pub fn simulate<'a>(program: &'a Program, seed: u64, speedups: &[u8], seconds: f64) -> Simulation<'a> {
+    let slowdown = planner::slowdown(None, speedups, false);
     let mut planner =
-        Planner::new(Options { seed, speedups: speedups.to_vec(), ..Options::default() }, &Profile::default());
+        Planner::new(Options { seed, speedups: speedups.to_vec(), slowdown, ..options() }, &Profile::default());
     let mut simulation = Simulation::new(program, seed);
+    simulation.run.start.slowdown = Some(slowdown);
     simulation.drive(&mut planner, seconds);
     simulation
 }

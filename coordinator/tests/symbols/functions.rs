@@ -21,7 +21,8 @@ fn functions_come_from_the_symbol_table_with_their_clones_and_without_start_up_c
         let cold = built.with_elf(|elf| elf.symbol_by_name("checked.cold").unwrap().address());
         let ranges = built.open().ranges(&target(TargetKind::Function, "checked"));
         assert!(ranges.len() == 2 && ranges[0].contains(&cold), "{ranges:x?}");
-        assert_eq!(built.open().locate("checked").unwrap(), [ranges[1].start]);
+        let places = built.open().locate("checked").unwrap();
+        assert_eq!(places.iter().map(|place| place.address).collect::<Vec<_>>(), [ranges[1].start]);
         assert_ranges_match(&built, &whole(mode));
     }
 }

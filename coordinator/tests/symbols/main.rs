@@ -1,4 +1,4 @@
-//! Debug info, scopes and breakpoints, on programs that the tests build.
+//! Debug info, scopes and counted places, on programs that the tests build.
 
 mod damage;
 mod fixture;

@@ -4,7 +4,7 @@ use super::endings::{Limit, THRD_TIMEDOUT, by_peer_at, peer_unless_failed, until
 use super::glibc_mutex::Mutex;
 use super::locks;
 use causal_engine::motion::Ending;
-use causal_engine::wait::{Expect, is_slowed, owes_padding, release, wait};
+use causal_engine::wait::{Expect, is_slowed, owes_padding, release, wait, wake};
 use causal_engine::{Nanos, life};
 use libc::{ETIMEDOUT, c_int, c_long, c_uint, c_void, clockid_t, timespec};
 use std::ptr::null_mut;
@@ -51,10 +51,8 @@ fn exchange(mut call: impl FnMut() -> c_int) -> c_int {
 }
 
 interpose! {
-    fn pthread_cond_signal | pthread_cond_broadcast | cnd_signal | cnd_broadcast | sem_post (object: Object) -> c_int = |real| {
-        release(object as u64);
-        real(object)
-    };
+    fn pthread_cond_signal | pthread_cond_broadcast | cnd_signal | cnd_broadcast | sem_post (object: Object) -> c_int = |real|
+        wake(object as u64, || real(object));
     fn pthread_cond_wait | cnd_wait (condition: Object, mutex: Object) -> c_int = |real|
         await_condition(condition, mutex, (ETIMEDOUT, Limit::None), |_| real(condition, mutex));
     fn pthread_cond_timedwait(condition: Object, mutex: Object, deadline: *const timespec) -> c_int = |real| {

@@ -59,8 +59,11 @@ pub(super) unsafe fn read_usage(who: c_int, usage: *mut rusage, call: impl FnMut
 /// Makes `call`, which fills in `times` unless that is null.
 pub(super) unsafe fn read_times(times: *mut tms, call: impl FnMut() -> c_long) -> c_long {
     let (result, padding) = Whose::Process.read(call);
+    if result == -1 || times.is_null() {
+        return result;
+    }
     // SAFETY: the kernel has just written it.
-    let Some(times) = (result != -1).then(|| unsafe { times.as_mut() }).flatten() else { return result };
+    let times = unsafe { &mut *times };
     let own = (Whose::Process, padding, [&mut times.tms_utime, &mut times.tms_stime]);
     let children = (Whose::Children, Whose::Children.padding(), [&mut times.tms_cutime, &mut times.tms_cstime]);
     for (whose, padding, fields) in [own, children].into_iter().filter(|&(_, padding, _)| padding > 0) {

@@ -51,10 +51,11 @@ pub unsafe fn until<T>(
     deadline: *const timespec,
     call: impl Fn(*const timespec) -> T,
 ) -> impl FnMut(Option<Nanos>) -> T {
-    // SAFETY: the caller vouches for it.
-    move |overtime| match overtime.zip(overtime.and_then(|_| unsafe { deadline.as_ref() })) {
+    move |overtime| match overtime.filter(|_| !deadline.is_null()) {
         None => call(deadline),
-        Some((overtime, given)) => {
+        Some(overtime) => {
+            // SAFETY: the caller vouches for it.
+            let given = unsafe { &*deadline };
             let now = os::now();
             let late = now.saturating_sub(Limit::Deadline(deadline).due(now));
             call(&os::to_timespec(os::nanos(given).saturating_add(late + overtime)))

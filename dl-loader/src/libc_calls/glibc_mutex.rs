@@ -81,8 +81,8 @@ impl Mutex {
         }
         let operation = libc::FUTEX_WAIT | if kind & PROCESS_SHARED == 0 { libc::FUTEX_PRIVATE_FLAG } else { 0 };
         while self.word.load(Relaxed) == 2 || self.word.swap(2, Acquire) != 0 {
-            // SAFETY: the call only reads the word.
             sleep(&|| {
+                // SAFETY: the call only reads the word.
                 _ = unsafe { os::syscall(libc::SYS_futex, [self.word.as_ptr() as usize, operation as usize, 2, 0]) }
             });
         }

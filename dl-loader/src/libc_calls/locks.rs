@@ -58,20 +58,20 @@ unsafe fn take_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
 }
 
 #[inline(always)]
-unsafe fn free_mutex(lock: Lock, real: impl FnOnce() -> c_int) -> c_int {
+unsafe fn free_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
     // SAFETY: the caller passes a mutex.
     let has_waiters = || unsafe { Mutex::at(lock) }.has_waiters();
     if may_unlock_unseen() && !has_waiters() {
         return real();
     }
     out_of_line(move || {
-        if !may_unlock_unseen() {
-            wait::interact();
-        }
-        if has_waiters() {
+        if may_unlock_unseen() {
             wait::wakes_at(lock as u64);
+            return real();
         }
-        real()
+        // A waiter may come during the padding.
+        wait::interact();
+        if has_waiters() { wait::wake(lock as u64, real) } else { real() }
     })
 }
 

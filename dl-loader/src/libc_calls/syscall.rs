@@ -8,7 +8,7 @@ use super::io::{input, output, outside};
 use super::sleeps::{limit_of, sleep_for};
 use super::uring::enter_ring;
 use causal_engine::channels::Origin;
-use causal_engine::wait::{Expect, release, wait};
+use causal_engine::wait::{Expect, wait, wake};
 use causal_engine::{os, process};
 use libc::{c_int, c_long, timespec};
 
@@ -98,8 +98,8 @@ unsafe fn futex([word, operation, value, timeout, other, bits]: [usize; 6]) -> c
         libc::FUTEX_WAIT => {
             let relative =
                 |overtime: Option<_>| overtime.map_or_else(|| call(timeout), |time| call(&os::to_timespec(time)));
-            // SAFETY: it is read only after the kernel has read it.
             let judge = |result: &c_long, since| {
+                // SAFETY: it is read only after the kernel has read it.
                 peer_unless_failed(word as *mut (), unsafe { Limit::of(timeout) })(result, since)
             };
             wait(Expect::Peer, relative, judge)
@@ -112,9 +112,6 @@ unsafe fn futex([word, operation, value, timeout, other, bits]: [usize; 6]) -> c
                 peer_unless_failed(word as *mut (), Limit::Deadline(timeout)),
             )
         }
-        _ => {
-            release(word as u64);
-            call(timeout)
-        }
+        _ => wake(word as u64, || call(timeout)),
     }
 }

@@ -1,6 +1,7 @@
-//! A host thread and its devices on a simulated clock. The device is never paused, and knows nothing of the timeline.
+//! A host thread and its devices on a simulated clock. The device is never slowed, and knows nothing of the timeline.
 
 use crate::device::{Awaited, Discipline, Host, Moment, QueueKey, Reading, Span, Timer, Tracker, Work};
+use crate::motion::Experiment;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
@@ -42,19 +43,16 @@ pub enum Target {
     Nothing,
     Line(u8),
     Kernel(u8),
-    /// Every line pauses for this fraction of its time, and nothing is faster.
-    Placebo,
 }
 
 #[derive(Default)]
 pub struct Thread {
     real_ns: Cell<i64>,
-    lag_ns: Cell<i64>,
-    experiment: Cell<(Target, f64)>,
-    epoch: Cell<u64>,
+    /// By how much it is later than its virtual clock allows.
+    late_ns: Cell<i64>,
+    experiment: Cell<(Target, Experiment)>,
     held_until_ns: Cell<i64>,
     pub visits: RefCell<Vec<i64>>,
-    pub earned_ns: Cell<i64>,
     pub idled_ns: Cell<i64>,
     pub waited_ns: RefCell<HashMap<u8, i64>>,
     pub warnings: RefCell<Vec<String>>,
@@ -74,7 +72,8 @@ impl Host for Thread {
     type Kernel = u8;
 
     fn moment(&self) -> Moment {
-        Moment { real_ns: self.real_ns.get(), virtual_ns: self.real_ns.get() - self.lag_ns.get() }
+        let virtual_ns = self.experiment.get().1.virtual_time((self.real_ns.get() - self.late_ns.get()) as u64) as i64;
+        Moment { real_ns: self.real_ns.get(), virtual_ns }
     }
     fn thread(&self) -> usize {
         1
@@ -82,36 +81,23 @@ impl Host for Thread {
     fn visits(&self) -> u64 {
         self.visits.borrow().len() as u64
     }
-    fn epoch(&self) -> u64 {
-        self.epoch.get()
+    fn experiment(&self) -> u64 {
+        self.experiment.get().1.number.into()
     }
     fn speedup(&self, kernel: u8) -> f64 {
-        let (target, speedup) = self.experiment.get();
-        if target == Target::Kernel(kernel) { speedup } else { 0.0 }
+        let (target, experiment) = self.experiment.get();
+        if target == Target::Kernel(kernel) { experiment.speedup } else { 0.0 }
     }
-    fn settle(&self) {}
-    fn launched(&self) {}
-    fn waited(&self) {}
-    fn earn(&self, ns: i64) {
-        assert!(ns >= 0);
-        self.lag_ns.update(|lag| lag + ns);
-        self.earned_ns.update(|total| total + ns);
+    fn host_work(&self, _ns: i64) -> i64 {
+        0
     }
-    fn charge_own_cost(&self, ns: i64) {
-        self.lag_ns.update(|lag| lag + ns);
+    fn resume_at(&self, virtual_ns: i64, _has_waited: bool) {
+        let experiment = self.experiment.get().1;
+        let early = experiment.real_time(virtual_ns as u64) as i64 - self.real_ns.get();
+        self.spend(early.max(0));
+        self.idled_ns.update(|total| total + early.max(0));
+        self.late_ns.set(if experiment.is_slowed() { (-early).max(0) } else { 0 });
     }
-    fn idle_until(&self, virtual_ns: i64) {
-        let ns = (virtual_ns - self.moment().virtual_ns).max(0);
-        self.spend(ns);
-        self.idled_ns.update(|total| total + ns);
-    }
-    fn earn_during<R>(&self, wait: impl FnOnce() -> R) -> R {
-        let start = self.real_ns.get();
-        let result = wait();
-        self.earn(((self.real_ns.get() - start) as f64 * self.experiment.get().1) as i64);
-        result
-    }
-    fn host_work(&self, _ns: i64) {}
     fn hold_visits_until(&self, virtual_ns: i64) {
         self.held_until_ns.set(virtual_ns);
     }
@@ -172,9 +158,12 @@ impl Machine {
         Self { thread, tracker, real_change, depth: usize::MAX, serial: false, own_cost_ns: 0, ends, ready, events }
     }
 
-    pub fn begin_experiment(&self, target: Target, speedup: f64) {
-        self.thread.experiment.set((target, speedup));
-        self.thread.epoch.update(|epoch| epoch + 1);
+    pub fn begin_experiment(&self, target: Target, speedup: f64, slowdown: f64) {
+        let thread = &self.thread;
+        thread
+            .experiment
+            .update(|(_, last)| (target, last.followed_by(slowdown, speedup, thread.real_ns.get() as u64)));
+        thread.late_ns.set(0);
     }
 
     /// The mean virtual time between visits over `rounds` of a program, after a quarter as many to warm up.
@@ -195,15 +184,12 @@ impl Machine {
         match step {
             Step::Compute { line, ns } => {
                 let ns = self.really(Target::Line(line), ns);
-                thread.spend(ns);
-                match thread.experiment.get() {
-                    (target, speedup) if target == Target::Line(line) => thread.earn((ns as f64 * speedup) as i64),
-                    (Target::Placebo, share) => {
-                        thread.spend((ns as f64 * share) as i64);
-                        thread.charge_own_cost((ns as f64 * share) as i64);
-                    }
-                    _ => {}
-                }
+                let (target, experiment) = thread.experiment.get();
+                let padding =
+                    experiment.padding(ns as f64, if target == Target::Line(line) { ns as f64 } else { 0.0 }) as i64;
+                let made_up = padding.min(thread.late_ns.get());
+                thread.late_ns.update(|late| late - made_up);
+                thread.spend(ns + padding - made_up);
             }
             Step::Launch { queue, kernel, ns } => self.launch(queue, kernel, ns, false),
             Step::Copy { queue, kernel, ns } => self.launch(queue, kernel, ns, true),
@@ -220,7 +206,7 @@ impl Machine {
             Step::WaitDevice(device) => self.wait(Awaited::Device(device), self.device_idle(device, Self::drained)),
             Step::Poll(event) => {
                 while !self.poll(event) {
-                    thread.spend(POLL_EVERY_NS);
+                    self.step(Step::Compute { line: u8::MAX, ns: POLL_EVERY_NS });
                 }
             }
             Step::Visit => thread.visits.borrow_mut().push(thread.moment().virtual_ns.max(thread.held_until_ns.get())),

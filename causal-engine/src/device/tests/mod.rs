@@ -20,10 +20,14 @@ fn launch(queue: usize, kernel: u8, us: i64) -> Step {
 /// The predicted and the real gain in percent. The baseline is measured both before and after the experiment.
 fn gains(build: impl Fn() -> Machine, program: &[Step], target: Target, speedup: f64, rounds: usize) -> (f64, f64) {
     let mut profiled = build();
+    // A run opens at native speed, which shows how deep the queues are.
+    profiled.period(program, rounds);
+    let slowdown = 1.2 / (1.0 - speedup.max(0.5));
+    profiled.begin_experiment(Target::Nothing, 0.0, slowdown);
     let before = profiled.period(program, rounds);
-    profiled.begin_experiment(target, speedup);
+    profiled.begin_experiment(target, speedup, slowdown);
     let during = profiled.period(program, rounds);
-    profiled.begin_experiment(Target::Nothing, 0.0);
+    profiled.begin_experiment(Target::Nothing, 0.0, slowdown);
     let after = profiled.period(program, rounds);
 
     let real_period =
@@ -72,12 +76,12 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn without_speedup_or_pauses_nobody_earns_or_idles(program in any_program(), serial: bool, depth in 8..12_usize) {
+    fn at_native_speed_nobody_is_held(program in any_program(), serial: bool, depth in 8..12_usize) {
         let mut machine = with(Machine::new(), |machine| (machine.serial, machine.depth) = (serial, depth));
         machine.run(&program, 5);
         // Without the closing waits, queues fill up.
         machine.run(&program[..program.len() - 3], 20);
-        prop_assert_eq!((machine.thread.earned_ns.get(), machine.thread.idled_ns.get()), (0, 0));
+        prop_assert_eq!(machine.thread.idled_ns.get(), 0);
     }
 
     #[test]
@@ -89,9 +93,12 @@ proptest! {
     }
 
     #[test]
-    fn pauses_alone_gain_nothing(program in any_program(), percent in 1..=300) {
-        let (predicted, _) = gains(Machine::new, &program, Target::Placebo, f64::from(percent) / 100.0, 8);
-        prop_assert!(predicted.abs() < 0.5, "predicted {}", predicted);
+    fn slow_motion_alone_changes_nothing_on_the_virtual_clock(program in any_program(), slowdown in 1.3..6.0) {
+        let mut machine = Machine::new();
+        let native = machine.period(&program, 8);
+        machine.begin_experiment(Target::Nothing, 0.0, slowdown);
+        let slowed = machine.period(&program, 8);
+        prop_assert!((slowed / native - 1.0).abs() < 0.005, "{} for {}", slowed, native);
     }
 }
 
@@ -131,7 +138,6 @@ fn a_host_that_fills_the_queue_goes_at_the_slower_pace_of_the_two() {
     let build = || with(Machine::new(), |machine| machine.depth = 8);
     let program = [compute(0, 400), launch(1, 0, 500), Step::Visit];
     assert_gain(build, &program, Target::Line(0), 0.0);
-    assert_gain(build, &program, Target::Placebo, 0.0);
     assert_gain(build, &program, Target::Kernel(0), 20.0);
     assert_gain(build, &[compute(0, 10), launch(1, 0, 500), Step::Visit], Target::Kernel(0), 50.0);
 }
@@ -142,7 +148,7 @@ fn a_deep_queue_carries_nothing_from_one_experiment_into_the_next() {
     let program = [compute(0, 300), launch(1, 0, 500), Step::Visit];
     machine.run(&program, 1000);
     for (target, period_us) in [(Target::Kernel(0), 303), (Target::Nothing, 502), (Target::Line(0), 502)].repeat(3) {
-        machine.begin_experiment(target, 0.5);
+        machine.begin_experiment(target, 0.5, 2.0);
         assert_eq!(machine.period(&program, 100).round() as i64, period_us * US, "{target:?}");
     }
 }
@@ -177,12 +183,12 @@ fn a_kernel_in_the_background_does_not_hold_back_visits() {
 #[test]
 fn a_poll_is_refused_until_the_virtual_end_unless_the_program_knows_better() {
     let mut machine = Machine::new();
-    machine.begin_experiment(Target::Line(0), 0.9);
+    machine.begin_experiment(Target::Line(0), 0.9, 10.0);
     machine.run(&[launch(1, 0, 1000), Step::Record { queue: 1, event: 0 }, compute(0, 2000)], 1);
     assert!(!machine.poll(0));
     machine.tracker.books().show_finished_work();
     assert!(machine.poll(0));
-    assert_eq!(machine.thread.idled_ns.get(), (25 + 1000 - 3 - 200) * US);
+    assert_eq!(machine.thread.idled_ns.get(), (10 * (25 + 1000 - 200) - 3) * US);
 }
 
 #[test]
@@ -205,5 +211,5 @@ fn a_hundred_thousand_queued_kernels_take_bounded_memory() {
     machine.run(&[Step::WaitQueue(1)], 1);
     let books = machine.tracker.books();
     assert_eq!((books.timer.held, books.timeline.pending.len(), books.timeline.replayed.len()), (0, 0, LIMIT));
-    assert_eq!((machine.thread.earned_ns.get(), machine.thread.idled_ns.get()), (0, 0));
+    assert_eq!(machine.thread.idled_ns.get(), 0);
 }

@@ -22,6 +22,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use threads::Threads;
 
+/// The time that a sample stands for, and its stack.
+type Weighed = (Nanos, Rc<[u64]>);
+
 /// How long the program stays in slow motion for a coordinator that has gone, unless a crowded machine keeps it waiting.
 const LEASE: Nanos = SECOND;
 /// Threads take this long to notice that the coordinator is back.
@@ -77,7 +80,7 @@ pub(super) struct Monitor {
     stamps: Cursor,
     backlog: Backlog,
     /// The samples of stretches that have not ended.
-    open_stretches: HashMap<u64, Vec<(Nanos, Rc<[u64]>)>>,
+    open_stretches: HashMap<u64, Vec<Weighed>>,
     /// Samples that had the target on their stack.
     pub selected_samples: u64,
     /// By point index.
@@ -182,6 +185,11 @@ impl Monitor {
     /// Whether slow motion has ever been ended by the lease running out.
     pub fn has_lapsed(&self) -> bool {
         self.lapsed != 0 && self.experiment.is_slowed()
+    }
+
+    /// Has every thread take fine samples, or only those that need them. Returns which it was.
+    pub fn sample_finely(&self, always: bool) -> bool {
+        self.shared().settings.always_fine.swap(always.into(), Relaxed) != 0
     }
 
     /// Lets the program run as it does alone.
@@ -306,11 +314,12 @@ impl Monitor {
             self.backlog.stacks.get_key_value(frames).map_or_else(|| frames.into(), |(known, _)| known.clone());
         self.backlog.stacks.entry(frames.clone()).or_default().add(&heat);
         if sample.stretch != 0 {
+            let worth = (sample.weight as f64 * self.shared().settings.worth(sample.is_coarse)) as Nanos;
             // The ends of stretches are lost with the threads that are killed.
             if self.open_stretches.len() > MOST_OPEN_STRETCHES {
                 self.open_stretches.clear();
             }
-            self.open_stretches.entry(sample.stretch).or_default().push((sample.weight, frames));
+            self.open_stretches.entry(sample.stretch).or_default().push((worth, frames));
         }
         if sample.is_work {
             self.backlog.work = self.backlog.work.saturating_add(active);

@@ -1,4 +1,4 @@
-/* Waits for a byte, then visits each marked line and function a known number of times, in threads and a child. */
+/* Visits each marked line and function a known number of times, in threads and a child. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -44,16 +44,14 @@ static void *work(void *unused) {
 }
 
 int main(int count, char **arguments) {
-    char go;
     if (count > 1) return work(NULL) != NULL;
-    if (write(1, "r", 1) != 1 || read(0, &go, 1) != 1) return 1;
     often_inlined(1), often_inlined(2), often_inlined(3), often_inlined(4), often_inlined(5);
     pthread_t thread;
     pthread_create(&thread, NULL, work, NULL);
     pthread_join(thread, NULL);
     if (fork() == 0) {
         work(NULL);
-        execl(arguments[0], arguments[0], "uncounted", (char *)NULL);
+        execl(arguments[0], arguments[0], "again", (char *)NULL);
         abort();
     }
     wait(NULL);

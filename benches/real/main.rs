@@ -1,0 +1,118 @@
+//! Compares predicted gains, ours and Coz's, with real ones in unmodified programs from Debian.
+//!
+//! `cargo bench --bench real -- --help` lists the options, and `benches/README.md` gives the method.
+
+mod cases;
+mod rig;
+#[path = "../support/mod.rs"]
+mod support;
+
+use anyhow::{Context, Result, ensure};
+use cases::{CASES, Case};
+use rig::{Rig, Running, START_UP};
+use std::time::{Duration, Instant};
+use support::predictions::{self, Prediction, Score};
+use support::{Common, option, positive, print_header, print_row, switch};
+
+const SPEEDUP: u8 = 50;
+const TOLERANCE: f64 = 3.0;
+/// The real change is switched on and off about this often, so that drift cancels.
+const SLICE: Duration = Duration::from_millis(130);
+
+struct Options {
+    common: Common,
+    time: Duration,
+}
+
+/// The gain and its standard error.
+fn real_gain(rig: &Rig, time: Duration) -> Result<(f64, f64)> {
+    let (_running, end, mut pairs) = (rig.start(&[], &[])?, Instant::now() + time, Vec::new());
+    let rate = |removed| {
+        rig.remove(removed)?;
+        std::thread::sleep(SLICE / 4);
+        rig.rate(SLICE)
+    };
+    while Instant::now() < end || pairs.len() < 3 {
+        pairs.push(if pairs.len() % 2 == 0 {
+            (rate(0)?, rate(SPEEDUP)?)
+        } else {
+            rate(SPEEDUP).and_then(|fast| Ok((rate(0)?, fast)))?
+        });
+    }
+    let (slow, fast) = pairs.iter().fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
+    let squares: f64 = pairs.iter().map(|pair| (pair.0 - pair.1 * slow / fast).powi(2)).sum();
+    let count = pairs.len() as f64;
+    Ok((100.0 * (1.0 - slow / fast), 100.0 * (squares * count / (count - 1.0)).sqrt() / fast))
+}
+
+/// The prediction, and how many times slower the check found the program to be.
+fn our_prediction(rig: &Rig, options: &Options) -> Result<(Prediction, Option<f64>)> {
+    let (wait, speedups, pattern) = (START_UP.as_secs().to_string(), format!("0,{SPEEDUP}"), regex::escape(&rig.line));
+    let arguments = ["-w", &wait, "-m", "line", "-B", "libplant", "-S", &pattern, "-s", &speedups];
+    rig.workshop.clear();
+    rig.start(&rig.workshop.under_profiler(&options.common, &arguments), &[])
+        .and_then(|_running| rig.rate(options.time))?;
+    let report = rig.workshop.report(&rig.workshop.profile())?;
+    let result = report["results"].get(0).context("no result")?;
+    Ok((predictions::ours(result, SPEEDUP)?, report["progress_points"][0]["check"]["measured"].as_f64()))
+}
+
+/// Coz gets the same time as we do: half at 0%, and half at the speedup.
+fn coz_prediction(rig: &Rig, time: Duration) -> Result<f64> {
+    let cost = |speedup: u8| {
+        rig.workshop.clear();
+        let arguments = ["-b", "%libplant-coz.so", "--fixed-line", &rig.line, "--fixed-speedup", &speedup.to_string()];
+        rig.start(&[], &rig.workshop.under_coz(&arguments)).and_then(|_running| rig.rate(time / 2))?;
+        predictions::coz_cost(&std::fs::read_to_string(rig.workshop.path().join("profile.coz"))?, false)
+            .context("no usable experiment")
+    };
+    Ok(100.0 * (1.0 - cost(0)?.recip() * cost(SPEEDUP)?))
+}
+
+fn score(case: &'static Case, options: &Options, [ours, coz]: [&mut Score; 2]) -> Result<Vec<String>> {
+    let (common, mut notes) = (&options.common, Vec::new());
+    let rig = Rig::new(case, common)?;
+    let (real, error) = common.undisturbed(&mut notes, || real_gain(&rig, options.time))?;
+    let mut cells = vec![case.name.into(), format!("{real:.1} ± {error:.1}")];
+    let predicted = common.undisturbed(&mut notes, || our_prediction(&rig, options));
+    let slowed = predicted.as_ref().ok().and_then(|(_, slowed)| *slowed);
+    cells.extend(ours.add_ours(case.name, predicted.map(|(prediction, _)| prediction), (real, 2.0 * error), false));
+    cells.push(slowed.map(|slowed| format!("{slowed:.2}")).unwrap_or_default());
+    if common.with_coz {
+        cells.extend(coz.add_coz(
+            case.name,
+            common.undisturbed(&mut notes, || coz_prediction(&rig, options.time)),
+            real,
+        ));
+    }
+    cells.resize(8, String::new());
+    Ok([cells, vec![notes.join("; ")]].concat())
+}
+
+fn main() -> Result<()> {
+    let matches = clap::Command::new("cargo bench --bench real --")
+        .about("Compares predicted gains with real ones, in programs from Debian")
+        .args(Common::arguments())
+        .args([
+            option("seconds", "S", "How long the real gain and each profiler get")
+                .value_parser(positive)
+                .default_value("15"),
+            switch("let-cores-halt", "Run no spinners at idle priority"),
+        ])
+        .get_matches();
+    let time = Duration::from_secs_f64(matches.get_one("seconds").copied().unwrap_or_default());
+    let options = Options { common: Common::new(&matches), time };
+    let cases: Vec<_> = CASES.iter().filter(|case| options.common.selects(case.name)).collect();
+    ensure!(!cases.is_empty(), "no case has such a name; they are in benches/real/cases.rs");
+    support::install_packages(&cases.iter().flat_map(|case| case.packages).copied().collect::<Vec<_>>())?;
+    let _spinners = (!matches.get_flag("let-cores-halt")).then(Running::spinners).transpose()?;
+
+    println!("{}; a speedup of {SPEEDUP}%.\n", support::machine());
+    print_header(&["Program", "Real gain", "Ours", "95% interval", "Error", "Slowed by", "Coz", "Error", "Notes"]);
+    let (mut ours, mut coz) = (Score::new(TOLERANCE), Score::new(TOLERANCE));
+    for case in cases {
+        print_row(&score(case, &options, [&mut ours, &mut coz]).with_context(|| format!("{} did not run", case.name))?);
+    }
+    predictions::print_summary(&ours, &coz);
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! The production brake on a simulated clock and scheduler: a virtual speedup must equal a real one.
+
+mod gains;
+mod machine;
+mod waits;

@@ -1,0 +1,86 @@
+//! The brake's rules for waits that no peer ends, one call at a time.
+
+use causal_engine::motion::{Brake, Ending, Experiment, Outcome, Site, Wait};
+use causal_engine::{MILLISECOND, Nanos};
+
+const MS: Nanos = MILLISECOND;
+
+fn brake_at(slowdown: f64) -> Brake {
+    let mut brake = Brake::default();
+    brake.follow(Experiment::default().followed_by(slowdown, 0.5, 0), None);
+    brake
+}
+
+fn wait(ending: Ending, began: Nanos, blocked: Nanos) -> Wait {
+    Wait { site: Site(1), ending, began, ended: began + blocked, blocked, busy: 0, core_free_since: Some(began) }
+}
+
+#[test]
+fn a_disk_is_stretched_by_sleeping_and_spared_if_it_is_the_target() {
+    let mut brake = brake_at(3.0);
+    assert_eq!(brake.waited(&wait(Ending::Outside, MS, 2 * MS), 0), Outcome { working: 2 * MS, idle: 0 });
+    assert_eq!((brake.rest_due(), brake.padding_due()), (4 * MS, 0));
+    brake.spare(2.0 * MS as f64);
+    assert_eq!(brake.rest_due(), MS);
+}
+
+#[test]
+fn a_wait_for_the_next_request_is_no_work_and_one_for_a_reply_is() {
+    for (ending, outcome) in
+        [(Ending::Demand, Outcome { working: 0, idle: MS }), (Ending::Reply, Outcome { working: MS, idle: 0 })]
+    {
+        let mut brake = brake_at(3.0);
+        brake.asks_outside(MS);
+        assert_eq!(brake.waited(&wait(ending, 2 * MS, MS), 0), outcome);
+        assert_eq!(brake.rest_due(), 4 * MS, "the other side took 2 ms from the question");
+    }
+}
+
+#[test]
+fn an_answer_that_comes_during_the_padding_is_held_for_as_long_as_answers_take() {
+    let mut brake = brake_at(1.0);
+    for turn in 0..100 {
+        brake.asks_outside(10 * turn * MS);
+        brake.waited(&wait(Ending::Demand, 10 * turn * MS, 2 * MS), 0);
+    }
+    brake.follow(Experiment::default().followed_by(2.0, 0.0, 0), None);
+    brake.asks_outside(1000 * MS);
+    brake.waited(&wait(Ending::Demand, 1003 * MS, 0), 0);
+    assert!(brake.rest_due().abs_diff(MS) < MS / 100, "{}", brake.rest_due());
+}
+
+#[test]
+fn only_the_part_of_a_wait_in_slow_motion_is_stretched() {
+    let mut brake = Brake::default();
+    brake.follow(Experiment::default().followed_by(2.0, 0.0, 5000 * MS), None);
+    brake.waited(&wait(Ending::Slept(5010 * MS), 0, 5010 * MS), 0);
+    assert_eq!(brake.rest_due(), 10 * MS);
+}
+
+#[test]
+fn a_sleep_to_a_deadline_is_idle_and_is_stretched_only_in_a_thread_that_sends_requests() {
+    for sends_requests in [false, true] {
+        let (mut brake, mut now, mut last) = (brake_at(2.0), 0, (Outcome::default(), 0));
+        if sends_requests {
+            brake.begins_request();
+        }
+        for frame in 1..30 {
+            let (before, began, due) = (now, now + MS + frame % 3 * MS / 10, frame * 10 * MS);
+            let outcome = brake.waited(&wait(Ending::Slept(due), began, due.saturating_sub(began)), 0);
+            now = due.max(began) + brake.rest_due();
+            brake.rested(brake.rest_due());
+            brake.resumed(now);
+            last = (outcome, now - before);
+        }
+        assert_eq!((last.0.working, last.1), (0, if sends_requests { 20 * MS } else { 10 * MS }));
+    }
+}
+
+#[test]
+fn a_wake_up_is_stretched_on_a_free_core_and_not_behind_another_thread() {
+    for (core_free_since, padding) in [(Some(MS), MS / 10), (Some(2 * MS + MS / 20), 0), (None, 0)] {
+        let mut brake = brake_at(2.0);
+        brake.waited(&Wait { core_free_since, ..wait(Ending::Peer(2 * MS), MS, MS + MS / 10) }, 0);
+        assert_eq!(brake.padding_due(), padding);
+    }
+}

@@ -1,0 +1,140 @@
+//! Gains through the real binary, within bounds that a noisy machine keeps and a broken instrument does not.
+//!
+//! The tests take turns, and each has three tries: a stall of the machine spoils one run, and a fault spoils them all.
+
+mod common;
+
+use common::{Sandbox, line_of};
+use serde_json::Value;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+const BACKENDS: [&str; 2] = ["auto", "timer"];
+/// Around a real gain of about 36%. Without slow motion there is none, and with too much of it 58% or more.
+const ABOUT_A_THIRD: Range<f64> = 22.0..48.0;
+
+/// Asserts that the report on one of three runs satisfies `holds`.
+#[track_caller]
+fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let passes = |_| {
+        let _ = std::fs::remove_dir_all(sandbox.output());
+        profile();
+        holds(&sandbox.report())
+    };
+    assert!((0..3).any(passes), "{:#}\n{:#}", sandbox.report()["results"], sandbox.report()["progress_points"]);
+}
+
+fn gain_of(report: &Value, target: &str) -> f64 {
+    let is_it = |result: &&Value| result["target"].as_str().unwrap().ends_with(target);
+    report["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(is_it)
+        .and_then(|result| result["headline"]["gain"].as_f64())
+        .unwrap_or(f64::NAN)
+}
+
+#[track_caller]
+fn assert_gain(sandbox: &Sandbox, (program, argument): (&Path, &str), options: &[&str], line: &str, gain: Range<f64>) {
+    let options = [options, &["-s", "0,50", "-S", line]].concat();
+    assert_report(
+        sandbox,
+        || _ = sandbox.profile(&options, program, &[argument]).success(),
+        |report| gain.contains(&gain_of(report, line)),
+    );
+}
+
+#[track_caller]
+fn assert_target(source: &str, argument: &str, backend: &str, gain: Range<f64>) {
+    let (sandbox, source) = (Sandbox::new(), format!("gains/{source}"));
+    let program = sandbox.compile(&source, &[]);
+    assert_gain(&sandbox, (&program, argument), &["-b", backend], &line_of(&source, "// target"), gain);
+}
+
+#[test]
+fn a_line_that_another_thread_waits_for_is_worth_its_time() {
+    for (way, backend) in ["semaphore", "pipe"].into_iter().zip(BACKENDS) {
+        assert_target("turns.c", way, backend, ABOUT_A_THIRD);
+    }
+}
+
+#[test]
+fn so_is_one_that_it_waits_for_in_an_io_uring() {
+    let sandbox = Sandbox::new();
+    let alone = common::run(sandbox.command(sandbox.compile("gains/turns.c", &[])).arg("ring"));
+    assert_eq!(alone.status, 0, "this test cannot run where the kernel refuses io_uring");
+    assert_target("turns.c", "ring", "auto", ABOUT_A_THIRD);
+}
+
+#[test]
+fn a_line_inside_a_busy_lock_is_worth_its_time() {
+    BACKENDS.into_iter().for_each(|backend| assert_target("lock.c", "", backend, ABOUT_A_THIRD));
+}
+
+#[test]
+fn a_hot_line_behind_another_threads_sleep_is_worth_nothing() {
+    BACKENDS.into_iter().for_each(|backend| assert_target("hidden.c", "", backend, -8.0..8.0));
+}
+
+#[test]
+fn a_library_that_binds_past_the_wrappers_is_slowed_like_any_other() {
+    let sandbox = Sandbox::new();
+    let library = sandbox.compile_with("cc", "gains/turns.c", "libturns.so", &["-shared", "-fPIC"]);
+    let (program, line) = (sandbox.compile("gains/deep_bind.c", &[]), line_of("gains/turns.c", "// target"));
+    assert_gain(&sandbox, (&program, library.to_str().unwrap()), &["-B", "libturns"], &line, ABOUT_A_THIRD);
+}
+
+#[test]
+fn work_that_ends_by_any_cpu_clock_is_slowed_too() {
+    ["thread", "clock", "syscall", "rusage"]
+        .into_iter()
+        .for_each(|way| assert_target("cpu_clocks.c", way, "auto", ABOUT_A_THIRD));
+}
+
+#[test]
+fn a_caller_gets_the_time_of_code_ten_thousand_frames_below_it() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("gains/deep.c", &[]);
+    let profile = || _ = sandbox.profile(&["-m", "function", "-F", "outermost", "-s", "0,50"], &program, &[]).success();
+    assert_report(&sandbox, profile, |report| ABOUT_A_THIRD.contains(&gain_of(report, "outermost")));
+}
+
+#[test]
+fn a_short_request_of_coz_gains_from_its_own_line_alone() {
+    let (sandbox, source) = (Sandbox::new(), "gains/coz_requests.c");
+    let program = sandbox.compile(source, &[]);
+    for (marker, gain) in [("// between", -12.0..12.0), ("// within", 38.0..60.0)] {
+        assert_gain(&sandbox, (&program, ""), &[], &line_of(source, marker), gain);
+    }
+}
+
+#[test]
+fn whatever_the_clock_paces_is_called_paced() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("gains/paced.c", &[]);
+    for (way, options) in [("rest-of-frame", &[][..]), ("schedule", &[]), ("fixed-time", &["-e", "-n", "9"])] {
+        let is_paced = |report: &Value| report["results"][0]["verdict"] == "paced";
+        assert_report(&sandbox, || _ = sandbox.profile(options, &program, &[way]).success(), is_paced);
+    }
+}
+
+#[test]
+fn a_wait_for_a_reply_is_a_target_and_a_wait_for_a_request_is_not() {
+    let (sandbox, source) = (Sandbox::new(), "gains/serve.c");
+    let program = sandbox.compile(source, &[]);
+    let beside = |profiled, outside| {
+        let mut other = sandbox.command(&program).arg(outside).spawn().unwrap();
+        sandbox.profile(&["-s", "0,50"], &program, &[profiled]).success();
+        other.wait().unwrap();
+    };
+    let [reply, request, work] =
+        ["// awaits a reply", "// awaits a request", "// serves"].map(|marker| line_of(source, marker));
+    let is_served =
+        |report: &Value| (5.0..20.0).contains(&gain_of(report, &work)) && !(5.0..).contains(&gain_of(report, &request));
+    assert_report(&sandbox, || beside("server", "client"), is_served);
+    assert_report(&sandbox, || beside("client", "server"), |report| (5.0..22.0).contains(&gain_of(report, &reply)));
+}

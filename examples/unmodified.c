@@ -7,7 +7,7 @@
 
 #include "work.h"
 
-/* A breakpoint can slow a hot loop that shares its cache line, so each function has lines of its own. */
+/* Each function keeps code of its own, as it would in a larger program. */
 #define SEPARATE __attribute__((noinline, aligned(64)))
 
 SEPARATE static void parse(void) { WORK(250000); }

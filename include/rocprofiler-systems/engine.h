@@ -32,7 +32,7 @@ void rocprofsys_init_tooling(void);
 /* Does nothing in any state: settings are read when profiling starts. */
 void rocprofsys_init_library(void);
 
-/* Stops counting and delaying in this process. Finished experiments are already on disk. */
+/* Stops counting progress in this process. Finished experiments are already on disk. */
 void rocprofsys_finalize(void);
 
 /* In any state, keeps programs that are started from now on out of the run: sets ROCPROFSYS_PRELOAD=0, and removes

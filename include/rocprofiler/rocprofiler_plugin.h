@@ -65,8 +65,8 @@ typedef struct {
 typedef struct {
     rocprofsys_causal_record_t record;
     const char *target;  /* FILE:LINE, or the name of a function or kernel */
-    uint32_t speedup;    /* in percent; 0 is a baseline */
-    uint32_t is_placebo; /* everything was paused and nothing sped up */
+    uint32_t speedup;    /* in percent; 0 is a baseline or a check */
+    uint32_t is_placebo; /* a check at native speed, which says nothing about the target */
     uint64_t start_ns;   /* from the start of the run */
     uint64_t real_ns;
     uint64_t delay_ns;

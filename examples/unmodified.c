@@ -8,7 +8,7 @@
 #include "work.h"
 
 /* Each function keeps code of its own, as it would in a larger program. */
-#define SEPARATE __attribute__((noinline, aligned(64)))
+#define SEPARATE __attribute__((noinline))
 
 SEPARATE static void parse(void) { WORK(250000); }
 SEPARATE static void compress(void) { WORK(750000); }

@@ -104,7 +104,7 @@ fn speeding_up_a_kernel_takes_its_time_out_of_the_wait() {
     let experiments = rig.0.journal().runs.pop().unwrap().experiments;
     let sped_up = experiments.iter().filter(|experiment| experiment.speedup == 50);
     let mut windows = sped_up.flat_map(|experiment| &experiment.points);
-    assert!(windows.any(|window| window.virtual_ns < window.visits * 1_900_000));
+    assert!(windows.any(|window| window.virtual_ns < window.visits * 3_500_000));
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn perf_events_that_seccomp_refuses_or_kills_for_are_explained() {
         };
         profile(&[]).success().says("timer").says("seccomp");
         profile(&["-b", "perf"]).exits(1).says("seccomp");
-        profile(&["--progress", "main"]).exits(1).says("seccomp");
+        profile(&["--progress", "main"]).success();
         assert!(run(sandbox.command(&confined).args([BINARY, "doctor"])).success().stdout.contains("seccomp"));
     }
 }

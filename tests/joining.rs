@@ -100,7 +100,7 @@ fn ranks_stay_together_through_a_series() {
 #[test]
 fn a_job_on_several_hosts_has_a_journal_for_each() {
     let sandbox = Sandbox::new();
-    run(rank(&sandbox, 1, 1).args(["--", "true"])).success().says("delays do not cross hosts");
+    run(rank(&sandbox, 1, 1).args(["--", "true"])).success().says("experiments do not cross hosts");
     let host = nix::unistd::gethostname().unwrap();
     assert!(sandbox.output().join(format!("causal/experiments-{}.journal", host.display())).exists());
     assert!(sandbox.journal().runs[0].start.job.is_some());

@@ -45,7 +45,7 @@ pub(crate) fn points(value: f64) -> String {
 }
 
 /// `29.7%`.
-pub(crate) fn percent(value: f64) -> String {
+pub fn percent(value: f64) -> String {
     format!("{}%", points(value))
 }
 

@@ -205,7 +205,7 @@ fn runs_of_an_older_build_are_not_pooled() {
 #[test]
 fn a_job_on_several_hosts_gets_a_warning() {
     let on = |host: &str| {
-        let mut run = run_of(&[window("a", 50, 0.7)], 5);
+        let mut run = checked(1.0, 5);
         (run.start.host, run.start.job) = (host.into(), Some("17".into()));
         run
     };
@@ -243,6 +243,14 @@ fn a_failed_check_withholds_the_gain_and_says_why() {
             finding.advice.contains(cause) && finding.advice.contains("Start every process") && warns(&report, cause)
         );
     }
+}
+
+#[test]
+fn a_huge_loss_is_withheld_unless_the_instrument_was_checked() {
+    let mut run = run_of(&[window("a", 50, 3.0), Experiment { check: true, ..window("a", 0, 1.0) }], 20);
+    assert_eq!(report([run.clone()]).results[0].verdict, Verdict::Withheld);
+    run.start.slowdown = Some(2.4);
+    assert_eq!(report([run]).results[0].verdict, Verdict::Harmful);
 }
 
 #[test]

@@ -41,6 +41,11 @@ fn await_probes(shared: &Shared, module: &Module) {
     while module.probes.load(Acquire) == Module::ASKED && !shared.board.is_abandoned(os::now()) {
         os::futex_wait(&module.probes, Module::ASKED, 50 * MILLISECOND);
     }
+    if module.probes.load(Acquire) == Module::ASKED {
+        notes::warn(
+            "The profiler was too slow to answer a process that loaded code, so visits to a --progress place there were not counted. Run again, or narrow the search with --binary-scope.",
+        );
+    }
 }
 
 fn apply(shared: &Shared, object: &Object, recipes: &[Recipe]) -> Option<()> {

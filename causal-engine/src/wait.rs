@@ -7,6 +7,7 @@ use crate::motion::{Ending, Kind, Site, Wait};
 use crate::shared::{Activity, Wakes};
 use crate::thread::{Books, State, Thread};
 use crate::{MICROSECOND, Nanos, life, os};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// At native speed, a shorter call is not worth the system call that tells whether it blocked.
 const WORTH_A_LOOK: Nanos = 15 * MICROSECOND;
@@ -110,6 +111,8 @@ pub fn wakes_at(key: u64) {
 fn wakes(books: &mut Books, key: u64) {
     if books.brake.experiment().is_slowed() {
         books.shared.wakes.note_call(key, books.meter.now);
+    } else if key == Wakes::ANY && books.shared.settings.has_rings.load(Relaxed) != 0 {
+        books.shared.wakes.note_call(key, os::now());
     }
     if books.tally.has_waited() {
         books.tally.wakes_peer();

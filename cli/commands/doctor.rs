@@ -57,9 +57,7 @@ fn libraries() -> Check {
 fn sampling() -> Check {
     match perf_status() {
         Ok(()) => Check::Fine("perf events are allowed".into()),
-        Err(cause) => {
-            Check::Limit(format!("runs will sample with the coarser timer, and --progress cannot work: {cause}"))
-        }
+        Err(cause) => Check::Limit(format!("runs will sample with the coarser timer: {cause}")),
     }
 }
 

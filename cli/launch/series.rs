@@ -216,7 +216,8 @@ impl<'a> Series<'a> {
         let job = self.facts.job.as_ref().filter(|job| job.local_size.unwrap_or(job.size) > 1)?;
         // Tasks that were sent to different places are not meant to be one run.
         let places = [&table::OUTPUT_PATH, &table::OUTPUT_PREFIX, &table::CAUSAL_FILE].map(|place| settings.get(place));
-        let alone = |cause| format!("rank {} runs alone, so its delays do not reach the others: {cause:#}", job.rank);
+        let alone =
+            |cause| format!("rank {} runs alone, so its experiments do not reach the others: {cause:#}", job.rank);
         rendezvous::meet(job, &format!("{index} {places:?}")).map_err(|cause| self.progress.warn(&alone(cause))).ok()
     }
 
@@ -293,7 +294,7 @@ impl<'a> Series<'a> {
     fn get_ready(&mut self, settings: &Settings) {
         self.program.path.as_deref().and_then(program::warning).into_iter().for_each(output::warn);
         if self.facts.job.as_ref().is_some_and(Job::spans_hosts) {
-            output::warn("each host of this job is profiled by itself, and delays do not cross hosts");
+            output::warn("each host of this job is profiled by itself, and experiments do not cross hosts");
         }
         for path in settings.get(&table::CAUSAL_PLUGIN).0 {
             match Plugin::load(Path::new(&path)) {

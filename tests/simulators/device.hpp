@@ -1,6 +1,6 @@
 // Simulated GPUs, shared by the HIP and the CUDA simulator.
 //
-// Work is scheduled when it is launched and finishes by the clock, so nothing can pause it. No code runs and no byte
+// Work is scheduled when it is launched and finishes by the clock, so nothing can slow it. No code runs and no byte
 // moves: a kernel lasts as many nanoseconds as its first argument says, and a copy or fill one for each byte.
 // Status codes are the numbers that HIP and CUDA share.
 #pragma once

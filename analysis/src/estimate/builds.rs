@@ -21,7 +21,7 @@ pub(super) fn newest<'a>(profile: &'a Profile, warnings: &mut Vec<String>) -> Ve
     let comparable: Vec<&Run> = profile.runs.iter().filter(|run| is_checked(run) == any_checked).collect();
     if comparable.len() < profile.runs.len() {
         warnings.push(format!(
-            "The results leave out {} of an earlier release or another tool, which had no check of their instrument. To see those, report on their file alone.",
+            "The results leave out {} of an earlier release or another tool, which had no check of their instrument. To see those, report on a file that holds nothing newer, such as the lines of a journal before its first header of version 2.",
             crate::words::count(profile.runs.len() - comparable.len(), "run")
         ));
     } else if !any_checked && profile.runs.iter().any(|run| !run.experiments.is_empty()) {

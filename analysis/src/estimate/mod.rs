@@ -116,6 +116,7 @@ fn analyse_point(
     let mut context = verdict::Context {
         metric: point.metric,
         trust: &trust,
+        is_checked: point.slowdown.is_some(),
         reference,
         rivals: measured.len(),
         criticals: HashMap::new(),

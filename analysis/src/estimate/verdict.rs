@@ -17,6 +17,8 @@ const WORTHWHILE: f64 = 1.0;
 const HARMFUL: f64 = 2.0;
 /// ...and an interval within these limits shows no effect. The ranges overlap, so enough data always decide.
 const NEGLIGIBLE: (f64, f64) = (-4.0, 2.0);
+/// Without a check, a loss that is proved beyond this many points is put down to the instrument.
+const INCREDIBLE: f64 = 100.0;
 /// One window may be an accident, however far it stands out.
 const LEAST_EXPERIMENTS: usize = 2;
 
@@ -24,6 +26,8 @@ const LEAST_EXPERIMENTS: usize = 2;
 pub struct Context<'a> {
     pub metric: Metric,
     pub trust: &'a Trust,
+    /// Whether the instrument was checked at all.
+    pub is_checked: bool,
     /// The speedup at which they are compared.
     pub reference: f64,
     /// How many were tried. Each is a chance of a fluke.
@@ -85,6 +89,13 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
     };
 
     let (usual, strict) = context.criticals(gains.freedom);
+    if !context.is_checked && gains.cells.iter().any(|cell| interval(cell, strict).1 < -INCREDIBLE) {
+        return bare(
+            Verdict::Withheld,
+            "Speeding it up seemed to more than double the time, which is more likely the doing of the pauses that \
+             were used to measure it. Profile the program again with this release.",
+        );
+    }
     let point = |(fitted, measured): (&Cell, &Cell)| {
         let (low, high) = doubted_interval(fitted, usual, doubt);
         let Cell { speedup, gain, experiments, .. } = *fitted;

@@ -90,9 +90,9 @@ impl<'a> Section<'a> {
                  limit, or measure latency with a begin and an end."
             ));
             "Real time seems to set the pace.".to_owned()
-        } else if let Some(withheld) = with(Verdict::Withheld).next() {
+        } else if let Some(withheld) = self.findings.first().filter(|best| best.verdict == Verdict::Withheld) {
             details.push(words::printable(&withheld.advice).into_owned());
-            "No gain is quoted: the profiler failed its own check on this program.".to_owned()
+            "No gain is quoted: the measurements cannot be trusted on this program.".to_owned()
         } else if undecided > 0 {
             details.push(format!(
                 "{undecided} of {} still lack{} the data for a verdict. Run again, or for longer: runs add up.",

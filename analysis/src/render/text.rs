@@ -60,18 +60,19 @@ fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     let rows = section.top(top);
     let mut speedups = rows.iter().filter_map(|(_, finding)| Some(finding.headline?.speedup));
     let common = speedups.next().filter(|&first| speedups.all(|speedup| speedup == first));
+    let reach = rows.iter().flat_map(|(_, finding)| outline(finding)).map(|point| point.speedup).max().unwrap_or(100);
     let heading = [
         "#".to_owned(),
         "Target".to_owned(),
         "Hot".to_owned(),
         common.map_or("Matters".to_owned(), |speedup| format!("Matters at {speedup}%")),
-        "0 to 100%".to_owned(),
+        format!("0 to {reach}%"),
         "Verdict".to_owned(),
     ];
     let scale = curve_scale(&rows);
     let cells = rows.iter().map(|(rank, finding)| {
         let share = finding.share.map_or("-".to_owned(), percent);
-        let (curve, verdict) = (small_curve(finding, scale), words::verdict(finding.verdict).to_owned());
+        let (curve, verdict) = (small_curve(finding, reach, scale), words::verdict(finding.verdict).to_owned());
         [rank.to_string(), names.of(finding), share, gain(finding, common), curve, verdict]
     });
     let cells: Vec<Cells> = [heading].into_iter().chain(cells).collect();
@@ -168,11 +169,11 @@ fn curve_scale(rows: &[(usize, &Finding)]) -> (f64, f64) {
     gains.fold((0.0, 10.0), |(low, high), gain| (gain.min(low), gain.max(high)))
 }
 
-fn small_curve(finding: &Finding, (low, high): (f64, f64)) -> String {
+fn small_curve(finding: &Finding, reach: u8, (low, high): (f64, f64)) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let outline = outline(finding);
     let bar = |cell: usize| {
-        let [gain, ..] = between(&outline, (100 * cell / CURVE_CELLS) as f64)?;
+        let [gain, ..] = between(&outline, (usize::from(reach) * cell) as f64 / CURVE_CELLS as f64)?;
         Some(BARS[(((gain - low) / (high - low)).clamp(0.0, 1.0) * 7.0).round() as usize])
     };
     (1..=CURVE_CELLS).map_while(bar).collect()

@@ -156,7 +156,10 @@ fn a_small_change_in_a_target_that_does_not_matter_is_not_mentioned() {
 fn a_warning_of_both_profiles_is_given_once() {
     let warned = |own: &str| Profile { notices: vec!["Shared.".into(), own.into()], ..profile() };
     let (_, text) = compared(&warned("Old."), &warned("New."));
-    assert!(text.ends_with("Warning: Both: Shared. Warning: Before: Old. Warning: After: New."), "{text}");
+    for warning in ["Both: Shared.", "Before: Old.", "After: New."] {
+        assert!(text.contains(&format!("Warning: {warning}")), "{text}");
+    }
+    assert_eq!(text.matches("Shared.").count(), 1);
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn experiments_that_the_report_leaves_out_are_not_exported() {
     current.experiments[1].supersedes = true;
     current.experiments.insert(0, spoil(&at_50, |_| {}));
     current.experiments.push(spoil(&at_50, |experiment| experiment.steal = 0.4));
-    current.experiments.push(spoil(&at_50, |experiment| experiment.placebo = true));
+    current.experiments.push(Experiment { placebo: true, speedup: 50, ..current.experiments[1].clone() });
     let gain = upstream_gain(&json_in(exported(&profile_of([old_build, current])).path()), 7, "frame", 50);
     assert!((gain - 30.0).abs() < 1.0, "{gain}");
 }

@@ -35,15 +35,17 @@ fn assert_keeps(stored: &Value, now: &Value) {
     }
 }
 
-/// The fixture stands for users' journals: never edit it.
+/// The fixtures stand for users' journals: never edit them.
 #[test]
-fn a_version_1_journal_opens_whole() {
-    let path = fixture("version-1.journal");
-    let profile = read(&path);
-    assert_eq!((profile.runs.len(), profile.notices.len()), (1, 0));
-    let text = fs::read_to_string(path).unwrap();
-    let stored = text.lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_keeps(&Value::Array(stored), &serde_json::to_value(records(&profile.runs[0])).unwrap());
+fn a_journal_of_every_version_opens_whole() {
+    for version in 1..=causal_analysis::journal::VERSION {
+        let path = fixture(&format!("version-{version}.journal"));
+        let profile = read(&path);
+        assert_eq!((profile.runs.len(), profile.notices.len()), (1, 0));
+        let text = fs::read_to_string(path).unwrap();
+        let stored = text.lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert_keeps(&Value::Array(stored), &serde_json::to_value(records(&profile.runs[0])).unwrap());
+    }
 }
 
 #[test]
@@ -193,14 +195,14 @@ fn a_journal_that_a_backup_has_linked_to_still_grows() {
 #[test]
 fn a_newer_format_is_refused_and_left_alone() {
     let (_folder, journal) = scratch();
-    let newer = "{\"rocprofsys-causal-journal\":2,\"more\":true}\n{\"hologram\":{}}\n";
+    let newer = "{\"rocprofsys-causal-journal\":99,\"more\":true}\n{\"hologram\":{}}\n";
     fs::write(&journal, newer).unwrap();
-    assert!(matches!(Writer::open(&journal), Err(JournalError::Newer { found: 2, .. })));
+    assert!(matches!(Writer::open(&journal), Err(JournalError::Newer { found: 99, .. })));
     assert_eq!(fs::read_to_string(&journal).unwrap(), newer);
 
     fs::write(&journal, fs::read_to_string(fixture("version-1.journal")).unwrap() + newer).unwrap();
     let error = read_paths(&[journal]).unwrap_err();
-    assert!(matches!(error, ReadError::Newer { line: 5, found: 2, .. }) && error.to_string().contains("upgrade"));
+    assert!(matches!(error, ReadError::Newer { line: 5, found: 99, .. }) && error.to_string().contains("upgrade"));
 }
 
 #[test]

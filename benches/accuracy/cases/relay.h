@@ -1,4 +1,4 @@
-/* A cycle of two sides in which crediting waits too much and too little both show.
+/* A cycle of two sides in which stretching waits too much and too little both show.
  *
  *   leader: post(START), the target (2000), post(FINISH), await(DONE)
  *   helper: await(START), 1400, await(FINISH), 500, post(DONE)

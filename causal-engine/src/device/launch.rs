@@ -2,8 +2,8 @@
 
 use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
-use super::queue::QueueKey;
-use super::timeline::{Awaited, LIMIT, OpId, Timing};
+use super::queue::{OpId, QueueKey};
+use super::timeline::{Awaited, LIMIT, Timing};
 use super::tracker::{Books, Tracker, timed};
 use std::hash::Hash;
 
@@ -156,7 +156,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         let end_ns = lead.previous_unit.and_then(|previous| books.timeline.virtual_end(previous));
         let backlog_ns = end_ns.map_or(0, |end_ns| (end_ns - now_ns).max(0));
         let queue = books.timeline.queues.entry(self.queue).or_default();
-        let hold_ns = queue.lead.hold(backlog_ns, host.experiment(), queue.capacity.depth.is_some());
+        let hold_ns = queue.lead.hold(backlog_ns, host.experiment());
         let caller = books.caller(host);
         if hold_ns > 0 {
             caller.visits_held_until_ns = caller.visits_held_until_ns.max(now_ns + hold_ns);

@@ -1,13 +1,16 @@
 //! One queue of a device: how it is ordered, how deep it can get, and how far its host runs ahead.
 
 use super::moment::Span;
-use super::timeline::OpId;
 use std::collections::VecDeque;
 
 /// A queue with less work than this is never taken to be full.
 const SHALLOWEST_FULL_QUEUE: usize = 8;
 /// A launch this slow has blocked. A quicker one counts only when its predecessor looked the same.
 const BLOCKED_LAUNCH_NS: i64 = 50_000;
+
+/// Names one kernel run or copy. Later launches have larger numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct OpId(pub u64);
 
 /// Names a queue (a stream) by the runtime's own handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -114,13 +117,10 @@ impl Lead {
     }
 
     /// How long to hold back a visit, given that the previous unit ends `backlog` from now.
-    pub fn hold(&mut self, backlog: i64, experiment: u64, fills_up: bool) -> i64 {
+    pub fn hold(&mut self, backlog: i64, experiment: u64) -> i64 {
         if self.units_since_wait <= 2 * self.units_per_wait {
             // Visits come in bursts between waits, and a window that cut a burst would count work not yet done.
             return if self.units_per_wait > 1 { backlog } else { 0 };
-        }
-        if fills_up {
-            return 0;
         }
         // A host that never waits settles at the slower of its own pace and the device's. Only the growth of the
         // backlog shows that; one left by an earlier experiment would hide the host's pace while it drained.

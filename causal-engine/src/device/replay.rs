@@ -5,8 +5,8 @@
 
 use super::host::{Host, Reading, Timer};
 use super::moment::{Moment, Span};
-use super::queue::{Discipline, QueueKey};
-use super::timeline::{LIMIT, OpId, Pending, Replayed, Timeline, Timing};
+use super::queue::{Discipline, OpId, QueueKey};
+use super::timeline::{LIMIT, Pending, Replayed, Timeline, Timing};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::hash::Hash;
@@ -131,7 +131,8 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     fn replay_start(&mut self, op: &mut Pending<K, P>, start: i64) -> i64 {
         let earlier = self.end_of(&op.after);
         let ready = earlier.map_or(op.launched, |end| end.both(op.launched)).real_ns;
-        let released = op.flushed.filter(|flush| (ready..=start).contains(&flush.real_ns)).unwrap_or(op.launched);
+        let released =
+            op.flushed.filter(|flush| (ready + HELD_UP_NS..=start).contains(&flush.real_ns)).unwrap_or(op.launched);
         let device = self.devices.entry(op.queue.device).or_default();
 
         // Queues share a device. Work that started late, just as other work ended, was waiting for that work.

@@ -1,7 +1,7 @@
 //! Which work exists, and what each piece waits for.
 
 use super::moment::{Handoff, Moment, Span};
-use super::queue::{Discipline, Queue, QueueKey};
+use super::queue::{Discipline, OpId, Queue, QueueKey};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 
@@ -11,10 +11,6 @@ pub(super) const LIMIT: usize = 8192;
 const QUEUE_LIMIT: usize = 1024;
 /// A longer list of dependencies is cut down to those that can matter.
 const SHORT_LIST: usize = 8;
-
-/// Names one kernel run or copy. Later launches have larger numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct OpId(pub u64);
 
 /// What a host thread waits or polls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@
 
 use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
-use super::queue::QueueKey;
-use super::timeline::{Awaited, OpId, Timeline, Timing};
+use super::queue::{OpId, QueueKey};
+use super::timeline::{Awaited, Timeline, Timing};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -165,8 +165,8 @@ impl Sampler {
         Reading { weight, cost, is_tick: false, in_kernel: false }
     }
 
-    /// Starts the next period, as the last act of a handler. `paused` says that the handler has padded.
-    pub fn rearm(&self, reading: &Reading, paused: bool) {
+    /// Starts the next period, as the last act of a handler.
+    pub fn rearm(&self, reading: &Reading, has_padded: bool) {
         let (settings, board) = (&self.shared.settings, &self.shared.board);
         let dormant = board.is_abandoned(os::now());
         let interval = if dormant {
@@ -180,7 +180,7 @@ impl Sampler {
         let is_wanted = (self.wants_clock.get() && board.is_slowed()) || settings.always_fine.load(Relaxed) != 0;
         let is_wanted = is_wanted && !dormant && settings.use_perf.load(Relaxed) != 0 && self.timer.get().is_some();
         let was_running = self.period.get() != 0;
-        if is_wanted && was_running && !paused && (reading.is_tick || reading.weight == 0) {
+        if is_wanted && was_running && !has_padded && (reading.is_tick || reading.weight == 0) {
             return;
         }
         if is_wanted {

@@ -81,6 +81,8 @@ pub struct Settings {
     pub automatic: AtomicU64,
     /// Non-zero if a process must ask for the probes of each module that it loads.
     pub has_probes: AtomicU64,
+    /// Set by a process that waits on an io_uring, which needs to know of every send even at native speed.
+    pub has_rings: AtomicU64,
 }
 
 /// A runtime that supplies progress points.

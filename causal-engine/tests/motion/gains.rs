@@ -25,6 +25,7 @@ fn on(cores: usize, threads: Vec<Vec<Step>>) -> Setup {
 fn gains(setup: &Setup, length: Nanos) -> Gains {
     let [native, faster] = [1.0, 0.5].map(|kept| Machine::new(setup, kept).period(1.0, 0.0, length));
     let (mut profiled, slowed) = (Machine::new(setup, 1.0), (length as f64 * SLOWDOWN) as Nanos);
+    profiled.learn_shares(SLOWDOWN, 2 * slowed);
     let [baseline, sped_up] = [0.0, 0.5].map(|speedup| profiled.period(SLOWDOWN, speedup, slowed));
     Gains {
         real: 100.0 * (1.0 - faster / native),
@@ -77,7 +78,7 @@ fn a_lock_that_threads_clash_on() {
 fn a_convoy_that_the_speedup_breaks_up_or_brings_on() {
     let broken_up = on(8, contenders(8, Wrapped, &[Uneven(50)], &[Target(8), Work(1)]));
     assert!(assert_right(&broken_up, 3.0) > 25.0);
-    let brought_on = on(2, contenders(2, Wrapped, &[Uneven(10), Target(10)], &[Work(8)]));
+    let brought_on = on(2, contenders(2, Wrapped, &[Work(10), Target(10)], &[Uneven(8)]));
     assert_right(&brought_on, 3.0);
 }
 

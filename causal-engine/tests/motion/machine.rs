@@ -81,6 +81,8 @@ struct Core {
     thread: Option<usize>,
     free_since: Nanos,
     slice_end: Nanos,
+    /// The thread that it is waking up for, and when it will be ready.
+    promised: Option<(Nanos, usize)>,
 }
 
 #[derive(Default)]
@@ -101,7 +103,7 @@ impl Shares for Samples {
 pub struct Setup {
     pub threads: Vec<Vec<Step>>,
     pub cores: usize,
-    /// From a wake-up call until the thread can run, in microseconds.
+    /// From a wake-up call until the thread can run, in microseconds on average.
     pub wake_up: u64,
     pub has_perf: bool,
 }
@@ -115,9 +117,10 @@ pub struct Machine {
     threads: Vec<Thread>,
     cores: Vec<Core>,
     queue: VecDeque<usize>,
-    waking: Vec<(Nanos, usize)>,
+    sleepers: Vec<(Nanos, usize)>,
     counters: [(u32, VecDeque<usize>); 4],
     samples: Samples,
+    is_learning: bool,
     /// In virtual time.
     visits: Vec<Nanos>,
     random: Xoshiro256PlusPlus,
@@ -136,12 +139,20 @@ impl Machine {
             threads: setup.threads.iter().map(thread).collect(),
             cores: (0..setup.cores).map(|_| Core::default()).collect(),
             queue: (0..setup.threads.len()).collect(),
-            waking: Vec::new(),
+            sleepers: Vec::new(),
             counters,
             samples: Samples::default(),
+            is_learning: false,
             visits: Vec::new(),
             random: Xoshiro256PlusPlus::seed_from_u64(1),
         }
+    }
+
+    /// Samples every thread finely for a while, as the coordinator has it do until it knows the target's shares.
+    pub fn learn_shares(&mut self, slowdown: f64, length: Nanos) {
+        self.is_learning = true;
+        self.period(slowdown, 0.0, length);
+        self.is_learning = false;
     }
 
     /// The virtual time between visits in an experiment of `length`, after a warm-up.
@@ -163,7 +174,8 @@ impl Machine {
                 Op::Run { left, .. } | Op::Own(left) => left.min(thread.sample.0),
                 _ => thread.sample.0,
             };
-            let wake_ups = self.waking.iter().map(|(time, _)| time - self.now);
+            let wake_ups = self.cores.iter().filter_map(|core| core.promised.as_ref()).chain(&self.sleepers);
+            let wake_ups = wake_ups.map(|(time, _)| time.saturating_sub(self.now));
             let step =
                 running.iter().map(|&id| until_op_ends(&self.threads[id])).chain(wake_ups).fold(SLICE / 8, Nanos::min);
             self.now += step;
@@ -174,7 +186,7 @@ impl Machine {
     /// Gives out the cores, and takes each running thread up to something that takes time.
     fn schedule(&mut self) {
         let now = self.now;
-        self.queue.extend(self.waking.extract_if(.., |(time, _)| *time <= now).map(|(_, id)| id));
+        self.queue.extend(self.sleepers.extract_if(.., |(time, _)| *time <= now).map(|(_, id)| id));
         // A second pass lets a spinner see what a later core has just done.
         for index in (0..self.cores.len()).cycle().take(2 * self.cores.len()) {
             if now >= self.cores[index].slice_end && !self.queue.is_empty() {
@@ -183,7 +195,11 @@ impl Machine {
             loop {
                 let core = &mut self.cores[index];
                 if core.thread.is_none() {
-                    let Some(id) = self.queue.pop_front() else { break };
+                    let next = match core.promised {
+                        Some((time, _)) => core.promised.take_if(|_| time <= now).map(|(_, id)| id),
+                        None => self.queue.pop_front(),
+                    };
+                    let Some(id) = next else { break };
                     self.threads[id].core_free_since =
                         Some(std::mem::take(&mut core.free_since)).filter(|&since| since != 0);
                     (core.thread, core.slice_end) = (Some(id), now + SLICE);
@@ -214,7 +230,8 @@ impl Machine {
             return;
         }
         let (weight, is_tick) = (thread.sample.1, thread.sample.1 > 2 * PERIOD);
-        let mean = if self.setup.has_perf && thread.brake.wants_fine_samples(PERIOD) { PERIOD } else { TICK };
+        let is_fine = self.is_learning || thread.brake.wants_fine_samples(PERIOD);
+        let mean = if self.setup.has_perf && is_fine { PERIOD } else { TICK };
         let next = self.random.random_range(mean * 3 / 4..mean * 5 / 4);
         thread.sample = (next, next);
         if is_own || !self.experiment.is_slowed() {
@@ -295,13 +312,18 @@ impl Machine {
                 Op::Wake(counter) => {
                     if let Some(sleeper) = self.counters[counter].1.pop_front() {
                         self.threads[sleeper].waited.1 = now;
-                        self.waking.push((now + 1 + self.setup.wake_up * MICROSECOND, sleeper));
+                        let wake_up = self.random.random_range(500..1500) * self.setup.wake_up;
+                        // As in Linux, an idle core is chosen at once, and it is that core which is slow to wake.
+                        match self.cores.iter_mut().find(|core| core.thread.is_none() && core.promised.is_none()) {
+                            Some(core) => core.promised = Some((now + 1 + wake_up, sleeper)),
+                            None => self.queue.push_back(sleeper),
+                        }
                     }
                     (vec![], None)
                 }
                 Op::Sleep(time, site) => {
                     thread.waited.0 = now;
-                    self.waking.push((now + time, id));
+                    self.sleepers.push((now + time, id));
                     (vec![Op::Return(site, Some(now + time)), Op::Rest, Op::Pad], Some(false))
                 }
                 Op::Return(site, due) => {
@@ -318,7 +340,7 @@ impl Machine {
                     let rest = thread.brake.rest_due();
                     thread.brake.rested(rest);
                     thread.brake.resumed(now + rest);
-                    self.waking.extend((rest > 0).then_some((now + rest, id)));
+                    self.sleepers.extend((rest > 0).then_some((now + rest, id)));
                     (vec![], (rest > 0).then_some(false))
                 }
             };

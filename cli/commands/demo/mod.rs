@@ -8,6 +8,7 @@ use crate::{launch, output};
 use anyhow::Result;
 use causal_analysis::record::Profile;
 use causal_analysis::report::{Finding, Report, Verdict};
+use causal_analysis::words::percent;
 use clap::{Arg, ArgMatches, Command};
 use std::hint::black_box;
 use std::time::Duration;
@@ -84,8 +85,10 @@ fn lesson(report: &Report) -> Option<String> {
     let describe = |finding: &Finding| {
         let (source, point) = (finding.source.as_ref()?, finding.headline?);
         Some(format!(
-            "{source:27} {:.0}% of the samples; {}% faster, it would gain {:.1}%",
-            finding.share?, point.speedup, point.gain
+            "{source:27} {:.0}% of the samples; {}% faster, it would gain {}",
+            finding.share?,
+            point.speedup,
+            percent(point.gain)
         ))
     };
     Some(format!("\nThe hottest line:     {}\nThe line to optimise: {}\n", describe(hottest)?, describe(best)?))

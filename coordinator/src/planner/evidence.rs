@@ -103,7 +103,7 @@ fn learn(report: &Report, earlier: &[Beliefs]) -> Vec<Beliefs> {
 pub struct Evidence {
     /// The batch is its last run. Only end-to-end experiments, which are few and pair across runs, have runs before.
     batch: Profile,
-    /// What the earlier batchs and runs showed.
+    /// What the earlier batches and runs showed.
     settled: Vec<Beliefs>,
     /// The same, with the current batch.
     points: Vec<Beliefs>,
@@ -160,11 +160,18 @@ impl Evidence {
             self.points = points;
         }
         self.findings = report.results;
-        if let Some(run) = self.batch.runs.last_mut().filter(|_| made >= BATCH) {
-            self.settled.clone_from(&self.points);
-            run.experiments.drain(..made - 1);
+        if made >= BATCH {
+            self.close_batch();
         }
         true
+    }
+
+    /// Keeps the batch's conclusions, and its last baseline for the next batch.
+    fn close_batch(&mut self) {
+        self.settled.clone_from(&self.points);
+        if let Some(run) = self.batch.runs.last_mut() {
+            run.experiments.drain(..run.experiments.len().saturating_sub(1));
+        }
     }
 
     /// Keeps the part of `summary` that bears on the estimates of the targets that were `tried`.
@@ -186,7 +193,12 @@ impl Evidence {
             return false;
         }
         self.next_confirmation = self.observed + self.observed / PATIENCE;
-        holds(&learn(&analyse_noise(whole), &[]))
+        // Later experiments must go where that report still lacks them.
+        self.points = learn(&analyse_noise(whole), &[]);
+        if self.batch.runs.last().is_some_and(|run| !run.start.end_to_end) {
+            self.close_batch();
+        }
+        holds(&self.points)
     }
 
     pub fn leader(&self) -> Option<Finding> {

@@ -4,12 +4,15 @@ use super::catalogue::{Catalogue, path_of};
 use crate::config::Config;
 use crate::profiler::{Error, Profiler};
 use crate::symbols::{self, Binary, LocateError, Scope};
-use causal_engine::os;
 use causal_engine::shared::{Frame, MAX_PLACES, Module, Recipe, Shared};
+use causal_engine::{Nanos, SECOND, os};
 use rangemap::RangeSet;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// A process waits this long for its module's debug info to be read.
+const LONGEST_READING: Nanos = 120 * SECOND;
 
 struct Place {
     name: String,
@@ -59,6 +62,9 @@ impl Counted {
     pub fn attend(&mut self, shared: &Shared, catalogue: &mut Catalogue) {
         let modules = (!self.places.is_empty()).then(|| shared.modules.iter()).into_iter().flatten();
         for (index, module) in modules.filter(|(_, module)| module.probes.load(Relaxed) == Module::ASKED) {
+            if !shared.board.is_closed() {
+                shared.board.renew_lease(os::now() + LONGEST_READING);
+            }
             self.prepare(shared, index, &path_of(shared, module), module.is_executable.load(Relaxed) != 0, catalogue);
             module.probes.store(Module::ANSWERED, Release);
             os::futex_wake(&module.probes);

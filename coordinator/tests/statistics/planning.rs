@@ -141,9 +141,9 @@ fn it_stops_once_the_report_is_as_precise_as_was_asked() {
             let mut planner =
                 Planner::new(Options { seed, precision: Some(precision), ..options() }, &Profile::default());
             let mut simulation = Simulation::new(&program, seed);
-            simulation.drive(&mut planner, 200.0);
-            assert!(planner.is_precise());
+            simulation.drive(&mut planner, 400.0);
             let best = analyse_noise(&simulation.profile()).results.remove(0);
+            assert!(planner.is_precise(), "{best:?}");
             let headline = best.headline.unwrap();
             assert_eq!(best.target, target(0).name);
             assert!(headline.high - headline.low <= 2.0 * precision, "{headline:?}");

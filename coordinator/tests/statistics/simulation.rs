@@ -157,11 +157,11 @@ impl<'a> Simulation<'a> {
         let drift = 1.0 + 0.05 * (self.drift_offset + self.now / 0.6e9).sin();
         let slowness = drift * (self.program.noise * (self.wobble + self.normal()) * 0.5f64.sqrt()).exp();
         self.advance(WARM_UP, Some(plan), slowness);
-        let mut seen = self.advance(WINDOW, Some(plan), slowness);
+        let mut seen = self.advance(self.window(), Some(plan), slowness);
         if self.random.random_bool(self.program.stall_chance) {
             let stall = WINDOW * self.random.random_range(0.2..1.0);
             seen.real += stall;
-            seen.virtual_time += stall;
+            seen.virtual_time += if plan.check { stall } else { stall / self.run.start.slowdown.unwrap() };
         }
         // A window opens and closes at a visit, so it holds whole units.
         let visits = seen.units.round().max(1.0);
@@ -189,6 +189,14 @@ impl<'a> Simulation<'a> {
             points: vec![window],
             ..Experiment::default()
         }
+    }
+
+    /// As the coordinator has it: four times the slowed unit that a random instant falls in.
+    fn window(&self) -> f64 {
+        let lasts = |phase: &Phase| phase.lasts_ms.0 + phase.lasts_ms.1;
+        let phases = || self.program.phases.iter();
+        let unit = phases().map(|phase| phase.unit_ms * lasts(phase)).sum::<f64>() / phases().map(lasts).sum::<f64>();
+        WINDOW.max(4.0 * unit * MS * self.run.start.slowdown.unwrap())
     }
 
     fn advance(&mut self, real: f64, plan: Option<&Plan>, slowness: f64) -> Stretch {

@@ -4,6 +4,7 @@ mod conditions;
 mod cpu_clocks;
 mod descriptors;
 mod endings;
+mod exec_lists;
 pub mod glibc_mutex;
 mod io;
 mod jumps;

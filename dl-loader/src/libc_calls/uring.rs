@@ -5,6 +5,7 @@ use causal_engine::motion::Ending;
 use causal_engine::run;
 use causal_engine::shared::Wakes;
 use causal_engine::wait::{Expect, release, wait};
+use std::sync::atomic::Ordering::Relaxed;
 
 entries! {
     handle;
@@ -23,6 +24,9 @@ fn handle(entry: &Entry, (): &(), args: &Args) -> usize {
 /// Makes a call that may submit to a ring and wait on it. What completed is not known, so it is taken for a peer's
 /// doing if any profiled thread has sent, or used a ring, meanwhile.
 pub(super) fn enter_ring<T>(mut call: impl FnMut() -> T) -> T {
+    if let Some(has_rings) = run::shared().map(|shared| &shared.settings.has_rings).filter(|it| it.load(Relaxed) == 0) {
+        has_rings.store(1, Relaxed);
+    }
     release(Wakes::ANY);
     let judge = |_: &T, since| {
         Some(run::woken_at(Wakes::ANY)).filter(|&sent| sent > since).map_or(Ending::Outside, Ending::Peer)

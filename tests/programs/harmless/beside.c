@@ -1,4 +1,4 @@
-// Runs a command while experiments on this process pause it, and ends with its status.
+// Runs a command while experiments on this process slow it, and ends with its status.
 #include "scenario.h"
 
 int main(int argc, char **argv) {

@@ -118,7 +118,7 @@ static void sleepers(void) {
             while (__atomic_load_n(&mutex.__data.__lock, __ATOMIC_RELAXED) != 2);
             if (TYPES[type] == PTHREAD_MUTEX_RECURSIVE) CALL(lock, &mutex), CALL(unlock, &mutex);
             if (TYPES[type] == PTHREAD_MUTEX_ERRORCHECK) join(start(unlock_as_stranger, &mutex, 0));
-            // Trying pays what the thread owes, so that the unlock finds it settled.
+            // Trying pads the thread, so that the unlock finds nothing due.
             if (TYPES[type] != PTHREAD_MUTEX_RECURSIVE) CHECK(pthread_mutex_trylock(&mutex) == EBUSY);
             errno = EDOM;
             CHECK(pthread_mutex_unlock(&mutex) == 0 && errno == EDOM);

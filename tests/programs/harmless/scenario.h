@@ -1,4 +1,4 @@
-// Runs one named scenario beside a thread that works and marks progress, so that experiments pause the scenario.
+// Runs one named scenario beside a thread that works and marks progress, so that experiments slow the scenario.
 //
 // The test makes a file named "stop" once experiments are running. A scenario is repeated until a whole round has
 // run after that. Every round must say the same, and that is printed, to be compared with a plain run's.

@@ -28,7 +28,7 @@ pub fn send_to_thread(signal: c_int, receiver: impl FnOnce() -> Option<u32>, sen
     let tid = is_disguised(signal).then(receiver).flatten();
     let Some(tid) = tid.filter(|&tid| tid != os::thread_id()) else { return send() };
     EVER_SENT.store(true, SeqCst);
-    // The receiver may wait for this to end, so no sample must pause it.
+    // The receiver may wait for this to end, so no sample must pad in it.
     os::without_signals(|| {
         note_for(tid).store(tid | SENDING, SeqCst);
         let result = send();

@@ -166,7 +166,6 @@ pub(crate) fn wind_up(thread: &Thread, books: &mut Books) {
     thread.block.batches.drain(points.used(), |point, visits| {
         points.get(point).inspect(|entry| _ = entry.visits.fetch_add(visits, Relaxed));
     });
-    books.tally.engaged = true;
     books.interact(END);
     if let Some(totals) = books.brake.take_totals(1) {
         books.tally.add(totals, crate::shared::Activity::Computing);

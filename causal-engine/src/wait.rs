@@ -300,6 +300,7 @@ impl Call {
             books.tally.add(crate::motion::Totals { work: outcome.working as f64, target }, Activity::Waiting);
         }
         self.thread.block.batches.expire();
+        self.thread.sampler.check_step(books.meter.cpu_time());
     }
 
     /// Books a wait that went on after its timeout. Returns whether that timed out too.

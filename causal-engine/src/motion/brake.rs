@@ -1,5 +1,6 @@
 //! One thread's slow motion: takes what it did, and says how long it must spin or sleep.
 
+use super::answers::Answers;
 use super::experiment::Experiment;
 use super::stretch::{Sample, Shares, Site, Stretch, Verdict, Work};
 use super::timers::{Timers, Timing};
@@ -36,11 +37,14 @@ pub struct Brake {
     rest: f64,
     /// Its latest sample found it spinning, and it has not interacted since.
     is_spinning: bool,
+    /// It goes from one spin to the next with no call between, so it tells its peers of its work where no wrapper sees.
+    signals_unseen: bool,
+    /// If the stretch that has just ended ran from a spin, whether it was long enough to be work.
+    worked_since_spin: Option<bool>,
     timers: Timers,
     /// When the thread last sent to the outside, unless it has had an answer since.
     asked_at: Option<Nanos>,
-    /// How long answers take at native speed. One that came while the thread was busy counts as 0.
-    usual_answer: f64,
+    answers: Answers,
     begins_requests: bool,
     /// Recent running, and the part of it in stretches that are longer than a sampling period. Both fade.
     recent: (f64, f64),
@@ -124,7 +128,13 @@ impl Brake {
     /// The thread has spun until a peer acted, which needs no padding, and goes on from `site`.
     pub fn spun(&mut self, site: Site) {
         self.is_spinning = false;
-        self.stretch = Stretch::starting_at(Some(site));
+        match self.worked_since_spin.take() {
+            Some(true) => self.signals_unseen = true,
+            // It has only been waiting, so it is not late.
+            Some(false) => self.padding = self.padding.max(0.0),
+            None => {}
+        }
+        self.stretch = Stretch::after_spin(site, self.signals_unseen);
     }
 
     fn end_stretch(&mut self, site: Option<Site>, period: Nanos, shares: &impl Shares) -> Verdict {
@@ -135,6 +145,8 @@ impl Brake {
         let (time, period) = (self.stretch.time.max(0.0), period as f64);
         let kept = (1.0 - time / (MEMORY * period)).max(0.0);
         self.recent = (kept * self.recent.0 + time, kept * self.recent.1 + if time > period { time } else { 0.0 });
+        self.worked_since_spin = self.stretch.worked_since_spin();
+        self.signals_unseen &= self.worked_since_spin != Some(true);
         self.stretch = Stretch::starting_at(site);
         verdict
     }
@@ -249,14 +261,17 @@ impl Brake {
     fn answered(&mut self, wait: &Wait, unpadded: Nanos) {
         let asked_at = self.asked_at.take();
         let taken = asked_at.filter(|_| wait.blocked > 0).map(|then| wait.ended.saturating_sub(then) as f64);
-        if !self.experiment.is_slowed() {
-            self.usual_answer += asked_at.map_or(0.0, |_| (taken.unwrap_or(0.0) - self.usual_answer) / 8.0);
+        let is_slowed = self.experiment.is_slowed();
+        if asked_at.is_some_and(|then| !is_slowed || then >= self.experiment.slowed_since) {
+            self.answers.observe(taken, is_slowed);
+        }
+        if !is_slowed {
             return;
         }
         let mut held = 0.0;
         if let Some(then) = asked_at.filter(|&then| then >= self.experiment.slowed_since) {
             let passed = wait.ended.saturating_sub(then) as f64;
-            held = (taken.unwrap_or(self.usual_answer.min(passed)) * self.experiment.slowdown - passed).max(0.0);
+            held = (self.answers.native_time(taken, passed) * self.experiment.slowdown - passed).max(0.0);
         } else if wait.ending == Ending::Reply {
             held = self
                 .experiment

@@ -3,7 +3,7 @@
 //! Most stretches are far shorter than a sampling period. But those that run between the same two calls are alike, so
 //! each is given the target's share of all samples in its kind. One that is long enough goes by its own samples.
 
-use crate::{Nanos, mix};
+use crate::{MICROSECOND, Nanos, mix};
 
 /// A place where a thread interacts: a call, told apart by its return address and the depth of the stack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,6 +73,8 @@ pub struct Verdict {
 const SAMPLES_WORTH_A_KIND: f64 = 8.0;
 /// A stretch that no interaction ends is cut after this many samples.
 const MOST_SAMPLES: u32 = 64;
+/// Between two calls that yield, a spin runs for less than this.
+const LONGEST_TURN_OF_A_SPIN: f64 = 20.0 * MICROSECOND as f64;
 
 /// Running time, with the part of it that was the target's.
 #[derive(Clone, Copy, Debug, Default)]
@@ -93,11 +95,22 @@ pub(super) struct Stretch {
     evidence: [Evidence; 2],
     /// What has been handed out for padding before the end.
     released: Work,
+    follows_spin: bool,
+    /// Its end will come too late for padding, so each sample pads for all the time that it stands for, even the first.
+    pads_ahead: bool,
 }
 
 impl Stretch {
     pub fn starting_at(from: Option<Site>) -> Stretch {
         Stretch { from, ..Stretch::default() }
+    }
+
+    pub fn after_spin(from: Site, pads_ahead: bool) -> Stretch {
+        Stretch { follows_spin: true, pads_ahead, ..Stretch::starting_at(Some(from)) }
+    }
+
+    pub fn worked_since_spin(&self) -> Option<bool> {
+        self.follows_spin.then_some(self.time - self.spun > LONGEST_TURN_OF_A_SPIN)
     }
 
     pub fn is_overlong(&self) -> bool {
@@ -128,7 +141,8 @@ impl Stretch {
         };
         // Padding cannot be taken back, and a tick says little about the time before it, so one tick's worth is kept.
         let kept = if sample.is_tick { weight } else { 0.0 };
-        let time = (self.unreleased().time - kept).min(weight).max(0.0);
+        let is_ahead = self.pads_ahead && !sample.is_tick && self.worked_since_spin() == Some(true);
+        let time = if is_ahead { weight } else { (self.unreleased().time - kept).min(weight).max(0.0) };
         self.released = Work { time: self.released.time + time, target: self.released.target + share * time };
         Work { time, target: share * time }
     }
@@ -144,7 +158,10 @@ impl Stretch {
             let trust = time / (time + SAMPLES_WORTH_A_KIND * evidence.all / f64::from(evidence.count));
             if evidence.count > 0 && time > 0.0 { trust * (evidence.target - share * evidence.all) } else { 0.0 }
         };
-        let target = share * time + self.evidence.iter().map(correction).sum::<f64>();
+        // Ticks are regular. A short stretch whose length depended on where one fell would lock onto them.
+        let [fine, ticks] = &self.evidence;
+        let spans_ticks = time * f64::from(ticks.count) > 2.0 * ticks.all;
+        let target = share * time + correction(fine) + if spans_ticks { correction(ticks) } else { 0.0 };
         let target = target.min(time.max(0.0)).max(time.min(0.0));
         let rest = Work { time: time - self.released.time, target: target - self.released.target };
         (rest, Verdict { kind, evidence: (self.samples > 0).then(|| self.total()) })

@@ -7,6 +7,7 @@ mod modules;
 mod sampler;
 mod spin;
 mod stack;
+mod step;
 mod unwinder;
 
 pub(crate) use modules::{announce_executable, forget_modules, identify};

@@ -3,6 +3,7 @@
 //! A CPU-time timer samples every thread at the kernel's tick. While a thread needs finer samples and perf events are
 //! allowed, a perf clock samples its user mode at a varying period, and ticks count only in the kernel.
 
+use super::step::Step;
 use crate::os::descriptors::Parked;
 use crate::os::perf;
 use crate::os::timer::{self, CpuTimer};
@@ -52,6 +53,7 @@ impl Source {
 }
 
 /// What one signal means.
+#[derive(Default)]
 pub(crate) struct Reading {
     /// The program's time that it stands for; 0 if none.
     pub weight: Nanos,
@@ -75,6 +77,7 @@ pub(crate) struct Sampler {
     armed_at: Cell<Nanos>,
     /// The time of the ticks so far: with the clock running, of those in the kernel.
     counted: Cell<Nanos>,
+    step: Cell<Step>,
     pub wants_clock: Cell<bool>,
     /// The next period is to be as short as will do.
     pub hurries: Cell<bool>,
@@ -94,6 +97,7 @@ impl Sampler {
             openings: Cell::default(),
             armed_at: Cell::default(),
             counted: Cell::default(),
+            step: Cell::default(),
             wants_clock: Cell::default(),
             hurries: Cell::default(),
             unwinding: Cell::default(),
@@ -111,6 +115,21 @@ impl Sampler {
         self.timer.set(None);
         self.period.set(0);
         self.openings.set(0);
+        self.step.take();
+    }
+
+    /// Call after a wait. Starts the clock of a thread that the ticks do not do justice to, since none may ever come.
+    #[inline(always)]
+    pub fn check_step(&self, cpu_time: Nanos) {
+        let mut step = self.step.get();
+        let has_judged = step.observe(cpu_time, self.shared.settings.tick.load(Relaxed), timer::all_ticks);
+        self.step.set(step);
+        if has_judged && step.disagreements > 0 && self.period.get() == 0 {
+            os::without_signals(|| self.rearm(&Reading::default(), true));
+            if self.period.get() == 0 && step.disagreements == 3 {
+                self.shared.counters.threads_in_step.fetch_add(1, Relaxed);
+            }
+        }
     }
 
     /// Starts the timer. A clock takes far longer to set up, and waits for the first tick.
@@ -154,7 +173,9 @@ impl Sampler {
         // A tick that fell in the delivery of a sample is the profiler's, and its signal swallows the sample's.
         if let Some(reading) = (source == Source::Timer).then(|| tick(timer::kernel_ticks(), true)).filter(|_| !on_time)
         {
-            return reading;
+            // The clock has interrupted the kernel all the while, with no signal to show for it.
+            let interruptions = (reading.weight / self.period.get().max(1)).min(64);
+            return Reading { cost: reading.cost + interruptions * usual_cost, ..reading };
         }
         // Periods that ended in the kernel raised no signal, and their time is not this sample's.
         let (weight, cost) = match () {
@@ -177,7 +198,9 @@ impl Sampler {
         if let Some(timer) = self.timer.get().filter(|_| self.interval.replace(interval) != interval) {
             timer.set_interval(interval);
         }
-        let is_wanted = (self.wants_clock.get() && board.is_slowed()) || settings.always_fine.load(Relaxed) != 0;
+        let is_wanted = (self.wants_clock.get() && board.is_slowed())
+            || self.step.get().disagreements > 0
+            || settings.always_fine.load(Relaxed) != 0;
         let is_wanted = is_wanted && !dormant && settings.use_perf.load(Relaxed) != 0 && self.timer.get().is_some();
         let was_running = self.period.get() != 0;
         if is_wanted && was_running && !has_padded && (reading.is_tick || reading.weight == 0) {

@@ -111,6 +111,8 @@ pub struct Counters {
     pub threads_on_timer: AtomicU64,
     /// Threads that got neither, or no memory.
     pub threads_unsampled: AtomicU64,
+    /// Threads that ran in step with the tick, and had no perf event to make up for it.
+    pub threads_in_step: AtomicU64,
     /// Times that a thread blocked.
     pub waits: AtomicU64,
     /// Those that no wrapper saw.

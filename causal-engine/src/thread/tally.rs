@@ -13,6 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const LONG_CALL: Nanos = 200 * MICROSECOND;
 /// A longer wait, in a thread that marks no progress, is that of a watchdog or a launcher.
 const LONGEST_WORKING_WAIT: Nanos = 20 * MILLISECOND;
+/// A thread may deal with no peer until its end, so this much of every thread's running counts as work.
+const LONGEST_ERRAND: Nanos = 20 * MILLISECOND;
 
 pub(crate) struct Tally {
     shared: &'static Shared,
@@ -22,6 +24,8 @@ pub(crate) struct Tally {
     pub stack: Stack,
     /// The thread has marked progress or dealt with a peer.
     pub engaged: bool,
+    /// All that it has done.
+    age: Nanos,
     pub marks_progress: bool,
     /// It is in a call that wakes a peer or waits for one.
     pub synchronises: bool,
@@ -45,6 +49,7 @@ impl Tally {
             bounds,
             stack: Stack::new(&block.frames),
             engaged: false,
+            age: 0,
             marks_progress: false,
             synchronises: false,
             is_coarse: false,
@@ -71,7 +76,7 @@ impl Tally {
 
     fn is_work(&self, weight: Nanos, activity: Activity) -> bool {
         match activity {
-            Activity::Computing => self.engaged,
+            Activity::Computing => self.engaged || self.age < LONGEST_ERRAND,
             Activity::Waiting => self.marks_progress || (self.engaged && weight <= LONGEST_WORKING_WAIT),
             Activity::Spinning => false,
         }
@@ -151,7 +156,9 @@ impl Tally {
     /// Adds to the run's totals.
     pub fn add(&mut self, totals: Totals, activity: Activity) {
         let work = totals.work as Nanos;
-        let work = if self.is_work(work, activity) { work } else { 0 };
+        let is_work = self.is_work(work, activity);
+        self.age = self.age.saturating_add(work);
+        let work = if is_work { work } else { 0 };
         self.shared.counters.add_progress(Progress {
             work,
             target: totals.target as i64 as u64,

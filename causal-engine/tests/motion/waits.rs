@@ -50,6 +50,17 @@ fn an_answer_that_comes_during_the_padding_is_held_for_as_long_as_answers_take()
 }
 
 #[test]
+fn an_answer_is_not_held_longer_for_the_cores_being_slower_to_wake() {
+    let mut brake = brake_at(1.0);
+    for (turn, taken) in (0..200).map(|turn| (turn, if turn < 100 { MS } else { MS + MS / 10 })) {
+        brake.follow(Experiment::default().followed_by(if turn < 100 { 1.0 } else { 2.0 }, 0.0, 0), None);
+        brake.asks_outside(10 * turn * MS);
+        brake.waited(&wait(Ending::Demand, 10 * turn * MS, taken), 0);
+    }
+    assert_eq!(brake.rest_due(), MS - MS / 10);
+}
+
+#[test]
 fn only_the_part_of_a_wait_in_slow_motion_is_stretched() {
     let mut brake = Brake::default();
     brake.follow(Experiment::default().followed_by(2.0, 0.0, 5000 * MS), None);

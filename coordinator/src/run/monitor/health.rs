@@ -45,6 +45,10 @@ impl Monitor {
                 "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v), or keep at most 6000 threads alive.",
             ),
             (
+                counters.threads_in_step.load(Relaxed),
+                "threads ran in step with the kernel's tick, so the CPU-time timer found them always at one place, or never. Allow perf events, or give their timers a period that is no multiple of the tick.",
+            ),
+            (
                 counters.dropped_names.load(Relaxed),
                 "times a progress point, kernel, library or annotation was ignored, because the run has too many different ones. Use at most 1024 labels.",
             ),

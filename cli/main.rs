@@ -4,6 +4,7 @@ mod arguments;
 mod assets;
 mod commands;
 mod install;
+mod last_resort;
 mod launch;
 mod output;
 mod plugin;
@@ -24,6 +25,7 @@ const COZ_FLAGS: &[(&str, &str)] = &[
 ];
 
 fn main() -> ExitCode {
+    last_resort::catch_panics();
     plugin::serve_if_host();
     let words: Vec<OsString> = std::env::args_os().collect();
     let name = words.first().cloned().unwrap_or_default();
@@ -39,6 +41,10 @@ fn main() -> ExitCode {
             if !message.contains(&cause) {
                 message += &format!(": {cause}");
             }
+        }
+        let is_shortage = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::OutOfMemory;
+        if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_shortage) {
+            last_resort::give_up(&output::plain_lines(message));
         }
         output::error(message);
         error.downcast_ref().map_or(1, NotRunnable::status)

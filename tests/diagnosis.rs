@@ -74,6 +74,27 @@ fn a_program_with_no_progress_point_is_told_the_ways_to_get_one() {
 }
 
 #[test]
+fn a_full_table_of_labels_is_named_as_the_cause() {
+    let sandbox = Sandbox::new();
+    let source = r#"#include <rocprofiler-systems/causal.h>
+        #include <stdio.h>
+        int main(void) {
+            char label[20];
+            for (int i = 0; i < 2000; i++) { sprintf(label, "%d", i); ROCPROFSYS_CAUSAL_PROGRESS_NAMED(label); }
+        }"#;
+    let program = sandbox.compile_with("cc", sandbox.write("labels.c", source), "labels", &[]);
+    assert!(!sandbox.profile(&[], program, &[]).success().says("at most 1024 labels").stderr.contains("Too few"));
+}
+
+#[test]
+fn a_static_go_program_gets_advice_for_go() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.go", "package main\nfunc main() {}\n");
+    run(sandbox.command("go").args(["build", "main.go"])).success();
+    sandbox.profile(&[], "./main", &[]).success().says("CGO_ENABLED=1");
+}
+
+#[test]
 fn a_run_that_is_too_short_says_so() {
     let sandbox = Sandbox::new();
     sandbox.profile(&[], sandbox.compile(SOURCE, &[]), &["2"]).success().says("warning: ").says("longer");
@@ -151,5 +172,5 @@ fn a_static_program_behind_a_script_is_named_as_the_cause() {
 
 #[test]
 fn a_signal_that_ends_the_program_early_is_named_as_the_cause() {
-    Sandbox::new().profile(&[], "sh", &["-c", "kill -SYS $$"]).exits(159).says("SIGSYS").says("-b timer");
+    Sandbox::new().profile(&[], "sh", &["-c", "kill -SYS $$"]).exits(159).says("SIGSYS");
 }

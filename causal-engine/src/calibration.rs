@@ -3,11 +3,12 @@
 //! It runs in the launcher, before the program starts.
 
 use crate::os::{self, perf};
-use crate::sampling::SIGNAL;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
+/// It costs the same as the sampling signal, and a stray one is harmless.
+const SIGNAL: libc::c_int = libc::SIGURG;
 const PERIOD: Nanos = 120 * MICROSECOND;
 const SAMPLES: usize = 31;
 
@@ -53,7 +54,7 @@ pub fn measure() -> Result<Costs, libc::c_int> {
     let _turn = ONE_AT_A_TIME.lock();
     // SAFETY: the handler only reads clocks and stores atomics.
     let handler = unsafe { libc::signal(SIGNAL, on_signal as *const () as usize) };
-    let mask = os::change_signal_mask(libc::SIG_UNBLOCK, 1 << (SIGNAL - 1));
+    let mask = os::change_signal_mask(libc::SIG_UNBLOCK, os::bit(SIGNAL));
     let costs = perf::open_clock(os::thread_id(), SIGNAL, PERIOD).and_then(|clock| {
         CLOCK.store(clock, SeqCst);
         let costs = observe();

@@ -32,7 +32,11 @@ pub mod cpu_time;
 
 pub mod life;
 
+pub mod footprint;
+pub mod stand_down;
 pub mod wait;
+
+pub mod seccomp;
 
 pub mod process;
 
@@ -43,7 +47,7 @@ pub mod probes;
 
 pub mod host;
 
-/// A time or a duration in nanoseconds. Times are on `CLOCK_MONOTONIC`.
+/// A time or a duration in nanoseconds. Times are on the coordinator's `CLOCK_MONOTONIC`.
 pub type Nanos = u64;
 
 /// One microsecond.

@@ -2,7 +2,7 @@
 
 use crate::motion::{Ending, Site, Wait};
 use crate::shared::{Shared, Wakes};
-use crate::signal::disguise;
+use crate::signal::{self, disguise};
 use crate::thread::blocks::{self, Block};
 use crate::thread::{Books, EXCLUDED, Meter, State, Thread};
 use crate::{MILLISECOND, Nanos, cpu_time, os, run};
@@ -51,6 +51,9 @@ pub fn surrender_descriptors() -> bool {
 /// Call before a `longjmp` to the stack pointer `destination`, which may leave a wrapper that a handler interrupted.
 #[inline(always)]
 pub fn before_jump(destination: u64) {
+    if Thread::current().is_some_and(|thread| !thread.stack.contains(&os::stack::here().sp)) {
+        disguise::lift_shield();
+    }
     if let Some(thread) = Thread::current().filter(|thread| thread.is_left_by_jump_to(destination)) {
         thread.keep_books(State::Program, |books| books.mark_accounted(false));
     }
@@ -98,7 +101,11 @@ pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, origin: Origin, 
     // SAFETY: an invalid key is refused.
     unsafe { libc::pthread_setspecific(KEY.load(Relaxed), block.address() as *const _) };
     os::set_errno(errno);
-    disguise::take_over(thread, || start_sampling(thread));
+    os::without_signals(|| {
+        disguise::take_over(thread);
+        start_sampling(thread);
+    });
+    os::change_signal_mask(libc::SIG_UNBLOCK, os::bit(os::SIGNAL));
     thread.keep_books(State::Program, |books| pad_start(books, origin));
 }
 
@@ -110,7 +117,7 @@ fn open_books(shared: &'static Shared, block: &'static Block, stack: Range<u64>,
 
 fn start_sampling(thread: &Thread) {
     thread.shared.counters.threads.fetch_add(1, Relaxed);
-    if !thread.mask.aside.get() && !thread.shared.board.is_closed() {
+    if run::shared().is_some() && !thread.shared.board.is_closed() {
         thread.sampler.start();
     }
 }
@@ -138,13 +145,16 @@ fn pad_start(books: &mut Books, origin: Origin) {
 #[cold]
 pub(crate) fn after_fork() {
     let Some(shared) = run::shared().filter(|_| run::has_forked()) else { return };
+    os::align_clock(shared.settings.calendar_lead.load(Relaxed));
     let meter = Meter::starting_now();
     run::enrol(shared);
+    signal::reinstall();
     shared.threads.add(os::thread_id());
     os::objects::after_fork();
     os::descriptors::after_fork();
     for block in blocks::all() {
         block.parked.vacate();
+        block.timer.forget();
         block.tid.store(0, Relaxed);
     }
     cpu_time::inherit();

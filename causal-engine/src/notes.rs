@@ -1,7 +1,7 @@
 //! Small messages for the report: warnings, names, annotations and hit counts. Texts are cut to about 200 bytes.
 
-use crate::run;
-use crate::shared::{Note, NoteKind};
+use crate::shared::{Note, NoteKind, Shared};
+use crate::{os, run};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The value of an annotation.
@@ -36,7 +36,10 @@ impl<'a> Value<'a> {
 }
 
 fn note(name: &[&[u8]]) -> Option<&'static Note> {
-    let shared = run::shared()?;
+    note_in(run::shared()?, name)
+}
+
+fn note_in<'a>(shared: &'a Shared, name: &[&[u8]]) -> Option<&'a Note> {
     let key = name.iter().fold(0, |key, part| crate::digest(key, part));
     shared.notes.get(shared.intern(&shared.notes, key, name, |_| {})?).map(|entry| &**entry)
 }
@@ -44,6 +47,14 @@ fn note(name: &[&[u8]]) -> Option<&'static Note> {
 /// Puts a sentence in the report's warnings, once however often it is said. It is not cut.
 pub fn warn(text: &str) {
     note(&[&[NoteKind::Warning as u8], text.as_bytes()]);
+}
+
+/// Says why this process is not profiled from here on. `reason` completes a sentence, and gives the remedy.
+pub(crate) fn stood_down(shared: &Shared, reason: &str) {
+    let mut buffer = [0; 256];
+    let name = os::read_start(c"/proc/self/comm", &mut buffer).trim_ascii_end();
+    note_in(shared, &[&[NoteKind::StoodDown as u8], name, reason.as_bytes()]);
+    shared.counters.stand_downs.fetch_add(1, Relaxed);
 }
 
 /// Records the name that the program gave to `what`, such as `thread 412`.

@@ -82,7 +82,9 @@ fn distance(from: u64, to: u64) -> Option<[u8; 4]> {
 /// The code of a recipe's stub at the address `at`.
 fn stub(recipe: &Recipe, bias: u64, at: u64) -> Option<Vec<u8>> {
     let word = i32::try_from(tls::visits_offset(recipe.place)).ok()?.to_le_bytes();
-    let parts: [&[u8]; 9] = [
+    let (before, after) = recipe.moved.split_at_checked(recipe.counts_at.into())?;
+    let parts: [&[u8]; 10] = [
+        before,
         // lea rsp, [rsp - 128], past what a leaf function keeps there; push rax
         &[0x48, 0x8d, 0x64, 0x24, 0x80, 0x50],
         // mov rax, fs:[word]
@@ -97,11 +99,12 @@ fn stub(recipe: &Recipe, bias: u64, at: u64) -> Option<Vec<u8>> {
         &[0x58],
         // lea rsp, [rsp + 128]
         &[0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0],
-        &recipe.moved,
+        after,
     ];
     let mut code = parts.concat();
-    let start = code.len() - recipe.moved.len();
+    let counting = code.len() - recipe.moved.len();
     for link in &recipe.links {
+        let start = if link.field < recipe.counts_at { 0 } else { counting };
         let (field, end) = (start + usize::from(link.field), start + usize::from(link.end));
         code.get_mut(field..field + 4)?.copy_from_slice(&distance(at + end as u64, bias.wrapping_add(link.to))?);
     }

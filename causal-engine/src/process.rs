@@ -3,7 +3,7 @@
 use crate::life::{self, Origin};
 use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes};
 use crate::thread::{Meter, State};
-use crate::{counts, cpu_time, os, run, sampling, signal, wait};
+use crate::{counts, cpu_time, footprint, notes, os, run, sampling, seccomp, signal, wait};
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,8 +35,17 @@ pub fn join_at(address: &CStr) -> Option<&'static Shared> {
     if JOINING.swap(true, Relaxed) {
         return run::shared();
     }
-    let (meter, errno) = (Meter::starting_now(), os::errno());
+    let errno = os::errno();
     let shared = shared::attach(address).filter(|shared| !shared.board.is_closed())?;
+    let obstacle = seccomp::may_be_confined(shared).then_some(seccomp::CONFINED);
+    if let Some(reason) = obstacle.or_else(|| (!footprint::has_room()).then_some(footprint::CRAMPED)) {
+        notes::stood_down(shared, reason);
+        // SAFETY: nothing else refers to it.
+        unsafe { os::unmap(std::ptr::NonNull::from(shared).cast(), size_of::<Shared>()) };
+        return None;
+    }
+    os::align_clock(shared.settings.calendar_lead.load(Relaxed));
+    let meter = Meter::starting_now();
     run::watch_for_forks()?;
     // SAFETY: the handlers live as long as the process.
     unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
@@ -48,6 +57,7 @@ pub fn join_at(address: &CStr) -> Option<&'static Shared> {
     // Another thread that finds the run joined would be adopted before this one is.
     life::exclude(shared);
     run::set_shared(shared);
+    signal::guard_against_overflow();
     let origin = Origin { cpu_time: Some(cpu_time::inherit()), ..Origin::default() };
     // SAFETY: the dynamic loader sets it before any code runs.
     let top = unsafe { __libc_stack_end } as u64;

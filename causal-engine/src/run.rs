@@ -22,6 +22,11 @@ pub(crate) fn set_shared(shared: &'static Shared) {
     SHARED.store(std::ptr::from_ref(shared).cast_mut(), Release);
 }
 
+/// Leaves the run. Its memory stays mapped.
+pub(crate) fn leave() {
+    SHARED.store(std::ptr::null_mut(), Release);
+}
+
 fn owner() -> &'static AtomicU32 {
     // SAFETY: it points at a static or at a permanent mapping.
     unsafe { &*OWNER.load(Relaxed) }

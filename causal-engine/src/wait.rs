@@ -221,6 +221,11 @@ impl Call {
     fn end(&mut self, judge: &dyn Fn(Nanos) -> Ending) -> Option<Nanos> {
         let thread = self.thread;
         thread.set_state(State::Engine);
+        if Thread::current().is_none() {
+            // The process has stood down meanwhile.
+            thread.set_state(State::Program);
+            return None;
+        }
         if crate::run::has_forked() {
             life::after_fork();
         }
@@ -261,6 +266,7 @@ impl Call {
         if is_slowed || length >= WORTH_A_LOOK {
             books.ran_in_call_until(ended);
         } else if !may_be_held {
+            books.charge_call(self.site, ended, if self.expect == Expect::Spin { 0 } else { length });
             return false;
         }
         let (busy, blocked) = (books.absence.ran, books.absence.blocked.min(length));
@@ -271,6 +277,10 @@ impl Call {
         } else if is_slowed {
             books.brake.synchronised(if synchronised { busy } else { 0 });
             books.end_stretch(self.site.returning());
+        }
+        if self.expect != Expect::Spin {
+            // At native speed, the last reading of the meter may be from long before the call.
+            books.charge_call(self.site, ended, busy.min(length - blocked));
         }
         if blocked == 0 && !may_be_held {
             return false;

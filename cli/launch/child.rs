@@ -4,6 +4,7 @@ use super::program::NotRunnable;
 use super::signals::{self, Signals};
 use super::witness::Witness;
 use super::{Ended, Subject, Waiter, status_line};
+use crate::last_resort;
 use anyhow::Result;
 use nix::unistd::{Pid, getpgid, getpgrp};
 use std::env;
@@ -11,7 +12,6 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
@@ -46,17 +46,43 @@ pub fn spawn(mut command: Command, signals: Signals) -> Result<Waiter> {
     let witness = Witness::ahead_of(&mut command);
     signals.restore_in(&mut command);
     let child = command.spawn().map_err(|cause| NotRunnable::new(command.get_program(), cause))?;
+    last_resort::started(child.id());
     Ok(Box::new(move || relay(child, witness, signals)))
+}
+
+/// The status of a child that has ended, and whether a signal killed it. It is left to be reaped.
+fn ending(child: u32) -> Option<(u8, bool)> {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: zeroes are a valid `siginfo_t`, and the call fills it in for a child or leaves it so.
+    let (result, process, code, number) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        (libc::waitid(libc::P_PID, child, &mut info, flags), info.si_pid(), info.si_code, info.si_status())
+    };
+    if result != 0 {
+        return Some((1, false));
+    }
+    let was_killed = code != libc::CLD_EXITED;
+    let status = (if was_killed { 128 + number } else { number }) as u8;
+    (process != 0).then_some((status, was_killed)).inspect(|_| last_resort::ended(status))
+}
+
+/// Waits for the child in a launcher that has failed, and passes on the signals that no terminal sent. Allocates nothing.
+pub fn see_out(child: u32, signals: Signals) {
+    while ending(child).is_none() {
+        let signal = signals.next(Duration::from_millis(50));
+        if let Some(signal) = signal.filter(|signal| signal.number != libc::SIGCHLD && !signal.from_kernel) {
+            signals::send(child, signal.number);
+        }
+    }
 }
 
 /// Passes signals on until the child ends.
 fn relay(mut child: Child, mut witness: Witness, signals: Signals) -> Ended {
     let mut interruption = None;
     loop {
-        if let Some(status) = child.try_wait().transpose() {
-            let killer = status.as_ref().ok().and_then(ExitStatusExt::signal);
-            let code = status.ok().and_then(|status| status.code()).or(killer.map(|number| 128 + number));
-            return Ended { status: code.unwrap_or(1) as u8, last: killer.or(interruption).is_some(), lingers: false };
+        if let Some((status, was_killed)) = ending(child.id()) {
+            let _ = child.wait();
+            return Ended { status, last: was_killed || interruption.is_some(), lingers: false };
         }
         let Some(signal) = signals.next(Duration::from_secs(1)).filter(|signal| signal.number != libc::SIGCHLD) else {
             continue;

@@ -15,6 +15,7 @@ pub mod signals;
 mod status_line;
 mod witness;
 
+pub use child::see_out;
 pub use series::{Conclusion, Series};
 
 use crate::arguments::Invocation;
@@ -64,11 +65,7 @@ impl Ended {
     /// Names the signal, if one cut the run short.
     fn death(&self) -> Option<String> {
         let signal = Signal::try_from(i32::from(self.status.checked_sub(128).filter(|_| self.last)?)).ok()?;
-        let remedy = match signal {
-            Signal::SIGSYS => "If its seccomp filter forbids perf_event_open, use -b timer",
-            _ => "See that it runs for longer",
-        };
-        Some(format!("The program was ended by {signal}. {remedy}."))
+        Some(format!("The program was ended by {signal}. See that it runs for longer."))
     }
 }
 
@@ -76,6 +73,7 @@ impl Ended {
 pub fn run(invocation: &Invocation, amend: fn(&mut causal_analysis::record::Profile)) -> Result<Conclusion> {
     let command = &invocation.command;
     program::find(&command[0])?;
+    crate::last_resort::intends(command);
     if !invocation.settings.get(&table::ENABLED) {
         output::info("not profiling, because ROCPROFSYS_ENABLED is false");
         let mut plain = Command::new(&command[0]);

@@ -124,6 +124,11 @@ pub fn obstacle(path: &Path, inspection: &Inspection) -> Option<String> {
     let path = path.display();
     if inspection.wrong_architecture {
         Some(format!("{path} is not an x86-64 program, so the profiler cannot be loaded into it; build it for x86-64"))
+    } else if inspection.is_static && inspection.is_go {
+        Some(format!(
+            "{path} is statically linked, as Go's programs are by default, so the profiler cannot be loaded into it; \
+             add a file with `import \"C\"` to its main package, and build it with CGO_ENABLED=1"
+        ))
     } else if inspection.is_static {
         Some(format!("{path} is statically linked, so the profiler cannot be loaded into it; link it without -static"))
     } else if inspection.is_setuid {

@@ -58,6 +58,18 @@ pub struct Series<'a> {
     problems: Vec<String>,
 }
 
+/// Starts a thread that a run cannot do without.
+fn start_in<'scope, T: Send + 'scope>(
+    threads: &'scope thread::Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> thread::ScopedJoinHandle<'scope, T> {
+    thread::Builder::new().spawn_scoped(threads, work).unwrap_or_else(|_| {
+        crate::last_resort::give_up(
+            "cannot start a thread; free some memory, or raise the limits (ulimit -v, ulimit -u)",
+        )
+    })
+}
+
 impl<'a> Series<'a> {
     /// `pids` are those of the process that the user started and of its parent.
     pub fn new(
@@ -262,8 +274,8 @@ impl<'a> Series<'a> {
         let (stopper, signals, ended) = (run.stopper(), self.signals, OnceLock::new());
         let (outcome, guests) = thread::scope(|threads| {
             let ended = &ended;
-            let waiter = threads.spawn(move || *ended.get_or_init(wait));
-            let closer = threads.spawn(move || {
+            let waiter = start_in(threads, move || *ended.get_or_init(wait));
+            let closer = start_in(threads, move || {
                 let guests = host.map_or_else(Guests::default, |host| host.serve(&variable, ended, signals));
                 let ended = waiter.join().unwrap_or_default();
                 if ended.last {

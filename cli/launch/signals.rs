@@ -65,19 +65,23 @@ impl Signals {
         let mask = set_of(taken().chain([libc::SIGXFSZ])).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let ignored_children = is_ignored(libc::SIGCHLD);
         set_ignored(libc::SIGCHLD, false);
-        Ok(Self { mask, ignored_children, open_files: getrlimit(Resource::RLIMIT_NOFILE)? })
+        let signals = Self { mask, ignored_children, open_files: getrlimit(Resource::RLIMIT_NOFILE)? };
+        crate::last_resort::inherited(signals);
+        Ok(signals)
     }
 
-    /// Makes `command` start with the inherited dispositions, mask and limit on descriptors.
+    /// Puts back the inherited dispositions, mask and limit on descriptors. It only makes system calls.
+    pub fn restore(self) -> io::Result<()> {
+        set_ignored(libc::SIGPIPE, PIPE_WAS_IGNORED.load(Relaxed));
+        set_ignored(libc::SIGCHLD, self.ignored_children);
+        setrlimit(Resource::RLIMIT_NOFILE, self.open_files.0, self.open_files.1)?;
+        Ok(self.mask.thread_set_mask()?)
+    }
+
+    /// Makes `command` start with them.
     pub fn restore_in(self, command: &mut Command) {
-        let restore = move || {
-            set_ignored(libc::SIGPIPE, PIPE_WAS_IGNORED.load(Relaxed));
-            set_ignored(libc::SIGCHLD, self.ignored_children);
-            setrlimit(Resource::RLIMIT_NOFILE, self.open_files.0, self.open_files.1)?;
-            Ok(self.mask.thread_set_mask()?)
-        };
         // SAFETY: the closure only makes system calls, which is allowed between fork and exec.
-        unsafe { command.pre_exec(restore) };
+        unsafe { command.pre_exec(move || self.restore()) };
     }
 
     /// The next signal for the program, or SIGCHLD, if one comes in time.

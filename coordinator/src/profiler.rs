@@ -34,7 +34,7 @@ pub enum Error {
     #[error(
         "cannot make the run's shared memory: {0}; check the limits on memory, open files and file size (ulimit -a)"
     )]
-    SharedMemory(std::io::Error),
+    SharedMemory(#[source] std::io::Error),
 }
 
 /// Makes runs, one after another.

@@ -4,6 +4,8 @@
 //! with no exit signal, which hides it from SIGCHLD and from `wait`. Plain system calls stand in for libc's functions,
 //! which this library wraps, and for `fork`, which would run the program's own handlers.
 
+use causal_engine::os::{self, recovery};
+use causal_engine::{MILLISECOND, Nanos, SECOND};
 use libc::{c_char, c_int, c_long, syscall};
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -15,7 +17,7 @@ const COORDINATOR: &str = "rocprofsys-causal";
 const SUBCOMMAND: &CStr = c"coordinate-detached";
 
 /// How long an exiting program waits for its results to be written.
-const EXIT_PATIENCE_MS: c_long = 30_000;
+const EXIT_PATIENCE: Nanos = 30 * SECOND;
 
 /// The PIDs of the process that started the coordinator, and of the coordinator.
 static STARTED: OnceLock<(u32, c_int)> = OnceLock::new();
@@ -131,13 +133,20 @@ unsafe fn keep_only_output(output: c_int) {
         syscall(libc::SYS_close, libc::STDIN_FILENO);
         syscall(libc::SYS_open, c"/dev/null".as_ptr(), libc::O_RDONLY);
         syscall(libc::SYS_close, moved);
-        syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+        // Linux 5.9 brought this call.
+        if syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
+            (3..os::soft_limit(libc::RLIMIT_NOFILE).min(1 << 20)).for_each(|fd| _ = syscall(libc::SYS_close, fd));
+        }
     }
 }
 
 /// Ends the run and waits for its results, so that whoever started the program finds them complete.
 extern "C" fn await_results() {
     let Some(&(_, coordinator)) = STARTED.get().filter(|(first, _)| *first == std::process::id()) else { return };
+    // A process that has stood down may be forbidden these calls.
+    if causal_engine::run::shared().is_none() {
+        return;
+    }
     // SAFETY: all zeros is a valid `siginfo_t`, and each pointer is to a live local.
     unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
@@ -147,14 +156,19 @@ extern "C" fn await_results() {
             return;
         }
         flush_stdout();
-        let watch = syscall(libc::SYS_pidfd_open, coordinator, 0) as c_int;
         // SIGURG is ignored by default, so it is harmless if the PID has passed to another process.
-        if watch >= 0 && syscall(libc::SYS_kill, coordinator, libc::SIGURG) == 0 {
-            let mut ended = libc::pollfd { fd: watch, events: libc::POLLIN, revents: 0 };
-            syscall(libc::SYS_poll, &raw mut ended, 1usize, EXIT_PATIENCE_MS);
+        if syscall(libc::SYS_kill, coordinator, libc::SIGURG) == 0 {
+            let give_up = os::now() + EXIT_PATIENCE;
+            while recovery::guarded(|| is_running(coordinator)) == Some(true) && os::now() < give_up {
+                os::sleep(2 * MILLISECOND);
+            }
         }
-        close(watch);
     }
+}
+
+/// One that has ended has no executable, even if nobody has waited for it.
+fn is_running(process: c_int) -> bool {
+    std::fs::read_link(format!("/proc/{process}/exe")).is_ok()
 }
 
 /// `exit` would do this only after the report, which would then cut the program's last line in two.

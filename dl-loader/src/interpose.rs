@@ -2,19 +2,32 @@
 
 use causal_engine::os::Next;
 
-/// The body of a naked function that notes its return address for `tls::caller`, and goes on in `$wrapper`. No call
-/// passes anything in the two registers that it uses.
+/// Instructions that note the return address for `tls::caller`, and go on in the operand. No call passes anything in the
+/// two registers that they use.
+macro_rules! note_caller_and_jump {
+    () => {
+        ".cfi_startproc
+        mov r11, qword ptr [rip + rocprofsys_engine_thread@GOTTPOFF]
+        mov r10, qword ptr [rsp]
+        mov qword ptr fs:[r11 + 16], r10
+        jmp {}
+        .cfi_endproc"
+    };
+}
+
+/// The body of a naked function that does so, and goes on in `$wrapper`.
 macro_rules! enter_wrapper {
     ($wrapper:path) => {
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            "mov r11, qword ptr [rip + rocprofsys_engine_thread@GOTTPOFF]",
-            "mov r10, qword ptr [rsp]",
-            "mov qword ptr fs:[r11 + 16], r10",
-            "jmp {}",
-            ".cfi_endproc",
-            sym $wrapper,
-        )
+        std::arch::naked_asm!(note_caller_and_jump!(), sym $wrapper)
+    };
+}
+
+macro_rules! c_string {
+    ($text:expr) => {
+        match std::ffi::CStr::from_bytes_with_nul(concat!($text, "\0").as_bytes()) {
+            Ok(text) => text,
+            Err(_) => c"",
+        }
     };
 }
 
@@ -42,34 +55,56 @@ macro_rules! jump_to_choice {
 
 /// Exports each function. In its body, the name between the bars is the function that it stands in for.
 ///
+/// Where glibc has an old and a new function of one name, `name @ "OLD" "NEW"` exports a wrapper for each version.
+///
 /// All are `"C-unwind"`, because cancellation unwinds through them. A variadic function is declared with its most
 /// arguments, which x86-64 passes in the same registers.
 macro_rules! interpose {
-    ($(fn $($name:ident)|+ ($($arguments:tt)*) -> $result:ty = |$real:ident| $body:expr;)*) => {
-        $(interpose!(@each [$($name)+] ($($arguments)*) $result, $real, $body);)*
+    ($(fn $($name:ident $(@ $old:literal $new:literal)?)|+ ($($arguments:tt)*) -> $result:ty = |$real:ident| $body:expr;)*) => {
+        $(interpose!(@each [$([$name $($old $new)?])+] ($($arguments)*) $result, $real, $body);)*
     };
-    (@each [$($name:ident)+] $arguments:tt $result:ty, $real:ident, $body:expr) => {
-        $(interpose!(@one $name $arguments $result, $real, $body);)+
+    (@each [$($names:tt)+] $arguments:tt $result:ty, $real:ident, $body:expr) => {
+        $(interpose!(@one $names $arguments $result, $real, $body);)+
     };
-    (@one $name:ident ($($argument:ident: $type:ty),*) $result:ty, $real:ident, $body:expr) => {
+    (@one [$name:ident] ($($argument:ident: $type:ty),*) $result:ty, $real:ident, $body:expr) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         pub(crate) unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
             enter_wrapper!($name::wrapper)
         }
 
-        #[allow(non_snake_case)]
+        interpose!(@wrapper $name $name, None, ($($argument: $type),*) $result, $real, $body);
+    };
+    (@one [$name:ident $old:literal $new:literal] $arguments:tt $result:ty, $real:ident, $body:expr) => {
         mod $name {
+            use super::*;
+
+            interpose!(@version old $name "@" $old $arguments $result, $real, $body);
+            interpose!(@version new $name "@@" $new $arguments $result, $real, $body);
+        }
+    };
+    (@version $module:ident $name:ident $mark:literal $version:literal $arguments:tt $result:ty, $real:ident, $body:expr) => {
+        std::arch::global_asm!(
+            ".pushsection .text",
+            concat!(".globl \"", stringify!($name), $mark, $version, "\""),
+            concat!(".type \"", stringify!($name), $mark, $version, "\", @function"),
+            concat!("\"", stringify!($name), $mark, $version, "\":"),
+            note_caller_and_jump!(),
+            ".popsection",
+            sym $module::wrapper,
+        );
+
+        interpose!(@wrapper $module $name, Some(c_string!($version)), $arguments $result, $real, $body);
+    };
+    (@wrapper $module:ident $name:ident, $version:expr, ($($argument:ident: $type:ty),*) $result:ty, $real:ident, $body:expr) => {
+        #[allow(non_snake_case)]
+        mod $module {
             #[allow(unused_imports)]
             use super::*;
 
             #[unsafe(link_section = "rocprofsys_next")]
-            pub(super) static NEXT: causal_engine::os::Next = causal_engine::os::Next::new(
-                match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
-                    Ok(name) => name,
-                    Err(_) => c"",
-                },
-            );
+            pub(super) static NEXT: causal_engine::os::Next =
+                causal_engine::os::Next::in_version(c_string!(stringify!($name)), $version);
 
             pub(super) unsafe extern "C-unwind" fn wrapper($($argument: $type),*) -> $result {
                 type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;

@@ -9,6 +9,7 @@ mod interpose;
 mod annotations;
 mod detached;
 mod device;
+mod failure;
 mod foreign;
 mod libc_calls;
 mod loading;

@@ -1,6 +1,7 @@
 //! Libraries as they are loaded: gives them the wrappers however they bind, and patches their `--progress` places.
 
 use causal_engine::os::objects;
+use causal_engine::os::recovery::guarded;
 use causal_engine::os::{self, Next};
 use causal_engine::{probes, run};
 use libc::{c_char, c_int, c_void};
@@ -14,7 +15,8 @@ pub fn patch_all() {
         let (bias, headers) =
             unsafe { ((*info).dlpi_addr, std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into())) };
         let code = headers.iter().find(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0);
-        code.inspect(|code| probes::patch_object_at(bias.wrapping_add(code.p_vaddr)));
+        // A failure must not jump past the dynamic loader, which holds its lock.
+        code.and_then(|code| guarded(|| probes::patch_object_at(bias.wrapping_add(code.p_vaddr))));
         0
     }
     // SAFETY: the callback keeps no pointer.
@@ -32,7 +34,7 @@ extern "C" fn before_constructors() {
     if run::shared().is_some() {
         let (errno, caller) = (os::errno(), os::tls::caller());
         objects::refresh();
-        probes::patch_object_at(caller);
+        guarded(|| probes::patch_object_at(caller));
         os::set_errno(errno);
     }
 }
@@ -49,7 +51,7 @@ extern "C" fn before_opening(_path: *const c_char, flags: c_int) -> *mut c_void 
     static IS_REBOUND: AtomicBool = AtomicBool::new(false);
     if flags & libc::RTLD_DEEPBIND != 0 && run::shared().is_some() && !IS_REBOUND.swap(true, Relaxed) {
         let errno = os::errno();
-        crate::rebind::rebind();
+        guarded(crate::rebind::rebind);
         os::set_errno(errno);
     }
     NEXT.get()

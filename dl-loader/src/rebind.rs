@@ -15,7 +15,7 @@ pub fn rebind() -> Option<()> {
         // SAFETY: as above.
         let is_function = unsafe { (*symbol.entry).st_shndx != 0 && (*symbol.entry).st_info & 0xf == 2 };
         // What looks a function up by its caller must go on finding the real one.
-        if is_function && ![c"dlsym", c"dlopen"].contains(&name) {
+        if is_function && !symbol.is_old && ![c"dlsym", c"dlopen"].contains(&name) {
             redirect(name, wrapper);
         }
     }
@@ -27,7 +27,7 @@ fn redirect(name: &'static CStr, wrapper: u64) -> Option<()> {
     let real = Next::new(name).get() as u64;
     let library =
         objects::find(real).filter(|library| GLIBC.iter().any(|file| library.name().to_bytes().ends_with(file)))?;
-    for Symbol { entry, name: its_name } in symbols(&library)? {
+    for Symbol { entry, name: its_name, .. } in symbols(&library)? {
         // SAFETY: the entry is in the library's table. Its page gets its rights back, and only lookups read the word.
         unsafe {
             if library.bias.wrapping_add((*entry).st_value) == real && CStr::from_ptr(its_name) == name {
@@ -44,12 +44,15 @@ fn redirect(name: &'static CStr, wrapper: u64) -> Option<()> {
 struct Symbol {
     entry: *mut Elf64_Sym,
     name: *const c_char,
+    /// It is not the default version of its name.
+    is_old: bool,
 }
 
 /// The dynamic symbols that an object defines.
 fn symbols(object: &Object) -> Option<impl Iterator<Item = Symbol>> {
     const STRTAB: u64 = 5;
     const SYMTAB: u64 = 6;
+    const VERSYM: u64 = 0x6fff_fff0;
     const GNU_HASH: u64 = 0x6fff_fef5;
     let dynamic = object.segments().iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
     let entries = (object.bias + dynamic.p_vaddr) as *const [u64; 2];
@@ -67,9 +70,11 @@ fn symbols(object: &Object) -> Option<impl Iterator<Item = Symbol>> {
         let buckets = std::slice::from_raw_parts(hash.add(4 + 2 * filter), buckets);
         let start = buckets.iter().map(|&index| index as usize).max().filter(|&index| index >= first)?;
         let last = (start..).find(|index| buckets.as_ptr_range().end.add(index - first).read() & 1 != 0)?;
+        let versions = table(VERSYM)? as *const i16;
         Some((first..=last).map(move |index| Symbol {
             entry: symbols.add(index),
             name: names.add((*symbols.add(index)).st_name as usize),
+            is_old: versions.add(index).read() < 0,
         }))
     }
 }

@@ -1,5 +1,6 @@
 //! Runs when the library is loaded, and when the process exits.
 
+use causal_engine::os::recovery;
 use causal_engine::shared::ADDRESS_VARIABLE;
 use causal_engine::{os, process};
 
@@ -14,12 +15,15 @@ static FINISH: extern "C" fn() = finish;
 /// Joins the run that the environment names, or starts one if it asks for that.
 pub extern "C" fn start() {
     let errno = os::errno();
+    crate::failure::catch_panics();
     crate::interpose::resolve_all();
-    if process::join().is_some() {
-        after_joining();
-    } else if is_causal_mode() {
-        start_own_run();
-    }
+    recovery::guarded(|| {
+        if process::join().is_some() {
+            after_joining();
+        } else if is_causal_mode() {
+            start_own_run();
+        }
+    });
     os::set_errno(errno);
 }
 

@@ -4,9 +4,11 @@
 mod common;
 
 mod calls;
+mod confined;
 mod limits;
 mod lives;
 mod mutexes;
+mod neighbours;
 mod places;
 mod signals;
 mod software;

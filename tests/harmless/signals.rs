@@ -1,6 +1,6 @@
 //! Signal handlers, masks and stacks stay the program's own.
 
-use crate::trial::{Trial, assert_warns};
+use crate::trial::Trial;
 
 #[test]
 fn a_program_finds_every_signal_as_it_would_alone() {
@@ -19,14 +19,34 @@ fn masks_are_kept_restored_and_inherited() {
 
 #[test]
 fn the_programs_own_sigurg_reaches_handlers_other_threads_sigwait_and_signalfd() {
-    for run in Trial::new("signals.c", "own_sigurg").is_unharmed() {
-        assert_warns(&run, "SIGURG");
-    }
+    Trial::new("signals.c", "own_sigurg").is_unharmed();
 }
 
 #[test]
-fn a_sigurg_from_another_thread_arrives_exactly_once() {
-    Trial::new("signals.c", "directed_sigurg").is_unharmed();
+fn every_signal_from_another_thread_arrives_exactly_once_however_it_is_sent() {
+    Trial::new("signals.c", "directed").is_unharmed();
+}
+
+#[test]
+fn a_full_queue_of_signals_does_not_end_the_program() {
+    Trial::new("signals.c", "full_queue").is_unharmed();
+}
+
+#[test]
+fn sigio_still_ends_it() {
+    Trial::new("signals.c", "default_sigio").is_unharmed();
+}
+
+#[test]
+fn a_thread_that_jumps_out_of_a_handler_can_still_be_cancelled() {
+    Trial::new("signals.c", "cancel_after_a_jump").is_unharmed();
+}
+
+#[test]
+fn no_wait_on_an_io_uring_is_interrupted() {
+    for scenario in ["wrapped", "unwrapped"] {
+        Trial::new("rings.c", scenario).is_unharmed();
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Runs a program alone, and then with experiments in force, and compares the two.
 
-use crate::common::{Finished, Sandbox, run, wait_until};
+use crate::common::{BINARY, Finished, Sandbox, run, wait_until};
 use causal_analysis::record::{Experiment, Run};
 use std::fs::{self, File};
 use std::process::Command;
@@ -17,6 +17,8 @@ pub struct Trial {
     pub options: Vec<&'static str>,
     /// The exit status that both runs must have.
     pub status: i32,
+    /// The command that starts both the plain run and the launcher.
+    pub starter: &'static [&'static str],
 }
 
 /// Whether something was really sped up in it.
@@ -30,7 +32,7 @@ impl Trial {
         // Lazy binding needs more stack than the smallest ones here have.
         let program = sandbox.compile(&format!("harmless/{source}"), &["-Wl,-z,now"]);
         let words = vec![program.to_str().unwrap().into(), scenario.into()];
-        Trial { sandbox, words, options: vec!["-s", "0,60"], status: 0 }
+        Trial { sandbox, words, options: vec!["-s", "0,60"], status: 0, starter: &["env"] }
     }
 
     /// Starts the program through another command.
@@ -54,7 +56,7 @@ impl Trial {
     #[track_caller]
     pub fn is_unharmed_on(&self, backends: &[&str]) -> Vec<Run> {
         self.sandbox.write("stop", "");
-        let plain = run(self.sandbox.command(&self.words[0]).args(&self.words[1..])).exits(self.status);
+        let plain = run(self.start().args(&self.words)).exits(self.status);
         let compare = |backend: &&str| {
             let profiled = self.profile(backend).exits(self.status);
             assert!(!profiled.stderr.contains("panicked"), "{}", profiled.stderr);
@@ -66,12 +68,18 @@ impl Trial {
         backends.iter().map(compare).collect()
     }
 
+    fn start(&self) -> Command {
+        let mut command = self.sandbox.command(self.starter[0]);
+        command.args(&self.starter[1..]);
+        command
+    }
+
     /// Profiles the program, and lets it stop once experiments have been in force.
     pub fn profile(&self, backend: &str) -> Finished {
         let sandbox = &self.sandbox;
         let _ = (fs::remove_file(sandbox.path("stop")), fs::remove_dir_all(sandbox.output()));
-        let mut command: Command = sandbox.profiler();
-        command.args(["-b", backend]).args(&self.options).arg("--").args(&self.words);
+        let mut command = self.start();
+        command.arg(BINARY).args(["-b", backend]).args(&self.options).arg("--").args(&self.words);
         command.stdout(std::process::Stdio::piped()).stderr(File::create(sandbox.path("stderr")).unwrap());
         let mut launcher = command.spawn().unwrap();
         let has_experimented = || {

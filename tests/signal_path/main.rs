@@ -14,18 +14,8 @@ use std::sync::LazyLock;
 const HANDLER: &str = "causal_engine::signal::handler::on_signal";
 
 /// All that the handler may call in the C library. Each is safe in a signal handler.
-const SAFE_IMPORTS: &[&str] = &[
-    "__errno_location",
-    "bcmp",
-    "getauxval",
-    "memcpy",
-    "memmove",
-    "memset",
-    "sched_getcpu",
-    "sigaddset",
-    "sigismember",
-    "strlen",
-];
+const SAFE_IMPORTS: &[&str] =
+    &["__errno_location", "bcmp", "getauxval", "memcpy", "memmove", "memset", "sched_getcpu", "strlen"];
 
 /// Parts of the names of Rust's own functions that panic.
 const PANICS: &[&str] = &["panic", "_fail"];
@@ -78,7 +68,7 @@ fn the_handler_never_allocates_locks_or_panics() {
 #[test]
 fn nor_do_the_wrappers_of_calls_that_the_programs_own_handlers_may_make() {
     let wrappers = "read write send recv poll select pselect accept connect close dup2 fsync nanosleep sleep sem_post \
-        kill waitpid sigprocmask pthread_sigmask sigsuspend siglongjmp";
+        kill waitpid signal sigaction sigsuspend siglongjmp";
     for wrapper in wrappers.split_whitespace() {
         let found = violations(wrapper);
         assert!(found.is_empty(), "\n{found}");

@@ -76,7 +76,7 @@ pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
         Trust::Paced
     } else if unslowed > MOST_UNSLOWED {
         Trust::Failed(format!(
-            "Threads that the profiler cannot reach took {:.0}% of a core. They come from a raw clone or from dlmopen: start them with pthread_create, or load their library with dlopen.",
+            "Threads that the profiler cannot reach took {:.0}% of a core. Unless profiling stopped in their process, they come from a raw clone or from dlmopen: start them with pthread_create, or load their library with dlopen.",
             100.0 * unslowed
         ))
     } else if falls_short(MOST_ERROR) {

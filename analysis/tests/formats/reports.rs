@@ -80,7 +80,7 @@ fn no_curve_is_drawn_past_its_data() {
     let mut profile = profile();
     profile.runs[0].experiments.retain(|experiment| experiment.speedup <= 50);
     let bars = row(&rendered(&profile, Format::Text), "app.c:7").chars().filter(|c| ('▁'..='█').contains(c)).count();
-    assert_eq!(bars, 5);
+    assert!(bars == 10 && rendered(&profile, Format::Text).contains("0 to 50%"));
     let page = rendered(&profile, Format::Html);
     let shapes = page.split(" points=\"").skip(1).map(|rest| rest.split_once('"').unwrap().0);
     let across = shapes.flat_map(str::split_whitespace).map(|pair| pair.split_once(',').unwrap().0.parse().unwrap());

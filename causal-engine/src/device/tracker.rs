@@ -8,7 +8,7 @@ use super::queue::{OpId, QueueKey};
 use super::timeline::{Awaited, Timeline, Timing};
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 /// The most threads, and the most polled things of one thread, that are remembered.
 const REMEMBERED: usize = 256;
@@ -75,7 +75,7 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
 
     /// Takes the lock.
     pub fn books(&self) -> MutexGuard<'_, Books<K, T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::os::recovery::lock(&self.0)
     }
 
     /// Runs the program's `wait`, which tells whether it succeeded, and sets the thread's clock by the awaited work.

@@ -31,6 +31,6 @@ impl Answers {
     pub fn native_time(&self, taken: Option<f64>, passed: f64) -> f64 {
         let [native, slowed] = self.awaited;
         let drowsiness = slowed.zip(native).map_or(0.0, |(slowed, native)| slowed - native);
-        taken.map_or(self.usual.min(passed), |taken| (taken - drowsiness.max(0.0).min(MOST_DROWSINESS)).max(0.0))
+        taken.map_or(self.usual.min(passed), |taken| (taken - drowsiness.clamp(0.0, MOST_DROWSINESS)).max(0.0))
     }
 }

@@ -2,14 +2,19 @@
 //!
 //! Nothing here allocates, takes a lock, touches `errno` or is a cancellation point, except where it says so.
 
+mod clock;
 pub mod descriptors;
 mod next;
 pub mod objects;
 pub mod perf;
+pub mod recovery;
+mod signals;
 pub mod stack;
 mod syscalls;
 pub mod timer;
 pub mod tls;
 
+pub use clock::*;
 pub use next::Next;
+pub use signals::*;
 pub use syscalls::*;

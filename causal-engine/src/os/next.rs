@@ -6,13 +6,19 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 /// The next definition of a symbol after the loader's own, looked up on first use.
 pub struct Next {
     name: &'static CStr,
+    version: Option<&'static CStr>,
     address: AtomicPtr<c_void>,
 }
 
 impl Next {
     /// A symbol that has not been looked up yet.
     pub const fn new(name: &'static CStr) -> Next {
-        Next { name, address: AtomicPtr::new(std::ptr::null_mut()) }
+        Next::in_version(name, None)
+    }
+
+    /// The same, in one of the versions that glibc has of it.
+    pub const fn in_version(name: &'static CStr, version: Option<&'static CStr>) -> Next {
+        Next { name, version, address: AtomicPtr::new(std::ptr::null_mut()) }
     }
 
     /// Its address, or null. The first call takes the dynamic loader's lock.
@@ -22,7 +28,7 @@ impl Next {
         if address.is_null() { self.look_up() } else { address }
     }
 
-    /// Like [`Self::get`], but a function that this glibc lacks fails with `ENOSYS`.
+    /// Like [`Self::get`], but a function that no library has yet fails with `ENOSYS`.
     #[inline(always)]
     pub fn function(&self) -> *mut c_void {
         let address = self.address.load(Relaxed);
@@ -36,33 +42,34 @@ impl Next {
             super::set_errno(libc::ENOSYS);
             -1
         }
-        if self.look_up().is_null() {
-            self.address.store(unsupported as *mut c_void, Relaxed);
-        }
-        self.address.load(Relaxed)
+        Some(self.look_up()).filter(|address| !address.is_null()).unwrap_or(unsupported as *mut c_void)
     }
 
     #[cold]
     #[inline(never)]
     fn look_up(&self) -> *mut c_void {
         let errno = super::errno();
-        let name = self.name.to_bytes();
-        // Before glibc 2.36, `dlsym` gives the pre-2003 condition variables, whose layout differs.
-        let has_old_version = name.starts_with(b"pthread_cond_") && !name.ends_with(b"clockwait");
-        // SAFETY: the names are C strings.
+        // SAFETY: the names are C strings, and `dlerror` clears a failure's message, which is not the program's to see.
         let address = unsafe {
-            if has_old_version {
-                libc::dlvsym(libc::RTLD_NEXT, self.name.as_ptr(), c"GLIBC_2.3.2".as_ptr())
-            } else {
-                libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr())
+            let first = libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr());
+            let exact = self.version.map(|version| libc::dlvsym(libc::RTLD_NEXT, self.name.as_ptr(), version.as_ptr()));
+            if first.is_null() || exact.is_some_and(|exact| exact.is_null()) {
+                libc::dlerror();
             }
+            // A library that stands in for every version, as a sanitizer does, is passed over when one is asked for.
+            exact.filter(|&exact| object_of(exact) == object_of(first)).unwrap_or(first)
         };
-        if address.is_null() {
-            // SAFETY: clears the message that the failure left, which is not the program's to see.
-            unsafe { libc::dlerror() };
-        }
         self.address.store(address, Relaxed);
         super::set_errno(errno);
         address
+    }
+}
+
+fn object_of(address: *mut c_void) -> *mut c_void {
+    // SAFETY: zeroes are a valid `Dl_info`, and `dladdr` only compares the address.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address, &mut info);
+        info.dli_fbase
     }
 }

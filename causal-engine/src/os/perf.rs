@@ -45,6 +45,12 @@ pub fn set_period(fd: c_int, period: Nanos) -> Outcome<()> {
     unsafe { syscall(libc::SYS_ioctl, [fd as usize, abi::PERIOD as usize, &raw const period as usize]) }.map(drop)
 }
 
+/// Resumes a clock, and has it stop after `signals` more. The last of them has the code `POLL_HUP`.
+pub fn allow(fd: c_int, signals: usize) {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe { syscall(libc::SYS_ioctl, [fd as usize, abi::REFRESH as usize, signals]) };
+}
+
 /// Stops or resumes a clock.
 pub fn set_running(fd: c_int, running: bool) {
     let request = if running { abi::ENABLE } else { abi::DISABLE };

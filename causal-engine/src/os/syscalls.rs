@@ -1,12 +1,12 @@
 //! Raw system calls.
 
 use crate::{Nanos, SECOND};
-use libc::{c_int, c_long, c_void, clockid_t, timespec};
+use libc::{c_int, c_long, clockid_t, timespec};
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 /// A result, or an `errno` value.
 pub type Outcome<T> = Result<T, c_int>;
@@ -14,12 +14,29 @@ pub type Outcome<T> = Result<T, c_int>;
 /// The size of a page on x86-64.
 pub const PAGE: usize = 4096;
 
-/// Makes a system call with up to six arguments.
+static HAVE_ENDED: AtomicBool = AtomicBool::new(false);
+
+/// From now on, every system call of the engine's own fails without being made.
+pub(crate) fn end_system_calls() {
+    HAVE_ENDED.store(true, Relaxed);
+}
+
+/// Makes a system call of the engine's own, with up to six arguments.
 ///
 /// # Safety
 /// The arguments must be what the call expects, and it must break no invariant of the process.
 #[inline(always)]
 pub unsafe fn syscall<const N: usize>(number: c_long, arguments: [usize; N]) -> Outcome<usize> {
+    // SAFETY: the caller vouches for the call.
+    if HAVE_ENDED.load(Relaxed) { Err(libc::ENOSYS) } else { unsafe { programs_syscall(number, arguments) } }
+}
+
+/// Makes a system call that the program would have made alone.
+///
+/// # Safety
+/// As [`syscall`].
+#[inline(always)]
+pub unsafe fn programs_syscall<const N: usize>(number: c_long, arguments: [usize; N]) -> Outcome<usize> {
     let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
     let result: isize;
     // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
@@ -57,33 +74,6 @@ pub fn nanos(time: &timespec) -> Nanos {
 /// Nanoseconds as a `timespec`.
 pub fn to_timespec(time: Nanos) -> timespec {
     timespec { tv_sec: (time / SECOND) as i64, tv_nsec: (time % SECOND) as i64 }
-}
-
-/// The time on `CLOCK_MONOTONIC`.
-#[inline]
-pub fn now() -> Nanos {
-    let Some(real) = real_clock_gettime() else { return read_clock(libc::CLOCK_MONOTONIC) };
-    let mut time = to_timespec(0);
-    // SAFETY: `time` is writable. This clock cannot fail, so `errno` stays.
-    unsafe { real(libc::CLOCK_MONOTONIC, &mut time) };
-    nanos(&time)
-}
-
-type ClockGettime = unsafe extern "C" fn(clockid_t, *mut timespec) -> c_int;
-
-static CLOCK_GETTIME: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-
-/// The C library's `clock_gettime`, once [`find_clock`] has run. Allocators read the clock too early for a lookup.
-#[inline(always)]
-pub fn real_clock_gettime() -> Option<ClockGettime> {
-    // SAFETY: the pointer is null or that function.
-    unsafe { std::mem::transmute::<*mut c_void, Option<ClockGettime>>(CLOCK_GETTIME.load(Relaxed)) }
-}
-
-/// Lets [`now`] do without a system call. Takes the dynamic loader's lock.
-pub fn find_clock() {
-    // SAFETY: the name is a C string.
-    CLOCK_GETTIME.store(unsafe { libc::dlsym(libc::RTLD_NEXT, c"clock_gettime".as_ptr()) }, Relaxed);
 }
 
 /// The time on any clock, or 0 if there is no such clock.
@@ -152,6 +142,15 @@ pub fn open(path: &CStr, flags: c_int) -> Outcome<c_int> {
     // SAFETY: the path is a C string.
     unsafe { syscall(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize]) }
         .map(|fd| fd as c_int)
+}
+
+/// As much of the start of a file as one read gives.
+pub(crate) fn read_start<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
+    let Ok(fd) = open(path, libc::O_RDONLY | libc::O_CLOEXEC) else { return &[] };
+    // SAFETY: the call writes within the buffer.
+    let length = unsafe { syscall(libc::SYS_read, [fd as usize, buffer.as_mut_ptr() as usize, buffer.len()]) };
+    close(fd);
+    buffer.get(..length.unwrap_or(0)).unwrap_or_default()
 }
 
 /// Closes a descriptor of the engine's own.
@@ -228,6 +227,12 @@ pub unsafe fn protect(range: std::ops::Range<u64>, rights: c_int) -> Outcome<()>
     unsafe { syscall(libc::SYS_mprotect, [start, range.end as usize - start, rights as usize]) }.map(drop)
 }
 
+/// Lets the pages of `range` be swapped out.
+pub(crate) fn unlock(range: std::ops::Range<u64>) {
+    // SAFETY: the call changes no memory.
+    let _ = unsafe { syscall(libc::SYS_munlock, [range.start as usize, range.end.wrapping_sub(range.start) as usize]) };
+}
+
 /// Removes a mapping.
 ///
 /// # Safety
@@ -242,55 +247,6 @@ pub fn is_readable(address: u64) -> bool {
     // SAFETY: the kernel copies the set in before it rejects the invalid `how`, and changes nothing.
     address != 0
         && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) } == Err(libc::EINVAL)
-}
-
-/// The word of a signal set that the kernel uses.
-pub(crate) fn mask_bits(set: &mut libc::sigset_t) -> &mut u64 {
-    // SAFETY: a `sigset_t` is an array of words.
-    unsafe { &mut *std::ptr::from_mut(set).cast() }
-}
-
-/// Changes this thread's signal mask, in which signal `n` is bit `n - 1`. Returns the old one.
-pub fn change_signal_mask(how: c_int, mask: u64) -> u64 {
-    // SAFETY: the call reads one mask and writes one.
-    unsafe { fetch(libc::SYS_rt_sigprocmask, |old| [how as usize, &raw const mask as usize, old, 8]) }.unwrap_or(0)
-}
-
-/// Runs `work` with every signal blocked.
-#[inline(always)]
-pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    let mask = change_signal_mask(libc::SIG_BLOCK, u64::MAX);
-    let result = work();
-    change_signal_mask(libc::SIG_SETMASK, mask);
-    result
-}
-
-/// Removes a pending signal that is in `mask`, if there is one.
-pub(crate) fn take_pending_signal(mask: u64) -> Option<libc::siginfo_t> {
-    let at_once = to_timespec(0);
-    let (mask, at_once) = (&raw const mask as usize, &raw const at_once as usize);
-    // SAFETY: the call reads a mask and a time, and writes one `siginfo_t`.
-    unsafe { fetch(libc::SYS_rt_sigtimedwait, |info| [mask, info, at_once, 8]) }.ok()
-}
-
-/// Makes a signal that this thread has received pending again: for the thread if it was sent there, and otherwise
-/// for the process. The kernel lets a thread name any sender only under its own ID.
-pub(crate) fn raise_again(info: &libc::siginfo_t) {
-    let (tid, signal, details) = (thread_id() as usize, info.si_signo as usize, std::ptr::from_ref(info) as usize);
-    // SAFETY: either call only reads `info`.
-    let _ = unsafe {
-        if info.si_code == libc::SI_TKILL {
-            syscall(libc::SYS_rt_tgsigqueueinfo, [process_id() as usize, tid, signal, details])
-        } else {
-            syscall(libc::SYS_rt_sigqueueinfo, [tid, signal, details])
-        }
-    };
-}
-
-/// Sends `signal` to the calling thread.
-pub(crate) fn signal_own_thread(signal: c_int) {
-    // SAFETY: the call touches no memory.
-    let _ = unsafe { syscall(libc::SYS_tgkill, [process_id() as usize, thread_id() as usize, signal as usize]) };
 }
 
 /// The `T` that `getsockopt` gives for a socket-level option.

@@ -11,7 +11,6 @@ mod step;
 mod unwinder;
 
 pub(crate) use modules::{announce_executable, forget_modules, identify};
-pub use sampler::SIGNAL;
 pub(crate) use sampler::{Reading, Sampler, Source};
 pub(crate) use spin::{Snapshot, SpinDetector};
 pub(crate) use stack::{Frames, Stack};

@@ -5,8 +5,8 @@
 
 use super::step::Step;
 use crate::os::descriptors::Parked;
-use crate::os::perf;
 use crate::os::timer::{self, CpuTimer};
+use crate::os::{SIGNAL, perf};
 use crate::shared::Shared;
 use crate::{MICROSECOND, MILLISECOND, Nanos, os};
 use libc::c_int;
@@ -14,10 +14,6 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::SplitMix64;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
-
-/// The sampling signal. Few programs use it, it does not queue up, and unhandled it does nothing, so a stray one
-/// that survives an `exec` is harmless.
-pub const SIGNAL: c_int = libc::SIGURG;
 
 /// Five times as long as the kernel runs a task-clock timer at the least.
 const SHORTEST_PERIOD: Nanos = 50 * MICROSECOND;
@@ -31,20 +27,26 @@ const ECHO: Nanos = 20 * MICROSECOND;
 const TICK_SIGNAL_COST: Nanos = 3 * MICROSECOND;
 /// A program that keeps closing the clock's descriptor is left with the timer after this many.
 const MOST_OPENINGS: u8 = 4;
+/// A clock stops after this many signals until it is restarted, so that they cannot pile up while they are blocked.
+const SIGNALS_IN_A_ROW: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Source {
     Perf,
+    /// The same, and the clock has stopped.
+    LastOfPerf,
     Timer,
 }
 
 impl Source {
-    /// What raised a signal, unless it is the program's own.
+    /// What raised a signal, unless it is no sample.
     pub fn of(info: &libc::siginfo_t) -> Option<Source> {
-        /// `si_code` of a signal from a descriptor.
+        // The codes of a signal from a descriptor.
         const POLL_IN: c_int = 1;
+        const POLL_HUP: c_int = 6;
         match info.si_code {
             POLL_IN => Some(Source::Perf),
+            POLL_HUP => Some(Source::LastOfPerf),
             // SAFETY: a timer's signal carries a value.
             libc::SI_TIMER if unsafe { info.si_value() }.sival_ptr as usize == timer::COOKIE => Some(Source::Timer),
             _ => None,
@@ -67,16 +69,22 @@ pub(crate) struct Reading {
 pub(crate) struct Sampler {
     shared: &'static Shared,
     parked: &'static Parked,
-    timer: Cell<Option<CpuTimer>>,
+    timer: &'static CpuTimer,
+    /// Only ticks in user mode count.
+    in_user_mode: bool,
     interval: Cell<Nanos>,
     random: Cell<u64>,
     /// The clock's period; 0 while it is stopped.
     period: Cell<Nanos>,
     openings: Cell<u8>,
+    /// The clock has sent all the signals that it was allowed.
+    is_spent: Cell<bool>,
     /// When the clock was last restarted; without it, when the last handler ended.
     armed_at: Cell<Nanos>,
     /// The time of the ticks so far: with the clock running, of those in the kernel.
     counted: Cell<Nanos>,
+    /// Where only ticks in user mode count, the time of the others so far.
+    in_kernel: Cell<Nanos>,
     step: Cell<Step>,
     pub wants_clock: Cell<bool>,
     /// The next period is to be as short as will do.
@@ -86,11 +94,14 @@ pub(crate) struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(shared: &'static Shared, parked: &'static Parked) -> Sampler {
+    pub fn new(shared: &'static Shared, parked: &'static Parked, timer: &'static CpuTimer) -> Sampler {
         Sampler {
             shared,
             parked,
-            timer: Cell::default(),
+            timer,
+            in_user_mode: shared.settings.user_ticks_only.load(Relaxed) != 0,
+            is_spent: Cell::default(),
+            in_kernel: Cell::default(),
             interval: Cell::default(),
             random: Cell::default(),
             period: Cell::default(),
@@ -110,9 +121,23 @@ impl Sampler {
         mean - mean / 4 + self.random.get() % (mean / 2).max(1)
     }
 
-    /// Drops the timer without deleting it: in a forked child, it is the parent's.
+    /// Whether its perf clock is running.
+    pub fn has_clock(&self) -> bool {
+        self.period.get() != 0
+    }
+
+    /// The time of the ticks that are its to sample: beside a clock, only those in the kernel.
+    fn ticks(&self) -> Nanos {
+        match (self.has_clock(), self.in_user_mode) {
+            (false, false) => timer::all_ticks(),
+            (false, true) => timer::user_ticks(),
+            (true, false) => timer::kernel_ticks(),
+            (true, true) => 0,
+        }
+    }
+
+    /// Starts afresh in a forked child.
     pub fn forget(&self) {
-        self.timer.set(None);
         self.period.set(0);
         self.openings.set(0);
         self.step.take();
@@ -138,10 +163,10 @@ impl Sampler {
         self.random.set(os::now() ^ u64::from(tid) << 40);
         self.period.set(0);
         self.armed_at.set(0);
-        self.counted.set(timer::all_ticks());
+        self.counted.set(self.ticks());
+        self.in_kernel.set(if self.in_user_mode { timer::kernel_ticks() } else { 0 });
         self.interval.set(EVERY_TICK);
-        self.timer.set(CpuTimer::start(tid, SIGNAL, EVERY_TICK).ok());
-        if self.timer.get().is_none() {
+        if self.timer.start(tid, SIGNAL, EVERY_TICK, self.in_user_mode).is_err() {
             self.shared.counters.threads_unsampled.fetch_add(1, Relaxed);
         }
     }
@@ -149,30 +174,33 @@ impl Sampler {
     pub fn stop(&self) {
         self.period.set(0);
         self.parked.vacate();
-        if let Some(timer) = self.timer.take() {
-            timer.stop();
-        }
+        self.timer.stop();
     }
 
     pub fn read(&self, source: Source, entry: Nanos) -> Reading {
         let settings = &self.shared.settings;
         let interval = entry.saturating_sub(self.armed_at.get());
-        let tick = |ticks: Nanos, in_kernel| {
+        self.is_spent.set(self.is_spent.get() || source == Source::LastOfPerf);
+        if self.in_user_mode && source == Source::Timer {
+            let total = timer::kernel_ticks();
+            self.shared.counters.kernel_time.fetch_add(total.saturating_sub(self.in_kernel.replace(total)), Relaxed);
+        }
+        let tick = |in_kernel| {
+            let ticks = self.ticks();
             let weight = ticks.saturating_sub(self.counted.replace(ticks));
             let is_void = interval < ECHO || self.interval.get() == DORMANT_PERIOD;
             Reading { weight: if is_void { 0 } else { weight }, cost: TICK_SIGNAL_COST, is_tick: true, in_kernel }
         };
         if self.period.get() == 0 {
             // The part of a tick that the last handler took is no time of the program's.
-            let reading = tick(timer::all_ticks(), false);
+            let reading = tick(false);
             return Reading { weight: reading.weight.min(interval), ..reading };
         }
         let usual_cost = settings.sample_cost.load(Relaxed);
         let ran = self.period.get().saturating_sub(settings.sample_lead.load(Relaxed));
         let on_time = (ran..ran + 3 * usual_cost).contains(&interval);
         // A tick that fell in the delivery of a sample is the profiler's, and its signal swallows the sample's.
-        if let Some(reading) = (source == Source::Timer).then(|| tick(timer::kernel_ticks(), true)).filter(|_| !on_time)
-        {
+        if let Some(reading) = (source == Source::Timer).then(|| tick(true)).filter(|_| !on_time) {
             // The clock has interrupted the kernel all the while, with no signal to show for it.
             let interruptions = (reading.weight / self.period.get().max(1)).min(64);
             return Reading { cost: reading.cost + interruptions * usual_cost, ..reading };
@@ -195,15 +223,15 @@ impl Sampler {
         } else {
             (50 * self.unwinding.get() / MILLISECOND * MILLISECOND).max(EVERY_TICK)
         };
-        if let Some(timer) = self.timer.get().filter(|_| self.interval.replace(interval) != interval) {
-            timer.set_interval(interval);
+        if self.interval.replace(interval) != interval {
+            self.timer.set_interval(interval);
         }
         let is_wanted = (self.wants_clock.get() && board.is_slowed())
             || self.step.get().disagreements > 0
             || settings.always_fine.load(Relaxed) != 0;
-        let is_wanted = is_wanted && !dormant && settings.use_perf.load(Relaxed) != 0 && self.timer.get().is_some();
+        let is_wanted = is_wanted && !dormant && settings.use_perf.load(Relaxed) != 0 && self.timer.is_running();
         let was_running = self.period.get() != 0;
-        if is_wanted && was_running && !has_padded && (reading.is_tick || reading.weight == 0) {
+        if is_wanted && was_running && !has_padded && !self.is_spent.get() && (reading.is_tick || reading.weight == 0) {
             return;
         }
         if is_wanted {
@@ -211,10 +239,8 @@ impl Sampler {
         } else if self.period.take() != 0 {
             self.parked.get().inspect(|&fd| perf::set_running(fd, false));
         }
-        if self.period.get() == 0 {
-            self.counted.set(timer::all_ticks());
-        } else if !was_running {
-            self.counted.set(timer::kernel_ticks());
+        if !(was_running && self.has_clock()) {
+            self.counted.set(self.ticks());
         }
         self.armed_at.set(os::now());
     }
@@ -229,7 +255,9 @@ impl Sampler {
         };
         let was_stopped = self.period.replace(period) == 0;
         let restart = |fd| {
-            if was_stopped {
+            if self.is_spent.take() {
+                perf::allow(fd, SIGNALS_IN_A_ROW);
+            } else if was_stopped {
                 perf::set_running(fd, true);
             }
             perf::set_period(fd, period).is_ok()
@@ -246,6 +274,7 @@ impl Sampler {
         self.openings.set(self.openings.get() + 1);
         let open = || {
             let fd = perf::open_clock(os::thread_id(), SIGNAL, DORMANT_PERIOD).ok()?;
+            self.is_spent.set(true);
             self.parked.park(fd);
             os::close(fd);
             self.parked.get()

@@ -73,6 +73,11 @@ impl Threads {
         self.0[tid as usize / 64 % (1 << 16)].fetch_or(1 << (tid % 64), Relaxed);
     }
 
+    /// Takes a thread out again.
+    pub fn remove(&self, tid: u32) {
+        self.0[tid as usize / 64 % (1 << 16)].fetch_and(!(1 << (tid % 64)), Relaxed);
+    }
+
     /// Whether the thread was added.
     pub fn contains(&self, tid: u32) -> bool {
         self.0[tid as usize / 64 % (1 << 16)].load(Relaxed) & 1 << (tid % 64) != 0

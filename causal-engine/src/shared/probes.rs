@@ -28,6 +28,8 @@ pub struct Recipe {
     pub moved: Vec<u8>,
     /// The 32-bit distances in `moved`.
     pub links: Vec<Link>,
+    /// Where in `moved` a visit is counted.
+    pub counts_at: u8,
 }
 
 /// A distance from the end of an instruction to an address of the module.
@@ -48,6 +50,7 @@ struct Slot {
     place: AtomicU32,
     point: AtomicU32,
     lengths: [AtomicU8; 3],
+    counts_at: AtomicU8,
     original: [AtomicU8; ORIGINAL],
     moved: [AtomicU8; MOVED],
     links: [AtomicU64; LINKS],
@@ -72,6 +75,7 @@ impl Probes {
         for (cell, link) in slot.links.iter().zip(&recipe.links) {
             cell.store(link.to << 16 | u64::from(link.end) << 8 | u64::from(link.field), Relaxed);
         }
+        slot.counts_at.store(recipe.counts_at, Relaxed);
         slot.place.store(recipe.place as u32, Relaxed);
         slot.point.store(recipe.point as u32, Relaxed);
         slot.at.store(recipe.at.0, Release);
@@ -90,6 +94,7 @@ impl Probes {
                 point: slot.point.load(Relaxed) as usize,
                 original: bytes(&slot.original, length(0)),
                 moved: bytes(&slot.moved, length(1)),
+                counts_at: slot.counts_at.load(Relaxed),
                 links: slot.links.iter().take(length(2)).map(|cell| link(cell.load(Relaxed))).collect(),
             }
         };

@@ -77,6 +77,10 @@ pub struct Settings {
     pub wrapper_cost: AtomicU64,
     /// The kernel's tick, at which CPU-time timers fire.
     pub tick: AtomicU64,
+    /// Non-zero if the kernel would cut a system call short for a tick's signal, so that only ticks in user mode count.
+    pub user_ticks_only: AtomicU64,
+    /// The coordinator's [`crate::os::calendar_lead`].
+    pub calendar_lead: AtomicU64,
     /// A bit for each [`Runtime`] whose events are progress points.
     pub automatic: AtomicU64,
     /// Non-zero if a process must ask for the probes of each module that it loads.
@@ -121,6 +125,14 @@ pub struct Counters {
     pub cut_stacks: AtomicU64,
     /// The totals of [`Progress`], in its order.
     progress: [AtomicU64; 4],
+    /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
+    pub kernel_time: AtomicU64,
+    /// See [`Self::kernel_time`].
+    pub kernel_time_in_calls: AtomicU64,
+    /// Processes that stood down, or could not join.
+    pub stand_downs: AtomicU64,
+    /// The fewest seccomp filters with which a process had to stand down; 0 if none had to.
+    pub confining_filters: AtomicU64,
     /// Names that did not fit their table.
     pub dropped_names: AtomicU64,
     /// When a profiled process last sent a signal, or exited and so sent `SIGCHLD`.

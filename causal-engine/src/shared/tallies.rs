@@ -291,6 +291,8 @@ pub enum NoteKind {
     Annotation = b'a',
     /// Then a file, a function and an address. The value is the source text.
     HitCount = b'h',
+    /// Then the name of a process that is not profiled, and the reason.
+    StoodDown = b's',
 }
 
 /// A small message to the coordinator.

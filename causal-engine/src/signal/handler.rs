@@ -1,6 +1,6 @@
 //! Takes one sample: weighs it, reports it, and pads what the thread has done if no wrapper will soon.
 
-use super::disguise;
+use super::{cancellation, restart};
 use crate::motion::{Sample, Totals};
 use crate::os::{self, objects, stack::Registers};
 use crate::run;
@@ -15,11 +15,11 @@ const MOST_SAMPLES_IN_A_CALL: u32 = 200;
 pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both.
     let (source, interrupted) = unsafe {
-        let Some(source) = Source::of(&*info) else { return disguise::deliver(signal, info, context) };
-        (source, &*context.cast::<ucontext_t>())
+        let Some(source) = Source::of(&*info) else { return cancellation::pass_on(signal, info, context) };
+        (source, &mut *context.cast::<ucontext_t>())
     };
+    restart::resume_ring_wait(interrupted);
     let Some(thread) = Thread::current().filter(|_| !run::has_forked()) else { return };
-    disguise::send_again_if_lost();
     let reading = thread.sampler.read(source, os::now());
     let register = |index: c_int| interrupted.uc_mcontext.gregs[index as usize] as u64;
     let at = Registers { ip: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };

@@ -3,10 +3,23 @@
 //! The rule for all of it, and for what it calls: no allocation, no blocking lock, no `thread_local!`, no stdio, no
 //! panic and no change to `errno`. When it cannot go on, it drops the sample.
 
+mod cancellation;
 pub mod disguise;
 mod handler;
+mod overflow;
+mod restart;
 
-/// Installs the handler.
+pub(crate) use overflow::guard as guard_against_overflow;
+
+/// Makes a process that is about to join a run fit for samples.
 pub(crate) fn install() {
-    disguise::install(handler::on_signal as *const () as usize);
+    disguise::shield_handlers();
+    cancellation::stand_before(handler::on_signal as *const () as usize);
+}
+
+/// Installs the handler, if glibc's has taken its place or a `clone` has cleared it.
+pub fn reinstall() {
+    if crate::run::shared().is_some() {
+        cancellation::stand_before(handler::on_signal as *const () as usize);
+    }
 }

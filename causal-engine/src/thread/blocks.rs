@@ -1,18 +1,25 @@
 //! Threads' memory: a private mapping for each, which later threads reuse.
 
 use crate::counts::Batches;
-use crate::os::{self, descriptors::Parked};
+use crate::os::{self, descriptors::Parked, timer::CpuTimer};
 use crate::sampling::Frames;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 /// Only the pages in use cost memory. The program's own `SA_ONSTACK` handlers may run here too.
 const SPARE_STACK: usize = 256 << 10;
 /// A profiled thread has two mappings of ours, and by default the kernel allows a process 65,530 in all.
 const MOST_BLOCKS: u32 = 6000;
+
+/// The blocks, and the shared memory, may each take one part in so many of a limit on the program's memory.
+pub(crate) const MOST_OF_A_LIMIT: u64 = 16;
+const SIZE: usize = SPARE_STACK + size_of::<Block>();
+
+/// The program has asked for its mappings to be locked in memory.
+pub(crate) static MAY_BE_LOCKED: AtomicBool = AtomicBool::new(false);
 
 /// Room for a thread's state.
 pub(crate) type Room = MaybeUninit<[u64; 320]>;
@@ -22,6 +29,7 @@ pub(crate) type Room = MaybeUninit<[u64; 320]>;
 pub(crate) struct Block {
     pub room: UnsafeCell<Room>,
     pub parked: Parked,
+    pub timer: CpuTimer,
     /// The ID of the thread that has it, or 0.
     pub tid: AtomicU32,
     /// The padding of all threads that have had it, and of those before this one.
@@ -59,9 +67,14 @@ impl Block {
         if let Ok(top) = FREE.fetch_update(AcqRel, Acquire, pop) {
             return block_at(top);
         }
-        BLOCKS.fetch_update(Relaxed, Relaxed, |count| (count < MOST_BLOCKS).then_some(count + 1)).ok()?;
-        let address = os::map_guarded(SPARE_STACK + size_of::<Block>()).ok()?.as_ptr() as u64 + SPARE_STACK as u64;
+        let limit = os::soft_limit(libc::RLIMIT_AS).min(os::soft_limit(libc::RLIMIT_DATA));
+        let most = (limit / MOST_OF_A_LIMIT / SIZE as u64).min(MOST_BLOCKS.into()) as u32;
+        BLOCKS.fetch_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1)).ok()?;
+        let address = os::map_guarded(SIZE).ok()?.as_ptr() as u64 + SPARE_STACK as u64;
         let block = block_at(address)?;
+        if MAY_BE_LOCKED.load(Relaxed) {
+            os::unlock(block.mapping());
+        }
         let _ = ALL.fetch_update(AcqRel, Acquire, |first| {
             block.next.store(first, Relaxed);
             Some(address)
@@ -78,6 +91,11 @@ impl Block {
 
     pub fn address(&self) -> u64 {
         std::ptr::from_ref(self) as u64
+    }
+
+    /// All of its mapping.
+    pub fn mapping(&self) -> Range<u64> {
+        self.address() - SPARE_STACK as u64..self.address() + size_of::<Block>() as u64
     }
 
     /// The stack for signals and unwinding.

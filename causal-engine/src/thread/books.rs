@@ -7,10 +7,10 @@ use super::meter::{Lap, Meter};
 use super::tally::Tally;
 use crate::counts::polled::{self, Polled};
 use crate::counts::{Regions, stamps};
-use crate::motion::{Brake, Ending, Site, Wait};
+use crate::motion::{Brake, Ending, Kind, Site, Totals, Wait};
 use crate::sampling::SpinDetector;
 use crate::shared::{Activity, Shared, Suspect};
-use crate::{MICROSECOND, MILLISECOND, Nanos, os};
+use crate::{MICROSECOND, MILLISECOND, Nanos, os, run};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -173,6 +173,7 @@ impl Books {
             if self.brake.padding_due() == 0
                 || board.is_abandoned(self.meter.now)
                 || !board.holds(self.brake.experiment())
+                || run::shared().is_none()
             {
                 return;
             }
@@ -216,6 +217,23 @@ impl Books {
             self.brake.stop_resting();
         }
         self.mark_accounted(false);
+    }
+
+    /// Where no tick samples the kernel, gives the `time` that a call ran to the code that made it.
+    #[inline(always)]
+    pub fn charge_call(&mut self, site: Site, ended: Nanos, time: Nanos) {
+        #[cold]
+        fn charge(books: &mut Books, site: Site, ended: Nanos, time: Nanos) {
+            books.shared.counters.kernel_time_in_calls.fetch_add(time, Relaxed);
+            let target =
+                books.tally.charge_caller(Kind::between(site, site.returning()), ended, time, Activity::Computing);
+            if !books.brake.experiment().is_slowed() {
+                books.tally.add(Totals { work: time as f64, target }, Activity::Computing);
+            }
+        }
+        if self.shared.settings.user_ticks_only.load(Relaxed) != 0 {
+            charge(self, site, ended, time);
+        }
     }
 
     /// A wait that no wrapper saw is taken for a peer's doing, unless the coordinator has found it to be otherwise.

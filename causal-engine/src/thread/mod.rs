@@ -2,11 +2,10 @@
 
 pub(crate) mod blocks;
 mod books;
-pub(crate) mod mask;
 mod meter;
 mod state;
 mod tally;
 
 pub(crate) use books::Books;
 pub(crate) use meter::Meter;
-pub(crate) use state::{EXCLUDED, State, Thread};
+pub(crate) use state::{EXCLUDED, State, Thread, forget_all};

@@ -2,20 +2,29 @@
 
 use super::blocks::{Block, Room};
 use super::books::Books;
-use super::mask::MaskView;
 use crate::motion::Site;
 use crate::os;
 use crate::sampling::Sampler;
 use crate::shared::Shared;
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 /// The thread-local word of a thread that is not to be profiled. A thread that the engine has not met has 0.
 pub(crate) const EXCLUDED: usize = 1;
 
+/// No word up to this one stands for a profiled thread.
+static HIGHEST_UNPROFILED: AtomicUsize = AtomicUsize::new(EXCLUDED);
+
+/// From now on, no thread of this process is profiled.
+pub(crate) fn forget_all() {
+    HIGHEST_UNPROFILED.store(usize::MAX, SeqCst);
+}
+
 /// Whose code a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum State {
     /// The program's.
     Program,
@@ -42,7 +51,6 @@ pub(crate) struct Thread {
     /// The thread's own stack, or empty if that is unknown.
     pub stack: Range<u64>,
     pub sampler: Sampler,
-    pub mask: MaskView,
     /// The alternate stack that the program installed.
     pub signal_stack: Cell<Option<libc::stack_t>>,
     books: UnsafeCell<Books>,
@@ -64,8 +72,7 @@ impl Thread {
                 entered_at: Cell::new(u64::MAX),
                 block,
                 stack,
-                sampler: Sampler::new(shared, &block.parked),
-                mask: MaskView::default(),
+                sampler: Sampler::new(shared, &block.parked, &block.timer),
                 signal_stack: Cell::new(None),
                 books: UnsafeCell::new(books),
             });
@@ -82,7 +89,14 @@ impl Thread {
     pub fn current() -> Option<&'static Thread> {
         let word = os::tls::get();
         // SAFETY: any other word is the address of this thread's `Thread`, whose memory is never unmapped.
-        (word > EXCLUDED).then(|| unsafe { &*(word as *const Thread) })
+        (word > HIGHEST_UNPROFILED.load(Relaxed)).then(|| unsafe { &*(word as *const Thread) })
+    }
+
+    /// Whether the thread that has `block`, which may be another, is in the state `Engine` just now.
+    pub fn is_in_engine(block: &Block) -> bool {
+        // SAFETY: the room is mapped for good, and the state is one byte, which is read as a number.
+        let state = unsafe { (&raw const (*block.room.get().cast::<Thread>()).state).cast::<u8>().read_volatile() };
+        block.tid.load(Relaxed) != 0 && state == State::Engine as u8
     }
 
     /// Goes into the state `Engine`, unless the caller is not the program's code.

@@ -89,7 +89,7 @@ impl Counted {
             (place.is_found, place.is_in_executable) = (true, place.is_in_executable || is_executable);
             let key = causal_engine::digest(u64::MAX, name.as_bytes());
             let Some(point) = shared.intern(&shared.points, key, &[name.as_bytes()], |_| {}) else { continue };
-            for symbols::Detour { address, original, moved, links } in detours {
+            for symbols::Detour { address, original, moved, links, counts_at } in detours {
                 if !shared.probes.add(&Recipe {
                     at: Frame::new(module, address),
                     place: number,
@@ -97,6 +97,7 @@ impl Counted {
                     original,
                     moved,
                     links,
+                    counts_at,
                 }) {
                     self.refusals.insert(format!("Visits to {name} were not all counted, because it has too many copies. Name a line that calls it."));
                 }

@@ -32,6 +32,10 @@ impl Run<'_> {
         if let Some(failure) = &self.recorder.failure {
             return vec![failure.clone()];
         }
+        let obstacles = self.monitor.obstacles();
+        if !obstacles.is_empty() {
+            return obstacles;
+        }
         if summary.health.processes == 0 {
             return vec![
                 "No process joined the run. A static or setuid program cannot load the profiler, and one started with a cleared environment is not told to: link it dynamically, drop the setuid bit, and let LD_PRELOAD and ROCPROFSYS_CAUSAL_RUN through.".into(),

@@ -29,6 +29,7 @@ use counted::Counted;
 pub use counted::check_places;
 use monitor::Monitor;
 use recorder::Recorder;
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -123,6 +124,8 @@ pub struct Run<'a> {
     whole_run: Option<planner::Plan>,
     /// Why `auto` chose the timer.
     fallback: Option<String>,
+    /// The obstacles that the observer has been told of.
+    announced: HashSet<String>,
 }
 
 fn random() -> u64 {
@@ -172,6 +175,7 @@ impl<'a> Run<'a> {
             planner: None,
             whole_run: None,
             fallback,
+            announced: HashSet::new(),
         };
         let reach = planner::reach(slowdown);
         if run.config.speedups.iter().any(|&speedup| speedup > reach) {
@@ -253,6 +257,11 @@ impl<'a> Run<'a> {
 
     fn report_status(&mut self, observer: &mut dyn Observer) {
         if self.recorder.is_status_due() {
+            for obstacle in self.monitor.obstacles().into_iter().filter(|_| !self.monitor.is_damaged()) {
+                if self.announced.insert(obstacle.clone()) {
+                    observer.notice(&obstacle);
+                }
+            }
             let leader = self.planner.as_ref().and_then(Planner::leader);
             let (experiments, elapsed) = (self.recorder.run.experiments.len(), self.monitor.elapsed());
             observer.status(&Status { experiments, elapsed: Duration::from_nanos(elapsed), leader });

@@ -15,6 +15,17 @@ fn body(name: &[u8], kind: NoteKind) -> Option<&[u8]> {
     name.strip_prefix(&[kind as u8, 0])
 }
 
+/// Why each process that stood down had to. Many may have, so only the first few are given.
+pub(super) fn stand_downs(shared: &Shared) -> impl Iterator<Item = String> {
+    let describe = |name: Vec<u8>| {
+        let note = text(body(&name, NoteKind::StoodDown)?);
+        let (process, reason) = note.split_once('\0')?;
+        Some(format!("Profiling stopped in the process \"{process}\", because {reason}"))
+    };
+    let notes = (shared.counters.stand_downs.load(Relaxed) > 0).then(|| shared.notes.iter()).into_iter().flatten();
+    notes.filter_map(move |(_, note)| describe(shared.text.name_of(note))).take(4)
+}
+
 pub(super) fn summarise(shared: &Shared, summary: &mut Summary) {
     for (_, note) in shared.notes.iter() {
         let name = shared.text.name_of(note);

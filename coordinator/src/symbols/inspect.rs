@@ -35,6 +35,8 @@ pub struct Inspection {
     pub is_script: bool,
     /// It has no dynamic loader, so nothing can be preloaded.
     pub is_static: bool,
+    /// Go built it.
+    pub is_go: bool,
     /// It would run as another user or group, so the loader ignores preloads.
     pub is_setuid: bool,
     /// It is not x86-64 code.
@@ -68,6 +70,7 @@ pub fn inspect(path: &Path) -> Result<Inspection, OpenError> {
     });
     Ok(Inspection {
         is_static: !has_loader,
+        is_go: !binary.elf().section(".go.buildinfo").is_empty(),
         is_setuid: changes_identity(&file, &metadata),
         has_symbols: binary.symbols().is_full(),
         has_debug_info: binary.has_debug_info(),

@@ -6,6 +6,8 @@
 //! structure of more than 16 bytes goes on the stack without using up a register.
 
 use super::library;
+use causal_engine::os::recovery;
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
@@ -16,6 +18,11 @@ pub type Args = [usize; 14];
 
 type W = usize;
 pub type Function = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> usize;
+
+thread_local! {
+    /// What the program's present call returned, once it has been made.
+    static RESULT: Cell<Option<usize>> = const { Cell::new(None) };
+}
 
 /// A runtime's function.
 pub struct Entry {
@@ -54,7 +61,19 @@ impl Entry {
     /// Makes the program's call. Wrappers check first that the function exists.
     pub fn forward(&self, args: &Args) -> usize {
         // SAFETY: these are the program's own arguments to this function, or equivalents of them.
-        self.bound().map_or(usize::MAX, |real| unsafe { invoke(real, args) })
+        let result = self.bound().map_or(usize::MAX, |real| unsafe { invoke(real, args) });
+        RESULT.set(Some(result));
+        result
+    }
+
+    /// Lets an adapter handle the program's call. If the adapter fails, the call is still made, and only once.
+    #[inline(never)]
+    pub fn follow(&self, args: &Args, adapter: &dyn Fn() -> usize) -> usize {
+        let outer = RESULT.take();
+        let result = recovery::guarded(adapter).or(RESULT.get());
+        let result = result.or_else(|| self.real().map(|_| self.forward(args))).unwrap_or(usize::MAX);
+        RESULT.set(outer);
+        result
     }
 
     /// Makes a call of the adapter's own. `None` if the runtime lacks the function.
@@ -102,7 +121,8 @@ macro_rules! entries {
                 extern "C-unwind" fn wrapper(
                     a: W, b: W, c: W, d: W, e: W, f: W, g: W, h: W, i: W, j: W, k: W, l: W, m: W, n: W,
                 ) -> W {
-                    $handler(&ENTRY, const { &$role }, &[a, b, c, d, e, f, g, h, i, j, k, l, m, n])
+                    let args = [a, b, c, d, e, f, g, h, i, j, k, l, m, n];
+                    ENTRY.follow(&args, &|| $handler(&ENTRY, const { &$role }, &args))
                 }
 
                 #[unsafe(naked)]

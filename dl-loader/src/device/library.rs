@@ -1,5 +1,6 @@
 //! Finds a runtime's own functions, wherever the program has loaded it.
 
+use causal_engine::os::recovery::attempt;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -22,7 +23,8 @@ pub fn real_dlsym() -> Dlsym {
 /// The definition of `name` that the program would have reached without the loader.
 pub fn find(name: &CStr) -> Option<*mut c_void> {
     // A plugin loaded with RTLD_LOCAL binds to the wrappers, but keeps its runtime out of RTLD_NEXT's sight.
-    let found = symbol(libc::RTLD_NEXT, name).or_else(|| loaded_libraries().iter().find_map(|path| pin(path, name)));
+    let found = symbol(libc::RTLD_NEXT, name)
+        .or_else(|| attempt(|| loaded_libraries().iter().find_map(|path| pin(path, name)))?);
     // SAFETY: clears the messages of the failed attempts, which are not the program's to see.
     unsafe { libc::dlerror() };
     found
@@ -70,7 +72,7 @@ fn loaded_libraries() -> Vec<CString> {
         let (path, paths) = unsafe { (CStr::from_ptr((*info).dlpi_name), &mut *paths.cast::<Vec<CString>>()) };
         // The executable has no name here. Had it defined the function, no wrapper would have been reached.
         if !path.is_empty() {
-            paths.push(path.into());
+            attempt(|| paths.push(path.into()));
         }
         0
     }

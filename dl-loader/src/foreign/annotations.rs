@@ -2,6 +2,7 @@
 
 use super::text;
 use causal_engine::notes::{self, Value};
+use causal_engine::os::recovery::guarded;
 use causal_engine::points;
 use std::ffi::{c_char, c_void};
 
@@ -27,7 +28,7 @@ pub unsafe fn record(label: *const c_char, annotations: *const Annotation, count
     unsafe {
         let Some(label) = text(label) else { return };
         for annotation in std::slice::from_raw_parts(annotations, count.min(MOST_PER_CALL)) {
-            if let (Some(name), Some(value)) = (text(annotation.name), annotation.decode()) {
+            if let (Some(name), Some(value)) = (text(annotation.name), guarded(|| annotation.decode()).flatten()) {
                 notes::annotate(label, name, value);
             }
         }

@@ -2,6 +2,7 @@
 
 use super::annotations::{self, Annotation};
 use super::{environment, mpi, status_of, text, user_api};
+use causal_engine::os::recovery::attempt;
 use causal_engine::{notes, points};
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
@@ -54,9 +55,9 @@ extern "C" fn rocprofsys_reset_preload() {
     let preload = environment::get(c"LD_PRELOAD").unwrap_or_default();
     // The dynamic loader takes both separators.
     let entries = preload.split(|byte| b": ".contains(byte));
-    let kept: Vec<_> = entries.filter(|entry| !entry.is_empty() && !super::is_loader(entry)).collect();
-    match CString::new(kept.join(&b':')) {
-        Ok(rest) if !rest.is_empty() => environment::set(c"LD_PRELOAD", &rest, true),
+    let kept = entries.filter(|entry| !entry.is_empty() && !super::is_loader(entry));
+    match attempt(|| CString::new(kept.collect::<Vec<_>>().join(&b':'))) {
+        Some(Ok(rest)) if !rest.is_empty() => environment::set(c"LD_PRELOAD", &rest, true),
         _ => environment::remove(c"LD_PRELOAD"),
     }
 }

@@ -3,6 +3,7 @@
 //! bash defines `setenv` and `getenv` itself, and loses its whole environment if its `setenv` runs before its `main`.
 
 use causal_engine::os::Next;
+use causal_engine::os::recovery::attempt;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::transmute;
 
@@ -15,7 +16,7 @@ pub fn get(name: &CStr) -> Option<Vec<u8>> {
     unsafe {
         let getenv =
             transmute::<*mut c_void, Option<unsafe extern "C" fn(*const c_char) -> *const c_char>>(GETENV.get());
-        super::text(getenv?(name.as_ptr())).map(Vec::from)
+        super::text(getenv?(name.as_ptr())).and_then(|text| attempt(|| Vec::from(text)))
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::open::{self, Nested};
 use super::{environment, is_loader, own_path, text};
+use causal_engine::os::recovery::guarded;
 use causal_engine::points::{self, Origin, Point};
 use causal_engine::shared::Runtime;
 use std::ffi::{CStr, c_char, c_void};
@@ -53,9 +54,12 @@ unsafe fn point_named(name: *const c_char) -> Option<Point> {
 /// `name` is null or a C string.
 unsafe fn operation(name: *const c_char, kind: &str, place: &str) -> Option<Point> {
     // SAFETY: by this function's contract.
-    let name = String::from_utf8_lossy(unsafe { text(name) }?);
-    let is_internal = name.is_empty() || name.starts_with("Kokkos::") || name.contains("Space::");
-    if is_internal { None } else { Point::throughput(format!("{name} [{kind}]{place}").as_bytes(), KOKKOS) }
+    let name = unsafe { text(name) }?;
+    guarded(|| {
+        let name = String::from_utf8_lossy(name);
+        let is_internal = name.is_empty() || name.starts_with("Kokkos::") || name.contains("Space::");
+        if is_internal { None } else { Point::throughput(format!("{name} [{kind}]{place}").as_bytes(), KOKKOS) }
+    })?
 }
 
 fn visit(point: Option<Point>) {
@@ -67,9 +71,9 @@ macro_rules! kernels {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $begin(name: *const c_char, device: u32, id: &mut u64) {
             // Larger numbers pack a device type and an instance, which would split one kernel into many points.
-            let place = u16::try_from(device).map_or_else(|_| String::new(), |device| format!("[dev{device}]"));
+            let place = u16::try_from(device).ok().and_then(|device| guarded(|| format!("[dev{device}]")));
             // SAFETY: Kokkos passes a C string.
-            *id = unsafe { operation(name, $kind, &place) }.map_or(0, |point| point.number().into());
+            *id = unsafe { operation(name, $kind, &place.unwrap_or_default()) }.map_or(0, |point| point.number().into());
         }
 
         #[unsafe(no_mangle)]

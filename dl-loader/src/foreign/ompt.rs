@@ -8,6 +8,7 @@ use super::{environment, is_defined, is_loader};
 use crate::device::library;
 use causal_engine::notes;
 use causal_engine::os::objects;
+use causal_engine::os::recovery::guarded;
 use causal_engine::points::{self, Origin, Point};
 use causal_engine::shared::Runtime;
 use std::ffi::{OsStr, c_char, c_int, c_uint, c_void};
@@ -70,7 +71,7 @@ extern "C" fn finalize(_data: *mut c_void) {}
 extern "C" fn parallel_end(_region: *mut c_void, _task: *mut c_void, _flags: c_int, return_address: u64) {
     let known = REGIONS.get(return_address);
     let point = known.or_else(|| {
-        let point = Point::throughput(label(return_address).as_bytes(), Origin::Automatic(Runtime::Ompt))?;
+        let point = Point::throughput(guarded(|| label(return_address))?.as_bytes(), Origin::Automatic(Runtime::Ompt))?;
         REGIONS.insert(return_address, point);
         Some(point)
     });

@@ -1,5 +1,6 @@
 //! Remembers which point a runtime's range or region belongs to, between its start and its end.
 
+use causal_engine::os::recovery::guarded;
 use causal_engine::points::Point;
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -23,7 +24,7 @@ pub fn pop(ranges: &'static LocalKey<Nested>) -> Option<(usize, Option<Point>)> 
 }
 
 fn with<T>(ranges: &'static LocalKey<Nested>, change: impl FnOnce(&mut Vec<Option<Point>>) -> Option<T>) -> Option<T> {
-    ranges.try_with(|ranges| change(&mut *ranges.0.try_borrow_mut().ok()?)).ok()?
+    guarded(|| ranges.try_with(|ranges| change(&mut *ranges.0.try_borrow_mut().ok()?)).ok()?)?
 }
 
 /// Points by a number that any thread may present, such as a range's id. It has no lock, which a fork could strand.

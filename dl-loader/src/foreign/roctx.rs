@@ -102,7 +102,8 @@ fn handle(entry: &Entry, call: &Call, args: &Args) -> usize {
         Call::ThreadId => {
             // SAFETY: the argument is null or the address of a `roctx_thread_id_t`.
             if let (None, Some(id)) = (real, unsafe { (first as *mut u64).as_mut() }) {
-                *id = os::thread_id().into();
+                // SAFETY: the call has no arguments.
+                *id = unsafe { os::programs_syscall(libc::SYS_gettid, []) }.unwrap_or(0) as u64;
             }
             0
         }

@@ -51,11 +51,12 @@ fn exchange(mut call: impl FnMut() -> c_int) -> c_int {
 }
 
 interpose! {
-    fn pthread_cond_signal | pthread_cond_broadcast | cnd_signal | cnd_broadcast | sem_post (object: Object) -> c_int = |real|
+    fn pthread_cond_signal @ "GLIBC_2.2.5" "GLIBC_2.3.2" | pthread_cond_broadcast @ "GLIBC_2.2.5" "GLIBC_2.3.2"
+        | cnd_signal | cnd_broadcast | sem_post (object: Object) -> c_int = |real|
         wake(object as u64, || real(object));
-    fn pthread_cond_wait | cnd_wait (condition: Object, mutex: Object) -> c_int = |real|
+    fn pthread_cond_wait @ "GLIBC_2.2.5" "GLIBC_2.3.2" | cnd_wait (condition: Object, mutex: Object) -> c_int = |real|
         await_condition(condition, mutex, (ETIMEDOUT, Limit::None), |_| real(condition, mutex));
-    fn pthread_cond_timedwait(condition: Object, mutex: Object, deadline: *const timespec) -> c_int = |real| {
+    fn pthread_cond_timedwait @ "GLIBC_2.2.5" "GLIBC_2.3.2" (condition: Object, mutex: Object, deadline: *const timespec) -> c_int = |real| {
         let call = until(deadline, |deadline| real(condition, mutex, deadline));
         await_condition(condition, mutex, (ETIMEDOUT, Limit::Deadline(deadline)), call)
     };

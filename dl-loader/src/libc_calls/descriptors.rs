@@ -5,7 +5,6 @@ use super::io::outside;
 use causal_engine::channels::{self, Origin};
 use causal_engine::os::{self, descriptors};
 use causal_engine::shared::Wakes;
-use causal_engine::signal::disguise::with_programs_mask;
 use causal_engine::wait::release;
 use causal_engine::{life, run};
 use libc::{c_int, c_uint, c_void};
@@ -92,7 +91,7 @@ interpose! {
     fn tmpfile | tmpfile64 () -> *mut libc::FILE = |real| create_stream(Origin::Unknown, || real());
     fn popen(command: Pointer, mode: Pointer) -> *mut libc::FILE = |real| {
         release(Wakes::ANY);
-        create_stream(Origin::Pair, || with_programs_mask(|| real(command, mode)))
+        create_stream(Origin::Pair, || real(command, mode))
     };
     fn shm_open(name: Pointer, flags: c_int, mode: c_uint) -> c_int = |real| create(Origin::Unknown, || real(name, flags, mode));
     fn opendir(path: Pointer) -> Pointer = |real| with_room(|| real(path), |folder| folder.is_null());

@@ -1,7 +1,7 @@
 //! Says what ended a call, and lets one with a timeout go into overtime.
 
 use causal_engine::motion::Ending;
-use causal_engine::{Nanos, SECOND, os, run};
+use causal_engine::{Nanos, os, run};
 use libc::{c_int, timespec};
 
 /// `thrd_timedout` of `<threads.h>`.
@@ -28,16 +28,18 @@ impl Limit {
 
     /// When it ran out, for a call that began at `since`.
     pub fn due(self, since: Nanos) -> Nanos {
-        /// No machine has been up since 1990, and no calendar is set to before that.
-        const TWENTY_YEARS: Nanos = 20 * 365 * 86_400 * SECOND;
         match self {
             Limit::None => since,
             Limit::Length(length) => since.saturating_add(length),
             // SAFETY: by the variant's contract.
-            Limit::Deadline(deadline) => match unsafe { deadline.as_ref() }.map_or(since, os::nanos) {
-                deadline @ ..TWENTY_YEARS => deadline,
-                deadline => deadline.wrapping_sub(os::read_clock(libc::CLOCK_REALTIME)).wrapping_add(os::now()),
-            },
+            Limit::Deadline(deadline) => unsafe { deadline.as_ref() }.map_or(since, |deadline| {
+                let deadline = os::nanos(deadline);
+                // The program's clocks may be shifted, by a namespace or by a library.
+                let [on_monotonic, on_calendar] = [libc::CLOCK_MONOTONIC, libc::CLOCK_REALTIME]
+                    .map(|clock| deadline.wrapping_sub(os::programs_time(clock)).cast_signed());
+                os::now()
+                    .saturating_add_signed(std::cmp::min_by_key(on_monotonic, on_calendar, |left| left.unsigned_abs()))
+            }),
         }
     }
 }

@@ -83,7 +83,9 @@ impl Mutex {
         while self.word.load(Relaxed) == 2 || self.word.swap(2, Acquire) != 0 {
             sleep(&|| {
                 // SAFETY: the call only reads the word.
-                _ = unsafe { os::syscall(libc::SYS_futex, [self.word.as_ptr() as usize, operation as usize, 2, 0]) }
+                _ = unsafe {
+                    os::programs_syscall(libc::SYS_futex, [self.word.as_ptr() as usize, operation as usize, 2, 0])
+                }
             });
         }
         self.own(kind, ID_OFFSET.load(Relaxed));

@@ -1,6 +1,7 @@
 //! Wrappers of the C library's functions that wait, wake, or touch what the engine uses.
 
 mod conditions;
+mod confinement;
 mod cpu_clocks;
 mod descriptors;
 mod endings;

@@ -4,7 +4,6 @@ use super::endings::{Limit, signalled};
 use causal_engine::channels::{self, Direction};
 use causal_engine::motion::Ending;
 use causal_engine::os::descriptors::selectable;
-use causal_engine::signal::disguise::while_suspended;
 use causal_engine::wait::{Expect, wait};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
 use libc::{c_int, epoll_event, nfds_t, pollfd, sigset_t, timespec, timeval};
@@ -138,9 +137,9 @@ interpose! {
     fn __poll_chk(fds: *mut pollfd, count: nfds_t, timeout: c_int, room: usize) -> c_int = |real|
         poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout, room));
     fn ppoll(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
-        poll_with(fds, count, Limit::of(timeout), mask, || while_suspended(mask.as_ref(), || real(fds, count, timeout, mask)));
+        poll_with(fds, count, Limit::of(timeout), mask, || real(fds, count, timeout, mask));
     fn __ppoll_chk(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t, room: usize) -> c_int = |real|
-        poll_with(fds, count, Limit::of(timeout), mask, || while_suspended(mask.as_ref(), || real(fds, count, timeout, mask, room)));
+        poll_with(fds, count, Limit::of(timeout), mask, || real(fds, count, timeout, mask, room));
 
     fn select(count: c_int, read: *mut u8, write: *mut u8, other: *mut u8, timeout: *mut timeval) -> c_int = |real| {
         let count = selectable(count);
@@ -150,16 +149,16 @@ interpose! {
     };
     fn pselect(count: c_int, read: *mut u8, write: *mut u8, other: *mut u8, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real| {
         let count = selectable(count);
-        let call = || while_suspended(mask.as_ref(), || real(count, read, write, other, timeout, mask));
+        let call = || real(count, read, write, other, timeout, mask);
         select_with(count, [read, write, other], Limit::of(timeout), mask, call)
     };
 
     fn epoll_wait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int) -> c_int = |real|
         epoll_with(epoll, events, room, milliseconds(timeout), null(), || real(epoll, events, room, timeout));
     fn epoll_pwait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int, mask: *const sigset_t) -> c_int = |real|
-        epoll_with(epoll, events, room, milliseconds(timeout), mask, || while_suspended(mask.as_ref(), || real(epoll, events, room, timeout, mask)));
+        epoll_with(epoll, events, room, milliseconds(timeout), mask, || real(epoll, events, room, timeout, mask));
     fn epoll_pwait2(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
-        epoll_with(epoll, events, room, Limit::of(timeout), mask, || while_suspended(mask.as_ref(), || real(epoll, events, room, timeout, mask)));
+        epoll_with(epoll, events, room, Limit::of(timeout), mask, || real(epoll, events, room, timeout, mask));
     fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int = |real| {
         let result = real(epoll, operation, fd, event);
         if result == 0 && operation != libc::EPOLL_CTL_DEL {

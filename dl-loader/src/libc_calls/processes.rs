@@ -3,7 +3,7 @@
 use super::cpu_clocks::hide_from_usage;
 use causal_engine::motion::Ending;
 use causal_engine::shared::Wakes;
-use causal_engine::signal::disguise::with_programs_mask;
+use causal_engine::signal::disguise::lift_shield;
 use causal_engine::wait::{Expect, release};
 use causal_engine::{cpu_time, process, run};
 use libc::{c_int, c_uint, c_void, pid_t, rusage};
@@ -35,7 +35,8 @@ unsafe fn reap(usage: *mut rusage, call: impl Fn() -> pid_t) -> pid_t {
 #[inline(always)]
 fn replace_program(call: impl FnOnce() -> c_int) -> c_int {
     process::count_last_visits();
-    with_programs_mask(call)
+    lift_shield();
+    call()
 }
 
 interpose! {
@@ -47,13 +48,13 @@ interpose! {
     fn waitid(kind: c_uint, id: c_uint, info: Pointer, options: c_int) -> c_int = |real| await_child(|| real(kind, id, info, options));
     fn system(command: Pointer) -> c_int = |real| {
         release(Wakes::ANY);
-        await_child(|| with_programs_mask(|| real(command)))
+        await_child(|| real(command))
     };
-    fn posix_spawn | posix_spawnp
+    fn posix_spawn @ "GLIBC_2.2.5" "GLIBC_2.15" | posix_spawnp @ "GLIBC_2.2.5" "GLIBC_2.15"
         (pid: Pointer, path: Pointer, actions: Pointer, attributes: Pointer, arguments: Pointer, environment: Pointer) -> c_int = |real| {
         release(Wakes::ANY);
         // The caller waits while the child runs up to its `exec`, which the child pads.
-        let spawn = |_| with_programs_mask(|| real(pid, path, actions, attributes, arguments, environment));
+        let spawn = |_| real(pid, path, actions, attributes, arguments, environment);
         causal_engine::wait::wait(Expect::Peer, spawn, |_, _| Ending::Peer(0))
     };
     fn execv | execvp (path: Pointer, arguments: Pointer) -> c_int = |real| replace_program(|| real(path, arguments));

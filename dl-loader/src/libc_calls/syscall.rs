@@ -1,6 +1,7 @@
 //! `syscall`, through which Rust's standard library, parking_lot and C++ atomics wait, and by which a program can make
 //! any call behind the other wrappers' back.
 
+use super::confinement::{before_prctl, before_seccomp, lock_all};
 use super::cpu_clocks::{read_clock, read_times, read_usage};
 use super::descriptors::create;
 use super::endings::{Limit, peer_unless_failed, until};
@@ -16,7 +17,7 @@ use libc::{c_int, c_long, timespec};
 #[inline(always)]
 pub(super) unsafe fn forward(number: c_long, arguments: [usize; 6]) -> c_long {
     // SAFETY: the call is the program's own.
-    unsafe { os::syscall(number, arguments) }.map_or_else(
+    unsafe { os::programs_syscall(number, arguments) }.map_or_else(
         |errno| {
             os::set_errno(errno);
             -1
@@ -53,7 +54,7 @@ unsafe extern "C-unwind" fn dispatch(
                     peer_unless_failed(a as *mut (), Limit::Deadline(d as _)),
                 )
             }
-            libc::SYS_io_uring_enter => enter_ring(|| forward(number, arguments)),
+            libc::SYS_io_uring_enter => enter_ring(d & 1 != 0, || forward(number, arguments)),
             libc::SYS_read | libc::SYS_readv | libc::SYS_recvfrom | libc::SYS_recvmsg => {
                 input(a as c_int, || forward(number, arguments))
             }
@@ -72,6 +73,23 @@ unsafe extern "C-unwind" fn dispatch(
                 process::before_signalling();
                 forward(number, arguments)
             }
+            libc::SYS_prctl => {
+                before_prctl(a as c_int, b, c);
+                forward(number, arguments)
+            }
+            libc::SYS_seccomp => {
+                before_seccomp(a as u32, b as u32, c);
+                forward(number, arguments)
+            }
+            libc::SYS_mlockall => {
+                lock_all(a as c_int, |flags| forward(number, [flags as usize, 0, 0, 0, 0, 0]) as c_int).into()
+            }
+            // Programs reset every signal like this before an `exec`.
+            libc::SYS_rt_sigaction if a as c_int == os::SIGNAL => os::with_blocked(os::bit(os::SIGNAL), || {
+                let result = forward(number, arguments);
+                causal_engine::signal::reinstall();
+                result
+            }),
             libc::SYS_eventfd2 => create(Origin::Event, || forward(number, arguments) as c_int).into(),
             libc::SYS_open
             | libc::SYS_openat

@@ -1,10 +1,9 @@
-//! Starting, joining and yielding.
+//! Starting, joining, cancelling and yielding.
 
 use super::endings::{Limit, peer_unless, until};
 use causal_engine::birth::Birth;
 use causal_engine::motion::Ending;
 use causal_engine::os;
-use causal_engine::signal::disguise::with_programs_mask;
 use causal_engine::wait::{Expect, wait};
 use libc::{ETIMEDOUT, c_int, c_void, clockid_t, pthread_attr_t, pthread_t, timespec};
 use std::cell::UnsafeCell;
@@ -73,7 +72,7 @@ unsafe fn spawn(
     };
     // SAFETY: the envelope is ours, and the attributes are the caller's.
     unsafe { (*envelope.start.get()).write(Start { routine, argument, birth, stack_size: stack_size(attributes) }) };
-    let result = with_programs_mask(|| create(trampoline, std::ptr::from_ref(envelope).cast_mut().cast()));
+    let result = create(trampoline, std::ptr::from_ref(envelope).cast_mut().cast());
     if result != 0 {
         envelope.taken.store(false, Release);
     }
@@ -98,6 +97,13 @@ interpose! {
         join(Limit::Deadline(deadline), until(deadline, |deadline| real(thread, result, deadline)));
     fn pthread_clockjoin_np(thread: pthread_t, result: Pointer, clock: clockid_t, deadline: *const timespec) -> c_int = |real|
         join(Limit::Deadline(deadline), until(deadline, |deadline| real(thread, result, clock, deadline)));
+
+    // From 2.34 on, glibc installs its handler when it first needs it.
+    fn pthread_cancel(thread: pthread_t) -> c_int = |real| {
+        let result = real(thread);
+        causal_engine::signal::reinstall();
+        result
+    };
 
     fn sched_yield | thrd_yield () -> c_int = |real| wait(Expect::Spin, |_| real(), |_, _| Ending::Peer(0));
 }

@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -219,22 +220,62 @@ static void own_sigurg(void) {
     say("in all %d\n", handled);
 }
 
-static void *send_many_urgent(void *thread) {
-    for (int sent = 1; sent <= 300; sent++) {
-        CHECK(pthread_kill(*(pthread_t *)thread, SIGURG) == 0);
+static int number_to_send;
+
+// Sends by the bare instruction, as Go does.
+static void *send_many(void *receiver) {
+    for (int sent = 1; sent <= 30; sent++) {
+        long result = SYS_tgkill, process = getpid();
+        __asm__ volatile("syscall" : "+a"(result) : "D"(process), "S"(receiver), "d"((long)number_to_send) : "rcx", "r11", "memory");
         while (handled < sent) usleep(50);
     }
     return NULL;
 }
 
 // A sample that is pending must not swallow any of these.
-static void directed_sigurg(void) {
-    count_each(SIGURG);
-    pthread_t self = pthread_self(), other = start(send_many_urgent, &self, 0);
-    while (handled < 300) work(20);
-    join(other);
-    work(2000);
-    say("handled %d\n", handled);
+static void directed(void) {
+    for (number_to_send = 1; number_to_send <= 64; number_to_send += number_to_send == 31 ? 3 : 1) {
+        if (number_to_send == SIGKILL || number_to_send == SIGSTOP) continue;
+        count_each(number_to_send);
+        pthread_t other = start(send_many, (void *)(long)gettid(), 0);
+        while (handled < 30) work(20);
+        join(other);
+        work(500);
+        say("%d: handled %d\n", number_to_send, handled);
+    }
+}
+
+static void full_queue(void) {
+    limit(RLIMIT_SIGPENDING, 0);
+    work(300000);
+    say_action(SIGIO);
+}
+
+static void default_sigio(void) {
+    pid_t child = fork();
+    if (child == 0) work(20000), raise(SIGIO), _exit(0);
+    say("status %x\n", status_of(child));
+}
+
+static jmp_buf unmasked;
+
+static void jump_keeping_the_mask(int number) { longjmp(unmasked, number); }
+
+static void *jump_and_sleep(void *unused) {
+    stack_t stack = {malloc(1 << 16), 0, 1 << 16};
+    CHECK(sigaltstack(&stack, NULL) == 0);
+    if (setjmp(unmasked) == 0) raise(SIGUSR1);
+    for (handled = 1;;) pause();
+    return unused;
+}
+
+static void cancel_after_a_jump(void) {
+    handle(SIGUSR1, jump_keeping_the_mask, SA_ONSTACK);
+    pthread_t thread = start(jump_and_sleep, NULL, 0);
+    while (!handled) work(100);
+    usleep(20000);
+    pthread_cancel(thread);
+    say("cancelled %d\n", join(thread) == PTHREAD_CANCELED);
 }
 
 static void own_sigprof(void) {
@@ -383,6 +424,6 @@ static void jump_out_of_a_wait(void) {
     close(ends[0]), close(ends[1]);
 }
 
-SCENARIOS(REPEATED(untouched), REPEATED(actions), REPEATED(masks), REPEATED(own_sigurg), REPEATED(directed_sigurg),
+SCENARIOS(REPEATED(untouched), REPEATED(actions), REPEATED(masks), REPEATED(own_sigurg), REPEATED(directed), ONCE(full_queue), ONCE(default_sigio), ONCE(cancel_after_a_jump),
           REPEATED(own_sigprof), REPEATED(own_sigsegv), REPEATED(small_sigaltstack), REPEATED(tiny_stacks),
           REPEATED(coroutines), REPEATED(jump_out_of_a_wait))

@@ -1,7 +1,6 @@
 //! The program's alternate signal stack. The thread's spare stack stands in for none, or for one too small.
 
 use crate::thread::Thread;
-use crate::thread::mask::BIT;
 use crate::{os, run};
 use libc::{c_int, c_void, stack_t};
 
@@ -14,7 +13,7 @@ fn spare_stack(thread: &Thread) -> stack_t {
     stack_t { ss_sp: stack.start as *mut c_void, ss_flags: 0, ss_size: (stack.end - stack.start) as usize }
 }
 
-pub(super) fn take_over(thread: &Thread) {
+pub(crate) fn take_over(thread: &Thread) {
     // SAFETY: the spare stack is this thread's until `hand_back`.
     let previous = unsafe { os::stack::swap_signal_stack(Some(&spare_stack(thread))) };
     if let Some(previous) = previous.ok().filter(|previous| previous.ss_flags & libc::SS_DISABLE == 0) {
@@ -22,7 +21,7 @@ pub(super) fn take_over(thread: &Thread) {
     }
 }
 
-pub(super) fn hand_back(thread: &Thread) {
+pub(crate) fn hand_back(thread: &Thread) {
     // SAFETY: the program installed it.
     let _ = unsafe { os::stack::swap_signal_stack(Some(&thread.signal_stack.get().unwrap_or(NO_STACK))) };
 }
@@ -47,7 +46,7 @@ pub fn change_stack(
     real: impl FnOnce(Option<&stack_t>, &mut stack_t) -> c_int,
 ) -> c_int {
     let thread = Thread::current().filter(|_| run::is_own_process());
-    let mask = os::change_signal_mask(libc::SIG_BLOCK, BIT);
+    let mask = os::change_signal_mask(libc::SIG_BLOCK, os::bit(os::SIGNAL));
     let mut previous = NO_STACK;
     let result = real(new.as_ref(), &mut previous);
     if let Some(thread) = thread.filter(|_| result == 0) {

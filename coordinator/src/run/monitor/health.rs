@@ -1,7 +1,9 @@
 //! What a run's summary says about the quality of its measurements.
 
 use super::{Monitor, point_stats};
+use crate::run::notes;
 use causal_analysis::record::{Health, Summary};
+use causal_engine::SECOND;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Monitor {
@@ -38,25 +40,46 @@ impl Monitor {
         let losses = [
             (
                 counters.threads_on_timer.load(Relaxed),
-                "threads got no perf event and were sampled only by the CPU-time timer. Raise the limit on open files (ulimit -n), and let any seccomp filter allow perf_event_open.",
+                "threads got no perf event and were sampled only by the CPU-time timer. Raise the limit on open files (ulimit -n).",
             ),
             (
                 counters.threads_unsampled.load(Relaxed),
                 "threads could not be sampled at all. Raise the limits on pending signals and memory (ulimit -i, ulimit -v), or keep at most 6000 threads alive.",
             ),
             (
-                counters.threads_in_step.load(Relaxed),
-                "threads ran in step with the kernel's tick, so the CPU-time timer found them always at one place, or never. Allow perf events, or give their timers a period that is no multiple of the tick.",
-            ),
-            (
-                counters.dropped_names.load(Relaxed),
-                "times a progress point, kernel, library or annotation was ignored, because the run has too many different ones. Use at most 1024 labels.",
+                (100.0 * self.unplaced_share()) as u64 / 5 * 5,
+                "percent or more of the running was in page faults and in system calls that the profiler does not wrap. This kernel cannot sample those safely, so lines that cause them get too small a gain. Use Linux 5.9 or later.",
             ),
             (
                 counters.cut_stacks.load(Relaxed),
                 "samples had a stack of over 16,384 different frames, or 500,000 in all, and their outermost callers were not given that time. Profile a less deeply nested input.",
             ),
         ];
-        losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}")).collect()
+        let losses = losses.iter().filter(|(count, _)| *count > 0).map(|(count, text)| format!("{count} {text}"));
+        losses.chain(self.obstacles()).collect()
+    }
+
+    /// What can keep a run from having any answer, however the program behaves.
+    pub fn obstacles(&self) -> Vec<String> {
+        let counters = &self.shared().counters;
+        let causes = [
+            (
+                &counters.dropped_names,
+                "The run has too many different progress points, kernels, libraries or annotations, and the later ones were ignored. Use at most 1024 labels, and none that is made from a file's name or a counter.",
+            ),
+            (
+                &counters.threads_in_step,
+                "A thread ran in step with the kernel's tick, so the CPU-time timer found it always at one place, or never. Allow perf events, or give the thread's timer a period that is no multiple of the tick.",
+            ),
+        ];
+        let found = causes.into_iter().filter(|(count, _)| count.load(Relaxed) > 0).map(|(_, text)| text.to_owned());
+        found.chain(notes::stand_downs(self.shared())).collect()
+    }
+
+    /// The time in the kernel that neither a sample nor a wrapper has placed, as a fraction of all work.
+    pub fn unplaced_share(&self) -> f64 {
+        let counters = &self.shared().counters;
+        let unplaced = counters.kernel_time.load(Relaxed).saturating_sub(counters.kernel_time_in_calls.load(Relaxed));
+        (unplaced as f64 / counters.progress().work.max(SECOND) as f64).min(1.0)
     }
 }

@@ -97,6 +97,14 @@ pub(super) struct Monitor {
     lapsed: Nanos,
 }
 
+/// Whether the kernel sends a CPU-time timer's signal from the tick itself, as it does before Linux 5.9.
+fn ticks_interrupt_calls() -> bool {
+    let release = nix::sys::utsname::uname().map(|names| names.release().to_string_lossy().into_owned());
+    let release = release.unwrap_or_default();
+    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    (numbers.next(), numbers.next()) < (Some(5), Some(9))
+}
+
 impl Monitor {
     pub fn new(link: Arc<Link>, config: &Config, costs: Option<Costs>) -> Monitor {
         let settings = &link.shared.settings;
@@ -110,6 +118,8 @@ impl Monitor {
         settings
             .period
             .store(config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos), Relaxed);
+        settings.user_ticks_only.store(ticks_interrupt_calls().into(), Relaxed);
+        settings.calendar_lead.store(os::calendar_lead(), Relaxed);
         settings.has_probes.store((!config.places.is_empty()).into(), Relaxed);
         let on = config.automatic;
         let runtimes = [
@@ -238,6 +248,10 @@ impl Monitor {
             // The lease may have been overwritten too, and more than once.
             self.stop_sampling();
             return running;
+        }
+        if self.polls.is_multiple_of(8) {
+            // The calendar may have been set.
+            shared.settings.calendar_lead.store(os::calendar_lead(), Relaxed);
         }
         if self.is_sampling {
             if shared.board.is_abandoned(now) {

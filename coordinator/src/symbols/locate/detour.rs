@@ -22,6 +22,8 @@ pub struct Detour {
     pub moved: Vec<u8>,
     /// Its distances to the binary's addresses.
     pub links: Vec<Link>,
+    /// Where in it a visit is counted.
+    pub counts_at: u8,
 }
 
 impl Detour {
@@ -120,17 +122,34 @@ impl<'a> Function<'a> {
     pub fn detour_for(&self, address: u64, flow: &Flow, is_free: impl Fn(&Range<u64>) -> bool) -> Option<Detour> {
         let mut near: Vec<u64> = self.instructions.keys().copied().collect();
         near.sort_by_key(|at| at.abs_diff(address));
-        let possible = near.into_iter().take(MOST_TRIED).filter_map(|at| self.detour_at(at));
-        possible.filter(|detour| is_free(&detour.span())).find(|detour| flow.run_alike(address, detour.address))
+        near.truncate(MOST_TRIED);
+        let possible =
+            || near.iter().filter_map(|&at| self.detour_at(at, JUMP)).filter(|detour| is_free(&detour.span()));
+        possible().find(|detour| flow.run_alike(address, detour.address)).or_else(|| {
+            let mut leading_up =
+                near.iter().filter_map(|&at| self.detour_up_to(at)).filter(|detour| is_free(&detour.span()));
+            leading_up.find(|detour| flow.run_alike(address, detour.span().end))
+        })
     }
 
-    fn detour_at(&self, address: u64) -> Option<Detour> {
-        let mut detour = Detour { address, original: Vec::new(), moved: Vec::new(), links: Vec::new() };
+    /// A detour of the instructions before `end`, which counts as it goes on there. That must be the only way to `end`,
+    /// as it is to a bare `ret` after a loop.
+    fn detour_up_to(&self, end: u64) -> Option<Detour> {
+        (self.knows_all_targets && !self.targets.contains(&end) && end != self.entry).then_some(())?;
+        let (&start, _) = self.instructions.range(..=end.checked_sub(JUMP)?).next_back()?;
+        let detour = self.detour_at(start, end - start)?;
+        let jump_back =
+            detour.links.last().filter(|link| link.to == end && detour.moved[usize::from(link.field) - 1] == 0xe9)?;
+        Some(Detour { counts_at: jump_back.field - 1, ..detour.clone() })
+    }
+
+    fn detour_at(&self, address: u64, length: u64) -> Option<Detour> {
+        let mut detour = Detour { address, original: Vec::new(), moved: Vec::new(), links: Vec::new(), counts_at: 0 };
         let is_mark = |decoded: &Decoded| decoded.instruction.mnemonic() == Mnemonic::Endbr64;
         let is_prologue = self.instructions.range(self.entry.min(address)..address).all(|(_, it)| is_mark(it))
             && address >= self.entry;
         let mut has_left = false;
-        while detour.span().end < address.checked_add(JUMP)? {
+        while detour.span().end < address.checked_add(length)? {
             let at = detour.span().end;
             let decoded = self.instructions.get(&at)?;
             // Nothing may jump into the middle of the new jump.
@@ -168,6 +187,16 @@ mod tests {
         // mov eax, edi; 1: dec eax; jnz 1b; mov eax, 1; ret
         let found = detour(&[0x89, 0xf8, 0xff, 0xc8, 0x75, 0xfc, 0xb8, 1, 0, 0, 0, 0xc3], &[]).unwrap();
         assert_eq!((found.address, &found.links[..]), (0x106, &[Link { field: 6, end: 10, to: 0x10b }][..]));
+    }
+
+    #[test]
+    fn an_exit_that_has_no_room_is_counted_on_the_way_there() {
+        // 1: inc rax; dec dword [rdi]; jnz 1b; ret
+        let found = detour(&[0x48, 0xff, 0xc0, 0xff, 0x0f, 0x75, 0xf9, 0xc3], &[]).unwrap();
+        assert_eq!(
+            (found.span(), &found.moved[usize::from(found.counts_at)..]),
+            (0x100..0x107, &[0xe9, 0, 0, 0, 0][..])
+        );
     }
 
     #[test]

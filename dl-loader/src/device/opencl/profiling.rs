@@ -4,7 +4,7 @@ use super::super::entry::{Args, Entry, status};
 use super::table::clGetEventInfo;
 use super::{QUEUE_PROPERTIES, SUCCESS, info};
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 const PROFILING_FLAG: usize = 2;
 const QUEUE_PROPERTIES_ARRAY: usize = 0x1098;
@@ -17,7 +17,7 @@ const INVALID_VALUE: i32 = -30;
 /// Events outlive their queue's release, so an entry stays until another queue gets the same handle.
 fn hidden() -> MutexGuard<'static, BTreeMap<usize, Vec<usize>>> {
     static HIDDEN: Mutex<BTreeMap<usize, Vec<usize>>> = Mutex::new(BTreeMap::new());
-    HIDDEN.lock().unwrap_or_else(PoisonError::into_inner)
+    causal_engine::os::recovery::lock(&HIDDEN)
 }
 
 pub fn create_queue(entry: &Entry, args: &Args) -> usize {

@@ -6,7 +6,7 @@ use super::events::Probe;
 use super::{On, SUCCESS, Stream, Vendor, Wrapped};
 use causal_engine::device::{self, Timer};
 use causal_engine::host::Kernel;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 /// How many graphs get a number. Programs that build graphs as they go would have no end of them.
 const NUMBERED_GRAPHS: usize = 16;
@@ -112,7 +112,7 @@ fn has_blocked<V: Vendor>(stream: Stream, probe: Option<&Probe>, direction: Dire
 /// Numbers graphs in the order of their first launch.
 fn graph_name(graph: usize) -> String {
     static SEEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut seen = causal_engine::os::recovery::lock(&SEEN);
     if seen.len() < NUMBERED_GRAPHS && !seen.contains(&graph) {
         seen.push(graph);
     }

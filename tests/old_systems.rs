@@ -47,7 +47,7 @@ fn the_portable_build_profiles_a_program_on_glibc_2_28() {
     let linking = format!("-Wl,--dynamic-linker={0}/ld.so,--disable-new-dtags,-rpath,{0}", libraries.display());
     let flags: Vec<String> = printed.split_whitespace().map(String::from).chain([linking]).collect();
     build_job(&sandbox, folder.join("glibc/cc"), &flags);
-    assert_eq!(run(sandbox.command("./job").arg("version")).success().stdout, "2.28\n");
+    assert_eq!(run(on_old_glibc().args(["--", "./job", "version"])).success().stdout, "2.28, closefrom: 0\n");
     assert_profiles(&sandbox, on_old_glibc().args(["--", "./job"]));
 }
 

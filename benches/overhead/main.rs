@@ -18,11 +18,12 @@ const FLAT: f64 = 1.25;
 
 type Group = fn(&mut Rig) -> Result<Vec<Row>>;
 
-const GROUPS: [(&str, Group); 8] = [
+const GROUPS: [(&str, Group); 9] = [
     ("unprofiled", unprofiled),
     ("progress", progress),
     ("mutex", mutex),
     ("sqlite", sqlite),
+    ("go", go),
     ("loop", cpu_loop),
     ("start-up", start_up),
     ("memory", memory),
@@ -107,6 +108,12 @@ fn mutex(rig: &mut Rig) -> Result<Vec<Row>> {
 fn sqlite(rig: &mut Rig) -> Result<Vec<Row>> {
     let all = rig.measure(everywhere("database"))?;
     Ok(vec![against_native("SQLite transaction, two threads", &all, "cost", (1e6, "µs"), 1.25)])
+}
+
+fn go(rig: &mut Rig) -> Result<Vec<Row>> {
+    let [native, ours] = rig.measure([Native, Ours].map(|tool| (tool, "trees".into())))?;
+    let all = [native, ours, Rounds::default()];
+    Ok(vec![against_native("Go, allocating in two goroutines", &all, "cost", (1e6, "µs"), 1.11)])
 }
 
 fn cpu_loop(rig: &mut Rig) -> Result<Vec<Row>> {

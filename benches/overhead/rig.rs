@@ -87,10 +87,16 @@ impl Rig {
                 _ => "loop.c".into(),
             };
             let marks = if tool == Tool::Coz { coz_flags("gcc").into() } else { self.workshop.our_flags()? };
-            let script = format!(
+            let script = if words[0] == "trees" {
+                format!(
+                    r#"export GOCACHE="$WORK/go"; CGO_CFLAGS="{marks}" CGO_LDFLAGS="{marks}" go build -o "$1" trees.go"#
+                )
+            } else {
+                format!(
                 "gcc -O2 -shared -fPIC empty.c -o \"$WORK/libempty.so\"
                  gcc -O2 -g -Wall -Wextra -Werror -falign-loops=64 -pthread -I../../accuracy/cases {inputs} -o \"$1\" {marks}"
-            );
+            )
+            };
             let mut shell = Command::new("sh");
             shell.args(["-ec", &script, "sh"]).arg(&program).env("WORK", self.workshop.path());
             process::build(shell.current_dir(repository().join("benches/overhead/programs")))?;

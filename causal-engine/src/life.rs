@@ -51,7 +51,7 @@ pub fn surrender_descriptors() -> bool {
 /// Call before a `longjmp` to the stack pointer `destination`, which may leave a wrapper that a handler interrupted.
 #[inline(always)]
 pub fn before_jump(destination: u64) {
-    if Thread::current().is_some_and(|thread| !thread.stack.contains(&os::stack::here().sp)) {
+    if Thread::current().is_none_or(|thread| !thread.stack.contains(&os::stack::here().sp)) {
         disguise::lift_shield();
     }
     if let Some(thread) = Thread::current().filter(|thread| thread.is_left_by_jump_to(destination)) {

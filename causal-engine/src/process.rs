@@ -2,7 +2,7 @@
 
 use crate::life::{self, Origin};
 use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes};
-use crate::thread::{Meter, State};
+use crate::thread::{Meter, State, Thread};
 use crate::{counts, cpu_time, footprint, notes, os, run, sampling, seccomp, signal, wait};
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicBool;
@@ -42,6 +42,7 @@ pub fn join_at(address: &CStr) -> Option<&'static Shared> {
         notes::stood_down(shared, reason);
         // SAFETY: nothing else refers to it.
         unsafe { os::unmap(std::ptr::NonNull::from(shared).cast(), size_of::<Shared>()) };
+        seccomp::avoid_what_is_forbidden_by(&[]);
         return None;
     }
     os::align_clock(shared.settings.calendar_lead.load(Relaxed));
@@ -82,6 +83,18 @@ pub fn count_last_visits() {
         thread.keep_books(State::Program, |books| life::wind_up(thread, books));
         cpu_time::bequeath();
     }
+}
+
+/// Makes `call`, which replaces the program unless it fails. No sample may reach the next one, which it would kill.
+#[inline(always)]
+pub fn replace_program<T>(call: impl FnOnce() -> T) -> T {
+    count_last_visits();
+    let thread = Thread::current().filter(|_| run::is_own_process());
+    thread.inspect(|thread| thread.sampler.hold_clock(true));
+    signal::disguise::lift_shield();
+    let result = call();
+    thread.inspect(|thread| thread.sampler.hold_clock(false));
+    result
 }
 
 /// Call as the process exits, which signals its parent.

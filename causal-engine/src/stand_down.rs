@@ -6,7 +6,7 @@ use crate::thread::{self, Thread, blocks};
 use crate::{MICROSECOND, MILLISECOND, SECOND, life, notes, os, run};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Stops every thread's samples and padding. Afterwards the engine makes no system call, and the coordinator counts the
+/// Stops every thread's samples and padding. The coordinator then counts the
 /// process's threads among those that it cannot slow. `reason` completes a sentence, and gives the remedy.
 pub fn stand_down(reason: &str) {
     life::after_fork();
@@ -22,9 +22,9 @@ pub fn stand_down(reason: &str) {
         shared.threads.remove(block.tid.load(Relaxed));
     }
     own.into_iter().for_each(disguise::hand_back);
-    // A sample may be on its way.
+    os::discard_samples();
+    // A handler may be about to return.
     os::sleep(MILLISECOND);
-    os::end_system_calls();
 }
 
 /// Does without perf events for the rest of the run, whose later processes may be under the same ban.
@@ -34,8 +34,10 @@ pub(crate) fn give_up_perf(shared: &Shared) {
             "A process's seccomp filter forbids perf events, so from then on the run sampled only with the CPU-time timer. For finer samples, allow perf_event_open and its ioctl.",
         );
     }
-    await_others(Thread::current());
-    blocks::all().for_each(|block| _ = block.parked.vacate());
+    if run::is_own_process() {
+        await_others(Thread::current());
+        blocks::all().for_each(|block| _ = block.parked.vacate());
+    }
 }
 
 /// Waits until each other thread has been seen outside the engine, but not for ever: one may have been stopped there.

@@ -310,7 +310,10 @@ impl Call {
             books.tally.add(crate::motion::Totals { work: outcome.working as f64, target }, Activity::Waiting);
         }
         self.thread.block.batches.expire();
-        self.thread.sampler.check_step(books.meter.cpu_time());
+        if self.thread.sampler.check_step(books.meter.cpu_time()) {
+            // glibc may have installed its own handler where no wrapper saw it.
+            crate::signal::reinstall();
+        }
     }
 
     /// Books a wait that went on after its timeout. Returns whether that timed out too.

@@ -131,7 +131,7 @@ pub fn resolve_all() {
     let all = unsafe {
         std::slice::from_raw_parts(start.cast::<Next>(), (stop as usize - start as usize) / size_of::<Next>())
     };
-    for next in all {
-        next.function();
+    for missing in all.iter().filter(|next| next.get().is_null()) {
+        crate::rebind::withdraw(missing.name());
     }
 }

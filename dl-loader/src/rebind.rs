@@ -1,4 +1,5 @@
-//! Gives the wrappers to libraries that are loaded with `RTLD_DEEPBIND`.
+//! Changes what symbols are found: gives the wrappers to libraries that are loaded with `RTLD_DEEPBIND`, and takes back
+//! those of functions that this glibc lacks.
 
 use causal_engine::os::objects::{self, Object};
 use causal_engine::os::{self, Next};
@@ -27,18 +28,19 @@ fn redirect(name: &'static CStr, wrapper: u64) -> Option<()> {
     let real = Next::new(name).get() as u64;
     let library =
         objects::find(real).filter(|library| GLIBC.iter().any(|file| library.name().to_bytes().ends_with(file)))?;
-    for Symbol { entry, name: its_name, .. } in symbols(&library)? {
-        // SAFETY: the entry is in the library's table. Its page gets its rights back, and only lookups read the word.
-        unsafe {
-            if library.bias.wrapping_add((*entry).st_value) == real && CStr::from_ptr(its_name) == name {
-                let (word, rights) = (&raw mut (*entry).st_value, library.rights_at(entry as u64)?);
-                os::protect(word as u64..word as u64 + 8, rights | libc::PROT_WRITE).ok()?;
-                word.write_volatile(wrapper.wrapping_sub(library.bias));
-                os::protect(word as u64..word as u64 + 8, rights).ok()?;
-            }
-        }
-    }
-    Some(())
+    // SAFETY: the entries are in the library's table.
+    let is_real = |symbol: &Symbol| library.bias.wrapping_add(unsafe { (*symbol.entry).st_value }) == real;
+    symbols(&library)?
+        .filter(|symbol| is_real(symbol) && symbol.is_named(name))
+        .try_for_each(|symbol| symbol.set_value(&library, wrapper.wrapping_sub(library.bias)))
+}
+
+/// Keeps a program that looks for the function `name` from finding a wrapper with nothing behind it.
+pub fn withdraw(name: &CStr) -> Option<()> {
+    objects::refresh();
+    let own = objects::find(withdraw as *const () as u64)?;
+    // The dynamic loader passes over a symbol whose value is 0.
+    symbols(&own)?.find(|symbol| symbol.is_named(name))?.set_value(&own, 0)
 }
 
 struct Symbol {
@@ -46,6 +48,23 @@ struct Symbol {
     name: *const c_char,
     /// It is not the default version of its name.
     is_old: bool,
+}
+
+impl Symbol {
+    fn is_named(&self, name: &CStr) -> bool {
+        // SAFETY: a table's names are C strings.
+        name == unsafe { CStr::from_ptr(self.name) }
+    }
+
+    fn set_value(&self, object: &Object, value: u64) -> Option<()> {
+        // SAFETY: the entry is in the object's table. Its page gets its rights back, and only lookups read the word.
+        unsafe {
+            let (word, rights) = (&raw mut (*self.entry).st_value, object.rights_at(self.entry as u64)?);
+            os::protect(word as u64..word as u64 + 8, rights | libc::PROT_WRITE).ok()?;
+            word.write_volatile(value);
+            os::protect(word as u64..word as u64 + 8, rights).ok()
+        }
+    }
 }
 
 /// The dynamic symbols that an object defines.

@@ -33,6 +33,11 @@ fn a_full_queue_of_signals_does_not_end_the_program() {
 }
 
 #[test]
+fn no_sample_reaches_a_default_action_or_the_next_program() {
+    Trial::new("signals.c", "raw_reset_and_exec").is_unharmed();
+}
+
+#[test]
 fn sigio_still_ends_it() {
     Trial::new("signals.c", "default_sigio").is_unharmed();
 }

@@ -91,7 +91,8 @@ pub fn is_crowded(fd: c_int) -> bool {
 /// their descriptor table. A parked descriptor has made that table longer.
 pub fn selectable(count: c_int) -> c_int {
     const USUAL: c_int = libc::FD_SETSIZE as c_int;
-    let is_limit = || count as u64 >= soft_limit(libc::RLIMIT_NOFILE) && fcntl(count - 1, libc::F_GETFD, 0).is_err();
+    let is_limit =
+        || count as u64 >= soft_limit(libc::RLIMIT_NOFILE) && fcntl(count - 1, libc::F_GETFD, 0) == Err(libc::EBADF);
     if count > USUAL && is_limit() { count.min(USUAL.max(HIGHEST.load(Relaxed) + 1)) } else { count }
 }
 

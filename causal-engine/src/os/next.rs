@@ -21,6 +21,11 @@ impl Next {
         Next { name, version, address: AtomicPtr::new(std::ptr::null_mut()) }
     }
 
+    /// The symbol's name.
+    pub fn name(&self) -> &'static CStr {
+        self.name
+    }
+
     /// Its address, or null. The first call takes the dynamic loader's lock.
     #[inline(always)]
     pub fn get(&self) -> *mut c_void {

@@ -21,9 +21,14 @@ fn open(period: Nanos) -> Outcome<c_int> {
     attributes.set_exclude_kernel(1);
     attributes.set_exclude_hv(1);
     attributes.__bindgen_anon_1.sample_period = period;
-    let arguments = [&raw mut attributes as usize, 0, usize::MAX, usize::MAX, abi::PERF_FLAG_FD_CLOEXEC as usize];
-    // SAFETY: the call reads the attributes, and at most corrects their size field.
-    unsafe { syscall(libc::SYS_perf_event_open, arguments) }.map(|fd| fd as c_int)
+    let mut open = |ends_at_exec| {
+        attributes.set_remove_on_exec(ends_at_exec);
+        let arguments = [&raw mut attributes as usize, 0, usize::MAX, usize::MAX, abi::PERF_FLAG_FD_CLOEXEC as usize];
+        // SAFETY: the call reads the attributes, and at most corrects their size field.
+        unsafe { syscall(libc::SYS_perf_event_open, arguments) }.map(|fd| fd as c_int)
+    };
+    // A child's copy of the descriptor keeps the event alive. Linux knows the flag from 5.13 on.
+    open(1).or_else(|errno| if errno == libc::EINVAL { open(0) } else { Err(errno) })
 }
 
 /// Opens a clock that sends `signal` to the calling thread, `tid`, whenever `period` of its CPU time ends in user

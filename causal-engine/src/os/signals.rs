@@ -95,6 +95,22 @@ pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     with_blocked(u64::MAX, work)
 }
 
+/// The signals that are pending and blocked.
+pub(crate) fn pending_signals() -> u64 {
+    // SAFETY: the call writes one mask.
+    unsafe { fetch(libc::SYS_rt_sigpending, |set| [set, 8]) }.unwrap_or(0)
+}
+
+/// Drops every sample that is on its way to any thread, as ignoring a signal does.
+pub(crate) fn discard_samples() {
+    // SAFETY: the action that was there is put back.
+    unsafe {
+        if let Ok(present) = swap_action(SIGNAL, Some(&Action { handler: libc::SIG_IGN, ..Action::default() })) {
+            let _ = swap_action(SIGNAL, Some(&present));
+        }
+    }
+}
+
 /// From the handler of `signal`: lets its default action end the process once the handler returns.
 pub(crate) fn die_of(signal: c_int) {
     // SAFETY: the default action runs no code, and the second call touches no memory.

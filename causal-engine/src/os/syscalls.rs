@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// A result, or an `errno` value.
 pub type Outcome<T> = Result<T, c_int>;
@@ -14,11 +14,12 @@ pub type Outcome<T> = Result<T, c_int>;
 /// The size of a page on x86-64.
 pub const PAGE: usize = 4096;
 
-static HAVE_ENDED: AtomicBool = AtomicBool::new(false);
+/// A bit for each system call that a seccomp filter may punish.
+static FORBIDDEN: [AtomicU64; 8] = [const { AtomicU64::new(0) }; 8];
 
-/// From now on, every system call of the engine's own fails without being made.
-pub(crate) fn end_system_calls() {
-    HAVE_ENDED.store(true, Relaxed);
+/// From now on, this system call fails without being made, if it is the engine's own.
+pub(crate) fn forbid(number: c_long) {
+    FORBIDDEN[number as usize / 64 % 8].fetch_or(1 << (number as usize % 64), Relaxed);
 }
 
 /// Makes a system call of the engine's own, with up to six arguments.
@@ -27,8 +28,9 @@ pub(crate) fn end_system_calls() {
 /// The arguments must be what the call expects, and it must break no invariant of the process.
 #[inline(always)]
 pub unsafe fn syscall<const N: usize>(number: c_long, arguments: [usize; N]) -> Outcome<usize> {
+    let is_forbidden = FORBIDDEN[number as usize / 64 % 8].load(Relaxed) >> (number as usize % 64) & 1 != 0;
     // SAFETY: the caller vouches for the call.
-    if HAVE_ENDED.load(Relaxed) { Err(libc::ENOSYS) } else { unsafe { programs_syscall(number, arguments) } }
+    if is_forbidden { Err(libc::ENOSYS) } else { unsafe { programs_syscall(number, arguments) } }
 }
 
 /// Makes a system call that the program would have made alone.

@@ -79,6 +79,7 @@ pub(crate) struct Sampler {
     openings: Cell<u8>,
     /// The clock has sent all the signals that it was allowed.
     is_spent: Cell<bool>,
+    is_held: Cell<bool>,
     /// When the clock was last restarted; without it, when the last handler ended.
     armed_at: Cell<Nanos>,
     /// The time of the ticks so far: with the clock running, of those in the kernel.
@@ -101,6 +102,7 @@ impl Sampler {
             timer,
             in_user_mode: shared.settings.user_ticks_only.load(Relaxed) != 0,
             is_spent: Cell::default(),
+            is_held: Cell::default(),
             in_kernel: Cell::default(),
             interval: Cell::default(),
             random: Cell::default(),
@@ -143,9 +145,18 @@ impl Sampler {
         self.step.take();
     }
 
+    /// Stops the clock and keeps it from starting, or lets it start again.
+    pub fn hold_clock(&self, is_held: bool) {
+        self.is_held.set(is_held);
+        if is_held {
+            os::without_signals(|| self.rearm(&Reading::default(), true));
+        }
+    }
+
     /// Call after a wait. Starts the clock of a thread that the ticks do not do justice to, since none may ever come.
+    /// Returns whether it has judged that, which it does about ten times a second of running.
     #[inline(always)]
-    pub fn check_step(&self, cpu_time: Nanos) {
+    pub fn check_step(&self, cpu_time: Nanos) -> bool {
         let mut step = self.step.get();
         let has_judged = step.observe(cpu_time, self.shared.settings.tick.load(Relaxed), timer::all_ticks);
         self.step.set(step);
@@ -155,6 +166,7 @@ impl Sampler {
                 self.shared.counters.threads_in_step.fetch_add(1, Relaxed);
             }
         }
+        has_judged
     }
 
     /// Starts the timer. A clock takes far longer to set up, and waits for the first tick.
@@ -229,7 +241,11 @@ impl Sampler {
         let is_wanted = (self.wants_clock.get() && board.is_slowed())
             || self.step.get().disagreements > 0
             || settings.always_fine.load(Relaxed) != 0;
-        let is_wanted = is_wanted && !dormant && settings.use_perf.load(Relaxed) != 0 && self.timer.is_running();
+        let is_wanted = is_wanted
+            && !dormant
+            && !self.is_held.get()
+            && settings.use_perf.load(Relaxed) != 0
+            && self.timer.is_running();
         let was_running = self.period.get() != 0;
         if is_wanted && was_running && !has_padded && !self.is_spent.get() && (reading.is_tick || reading.weight == 0) {
             return;

@@ -42,6 +42,7 @@ pub const CALLS: &[Call] = &[
     any(libc::SYS_read),
     any(libc::SYS_readlink),
     any(libc::SYS_rt_sigaction),
+    any(libc::SYS_rt_sigpending),
     any(libc::SYS_rt_sigprocmask),
     any(libc::SYS_rt_sigreturn),
     any(libc::SYS_sched_yield),
@@ -63,16 +64,27 @@ pub(crate) const CONFINED: &str =
 /// Call before `filter` is installed. The strict mode is the empty filter, which allows nothing.
 pub fn before_installing(filter: &[sock_filter]) {
     life::after_fork();
-    let Some(shared) = run::shared() else { return };
     let allows_all = |calls: &[Call]| calls.iter().all(|call| allows(filter, call));
-    if !allows_all(CALLS) {
-        let filters = filters_in_force().1.unwrap_or(0) + 1;
-        let fewest = |known| Some(if known == 0 { filters } else { filters.min(known) });
-        let _ = shared.counters.confining_filters.fetch_update(Relaxed, Relaxed, fewest);
-        stand_down(CONFINED);
-    } else if !allows_all(PERF_CALLS) && run::is_own_process() {
-        give_up_perf(shared);
+    // A `vfork` child has its parent's memory, and must leave that as it is.
+    let is_borrowed = run::shared().is_some() && !run::is_own_process();
+    match run::shared() {
+        Some(shared) if !allows_all(CALLS) => {
+            let filters = filters_in_force().1.unwrap_or(0) + 1;
+            let fewest = |known| Some(if known == 0 { filters } else { filters.min(known) });
+            let _ = shared.counters.confining_filters.fetch_update(Relaxed, Relaxed, fewest);
+            stand_down(CONFINED);
+        }
+        Some(shared) if !allows_all(PERF_CALLS) => give_up_perf(shared),
+        _ => {}
     }
+    if !is_borrowed {
+        avoid_what_is_forbidden_by(filter);
+    }
+}
+
+/// Has the engine's calls fail without being made, unless `filter` allows them.
+pub(crate) fn avoid_what_is_forbidden_by(filter: &[sock_filter]) {
+    CALLS.iter().chain(PERF_CALLS).filter(|call| !allows(filter, call)).for_each(|call| os::forbid(call.number));
 }
 
 /// Whether a new program may have inherited a filter that made another stand down. Makes only calls that the dynamic

@@ -20,6 +20,18 @@ pub(super) fn stand_before(handler: usize) {
     }
 }
 
+/// `rt_sigaction` for a program that goes round the C library: its action stays behind ours. False if that does not apply.
+pub fn change_raw_action(new: Option<Action>, old: Option<&mut Action>) -> bool {
+    if crate::run::shared().is_none() || !crate::run::is_own_process() {
+        return false;
+    }
+    let previous = new.map_or_else(|| PREVIOUS.load(Relaxed), |new| PREVIOUS.swap(new.handler, Relaxed));
+    if let Some(old) = old {
+        *old = if previous > libc::SIG_IGN { Action::handled_by(previous) } else { Action::default() };
+    }
+    true
+}
+
 /// Passes on a signal that is no sample.
 ///
 /// # Safety

@@ -9,6 +9,7 @@ mod handler;
 mod overflow;
 mod restart;
 
+pub use cancellation::change_raw_action;
 pub(crate) use overflow::guard as guard_against_overflow;
 
 /// Makes a process that is about to join a run fit for samples.

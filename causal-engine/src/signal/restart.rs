@@ -12,6 +12,7 @@ const IORING_ENTER_GETEVENTS: i64 = 1;
 /// Has the thread make its call again, if that was such a wait. It fails so only if it has submitted nothing.
 #[inline(always)]
 pub(super) fn resume_ring_wait(context: &mut ucontext_t) {
+    let open = !*os::mask_bits(&mut context.uc_sigmask) & !os::bit(os::SIGNAL);
     let registers = &mut context.uc_mcontext.gregs;
     let [result, ip, fd, least, flags] = [REG_RAX, REG_RIP, REG_RDI, REG_RDX, REG_R10].map(|at| registers[at as usize]);
     // The instruction leaves its return address in `rcx`, so the two bytes before that have just been executed.
@@ -19,7 +20,9 @@ pub(super) fn resume_ring_wait(context: &mut ucontext_t) {
     // SAFETY: see above.
     if has_failed && unsafe { ((ip - 2) as *const [u8; 2]).read_volatile() } == SYSCALL {
         // `io_uring_register` has an address where a wait has its count.
-        if flags & IORING_ENTER_GETEVENTS != 0 && least >> 20 == 0 && is_ring(fd as u32) {
+        let is_wait = flags & IORING_ENTER_GETEVENTS != 0 && least >> 20 == 0 && is_ring(fd as u32);
+        // A signal of the program's own is to end the wait.
+        if is_wait && os::pending_signals() & open == 0 {
             (registers[REG_RAX as usize], registers[REG_RIP as usize]) = (libc::SYS_io_uring_enter, ip - 2);
         }
     }

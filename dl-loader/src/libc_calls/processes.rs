@@ -2,8 +2,8 @@
 
 use super::cpu_clocks::hide_from_usage;
 use causal_engine::motion::Ending;
+use causal_engine::process::replace_program;
 use causal_engine::shared::Wakes;
-use causal_engine::signal::disguise::lift_shield;
 use causal_engine::wait::{Expect, release};
 use causal_engine::{cpu_time, process, run};
 use libc::{c_int, c_uint, c_void, pid_t, rusage};
@@ -30,13 +30,6 @@ unsafe fn reap(usage: *mut rusage, call: impl Fn() -> pid_t) -> pid_t {
         unsafe { usage.as_mut() }.into_iter().for_each(|usage| hide_from_usage(usage, padding, |_, time| time));
     }
     pid
-}
-
-#[inline(always)]
-fn replace_program(call: impl FnOnce() -> c_int) -> c_int {
-    process::count_last_visits();
-    lift_shield();
-    call()
 }
 
 interpose! {

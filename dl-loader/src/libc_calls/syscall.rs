@@ -9,8 +9,9 @@ use super::io::{input, output, outside};
 use super::sleeps::{limit_of, sleep_for};
 use super::uring::enter_ring;
 use causal_engine::channels::Origin;
+use causal_engine::os::{self, Action};
 use causal_engine::wait::{Expect, wait, wake};
-use causal_engine::{os, process};
+use causal_engine::{process, run, signal};
 use libc::{c_int, c_long, timespec};
 
 /// What libc's `syscall` does. The dynamic loader and allocators come here too early for a lookup.
@@ -85,11 +86,23 @@ unsafe extern "C-unwind" fn dispatch(
                 lock_all(a as c_int, |flags| forward(number, [flags as usize, 0, 0, 0, 0, 0]) as c_int).into()
             }
             // Programs reset every signal like this before an `exec`.
-            libc::SYS_rt_sigaction if a as c_int == os::SIGNAL => os::with_blocked(os::bit(os::SIGNAL), || {
-                let result = forward(number, arguments);
-                causal_engine::signal::reinstall();
-                result
-            }),
+            libc::SYS_rt_sigaction
+                if a as c_int == os::SIGNAL
+                    && signal::change_raw_action(
+                        (b as *const Action).as_ref().copied(),
+                        (c as *mut Action).as_mut(),
+                    ) =>
+            {
+                0
+            }
+            // As in the C library, the sampling signal cannot be blocked.
+            libc::SYS_rt_sigprocmask
+                if run::shared().is_some() && a as c_int != libc::SIG_UNBLOCK && os::is_readable(b as u64) =>
+            {
+                let mask = (b as *const u64).read_unaligned() & !os::bit(os::SIGNAL);
+                forward(number, [a, &raw const mask as usize, c, d, e, f])
+            }
+            libc::SYS_execve | libc::SYS_execveat => process::replace_program(|| forward(number, arguments)),
             libc::SYS_eventfd2 => create(Origin::Event, || forward(number, arguments) as c_int).into(),
             libc::SYS_open
             | libc::SYS_openat

@@ -52,7 +52,8 @@ static void strict_mode(void) {
 }
 
 static void inherited_filter(void) {
-    struct sock_filter rules[] = {LOAD(nr), FORBID(timer_create), FORBID(getrusage), OTHERWISE(SECCOMP_RET_ALLOW)};
+    struct sock_filter rules[] = {LOAD(nr), FORBID(timer_create), FORBID(getrusage), FORBID(gettid), FORBID(clock_nanosleep),
+                                  OTHERWISE(SECCOMP_RET_ALLOW)};
     install(rules, COUNT(rules));
     say("status %x\n", system("exec env echo inherited"));
 }

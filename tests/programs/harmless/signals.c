@@ -257,6 +257,23 @@ static void default_sigio(void) {
     say("status %x\n", status_of(child));
 }
 
+// Resets and blocks every signal past the C library, and then runs a program that the profiler is not in. A child that
+// fork's handlers have not run in holds the descriptors meanwhile.
+static void raw_reset_and_exec(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        unsigned long action[4] = {0}, all = ~0ul, none = 0;
+        char *words[] = {"sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done", NULL};
+        for (int number = 1; number <= 64; number++) syscall(SYS_rt_sigaction, number, action, NULL, 8);
+        syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, 8);
+        work(100000);
+        syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, NULL, 8);
+        if (syscall(SYS_fork) == 0) syscall(SYS_poll, NULL, 0, 300), syscall(SYS_exit_group, 0);
+        _exit(execve("/bin/sh", words, words + 3));
+    }
+    say("status %x\n", status_of(child));
+}
+
 static jmp_buf unmasked;
 
 static void jump_keeping_the_mask(int number) { longjmp(unmasked, number); }
@@ -424,6 +441,6 @@ static void jump_out_of_a_wait(void) {
     close(ends[0]), close(ends[1]);
 }
 
-SCENARIOS(REPEATED(untouched), REPEATED(actions), REPEATED(masks), REPEATED(own_sigurg), REPEATED(directed), ONCE(full_queue), ONCE(default_sigio), ONCE(cancel_after_a_jump),
+SCENARIOS(REPEATED(untouched), REPEATED(actions), REPEATED(masks), REPEATED(own_sigurg), REPEATED(directed), ONCE(full_queue), ONCE(raw_reset_and_exec), ONCE(default_sigio), ONCE(cancel_after_a_jump),
           REPEATED(own_sigprof), REPEATED(own_sigsegv), REPEATED(small_sigaltstack), REPEATED(tiny_stacks),
           REPEATED(coroutines), REPEATED(jump_out_of_a_wait))

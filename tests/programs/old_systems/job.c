@@ -34,7 +34,7 @@ static void describe_timer(void) {
 int main(int count, char **words) {
     static char buffer[1 << 18];
     (void)words;
-    if (count > 1) return puts(gnu_get_libc_version()) < 0;
+    if (count > 1) return printf("%s, closefrom: %d\n", gnu_get_libc_version(), dlsym(NULL, "closefrom") != NULL) < 0;
     int (*use_shared_memory)(void) = (int (*)(void))dlsym(dlopen("./plugin.so", RTLD_NOW), "use_shared_memory");
     int random = open("/dev/urandom", O_RDONLY), cut_short = 0;
     pthread_t sleeper;

@@ -177,9 +177,13 @@ mod tests {
     use super::*;
 
     fn detour(code: &[u8], gap: &[u8]) -> Option<Detour> {
+        detour_for(0x100, code, gap)
+    }
+
+    fn detour_for(address: u64, code: &[u8], gap: &[u8]) -> Option<Detour> {
         let pieces = [(0x100, code)];
         let function = Function::new(&pieces, &[(0x100 + code.len() as u64, gap)], true);
-        function.detour_for(0x100, &Flow::new(0x100, pieces.into_iter()), |_| true)
+        function.detour_for(address, &Flow::new(0x100, pieces.into_iter()), |_| true)
     }
 
     #[test]
@@ -192,7 +196,7 @@ mod tests {
     #[test]
     fn an_exit_that_has_no_room_is_counted_on_the_way_there() {
         // 1: inc rax; dec dword [rdi]; jnz 1b; ret
-        let found = detour(&[0x48, 0xff, 0xc0, 0xff, 0x0f, 0x75, 0xf9, 0xc3], &[]).unwrap();
+        let found = detour_for(0x107, &[0x48, 0xff, 0xc0, 0xff, 0x0f, 0x75, 0xf9, 0xc3], &[]).unwrap();
         assert_eq!(
             (found.span(), &found.moved[usize::from(found.counts_at)..]),
             (0x100..0x107, &[0xe9, 0, 0, 0, 0][..])

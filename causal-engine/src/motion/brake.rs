@@ -2,6 +2,7 @@
 
 use super::answers::Answers;
 use super::experiment::Experiment;
+use super::habits::Habits;
 use super::stretch::{Sample, Shares, Site, Stretch, Verdict, Work};
 use super::timers::{Timers, Timing};
 use super::wait::{Ending, Outcome, Wait};
@@ -31,6 +32,7 @@ pub struct Totals {
 pub struct Brake {
     experiment: Experiment,
     stretch: Stretch,
+    habits: Habits,
     /// Padding that is due. It is negative when the thread is late.
     padding: f64,
     /// The same for waits, which are stretched by sleeping.
@@ -60,7 +62,7 @@ impl Brake {
 
     /// Drops what an earlier experiment left. `at` is where the thread is, if that is known.
     pub fn follow(&mut self, experiment: Experiment, at: Option<Site>) {
-        (self.experiment, self.stretch) = (experiment, Stretch::starting_at(at));
+        (self.experiment, self.stretch, self.habits) = (experiment, Stretch::starting_at(at), Habits::default());
         (self.padding, self.rest, self.skipped, self.is_spinning) = (0.0, 0.0, 0, false);
     }
 
@@ -140,7 +142,10 @@ impl Brake {
     fn end_stretch(&mut self, site: Option<Site>, period: Nanos, shares: &impl Shares) -> Verdict {
         /// About this many periods of running make up `recent`.
         const MEMORY: f64 = 64.0;
-        let (work, verdict) = self.stretch.end(site, shares);
+        let (work, verdict) = self.stretch.end(site, &self.habits.over(shares));
+        if let Some((kind, evidence)) = verdict.kind.zip(verdict.evidence) {
+            self.habits.add(kind, evidence);
+        }
         self.pad_for(work);
         let (time, period) = (self.stretch.time.max(0.0), period as f64);
         let kept = (1.0 - time / (MEMORY * period)).max(0.0);

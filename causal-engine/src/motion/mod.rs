@@ -9,6 +9,7 @@
 mod answers;
 mod brake;
 mod experiment;
+mod habits;
 mod stretch;
 mod timers;
 mod wait;

@@ -57,7 +57,13 @@ pub struct Evidence {
     pub all: f64,
     /// The part of it that was the target's.
     pub target: f64,
-    count: u32,
+    pub(super) count: u32,
+}
+
+impl Evidence {
+    pub(super) fn and(self, other: Evidence) -> Evidence {
+        Evidence { all: self.all + other.all, target: self.target + other.target, count: self.count + other.count }
+    }
 }
 
 /// What a stretch came to.
@@ -134,11 +140,7 @@ impl Stretch {
         }
         let evidence = &mut self.evidence[usize::from(sample.is_tick)];
         let share = f64::from(u8::from(sample.on_target));
-        *evidence = Evidence {
-            all: evidence.all + weight,
-            target: evidence.target + share * weight,
-            count: evidence.count + 1,
-        };
+        *evidence = evidence.and(Evidence { all: weight, target: share * weight, count: 1 });
         // Padding cannot be taken back, and a tick says little about the time before it, so one tick's worth is kept.
         let kept = if sample.is_tick { weight } else { 0.0 };
         let is_ahead = self.pads_ahead && !sample.is_tick && self.worked_since_spin() == Some(true);
@@ -168,8 +170,7 @@ impl Stretch {
     }
 
     fn total(&self) -> Evidence {
-        let [fine, ticks] = self.evidence;
-        Evidence { all: fine.all + ticks.all, target: fine.target + ticks.target, count: fine.count + ticks.count }
+        self.evidence[0].and(self.evidence[1])
     }
 
     fn own_share(&self) -> Option<f64> {

@@ -13,6 +13,8 @@ pub struct Wakes {
     calls: [Line; 509],
     /// 0 while a profiled thread runs there.
     cores: [Line; 512],
+    /// The thread that was sampled last, and when that last changed.
+    sampled: [Line; 2],
 }
 
 impl Wakes {
@@ -31,6 +33,16 @@ impl Wakes {
     /// When that last happened.
     pub fn called_at(&self, key: u64) -> Nanos {
         self.call(key).load(Relaxed)
+    }
+
+    /// Notes a sample of the thread `tid`. Returns since when no other has had one.
+    pub fn alone_since(&self, tid: u32, now: Nanos) -> Nanos {
+        let [thread, since] = self.sampled.each_ref().map(|line| &line.0);
+        if thread.load(Relaxed) != u64::from(tid) {
+            thread.store(tid.into(), Relaxed);
+            since.store(now, Relaxed);
+        }
+        since.load(Relaxed)
     }
 
     /// The thread on `core` is about to wait.

@@ -79,7 +79,8 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
         thread.block.batches.expire();
         books.poll_counters();
         // A spinning thread must notice its peer at once.
-        pads = is_slowed && !in_call && !spinning && books.brake.padding_due() + books.brake.rest_due() > 0;
+        let least = books.least_padding();
+        pads = is_slowed && !in_call && !spinning && books.brake.padding_due() + books.brake.rest_due() > least;
     }
     if pads {
         books.pad();

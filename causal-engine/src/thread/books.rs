@@ -18,6 +18,10 @@ use std::sync::atomic::Ordering::Relaxed;
 const TIMER_SLACK: Nanos = 50 * MICROSECOND;
 /// Long rests are made in parts, because slow motion may end meanwhile.
 const LONGEST_SLEEP: Nanos = 10 * MILLISECOND;
+/// A thread is taken to be alone in the run once no other has been sampled for this long...
+const LONG_ALONE: Nanos = 100 * MILLISECOND;
+/// ...and then pads at a sample only once this much is due.
+const MOST_SAVED_UP: Nanos = 4 * MILLISECOND;
 /// The run's totals lag behind a thread by this much work at most.
 const UNCOUNTED_WORK: Nanos = 200 * MICROSECOND;
 
@@ -156,6 +160,14 @@ impl Books {
         } else {
             self.poll_counters();
         }
+    }
+
+    /// At a sample: how much padding can wait. Code runs slower for a while after each spell of it, so a thread that has
+    /// nobody to notice saves it up.
+    pub fn least_padding(&self) -> Nanos {
+        let now = os::now();
+        let alone_for = now.saturating_sub(self.shared.wakes.alone_since(self.block.tid.load(Relaxed), now));
+        if alone_for > LONG_ALONE && !polled::are_used() { MOST_SAVED_UP } else { 0 }
     }
 
     /// Spins for the padding that is due. It holds the core: a thread that is slowed does not hand it to another.

@@ -18,7 +18,7 @@ struct Gains {
 }
 
 fn on(cores: usize, threads: Vec<Vec<Step>>) -> Setup {
-    Setup { threads, cores, wake_up: 20, has_perf: true }
+    Setup { threads, cores, wake_up: 20, has_perf: true, has_same_code: false }
 }
 
 /// Each experiment covers `length` of the program's own time.
@@ -108,6 +108,13 @@ fn what_samples_are_too_rare_to_follow_shows_in_the_check() {
         let found = gains(&setup, 400 * MILLISECOND);
         assert!(found.check.abs() > 10.0 || (found.predicted - found.real).abs() < 3.0, "{found:?} for {setup:?}");
     }
+}
+
+#[test]
+fn ranks_that_do_different_work_between_the_same_calls() {
+    let rank = |work, own, other| vec![work, Give(other, Wrapped), Take(own, Wrapped), Visit];
+    let ranks = on(2, vec![rank(Target(4000), 1, 2), rank(Work(2800), 2, 1)]);
+    assert_eq!(assert_right(&Setup { has_same_code: true, ..ranks }, 1.0).round(), 30.0);
 }
 
 #[test]

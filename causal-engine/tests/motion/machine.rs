@@ -106,6 +106,8 @@ pub struct Setup {
     /// From a wake-up call until the thread can run, in microseconds on average.
     pub wake_up: u64,
     pub has_perf: bool,
+    /// The threads' steps are at the same sites, as those of a job's ranks are.
+    pub has_same_code: bool,
 }
 
 pub struct Machine {
@@ -255,7 +257,8 @@ impl Machine {
 
     fn fetch(&mut self, id: usize) -> Vec<Op> {
         let thread = &mut self.threads[id];
-        let (step, site) = (thread.steps[thread.next], Site((id * 100 + thread.next) as u64));
+        let (step, site) =
+            (thread.steps[thread.next], Site((id * 100 * usize::from(!self.setup.has_same_code) + thread.next) as u64));
         thread.next = (thread.next + 1) % thread.steps.len();
         let run = |us: f64, on_target| vec![Op::Run { left: (us * MICROSECOND as f64) as Nanos, on_target }];
         let after_padding =

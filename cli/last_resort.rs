@@ -2,7 +2,7 @@
 //! profiled program have its run and its exit status.
 
 use crate::launch::signals::Signals;
-use std::alloc::{GlobalAlloc, Layout, System};
+use causal_engine::os::allocator::Watched;
 use std::ffi::{CString, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
@@ -17,40 +17,8 @@ static RUNNING: AtomicI32 = AtomicI32::new(0);
 /// The status to exit with otherwise.
 static STATUS: AtomicI32 = AtomicI32::new(1);
 
-struct Watched;
-
 #[global_allocator]
-static ALLOCATOR: Watched = Watched;
-
-fn checked(memory: *mut u8) -> *mut u8 {
-    if memory.is_null() {
-        give_up("out of memory; free some, or raise the limit (ulimit -v)");
-    }
-    memory
-}
-
-// SAFETY: every call goes to the system's allocator.
-unsafe impl GlobalAlloc for Watched {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the contract is the same.
-        checked(unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
-        checked(unsafe { System.alloc_zeroed(layout) })
-    }
-
-    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as above.
-        checked(unsafe { System.realloc(memory, layout, size) })
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
+static ALLOCATOR: Watched = Watched(|| give_up("out of memory; free some, or raise the limit (ulimit -v)"));
 
 /// Has a panic in any thread end in [`give_up`].
 pub fn catch_panics() {

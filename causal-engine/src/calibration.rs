@@ -39,13 +39,23 @@ fn median(mut values: Vec<Nanos>) -> Nanos {
 /// What a wrapper adds to a stretch outside its own readings of the clock: about one reading, and as much again for
 /// the way in and out.
 pub fn wrapper_cost() -> Nanos {
-    const READINGS: Nanos = 16;
     os::find_clock();
+    2 * cost_of(os::now)
+}
+
+/// What it takes to read a thread's CPU clock.
+pub fn slow_reading_cost() -> Nanos {
+    cost_of(os::timer::cpu_time)
+}
+
+fn cost_of(read: fn() -> Nanos) -> Nanos {
+    const READINGS: Nanos = 16;
     let batch = |_| {
         let start = os::now();
-        (0..READINGS).fold(start, |_, _| os::now()) - start
+        (0..READINGS).for_each(|_| _ = read());
+        os::now() - start
     };
-    2 * median((0..SAMPLES).map(batch).collect()) / READINGS
+    median((0..SAMPLES).map(batch).collect()) / READINGS
 }
 
 /// Takes a few milliseconds. Fails with the `errno` of the kernel's refusal, or `ETIMEDOUT` if no sample arrives.

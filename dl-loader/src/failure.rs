@@ -1,39 +1,14 @@
 //! Turns a panic of ours, or a lack of memory, into the end of profiling in this process, and not of the process.
 
+use causal_engine::os::allocator::Watched;
 use causal_engine::os::recovery;
 use causal_engine::stand_down::stand_down;
-use std::alloc::{GlobalAlloc, Layout, System};
-
-struct Watched;
 
 #[global_allocator]
-static ALLOCATOR: Watched = Watched;
-
-fn checked(memory: *mut u8) -> *mut u8 {
-    if memory.is_null() {
-        stand_down("the profiler ran out of memory there. Give it more, or raise its limit (ulimit -v).");
-        recovery::escape();
-    }
-    memory
-}
-
-// SAFETY: every call goes to the system's allocator, and one that fails changes nothing.
-unsafe impl GlobalAlloc for Watched {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the contract is the same.
-        checked(unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as above.
-        checked(unsafe { System.realloc(memory, layout, size) })
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
+static ALLOCATOR: Watched = Watched(|| {
+    stand_down("the profiler ran out of memory there. Give it more, or raise its limit (ulimit -v).");
+    recovery::escape();
+});
 
 /// Call before any code that can panic. The hook is that of this library's own copy of the standard library.
 pub fn catch_panics() {

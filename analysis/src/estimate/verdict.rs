@@ -100,7 +100,7 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         let (low, high) = doubted_interval(fitted, usual, doubt);
         let Cell { speedup, gain, experiments, .. } = *fitted;
         // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
-        let ceiling = gains.load.map(|load| load * f64::from(speedup));
+        let ceiling = gains.load.map(|load| load * f64::from(speedup) * (1.0 + doubt));
         let ceiling = ceiling.filter(|&ceiling| ceiling >= interval(fitted, usual).0);
         let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));
         CurvePoint { speedup, gain: capped(gain), low, high: capped(high), measured: measured.gain, experiments }

@@ -2,6 +2,7 @@
 //!
 //! Nothing here allocates, takes a lock, touches `errno` or is a cancellation point, except where it says so.
 
+pub mod allocator;
 mod clock;
 pub mod descriptors;
 mod next;

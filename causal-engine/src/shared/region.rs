@@ -125,6 +125,8 @@ pub struct Counters {
     pub cut_stacks: AtomicU64,
     /// The totals of [`Progress`], in its order.
     progress: [AtomicU64; 4],
+    /// Times that a thread read its CPU clock, to tell its running from its waiting.
+    pub slow_readings: AtomicU64,
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
     pub kernel_time: AtomicU64,
     /// See [`Self::kernel_time`].

@@ -146,6 +146,7 @@ impl Books {
     pub fn count_work(&mut self) {
         if let Some(totals) = self.brake.take_totals(UNCOUNTED_WORK) {
             self.tally.add(totals, Activity::Computing);
+            self.shared.counters.slow_readings.fetch_add(std::mem::take(&mut self.meter.slow_readings), Relaxed);
         }
     }
 

@@ -22,11 +22,13 @@ pub(crate) struct Meter {
     pub now: Nanos,
     cpu_time: Nanos,
     blocks: u64,
+    /// The readings that took a system call, since this was last cleared.
+    pub slow_readings: u64,
 }
 
 impl Meter {
     pub fn starting_now() -> Meter {
-        Meter { blocks: os::blocks(), now: os::now(), cpu_time: timer::cpu_time() }
+        Meter { blocks: os::blocks(), now: os::now(), cpu_time: timer::cpu_time(), slow_readings: 0 }
     }
 
     /// The thread's CPU time at the last reading.
@@ -52,6 +54,7 @@ impl Meter {
 
     #[inline(never)]
     fn long_lap(&mut self, passed: Nanos) -> Lap {
+        self.slow_readings += 1;
         let before = std::mem::replace(&mut self.cpu_time, timer::cpu_time());
         let away = passed.saturating_sub(self.cpu_time.saturating_sub(before));
         if away < SHORTEST_ABSENCE / 2 {

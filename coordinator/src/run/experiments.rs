@@ -256,7 +256,7 @@ impl Run<'_> {
             real_ns: end - start,
             delay_ns: self.monitor.delay_since(start, end),
             selected_samples: self.monitor.selected_samples - selected_before,
-            share_error: aim.shares.error.hypot(self.monitor.unplaced_share()),
+            share_error: aim.shares.error.hypot(self.monitor.hidden_error()),
             steal: CpuTicks::read().steal_since(ticks),
             points: self.monitor.tracks.iter().filter_map(window).collect(),
             ..self.describe(plan, start)

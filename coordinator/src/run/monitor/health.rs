@@ -76,8 +76,18 @@ impl Monitor {
         found.chain(notes::stand_downs(self.shared())).collect()
     }
 
+    /// The standard error that no sample and no check can show, as a fraction of a target's time.
+    ///
+    /// A system call of the engine's leaves the program slower for a moment, in checks too. That is taken to be anything
+    /// up to the call's own time.
+    pub fn hidden_error(&self) -> f64 {
+        let counters = &self.shared().counters;
+        let intrusion = counters.slow_readings.load(Relaxed) as f64 * self.slow_reading_cost as f64;
+        (intrusion / 2.0 / counters.progress().work.max(1) as f64).min(1.0).hypot(self.unplaced_share())
+    }
+
     /// The time in the kernel that neither a sample nor a wrapper has placed, as a fraction of all work.
-    pub fn unplaced_share(&self) -> f64 {
+    fn unplaced_share(&self) -> f64 {
         let counters = &self.shared().counters;
         let unplaced = counters.kernel_time.load(Relaxed).saturating_sub(counters.kernel_time_in_calls.load(Relaxed));
         (unplaced as f64 / counters.progress().work.max(SECOND) as f64).min(1.0)

@@ -95,6 +95,7 @@ pub(super) struct Monitor {
     lease: Nanos,
     /// When the lease was last found to have run out.
     lapsed: Nanos,
+    slow_reading_cost: Nanos,
 }
 
 /// Whether the kernel sends a CPU-time timer's signal from the tick itself, as it does before Linux 5.9.
@@ -153,6 +154,7 @@ impl Monitor {
             polled: 0,
             lease: LEASE,
             lapsed: 0,
+            slow_reading_cost: calibration::slow_reading_cost(),
         }
     }
 

@@ -25,7 +25,7 @@ pub const CASES: &[Case] = &[
         name: "redis",
         packages: REDIS,
         run: "planted redis-server --bind 127.0.0.1 --port 7521 --save '' &
-              sleep 0.5; redis-benchmark -q -p 7521 -c 8 -t set -n 2000000000",
+              listening 7521; redis-benchmark -q -p 7521 -c 8 -t set -n 2000000000",
         plant: ("write", 10_000),
         ..PLAIN
     },
@@ -33,7 +33,7 @@ pub const CASES: &[Case] = &[
         name: "redis, client outside",
         packages: REDIS,
         run: "planted redis-server --bind 127.0.0.1 --port 7522 --save ''",
-        outside: Some("sleep 1; redis-benchmark -q -p 7522 -c 8 -t set -n 2000000000"),
+        outside: Some("listening 7522; redis-benchmark -q -p 7522 -c 8 -t set -n 2000000000"),
         plant: ("write", 10_000),
         ..PLAIN
     },
@@ -52,8 +52,9 @@ pub const CASES: &[Case] = &[
     Case {
         name: "memcached",
         packages: &["memcached", "libmemcached-tools"],
+        prepare: r"printf 'key\n16 16 1\nvalue\n64 64 1\ncmd\n0 0.5\n1 0.5\n' > load",
         run: "planted memcached -l 127.0.0.1 -p 7523 -t 2 &
-              sleep 0.5; memcaslap -s 127.0.0.1:7523 -T 1 -c 16 -X 64 -t 3600s",
+              listening 7523; memcaslap -F load -s 127.0.0.1:7523 -T 1 -c 16 -t 3600s",
         plant: ("pthread_mutex_unlock", 1_000),
         unit: Some("sendmsg"),
         ..PLAIN
@@ -65,7 +66,7 @@ pub const CASES: &[Case] = &[
                   proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
                   server { listen 127.0.0.1:7524; return 200 hello; } }' > nginx.conf",
         run: "planted /usr/sbin/nginx -p $PWD -e stderr -c nginx.conf &
-              sleep 0.5; wrk -t 1 -c 8 -d 1h http://127.0.0.1:7524/",
+              listening 7524; wrk -t 1 -c 8 -d 1h http://127.0.0.1:7524/",
         plant: ("writev", 10_000),
         ..PLAIN
     },

@@ -98,6 +98,8 @@ impl Rig {
             format!("planted() {{ DIAL=$PWD/dial LD_PRELOAD=$PWD/{library}:$LD_PRELOAD {} \"$@\"; }}", coz.join(" "));
         let log = File::create(self.workshop.path().join("output"))?;
         let command = |prefix: &[String], script: String| -> Result<Command> {
+            let script =
+                format!("listening() {{ until (: </dev/tcp/127.0.0.1/$1) 2>&-; do sleep 0.1; done; }}\n{script}");
             let mut command = self.workshop.command(&[prefix, &["bash".into(), "-c".into(), script]].concat());
             command.stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
             Ok(command)
@@ -105,6 +107,11 @@ impl Rig {
         let outside = self.case.outside.map(|script| command(&[], script.into())).transpose()?;
         let running =
             Running::start([command(ours, format!("{planted}\n{}", self.case.run))?].into_iter().chain(outside))?;
+        // Coz reads debug info before the program starts.
+        let (before, give_up) = (self.units()?, std::time::Instant::now() + 5 * START_UP);
+        while self.units()? == before && std::time::Instant::now() < give_up {
+            sleep(START_UP / 40);
+        }
         sleep(START_UP);
         Ok(running)
     }

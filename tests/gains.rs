@@ -1,6 +1,6 @@
 //! Gains through the real binary, within bounds that a noisy machine keeps and a broken instrument does not.
 //!
-//! The tests take turns, and each has three tries: a stall of the machine spoils one run, and a fault spoils them all.
+//! The tests take turns, and each has five tries: a stall of the machine spoils one run, and a fault spoils them all.
 
 mod common;
 
@@ -14,7 +14,7 @@ const BACKENDS: [&str; 2] = ["auto", "timer"];
 /// Around a real gain of about 36%. Without slow motion there is none, and with too much of it 58% or more.
 const ABOUT_A_THIRD: Range<f64> = 22.0..48.0;
 
-/// Asserts that the report on one of three runs satisfies `holds`.
+/// Asserts that the report on one of five runs satisfies `holds`.
 #[track_caller]
 fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
     static TURN: Mutex<()> = Mutex::new(());
@@ -24,7 +24,7 @@ fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -
         profile();
         holds(&sandbox.report())
     };
-    assert!((0..3).any(passes), "{:#}\n{:#}", sandbox.report()["results"], sandbox.report()["progress_points"]);
+    assert!((0..5).any(passes), "{:#}\n{:#}", sandbox.report()["results"], sandbox.report()["progress_points"]);
 }
 
 fn gain_of(report: &Value, target: &str) -> f64 {

@@ -100,7 +100,9 @@ impl Rig {
         let command = |prefix: &[String], script: String| -> Result<Command> {
             let script =
                 format!("listening() {{ until (: </dev/tcp/127.0.0.1/$1) 2>&-; do sleep 0.1; done; }}\n{script}");
-            let mut command = self.workshop.command(&[prefix, &["bash".into(), "-c".into(), script]].concat());
+            let words = [prefix, &["bash".into(), "-c".into(), script]].concat();
+            let mut command =
+                if coz.is_empty() { self.workshop.command(&words) } else { self.workshop.command_for_coz(&words) };
             command.stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
             Ok(command)
         };

@@ -72,6 +72,16 @@ impl Workshop {
         command
     }
 
+    /// The same with the right to sample the kernel, without which Coz does not start as an ordinary user.
+    pub fn command_for_coz(&self, words: &[String]) -> Command {
+        let Some(User { uid, gid, .. }) = &self.user else { return self.command(words) };
+        let become_user = format!("setpriv --reuid={uid} --regid={gid} --clear-groups");
+        let prefix = become_user.split(' ').chain(["--inh-caps=+perfmon", "--ambient-caps=+perfmon"]);
+        let mut command = self.command(&prefix.chain(words.iter().map(String::as_str)).collect::<Vec<_>>());
+        command.uid(0).gid(0);
+        command
+    }
+
     pub fn profile(&self) -> PathBuf {
         self.path().join("profile")
     }

@@ -9,8 +9,9 @@ use crate::thread::{Books, State, Thread};
 use crate::{MICROSECOND, Nanos, life, os};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// At native speed, a shorter call is not worth the system call that tells whether it blocked.
-const WORTH_A_LOOK: Nanos = 15 * MICROSECOND;
+/// At native speed, a shorter call is not worth the system call that tells whether it blocked. The check could not see
+/// what that call costs the program if it made it too.
+const WORTH_A_LOOK: Nanos = 60 * MICROSECOND;
 
 /// What sort of call is about to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,6 +190,9 @@ impl Call {
             if is_slowed && expect == Expect::Event {
                 books.padded();
             } else if is_slowed {
+                if expect == Expect::Peer {
+                    books.brake.approach_wait();
+                }
                 books.pad();
             }
             let now = books.meter.now.max(began);
@@ -277,6 +281,9 @@ impl Call {
         } else if is_slowed {
             books.brake.synchronised(if synchronised { busy } else { 0 });
             books.end_stretch(self.site.returning());
+            if self.expect == Expect::Peer {
+                books.brake.leave_wait((blocked == 0).then_some(busy));
+            }
         }
         if self.expect != Expect::Spin {
             // At native speed, the last reading of the meter may be from long before the call.

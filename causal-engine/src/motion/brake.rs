@@ -16,6 +16,8 @@ const LONGEST_WAKE_UP: Nanos = 2 * MILLISECOND;
 const SHORTEST_REST: f64 = 80.0 * MICROSECOND as f64;
 /// Stretches shorter than this may have too little padding to hide the wrappers in.
 const BRIEF_STRETCH: f64 = MICROSECOND as f64;
+/// A call that may wait for a peer, and takes longer without doing so, has done more than look.
+const LONGEST_LOOK: Nanos = 2 * MICROSECOND;
 const MOST_SKIPPED: u32 = 255;
 
 /// What a thread has done, as the instrument took it.
@@ -43,6 +45,8 @@ pub struct Brake {
     signals_unseen: bool,
     /// If the stretch that has just ended ran from a spin, whether it was long enough to be work.
     worked_since_spin: Option<bool>,
+    /// How long its calls take to find that they need not wait for a peer, and the padding taken ahead for that.
+    look: (f64, f64),
     timers: Timers,
     /// When the thread last sent to the outside, unless it has had an answer since.
     asked_at: Option<Nanos>,
@@ -64,6 +68,7 @@ impl Brake {
     pub fn follow(&mut self, experiment: Experiment, at: Option<Site>) {
         (self.experiment, self.stretch, self.habits) = (experiment, Stretch::starting_at(at), Habits::default());
         (self.padding, self.rest, self.skipped, self.is_spinning) = (0.0, 0.0, 0, false);
+        self.look.1 = 0.0;
     }
 
     /// The program ran for `time`.
@@ -176,6 +181,21 @@ impl Brake {
         self.skipped =
             if is_behind && is_brief { 2 * self.skipped + 1 } else { self.skipped * 7 / 8 }.min(MOST_SKIPPED);
         self.skipped
+    }
+
+    /// The thread is about to wait for a peer. Until the kernel has looked at the lock, a peer that frees it spares the
+    /// thread its sleep, so the way in, taken for half of a call that does not block, is padded beforehand.
+    pub fn approach_wait(&mut self) {
+        self.look.1 = self.experiment.padding(self.look.0 / 2.0, 0.0);
+        self.padding += self.look.1;
+    }
+
+    /// That call has returned, with its length if it did not block.
+    pub fn leave_wait(&mut self, unblocked: Option<Nanos>) {
+        self.padding -= std::mem::take(&mut self.look.1);
+        if let Some(time) = unblocked.filter(|&time| time < LONGEST_LOOK) {
+            self.look.0 += (time as f64 - self.look.0) / 16.0;
+        }
     }
 
     /// The thread is sending to a process that is not profiled.

@@ -160,9 +160,9 @@ impl Sampler {
         let mut step = self.step.get();
         let has_judged = step.observe(cpu_time, self.shared.settings.tick.load(Relaxed), timer::all_ticks);
         self.step.set(step);
-        if has_judged && step.disagreements > 0 && self.period.get() == 0 {
+        if has_judged && step.disagreements > 0 && !self.has_clock() {
             os::without_signals(|| self.rearm(&Reading::default(), true));
-            if self.period.get() == 0 && step.disagreements == 3 {
+            if !self.has_clock() && step.disagreements == 3 {
                 self.shared.counters.threads_in_step.fetch_add(1, Relaxed);
             }
         }
@@ -203,7 +203,7 @@ impl Sampler {
             let is_void = interval < ECHO || self.interval.get() == DORMANT_PERIOD;
             Reading { weight: if is_void { 0 } else { weight }, cost: TICK_SIGNAL_COST, is_tick: true, in_kernel }
         };
-        if self.period.get() == 0 {
+        if !self.has_clock() {
             // The part of a tick that the last handler took is no time of the program's.
             let reading = tick(false);
             return Reading { weight: reading.weight.min(interval), ..reading };
@@ -219,7 +219,9 @@ impl Sampler {
         }
         // Periods that ended in the kernel raised no signal, and their time is not this sample's.
         let (weight, cost) = match () {
-            () if interval < ECHO.max(ran) => (0, TICK_SIGNAL_COST),
+            // The program has not run since the last handler.
+            () if interval < ECHO => (0, interval),
+            () if interval < ran => (0, TICK_SIGNAL_COST),
             () if on_time => (ran, interval - ran),
             () => (ran, usual_cost),
         };
@@ -246,7 +248,7 @@ impl Sampler {
             && !self.is_held.get()
             && settings.use_perf.load(Relaxed) != 0
             && self.timer.is_running();
-        let was_running = self.period.get() != 0;
+        let was_running = self.has_clock();
         if is_wanted && was_running && !has_padded && !self.is_spent.get() && (reading.is_tick || reading.weight == 0) {
             return;
         }

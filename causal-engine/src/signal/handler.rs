@@ -79,7 +79,7 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
         thread.block.batches.expire();
         books.poll_counters();
         // A spinning thread must notice its peer at once.
-        let least = books.least_padding();
+        let least = if is_slowed { books.least_padding() } else { 0 };
         pads = is_slowed && !in_call && !spinning && books.brake.padding_due() + books.brake.rest_due() > least;
     }
     if pads {

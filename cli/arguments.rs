@@ -5,6 +5,7 @@ use crate::settings::table::{self, Spec};
 use crate::settings::value::{Arity, Speedups, Value};
 use crate::settings::{self, Origin, Settings};
 use anyhow::Result;
+use causal_coordinator::standby::Standby;
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use std::collections::BTreeMap;
@@ -19,10 +20,10 @@ Each word after -s or a scope flag is a GROUP with a run of its own: `-s 0,10 50
 Scopes are regular expressions; separate several in one group with `;`.
 
 Examples:
-  cc -O2 -g app.c $(rocprofsys-causal flags) -o app
   rocprofsys-causal -- ./app
+  rocprofsys-causal -n 10 -- ./short-job input
+  rocprofsys-causal --together parse_line app.c:42 -- ./app
   rocprofsys-causal --progress handle_request --precision 2 -- ./server
-  rocprofsys-causal -e -n 20 -- ./batch-job input
   rocprofsys-causal report rocprofsys-app-output";
 
 /// The whole grammar.
@@ -109,6 +110,7 @@ fn flag(spec: &'static Spec) -> Option<Arg> {
         Arity::Switch => switch(arg),
         Arity::One => arg.allow_negative_numbers(true),
         Arity::Repeated => arg.action(ArgAction::Append),
+        Arity::Several => arg.action(ArgAction::Append).num_args(1..),
         Arity::Groups if spec.name == table::CAUSAL_FIXED_SPEEDUP.spec.name => {
             arg.action(ArgAction::Append).num_args(1..)
         }
@@ -186,6 +188,10 @@ fn normalise(mut words: Vec<OsString>, grammar: &Command) -> Vec<OsString> {
 pub struct Invocation {
     /// The profiled command.
     pub command: Vec<OsString>,
+    /// The options, as they were typed.
+    pub options: Vec<String>,
+    /// The running program to profile, in place of starting the command.
+    pub standby: Option<Standby>,
     /// The settings that all runs share.
     pub settings: Settings,
     /// The groups of each list flag that was given, from the slowest-changing to the fastest.
@@ -215,7 +221,7 @@ impl Invocation {
         let mut warnings = Vec::new();
         let mut given = BTreeMap::new();
         for (spec, flag) in table::ALL.iter().filter_map(|spec| Some((spec, spec.flag.as_ref()?))) {
-            let values = if spec.arity == Arity::Repeated && matches.contains_id(spec.name) {
+            let values = if matches!(spec.arity, Arity::Repeated | Arity::Several) && matches.contains_id(spec.name) {
                 vec![words(spec.name).join(";")]
             } else {
                 words(spec.name)
@@ -246,7 +252,9 @@ impl Invocation {
         groups.retain(|(_, values)| !values.is_empty());
 
         Ok(Self {
-            command: matches.get_many("command").into_iter().flatten().cloned().collect(),
+            command: matches.try_get_many("command").ok().flatten().into_iter().flatten().cloned().collect(),
+            options: Vec::new(),
+            standby: None,
             settings,
             groups,
             iterations: matches.get_one::<i64>("iterations").map_or(1, |&count| count.max(1).unsigned_abs()),

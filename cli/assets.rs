@@ -62,6 +62,11 @@ const HEADERS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
 /// Longer than any profiled job, which may load its build's libraries for as long as it starts processes.
 const KEEP_UNUSED_BUILDS: Duration = Duration::from_secs(90 * 24 * 3600);
 
+/// A number that differs between builds whose libraries do.
+pub fn build() -> u64 {
+    causal_engine::digest(0, env!("ASSETS_DIGEST").as_bytes())
+}
+
 /// Every file that the binary carries.
 pub fn all() -> impl Iterator<Item = &'static Asset> {
     LIBRARIES.iter().chain(HEADERS)

@@ -65,9 +65,10 @@ fn explain(mut refusal: clap::Error, has_dashes: bool) -> ExitCode {
     let tip = match (for_coz, refusal.kind()) {
         (Some((flag, ours)), _) => Some(format!("for Coz's {flag}, use {ours}")),
         _ if !is_stray => None,
-        (_, ErrorKind::UnknownArgument) if has_dashes => {
-            Some("only -s, -c and the scope flags take several words; --progress and --plugin can be repeated".into())
-        }
+        (_, ErrorKind::UnknownArgument) if has_dashes => Some(
+            "only -s, -c, --together and the scope flags take several words; --progress and --plugin can be repeated"
+                .into(),
+        ),
         _ => Some("to profile a command, put `--` between the options and the command".into()),
     };
     if let Some(tip) = tip {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[expect(clippy::large_enum_variant, reason = "records are handled one at a time")]
 pub enum Record {
     /// Opens a run.
     Run(RunStart),
@@ -37,6 +38,43 @@ pub struct Run {
     pub summary: Summary,
 }
 
+impl Run {
+    /// Whether a window counts. Of the inferred points, only the one that the run settled on does.
+    pub fn counts(&self, window: &PointWindow) -> bool {
+        window.inferred().is_none() || self.summary.points.iter().any(|point| point.name == window.name)
+    }
+}
+
+/// A progress point that the profiler finds in a program that marks none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inferred {
+    /// A server's replies.
+    Replies,
+    /// The bytes that are read from pipes.
+    PipedData,
+    /// Computing, of which each nanosecond at native speed is a visit. Its gains are in the length of the whole run.
+    WholeRun,
+}
+
+impl Inferred {
+    /// All of them, the most telling first.
+    pub const ALL: [Inferred; 3] = [Inferred::Replies, Inferred::PipedData, Inferred::WholeRun];
+
+    /// The point's label.
+    pub fn name(self) -> &'static str {
+        match self {
+            Inferred::Replies => "(reply)",
+            Inferred::PipedData => "(piped byte)",
+            Inferred::WholeRun => "(whole run)",
+        }
+    }
+
+    /// The one with this label.
+    pub fn named(name: &str) -> Option<Inferred> {
+        Inferred::ALL.into_iter().find(|inferred| inferred.name() == name)
+    }
+}
+
 /// How a run began.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -47,6 +85,12 @@ pub struct RunStart {
     pub started_unix_ns: u64,
     /// The profiled command.
     pub command: Vec<String>,
+    /// The profiler's own options, as they were typed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    /// The process that it was attached to, if it did not start the command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attached_to: Option<u32>,
     /// The machine's host name.
     pub host: String,
     /// The MPI or Slurm job that the run was part of.
@@ -73,6 +117,8 @@ pub enum TargetKind {
     Function,
     /// A device kernel or copy.
     Kernel,
+    /// Several of those at once.
+    Group,
 }
 
 /// The subject of an experiment.
@@ -150,7 +196,7 @@ pub struct PointWindow {
     pub name: String,
     /// What it measures.
     pub metric: Metric,
-    /// It came from a runtime (ROCTx, Kokkos, OpenMP, MPI) and not from the user's own annotation.
+    /// It was inferred or came from a runtime (ROCTx, Kokkos, OpenMP, MPI), and not from the user's own annotation.
     pub automatic: bool,
     /// Visits, or for latency the requests begun.
     pub visits: u64,
@@ -170,9 +216,19 @@ pub struct PointWindow {
     pub waiting_ns: u64,
     /// The part of that in which only a deadline or a process outside the run could give them more to do.
     pub idle_ns: u64,
+    /// For [`Inferred::WholeRun`], the visits of each of [`Summary::crews`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub crews: Vec<u64>,
     /// The latest value of each annotation.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, serde_json::Value>,
+}
+
+impl PointWindow {
+    /// Which inferred point it is of, if any.
+    pub fn inferred(&self) -> Option<Inferred> {
+        Inferred::named(&self.name).filter(|_| self.automatic)
+    }
 }
 
 /// A run's totals.
@@ -193,6 +249,24 @@ pub struct Summary {
     pub sampled_ns: u64,
     /// The same total as [`PointWindow::work_ns`], from the first progress visit to the last.
     pub work_ns: u64,
+    /// Virtual time from the start of the run to the end of its sampling.
+    pub virtual_ns: u64,
+    /// The part of `sampled_ns` that lay in or under a candidate, or on a device.
+    pub covered_ns: u64,
+    /// Where the rest was, in words.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub uncovered_ns: BTreeMap<String, u64>,
+    /// Who called whom.
+    pub calls: Calls,
+    /// For [`Inferred::WholeRun`], the groups into which the run's threads were dealt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub crews: Vec<Crew>,
+    /// Why the run has no usable result, with remedies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
+    /// Options to try next, in place of the run's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_options: Option<Vec<String>>,
     /// Every progress point that was reached.
     pub points: Vec<PointStats>,
     /// Counts from `rocprofsys_register_coverage`.
@@ -201,6 +275,31 @@ pub struct Summary {
     pub names: BTreeMap<String, String>,
     /// How far the measurements can be trusted.
     pub health: Health,
+}
+
+/// The sampled stacks, merged from the outside in, without their slightest branches.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Calls {
+    /// Binaries, which are the roots, and functions, lines and kernels.
+    pub places: Vec<Target>,
+    /// For each node: the number from 1 of its parent, which comes earlier, or 0; the index of its place; its time; and
+    /// the part of that in no child.
+    pub nodes: Vec<(usize, usize, u64, u64)>,
+}
+
+/// Some of a run's threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Crew {
+    /// Most of its work came long after it had last dealt with another thread.
+    pub is_alone: bool,
+    /// Most of its work was that of main threads.
+    pub is_main: bool,
+    /// It was still at work when the run ended.
+    pub works_to_the_end: bool,
+    /// It did not end by itself.
+    pub is_cut_off: bool,
 }
 
 /// One build of an executable or library.
@@ -227,7 +326,7 @@ pub struct TargetStats {
     pub file: Option<String>,
     /// Its line, or a function's first line.
     pub line: Option<u32>,
-    /// The text of that line when the run was made.
+    /// The text of that line when the run was made; for a kernel, of the line that launched it.
     pub source: Option<String>,
     /// Samples whose stack contained it; for a kernel, launches.
     pub samples: u64,
@@ -237,6 +336,12 @@ pub struct TargetStats {
     pub waiting_ns: u64,
     /// The part of both that fell between the first progress visit and the last.
     pub active_ns: u64,
+    /// The part of both that was in no other target.
+    pub own_ns: u64,
+    /// The time of the threads that it was found in. 0 if that is unknown, or if the user asked for this target.
+    pub threads_ns: u64,
+    /// The sum of the squares of its samples' weights, in square microseconds.
+    pub squares: u64,
     /// Nearly all of its time is in what it calls, so it was no candidate in this run.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_calls: bool,
@@ -247,6 +352,39 @@ pub struct TargetStats {
     pub launched_from: Option<String>,
     /// For a kernel, how long host threads waited for it.
     pub host_wait_ns: u64,
+}
+
+impl TargetStats {
+    /// Its time, computing or waiting.
+    pub fn time_ns(&self) -> u64 {
+        self.computing_ns.saturating_add(self.waiting_ns)
+    }
+
+    /// Adds the totals of another run. They come from files, so they may be anything.
+    pub fn add(&mut self, more: &TargetStats) {
+        self.only_calls &= more.only_calls;
+        let sums = [
+            (&mut self.samples, more.samples),
+            (&mut self.computing_ns, more.computing_ns),
+            (&mut self.waiting_ns, more.waiting_ns),
+            (&mut self.active_ns, more.active_ns),
+            (&mut self.own_ns, more.own_ns),
+            (&mut self.threads_ns, more.threads_ns),
+            (&mut self.squares, more.squares),
+            (&mut self.host_wait_ns, more.host_wait_ns),
+        ];
+        sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
+    }
+
+    /// Whether its threads hardly ever leave it.
+    pub fn is_outermost(&self) -> bool {
+        self.threads_ns > 0 && self.time_ns() >= self.threads_ns / 10 * 9
+    }
+
+    /// Whether it only drives other code, as an event loop does. Speeding it up means speeding everything up.
+    pub fn is_driver(&self) -> bool {
+        self.is_outermost() && self.own_ns < self.time_ns() / 2
+    }
 }
 
 /// A progress point's totals.
@@ -307,6 +445,8 @@ pub struct Health {
     pub steal: f64,
     /// The share of a core taken by threads that the profiler could not reach.
     pub unslowed: f64,
+    /// The time for which its threads could run and had no core, over the time for which they ran.
+    pub preempted: f64,
     /// Sentences that name a problem and its remedy.
     pub warnings: Vec<String>,
 }

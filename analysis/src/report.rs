@@ -2,7 +2,7 @@
 //!
 //! Serialised, this is the output of `report --format json`.
 
-use crate::record::{Health, HitCount, Metric, PointStats, TargetKind, TargetStats};
+use crate::record::{Health, HitCount, Metric, PointStats, Target, TargetKind, TargetStats};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -28,12 +28,51 @@ pub struct Report {
     pub hot: Vec<TargetStats>,
     /// Sampled time of all threads.
     pub sampled_ns: u64,
+    /// What part of that time the targets cover; unknown for other tools' profiles and those of version 1.
+    pub coverage: Option<Coverage>,
+    /// Who called whom. A node comes after its parent.
+    pub calls: Vec<Call>,
+    /// Why there is no result, or why the latest run added none.
+    pub problems: Vec<String>,
+    /// The command to try next, if there is no answer yet.
+    pub next_command: Option<String>,
     /// Counts from `rocprofsys_register_coverage`.
     pub hit_counts: Vec<HitCount>,
     /// Names that the program gave to threads, streams and devices.
     pub names: BTreeMap<String, String>,
     /// Health over all pooled runs. Its warnings include those of the readers and the estimator.
     pub health: Health,
+}
+
+impl Report {
+    /// Whether it names a target that is worth optimising, or shows that none is.
+    pub fn has_answer(&self) -> bool {
+        let has = |verdict| self.results.iter().any(|finding| finding.verdict == verdict);
+        has(Verdict::WorthOptimising)
+            || (!has(Verdict::NotEnoughData) && (has(Verdict::NoEffect) || has(Verdict::Harmful)))
+    }
+}
+
+/// How much of the sampled time could be tried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Coverage {
+    /// The percent that lies in or under a candidate.
+    pub share: f64,
+    /// Where the rest is, in words, with its percent, the greatest first.
+    pub rest: Vec<(String, f64)>,
+}
+
+/// A place, as it was reached by one path.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Call {
+    /// The index of its caller. A root has none, and is a binary or a device.
+    pub parent: Option<usize>,
+    /// The function, line or kernel.
+    pub target: Target,
+    /// Its time, with what it calls.
+    pub total_ns: u64,
+    /// The part of that in no child.
+    pub own_ns: u64,
 }
 
 /// A progress point as it behaves with no speedup.
@@ -108,6 +147,10 @@ pub struct Finding {
     pub source: Option<String>,
     /// Percent of all sampled time that contained the target.
     pub share: Option<f64>,
+    /// Percent of all sampled time that was in the target, and in no other that it calls.
+    pub own_share: Option<f64>,
+    /// The functions by which most of its time was reached, outermost first, from its binary on.
+    pub call_path: Vec<String>,
     /// Percent of the target's time spent waiting for the outside; the rest is computing.
     pub waiting_share: Option<f64>,
     /// For a kernel, the `file:line` that launched it.

@@ -1,7 +1,7 @@
 //! Numbers and names as every report spells them.
 
 use crate::read::split_location;
-use crate::record::{Metric, TargetKind};
+use crate::record::{Inferred, Metric, TargetKind};
 use crate::report::{CurvePoint, Verdict};
 use std::borrow::Cow;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -76,6 +76,7 @@ pub(crate) fn kind(kind: TargetKind) -> &'static str {
         TargetKind::Line => "line",
         TargetKind::Function => "function",
         TargetKind::Kernel => "kernel",
+        TargetKind::Group => "group",
     }
 }
 
@@ -91,9 +92,25 @@ pub(crate) fn measure(point: &str, metric: Metric) -> String {
     // An unnamed point is called by its whole path and line.
     let unnamed = split_location(point).is_some_and(|(file, _)| file.contains('.'));
     let point = point.rsplit('/').next().filter(|_| unnamed).unwrap_or(point);
-    match metric {
-        Metric::Throughput => format!("time per \"{}\"", printable(point)),
-        Metric::Latency => format!("latency of \"{}\"", printable(point)),
+    match (metric, Inferred::named(point)) {
+        (Metric::Throughput, Some(Inferred::Replies)) => "time per reply".into(),
+        (Metric::Throughput, Some(Inferred::PipedData)) => "time per piped byte".into(),
+        (Metric::Throughput, Some(Inferred::WholeRun)) => "run time".into(),
+        (Metric::Throughput, None) => format!("time per \"{}\"", printable(point)),
+        (Metric::Latency, _) => format!("latency of \"{}\"", printable(point)),
+    }
+}
+
+/// Why an inferred point stands for progress.
+pub(crate) fn choice(inferred: Inferred) -> &'static str {
+    match inferred {
+        Inferred::Replies => "The program marks no progress and answers requests, so its replies were counted.",
+        Inferred::PipedData => {
+            "The program marks no progress and is a pipeline, so the data read from its pipes was counted."
+        }
+        Inferred::WholeRun => {
+            "The program marks no progress, so it was taken for a job with a fixed amount of work, and timed by how fast it got through that."
+        }
     }
 }
 
@@ -103,8 +120,24 @@ pub(crate) fn capitalised(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
+/// Whether `word`, as a user would type it, names this target: a line by the end of its path, and a function or kernel
+/// by the end of its name, with or without its parameters.
+pub fn is_named(kind: TargetKind, name: &str, word: &str) -> bool {
+    let ends_in_word = |name: &str, separators: &[char]| {
+        name.strip_suffix(word).is_some_and(|rest| rest.is_empty() || rest.ends_with(separators))
+    };
+    match kind {
+        TargetKind::Line => ends_in_word(name, &['/']),
+        TargetKind::Function | TargetKind::Kernel => {
+            let mut ends = name.match_indices(['(', '<']).map(|(at, _)| at).take(1).chain([name.len()]);
+            ends.any(|end| ends_in_word(&name[..end], &[':', ' ']))
+        }
+        TargetKind::Group => false,
+    }
+}
+
 /// A command as it would be typed into a shell.
-pub(crate) fn command_line(words: &[String]) -> String {
+pub fn command_line(words: &[String]) -> String {
     let quoted = |word: &String| {
         let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c));
         if plain { word.clone() } else { format!("'{}'", printable(word).replace('\'', r"'\''")) }

@@ -7,8 +7,8 @@ use crate::motion::Ending;
 use crate::shared::Wakes;
 use crate::{Nanos, mix, os, run};
 use libc::c_int;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 /// Which way data goes, seen from this end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +45,14 @@ const RECEIVED: u32 = 0x5bd1_e995;
 
 /// The inbound key above the outbound one, for each descriptor; 0 if not known.
 static KEYS: [AtomicU64; 65536] = [const { AtomicU64::new(0) }; 65536];
-/// A bit for each socket that this process connected, and so gets replies from.
-static CALLED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+/// Some of the bits below, for each descriptor.
+static ROLES: [AtomicU8; 65536] = [const { AtomicU8::new(0) }; 65536];
+/// A socket that this process connected, and so gets replies from.
+const CALLED: u8 = 1;
+const SOCKET: u8 = 2;
+const PIPE: u8 = 4;
+/// A socket that has brought a request, and has not been sent to since.
+const OWED: u8 = 8;
 /// For epoll, which reports the program's own data and not the descriptor: a digest of that, above the descriptor.
 static WATCHED: [AtomicU64; 16384] = [const { AtomicU64::new(0) }; 16384];
 
@@ -81,7 +87,14 @@ fn keys(fd: c_int) -> (u32, u32) {
 #[cold]
 fn classify(fd: c_int) -> Option<(u32, u32)> {
     let status = os::fstat(fd).ok()?;
-    Some(match status.st_mode & libc::S_IFMT {
+    let sort = status.st_mode & libc::S_IFMT;
+    set_role(
+        fd,
+        role(fd) & CALLED
+            | if sort == libc::S_IFIFO { PIPE } else { 0 }
+            | if sort == libc::S_IFSOCK { SOCKET } else { 0 },
+    );
+    Some(match sort {
         libc::S_IFIFO => both(key(2, status.st_dev, status.st_ino)),
         libc::S_IFSOCK => classify_socket(fd)?,
         libc::S_IFCHR => both(STRANGER),
@@ -128,18 +141,39 @@ pub fn reset(fd: c_int, origin: Origin) {
         shared.channels.mark(key ^ RECEIVED);
     }
     store(fd, both(keys));
-    set_called(fd, false);
+    set_role(fd, if origin == Origin::Pair { role(fd) & PIPE } else { 0 });
 }
 
-fn was_called(fd: c_int) -> bool {
-    CALLED.get(fd as usize / 64).is_some_and(|word| word.load(Relaxed) >> (fd as usize % 64) & 1 != 0)
+fn role(fd: c_int) -> u8 {
+    ROLES.get(fd as usize).map_or(0, |slot| slot.load(Relaxed))
 }
 
-/// Notes whether this process connected `fd`.
-pub fn set_called(fd: c_int, called: bool) {
-    if let Some(word) = CALLED.get(fd as usize / 64).filter(|_| was_called(fd) != called) {
-        word.fetch_xor(1 << (fd as usize % 64), Relaxed);
+fn set_role(fd: c_int, new: u8) {
+    if let Some(slot) = ROLES.get(fd as usize).filter(|_| role(fd) != new) {
+        slot.store(new, Relaxed);
     }
+}
+
+/// Notes that this process connected `fd`.
+pub fn set_called(fd: c_int) {
+    set_role(fd, role(fd) | CALLED);
+}
+
+/// Notes that data has come from `fd`. Returns whether that is a pipe.
+pub(crate) fn received(fd: c_int) -> bool {
+    if role(fd) == SOCKET {
+        set_role(fd, SOCKET | OWED);
+    }
+    role(fd) == PIPE
+}
+
+/// Notes that data has gone to `fd`. Returns whether it began a reply.
+pub(crate) fn sent(fd: c_int) -> bool {
+    let is_reply = role(fd) == SOCKET | OWED;
+    if is_reply {
+        set_role(fd, SOCKET);
+    }
+    is_reply
 }
 
 /// Notes that `to` has become a duplicate of `from`.
@@ -147,7 +181,7 @@ pub fn copy(from: c_int, to: c_int) {
     // A `vfork` child has its own descriptors, but its parent's table.
     let known = KEYS.get(from as usize).filter(|_| run::is_own_process()).map_or(0, |slot| slot.load(Relaxed));
     store(to, ((known >> 32) as u32, known as u32));
-    set_called(to, was_called(from));
+    set_role(to, role(from));
 }
 
 /// Notes that this process is about to connect or send to a port on this host, given in network order.
@@ -206,7 +240,7 @@ pub fn ending(fd: c_int, direction: Direction, since: Nanos) -> Ending {
         Party::Kernel if keys(fd).0 == SIGNALS => run::signalled_since(since).map_or(Ending::Demand, Ending::Peer),
         Party::Kernel if os::timer::is_periodic(fd) => Ending::Demand,
         Party::Nobody | Party::Kernel => Ending::Outside,
-        Party::Stranger if !was_called(fd) => Ending::Demand,
+        Party::Stranger if role(fd) & CALLED == 0 => Ending::Demand,
         Party::Stranger if direction == Direction::In => Ending::Reply,
         Party::Stranger => Ending::Outside,
     }

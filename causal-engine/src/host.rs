@@ -75,7 +75,7 @@ impl Host for DeviceCall {
         self.books(|books| {
             let kind = Kind::between(self.site, self.site);
             let target = books.tally.charge_caller(kind, os::now(), length(ns), Activity::Computing);
-            books.tally.add(Totals { work: length(ns) as f64, target }, Activity::Computing);
+            books.add_work(Totals { work: length(ns) as f64, target });
             (target * books.brake.experiment().speedup) as i64
         })
     }

@@ -116,7 +116,6 @@ fn open_books(shared: &'static Shared, block: &'static Block, stack: Range<u64>,
 }
 
 fn start_sampling(thread: &Thread) {
-    thread.shared.counters.threads.fetch_add(1, Relaxed);
     if run::shared().is_some() && !thread.shared.board.is_closed() {
         thread.sampler.start();
     }
@@ -178,9 +177,9 @@ pub(crate) fn wind_up(thread: &Thread, books: &mut Books) {
     });
     books.interact(END);
     if let Some(totals) = books.brake.take_totals(1) {
-        books.tally.add(totals, crate::shared::Activity::Computing);
+        books.add_work(totals);
     }
-    books.tally.flush_counts();
+    books.tally.finish();
 }
 
 fn retire_current() {

@@ -1,7 +1,7 @@
 //! Joins a process to a run, and follows it through `fork`, `exec` and `exit`.
 
 use crate::life::{self, Origin};
-use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes};
+use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes, standby};
 use crate::thread::{Meter, State, Thread};
 use crate::{counts, cpu_time, footprint, notes, os, run, sampling, seccomp, signal, wait};
 use std::ffi::{CStr, c_void};
@@ -17,14 +17,32 @@ unsafe extern "C" {
 /// Joins the run that the environment names, unless that has been done or tried.
 pub fn join() -> Option<&'static Shared> {
     run::shared().or_else(|| {
-        // SAFETY: `getenv` returns null or a C string.
-        let address = unsafe { libc::getenv(ADDRESS_VARIABLE.as_ptr()).as_ref().map(|text| CStr::from_ptr(text)) };
-        join_at(address?)
+        // SAFETY: the name is a C string.
+        let text = std::ptr::NonNull::new(unsafe { libc::getenv(ADDRESS_VARIABLE.as_ptr()) })?.as_ptr();
+        // SAFETY: so is the value.
+        let address = unsafe { CStr::from_ptr(text) };
+        let Some(mut address_of_standby) = standby::Address::parse(address.to_bytes()) else { return join_at(address) };
+        let end = address.count_bytes();
+        join_by(|| {
+            // A filter that the launcher did not try might punish the calls.
+            (seccomp::filter_count() <= address_of_standby.filters).then_some(())?;
+            let shared = address_of_standby.open()?;
+            for place in 0..standby::DIGITS {
+                let digit = b"0123456789abcdef"[(address_of_standby.segment >> (4 * place)) as usize % 16];
+                // SAFETY: the value ends in so many digits, and the environment that `exec` made is writable.
+                unsafe { text.add(end - 1 - place).write(digit.cast_signed()) };
+            }
+            Some(shared)
+        })
     })
 }
 
 /// Joins the run at `address`, and starts profiling the calling thread. A process gets one try.
 pub fn join_at(address: &CStr) -> Option<&'static Shared> {
+    join_by(|| shared::attach(address))
+}
+
+fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static Shared> {
     extern "C" fn before_fork() {
         wait::release(Wakes::ANY);
         os::descriptors::await_return();
@@ -36,7 +54,7 @@ pub fn join_at(address: &CStr) -> Option<&'static Shared> {
         return run::shared();
     }
     let errno = os::errno();
-    let shared = shared::attach(address).filter(|shared| !shared.board.is_closed())?;
+    let shared = attach().filter(|shared| !shared.board.is_closed())?;
     let obstacle = seccomp::may_be_confined(shared).then_some(seccomp::CONFINED);
     if let Some(reason) = obstacle.or_else(|| (!footprint::has_room()).then_some(footprint::CRAMPED)) {
         notes::stood_down(shared, reason);
@@ -101,7 +119,12 @@ pub fn replace_program<T>(call: impl FnOnce() -> T) -> T {
 pub fn before_exit() {
     count_last_visits();
     before_signalling();
-    run::shared().inspect(|shared| shared.wakes.vacate(os::core(), os::now()));
+    let Some(shared) = run::shared() else { return };
+    shared.wakes.vacate(os::core(), os::now());
+    // No coordinator is there to clear the table.
+    if shared.board.is_dormant() && run::is_own_process() && cpu_time::Whose::Process.padding() == 0 {
+        shared.processes.leave(os::process_id());
+    }
 }
 
 /// Forgets what was known about addresses, because a library is about to be unloaded.

@@ -29,6 +29,7 @@ pub fn stand_down(reason: &str) {
 
 /// Does without perf events for the rest of the run, whose later processes may be under the same ban.
 pub(crate) fn give_up_perf(shared: &Shared) {
+    shared.settings.perf_is_forbidden.store(1, Relaxed);
     if shared.settings.use_perf.swap(0, Relaxed) != 0 {
         notes::warn(
             "A process's seccomp filter forbids perf events, so from then on the run sampled only with the CPU-time timer. For finer samples, allow perf_event_open and its ioctl.",

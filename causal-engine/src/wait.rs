@@ -82,13 +82,29 @@ pub fn wake<T>(key: u64, mut call: impl FnMut() -> T) -> T {
         return wait(Expect::Wake(key), |_| call(), |_, _| Ending::Peer(0));
     }
     release(key);
-    call()
+    synchronise(call)
+}
+
+/// Makes a call at native speed that wakes a peer or waits for one. Its time is no work, as it is none in slow motion.
+#[inline(always)]
+pub fn synchronise<T>(call: impl FnOnce() -> T) -> T {
+    let thread = Thread::current();
+    thread.inspect(|thread| thread.synchronises.set(true));
+    let result = call();
+    thread.inspect(|thread| thread.synchronises.set(false));
+    result
+}
+
+/// Enters the engine, unless nobody is watching.
+#[inline(always)]
+fn enter_if_watched() -> Option<&'static Thread> {
+    Thread::current().filter(|thread| !thread.shared.board.is_dormant()).and_then(|_| life::enter())
 }
 
 /// Call before a wake-up of whoever waits on `key` that is only a part of a call.
 #[inline(never)]
 pub fn release(key: u64) {
-    if let Some(thread) = life::enter() {
+    if let Some(thread) = enter_if_watched() {
         thread.engaged.set(true);
         thread.keep_books(State::Program, |books| {
             books.interact(thread.site());
@@ -134,7 +150,7 @@ pub fn owes_padding() -> bool {
 /// slow motion and a peer can still end it.
 #[inline(always)]
 pub fn wait<T>(expect: Expect, mut call: impl FnMut(Option<Nanos>) -> T, judge: impl Fn(&T, Nanos) -> Ending) -> T {
-    let Some(thread) = life::enter() else { return call(None) };
+    let Some(thread) = enter_if_watched() else { return call(None) };
     let errno = os::errno();
     let mut timed = Call::begin(thread, expect);
     let mut result = call(None);
@@ -179,6 +195,7 @@ impl Call {
     #[inline(never)]
     fn begin(thread: &'static Thread, expect: Expect) -> Call {
         let site = thread.site();
+        thread.sampler.revive();
         thread.keep_books(State::Call, |books| {
             let is_slowed = books.follow();
             if is_slowed {
@@ -198,12 +215,12 @@ impl Call {
             let now = books.meter.now.max(began);
             match expect {
                 Expect::Send(Party::Peer(key)) => {
-                    books.tally.engaged = true;
+                    books.tally.deals_with_peer();
                     wakes(books, key);
                     wakes(books, Wakes::ANY);
                 }
                 Expect::Wake(key) => {
-                    books.tally.engaged = true;
+                    books.tally.deals_with_peer();
                     wakes(books, key);
                 }
                 Expect::Send(Party::Stranger) => books.brake.asks_outside(now),
@@ -308,7 +325,9 @@ impl Call {
         books.count_work();
         let outcome = books.brake.waited(wait, unpadded);
         books.tally.waits += u64::from(wait.blocked > 0);
-        books.tally.engaged |= matches!(wait.ending, Ending::Peer(_));
+        if matches!(wait.ending, Ending::Peer(_)) {
+            books.tally.deals_with_peer();
+        }
         books.tally.waited(outcome);
         if outcome.working > 0 && !books.shared.board.is_abandoned(wait.ended) {
             let kind = Kind::between(self.site, self.site);

@@ -204,7 +204,7 @@ fn racing_threads_add_to_the_shares_that_the_coordinator_gave() {
 #[test]
 fn slow_motion_ends_when_the_coordinators_lease_runs_out() {
     let (shared, slowed) = (region(), Experiment::default().followed_by(2.0, 0.5, 1000));
-    shared.board.publish(&slowed, &[], None);
+    shared.board.publish(&slowed, &[], &[]);
     shared.board.renew_lease(2000);
     assert!(!shared.board.is_abandoned(2000) && shared.board.holds(&slowed) && shared.board.experiment() == slowed);
     assert!(shared.board.is_abandoned(2001) && !shared.board.is_slowed() && !shared.board.holds(&slowed));
@@ -265,17 +265,19 @@ proptest! {
     fn a_target_holds_exactly_the_frames_in_its_ranges(edges in proptest::collection::btree_set(0..200u64, 0..40)) {
         let (shared, edges) = (region(), Vec::from_iter(edges));
         let ranges: Vec<_> = edges.as_chunks().0.iter().map(|&[from, to]| Frame::new(3, from)..Frame::new(3, to)).collect();
-        shared.board.publish(&Experiment::default(), &ranges, None);
+        shared.board.publish(&Experiment::default(), &ranges, &[]);
         for frame in (2..5).flat_map(|module| (0..200).map(move |address| Frame::new(module, address))) {
             prop_assert_eq!(shared.board.contains(frame), ranges.iter().any(|range| range.contains(&frame)));
         }
     }
 
     #[test]
-    fn records_survive_packing(words: [u64; Stamp::WORDS], activity in 0..3usize, on_target: bool, is_work: bool, is_coarse: bool) {
-        let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning][activity];
-        let header = SampleHeader { time: words[0], weight: words[1] >> 8, activity, on_target, is_work, is_coarse, stretch: words[2] };
+    fn records_survive_packing(words: [u64; 18], activity in 0..4usize, on_target: bool, is_work: bool, is_coarse: bool) {
+        let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning, Activity::Idling][activity];
+        let header = SampleHeader { time: words[0], thread: words[3] as u32, weight: words[1] >> 8, activity, on_target, is_work, is_coarse, stretch: words[2] };
         prop_assert_eq!(SampleHeader::from_words(header.words()), header);
-        prop_assert_eq!(Stamp::from_words(words).words(), words);
+        for words in [&words[..10], &words] {
+            prop_assert_eq!(Stamp::from_words(words).unwrap().words().collect::<Vec<_>>(), words);
+        }
     }
 }

@@ -81,15 +81,13 @@ fn executable(word: &OsStr) -> Result<Vec<Check>> {
     let loading = program::obstacle(&path, &inspection);
     let debug_info = match program::missing_debug_info(&path, &inspection) {
         None => Check::Fine(format!("{name} has debug info")),
-        Some(lack) if inspection.has_symbols => Check::Limit(lack),
-        Some(lack) => Check::Problem(lack),
+        Some(lack) => Check::Limit(lack),
     };
     let progress = if inspection.marks_progress {
         Check::Fine(format!("{name} marks progress"))
     } else {
-        Check::Limit(format!(
-            "{name} has no progress point of its own; unless a library or a runtime marks progress for it, add \
-             ROCPROFSYS_CAUSAL_PROGRESS, or run with --progress FUNCTION or with -e"
+        Check::Fine(format!(
+            "{name} has no progress point of its own, so its replies, its data or its work will be counted"
         ))
     };
     Ok(vec![

@@ -1,5 +1,6 @@
 //! The subcommands, and the choice among them.
 
+mod attach;
 mod compare;
 mod demo;
 mod detached;
@@ -8,6 +9,7 @@ mod flags;
 mod install;
 mod report;
 mod settings;
+mod standby;
 
 use crate::arguments::Invocation;
 use crate::{launch, output};
@@ -15,11 +17,16 @@ use anyhow::Result;
 use clap::{ArgMatches, Command};
 use std::ffi::OsStr;
 
+/// The exit status with which a check that was asked for fails.
+const CHECK_FAILED: u8 = 3;
+
 /// The grammar of each subcommand.
 pub fn all() -> Vec<Command> {
     vec![
         report::command(),
         compare::command(),
+        standby::command(),
+        attach::command(),
         flags::command(),
         doctor::command(),
         settings::command(),
@@ -33,8 +40,10 @@ pub fn all() -> Vec<Command> {
 /// Does what the command line asks, and returns the exit status. `name` is what the binary was called as.
 pub fn run(matches: &ArgMatches, name: &OsStr) -> Result<u8> {
     match matches.subcommand() {
-        Some(("report", matches)) => report::run(matches).map(|()| 0),
-        Some(("compare", matches)) => compare::run(matches).map(|()| 0),
+        Some(("report", matches)) => report::run(matches),
+        Some(("compare", matches)) => compare::run(matches),
+        Some(("standby", matches)) => standby::run(matches),
+        Some(("attach", matches)) => attach::run(matches, invocation(matches, name)?),
         Some(("flags", matches)) => flags::run(matches).map(|()| 0),
         Some(("install", matches)) => install::run(matches).map(|()| 0),
         Some(("doctor", matches)) => doctor::run(matches),
@@ -42,7 +51,15 @@ pub fn run(matches: &ArgMatches, name: &OsStr) -> Result<u8> {
         Some(("demo", matches)) => demo::run(matches),
         Some((demo::WORKLOAD, matches)) => demo::run_workload(matches).map(|()| 0),
         Some((detached::NAME, matches)) => detached::run(matches),
-        _ => Ok(launch::run(&invocation(matches, name)?, |_| ())?.status),
+        _ => {
+            let mut invocation = invocation(matches, name)?;
+            let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
+            let options = words[1..words.len() - invocation.command.len()]
+                .iter()
+                .filter(|word| !["--", "---"].contains(&word.as_str()));
+            invocation.options = options.cloned().collect();
+            Ok(launch::run(&invocation, |_| ())?.status)
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use causal_analysis::render::{Format, Style, render};
 use causal_analysis::{estimate, journal, read};
 use clap::builder::PossibleValuesParser;
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -44,6 +44,10 @@ pub fn command() -> Command {
             .help("Write to this file instead of stdout")
             .value_parser(value_parser!(PathBuf)),
         top(),
+        Arg::new("require-answer")
+            .long("require-answer")
+            .help("Exit with 3 unless a target is worth optimising, or none is shown to be")
+            .action(ArgAction::SetTrue),
     ])
 }
 
@@ -62,8 +66,8 @@ pub fn style(matches: &ArgMatches) -> Style {
     Style { top: matches.get_one("top").copied().unwrap_or_default(), ..output::style(&io::stdout()) }
 }
 
-/// Writes the report.
-pub fn run(matches: &ArgMatches) -> Result<()> {
+/// Writes the report, and returns the exit status.
+pub fn run(matches: &ArgMatches) -> Result<u8> {
     let paths = match matches.get_many("paths") {
         Some(paths) => paths.cloned().collect(),
         None => vec![only_output_folder()?],
@@ -90,7 +94,12 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
     match file {
         Some(file) => fs::write(file, bytes).with_context(|| format!("cannot write {}", file.display())),
         None => output::print(bytes),
+    }?;
+    let fails = matches.get_flag("require-answer") && !report.has_answer();
+    if fails {
+        output::error("the profile has no answer, which --require-answer asks for");
     }
+    Ok(if fails { super::CHECK_FAILED } else { 0 })
 }
 
 /// A report can be made again; the measurements cannot.

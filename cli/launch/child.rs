@@ -26,8 +26,9 @@ pub struct Launched {
     pub program: Option<PathBuf>,
 }
 
-impl Subject for Launched {
-    fn start(&self, variables: Vec<(String, String)>, signals: Signals) -> Result<Waiter> {
+impl Launched {
+    /// The command, with the loader and these variables.
+    pub fn command(&self, variables: Vec<(String, String)>) -> Command {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(variables).env("ROCPROFSYS_MODE", "causal");
         command.env("LD_PRELOAD", appended(&other_preloads(), self.loader.as_ref()));
@@ -37,7 +38,13 @@ impl Subject for Launched {
         if self.program.as_deref().is_some_and(needs_shared_asan) {
             command.env("ASAN_OPTIONS", appended(&variable("ASAN_OPTIONS"), "verify_asan_link_order=0".as_ref()));
         }
-        spawn(command, signals)
+        command
+    }
+}
+
+impl Subject for Launched {
+    fn start(&self, variables: Vec<(String, String)>, signals: Signals) -> Result<Waiter> {
+        spawn(self.command(variables), signals)
     }
 }
 

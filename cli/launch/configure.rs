@@ -32,6 +32,7 @@ pub fn config(settings: &Settings, facts: &Facts) -> Config {
             kernel_exclude: patterns(&table::CAUSAL_KERNEL_EXCLUDE),
             keep_internal_functions: !settings.get(&table::CAUSAL_FUNCTION_EXCLUDE_DEFAULTS),
         },
+        together: settings.get(&table::CAUSAL_TOGETHER).0,
         speedups: speedups(settings),
         slowdown: settings.get(&table::CAUSAL_SLOWDOWN).map(|factor| factor.0),
         seed: Some(settings.get(&table::CAUSAL_RANDOM_SEED)).filter(|&seed| seed != 0),

@@ -6,6 +6,7 @@ mod delegate;
 pub mod destination;
 mod job;
 pub mod placeholders;
+pub mod process;
 pub mod program;
 mod progress;
 mod rendezvous;
@@ -15,7 +16,7 @@ pub mod signals;
 mod status_line;
 mod witness;
 
-pub use child::see_out;
+pub use child::{Launched, see_out};
 pub use series::{Conclusion, Series};
 
 use crate::arguments::Invocation;

@@ -142,19 +142,23 @@ pub fn obstacle(path: &Path, inspection: &Inspection) -> Option<String> {
 
 /// What the executable at `path` lacks for results by line, with the remedy.
 pub fn missing_debug_info(path: &Path, inspection: &Inspection) -> Option<String> {
-    let consequence = if inspection.has_symbols {
-        "no debug info, so results can name functions but not lines"
-    } else {
-        "no debug info and no symbols, so results can name neither lines nor functions"
+    let consequence = match inspection.named_functions {
+        _ if inspection.has_symbols => "no debug info, so results can name functions but not lines".into(),
+        0..10 => "no debug info and no symbols, so results can give its functions only by their addresses".into(),
+        exported => {
+            format!("no debug info, so results can name the {exported} functions that it exports, and no lines")
+        }
     };
     (!inspection.is_script && !inspection.has_debug_info)
         .then(|| format!("{} has {consequence}; build it with -g, or install its debug package", path.display()))
 }
 
 /// What to say before a run. Shells and wrappers have no debug info either, so that is left to the end of the run.
-pub fn warning(path: &Path) -> Option<String> {
+/// So it is if `names_sources`, since the user's may be ones that are out of scope by default.
+pub fn warning(path: &Path, names_sources: bool) -> Option<String> {
     let inspection = symbols::inspect(path).ok()?;
-    obstacle(path, &inspection).or_else(|| missing_debug_info(path, &inspection).filter(|_| inspection.marks_progress))
+    obstacle(path, &inspection)
+        .or_else(|| missing_debug_info(path, &inspection).filter(|_| inspection.marks_progress && !names_sources))
 }
 
 #[cfg(test)]

@@ -30,6 +30,8 @@ pub struct Progress {
     /// Warnings that need no repeating.
     told: HashSet<String>,
     announced: bool,
+    /// The experiments of all runs so far.
+    experiments: usize,
 }
 
 impl Progress {
@@ -45,6 +47,7 @@ impl Progress {
             held: Vec::new(),
             told: HashSet::new(),
             announced: false,
+            experiments: 0,
         }
     }
 
@@ -93,8 +96,8 @@ impl Progress {
             (None, Some((_, warning))) if self.live => format!("; {warning}"),
             (None, _) => "; no leader yet".into(),
         };
-        let plural = if status.experiments == 1 { "" } else { "s" };
-        format!("{}{} s, {} experiment{plural}{news}", self.label, status.elapsed.as_secs(), status.experiments)
+        let plural = if self.experiments == 1 { "" } else { "s" };
+        format!("{}{} s, {} experiment{plural}{news}", self.label, self.started.elapsed().as_secs(), self.experiments)
     }
 }
 
@@ -108,6 +111,7 @@ impl Observer for Progress {
 
     fn record(&mut self, record: &Record) {
         if let Record::Experiment(experiment) = record {
+            self.experiments += 1;
             let what = match experiment.check {
                 true => "the program at native speed".to_owned(),
                 false => format!("{} at a {}% speedup", experiment.target.name, experiment.speedup),

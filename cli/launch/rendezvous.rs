@@ -2,7 +2,7 @@
 //!
 //! Whoever first binds the job's abstract socket hosts the run and the others are its guests. Such a socket has no
 //! permissions, so each side checks the other's user. The host sends one line, the variable that joins the run. A guest
-//! closes its half when its command has ended. The host's last line says whether the results are precise.
+//! closes its half when its command has ended. The host's last line says whether the run needs no repeat.
 
 use super::job::Job;
 use super::signals::Signals;
@@ -113,10 +113,10 @@ impl Host {
 }
 
 impl Guests {
-    /// Tells them whether the run made the results precise, so that all skip the same runs.
-    pub fn dismiss(self, precise: bool) {
+    /// Tells them whether the run needs no repeat, so that all skip the same runs.
+    pub fn dismiss(self, is_settled: bool) {
         for mut guest in self.0 {
-            let _ = writeln!(guest, "{precise}");
+            let _ = writeln!(guest, "{is_settled}");
         }
     }
 }
@@ -143,7 +143,7 @@ impl Guest {
         Ok(variable.map(|(name, value)| Self { host, variable: (name.into(), value.into()) }))
     }
 
-    /// Says that the command has ended, and waits to hear whether the results are precise.
+    /// Says that the command has ended, and waits to hear whether the run needs no repeat.
     pub fn await_verdict(mut self, signals: Signals) -> bool {
         let _ = self.host.get_ref().shutdown(Shutdown::Write);
         let _ = self.host.get_ref().set_read_timeout(Some(POLL * 10));

@@ -4,7 +4,7 @@ use super::destination::Destination;
 use crate::output;
 use crate::settings::value::Level;
 use anyhow::Result;
-use causal_analysis::record::Profile;
+use causal_analysis::record::{Profile, Run};
 use causal_analysis::render::{Format, render};
 use causal_analysis::report::Report;
 use causal_analysis::{estimate, export, read};
@@ -31,21 +31,28 @@ impl Results {
         Ok(export::write_all(folder, name, &self.profile, &self.report, overwrite_foreign)?)
     }
 
-    /// Whether targets were sped up, and yet none has a result.
-    pub fn is_fruitless(&self) -> bool {
-        let mut experiments = self.profile.runs.iter().flat_map(|run| &run.experiments);
-        self.report.results.is_empty() && experiments.any(|experiment| experiment.is_sped_up())
-    }
-
-    /// Whether [`Self::print`] prints anything.
+    /// Whether [`Self::print`] prints anything: a ranking, where the time went, or what to try next.
     pub fn is_shown(&self) -> bool {
-        output::wants(Level::Info) && !self.report.results.is_empty()
+        let Report { results, next_command, hot, .. } = &self.report;
+        let wants_none =
+            |run: &Run| run.summary.problems.is_empty() && !run.experiments.iter().any(|made| made.is_sped_up());
+        let has_advice =
+            (next_command.is_some() || !hot.is_empty()) && !self.profile.runs.last().is_some_and(wants_none);
+        output::wants(Level::Info) && (!results.is_empty() || has_advice)
     }
 
-    /// Prints the ranking.
+    /// Why the results are empty or the latest run added none, unless it was asked for no speedup.
+    pub fn problems(&self) -> &[String] {
+        let has_any =
+            |run: &Run| !run.summary.problems.is_empty() || run.experiments.iter().any(|made| made.is_sped_up());
+        if self.profile.runs.iter().any(has_any) { &self.report.problems } else { &[] }
+    }
+
+    /// Prints that, without the problems, which are warnings.
     pub fn print(&self) -> Result<()> {
         if self.is_shown() {
-            let table = render(&self.profile, &self.report, Format::Text, &output::style(&io::stderr()))?;
+            let report = Report { problems: Vec::new(), ..self.report.clone() };
+            let table = render(&self.profile, &report, Format::Text, &output::style(&io::stderr()))?;
             output::emit([b"\n", table.as_slice(), b"\n"].concat());
         }
         Ok(())

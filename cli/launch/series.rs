@@ -54,8 +54,10 @@ pub struct Series<'a> {
     hosted: Option<Destination>,
     has_hosted: bool,
     exported: Instant,
-    /// Why runs gave nothing. Those of a baseline no longer matter once a later run has an experiment.
-    problems: Vec<String>,
+    /// What is wrong with the program.
+    warnings: Vec<String>,
+    /// Whether repeating the latest run could give no result.
+    is_hopeless: bool,
 }
 
 /// Starts a thread that a run cannot do without.
@@ -99,7 +101,8 @@ impl<'a> Series<'a> {
             hosted: None,
             has_hosted: false,
             exported: Instant::now(),
-            problems: Vec::new(),
+            warnings: Vec::new(),
+            is_hopeless: false,
         })
     }
 
@@ -146,7 +149,7 @@ impl<'a> Series<'a> {
         let runs = self.invocation.runs();
         let mut status = 0;
         let mut settled: Vec<(ScopePatterns, Vec<u8>)> = Vec::new();
-        let mut skipped = 0;
+        let (mut skipped, mut has_given_up) = (0, false);
         for index in 0..runs {
             let mut settings = self.invocation.settings_of(index)?;
             if index > 0 && settings.get(&table::CAUSAL_FILE_RESET) {
@@ -162,7 +165,7 @@ impl<'a> Series<'a> {
             if let Some(signal) = self.signals.interruption() {
                 return Ok(128 + signal as u8);
             }
-            let (ended, precise) = self.run_one(subject, index, &settings, config)?;
+            let (ended, is_settled) = self.run_one(subject, index, &settings, config)?;
             // A rank's failure must reach its job's launcher, or the other ranks would wait for it for ever.
             if ended.last || (ended.status != 0 && self.facts.job.is_some()) {
                 return Ok(if ended.status == 0 { status } else { ended.status });
@@ -173,16 +176,22 @@ impl<'a> Series<'a> {
                     self.progress.warn(&format!("run {} of {runs} exited with status {status}; going on", index + 1));
                 }
             }
-            settled.extend(precise.then_some(question));
+            has_given_up |= self.is_hopeless;
+            settled.extend(is_settled.then_some(question));
         }
         if skipped > 0 && self.hosted.is_some() {
             self.progress.flush(&[]);
-            output::info(format!("reached the precision that was asked for after {} of {runs} runs", runs - skipped));
+            let why = if has_given_up {
+                "stopped, since repeats could give no result either,"
+            } else {
+                "reached the precision that was asked for"
+            };
+            output::info(format!("{why} after {} of {runs} runs", runs - skipped));
         }
         Ok(status)
     }
 
-    /// Also returns whether the results are now as precise as was asked.
+    /// Also returns whether the run needs no repeat: the results are as precise as was asked, or it cannot succeed.
     fn run_one(
         &mut self,
         subject: &dyn Subject,
@@ -264,7 +273,15 @@ impl<'a> Series<'a> {
         if !std::mem::replace(&mut self.has_hosted, true) {
             self.get_ready(settings);
         }
-        let run = self.profiler.prepare(Config { command, program: self.program.path.clone(), journal, ..config })?;
+        let run = self.profiler.prepare(Config {
+            command,
+            options: self.invocation.options.clone(),
+            warnings: self.warnings.clone(),
+            standby: self.invocation.standby.clone(),
+            program: self.program.path.clone(),
+            journal,
+            ..config
+        })?;
         let variable = (run.environment().0.to_owned(), run.environment().1);
         variables.push(variable.clone());
         let wait = subject.start(variables, self.signals)?;
@@ -279,7 +296,7 @@ impl<'a> Series<'a> {
                 let guests = host.map_or_else(Guests::default, |host| host.serve(&variable, ended, signals));
                 let ended = waiter.join().unwrap_or_default();
                 if ended.last {
-                    stopper.mark_cut_short();
+                    stopper.mark_cut_short(ended.death());
                 }
                 if ended.lingers {
                     stopper.stop_when_idle();
@@ -290,21 +307,17 @@ impl<'a> Series<'a> {
             });
             (run.drive(&mut self.progress), closer.join().unwrap_or_default())
         });
-        guests.dismiss(outcome.precise);
-
-        if outcome.problems.is_empty() && settings.get(&table::CAUSAL_END_TO_END) {
-            self.problems.clear();
-        }
-        let death = ended.get().filter(|_| !outcome.problems.is_empty()).and_then(Ended::death);
-        let news: Vec<_> =
-            death.into_iter().chain(outcome.problems).filter(|problem| !self.problems.contains(problem)).collect();
-        self.problems.extend(news);
-        Ok((ended.into_inner().unwrap_or_default(), outcome.precise))
+        self.is_hopeless = outcome.is_hopeless;
+        let is_settled = outcome.precise || outcome.is_hopeless;
+        guests.dismiss(is_settled);
+        Ok((ended.into_inner().unwrap_or_default(), is_settled))
     }
 
     /// What only the launcher that coordinates has to do, once.
     fn get_ready(&mut self, settings: &Settings) {
-        self.program.path.as_deref().and_then(program::warning).into_iter().for_each(output::warn);
+        let names_sources = !settings.get(&table::CAUSAL_SOURCE_SCOPE).0.is_empty();
+        self.warnings.extend(self.program.path.as_deref().and_then(|path| program::warning(path, names_sources)));
+        self.warnings.iter().for_each(output::warn);
         if self.facts.job.as_ref().is_some_and(Job::spans_hosts) {
             output::warn("each host of this job is profiled by itself, and experiments do not cross hosts");
         }
@@ -341,11 +354,7 @@ impl<'a> Series<'a> {
         }
         let shown = results.as_ref().ok().filter(|results| results.is_shown());
         let reported = shown.map_or(&[][..], |results| &results.report.health.warnings);
-        if self.problems.is_empty() && results.as_ref().is_ok_and(Results::is_fruitless) {
-            self.problems
-                .push("No sped-up experiment could be used. Run longer; `report` says what was left out.".into());
-        }
-        self.problems.iter().for_each(|problem| self.progress.warn(problem));
+        results.iter().flat_map(Results::problems).for_each(|problem| self.progress.warn(problem));
         self.progress.flush(reported);
         let results = results.and_then(|results| results.print().map(|()| results)).map_err(output::error).ok()?;
         match exported? {

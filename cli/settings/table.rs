@@ -1,6 +1,6 @@
 //! Every setting, once: its type, default, flag and help. Flags, variables, files and `--help` all come from here.
 
-use super::value::{Arity, Frequency, Level, List, Patterns, Points, Slowdown, Speedups, Step, Tool, Value};
+use super::value::{Arity, Frequency, Level, List, Members, Patterns, Points, Slowdown, Speedups, Step, Tool, Value};
 use causal_coordinator::config::{Backend, Mode};
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -75,10 +75,12 @@ macro_rules! settings {
 
 settings! {
     "Experiments" {
-        /// What to speed up; auto is lines where there is debug info and functions elsewhere
+        /// What to speed up; auto is functions, and lines where there is debug info
         CAUSAL_MODE: Mode = "auto", "m" "mode" "MODE";
         /// Speedups to try, in percent, such as 0,25,50 or 10-90:20; by default the profiler chooses
         CAUSAL_FIXED_SPEEDUP: Speedups = "", "s" "speedups" "GROUP";
+        /// Speed these lines, functions or kernels up at once, and each alone: gains do not add
+        CAUSAL_TOGETHER: Members = "", "" "together" "TARGET";
         /// Try every multiple of this speedup, when no speedups are given
         CAUSAL_SPEEDUP_DIVISIONS: Option<Step> = "";
         /// How many times slower the program runs during experiments; by default 2.4, or what the speedups need

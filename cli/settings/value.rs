@@ -12,6 +12,8 @@ pub enum Arity {
     One,
     /// One word each time, adding to a list.
     Repeated,
+    /// Any number of words, which make one list.
+    Several,
     /// Any number of words, each of which gets a run of its own.
     Groups,
 }
@@ -136,6 +138,23 @@ impl Value for List {
 
     fn parse(text: &str) -> Result<Self, String> {
         Ok(List(split(text, &[';', '\n']).map(|item| item.trim().into()).collect()))
+    }
+}
+
+/// The targets of a group, or none.
+pub struct Members(pub Vec<String>);
+
+impl Value for Members {
+    const ARITY: Arity = Arity::Several;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let List(mut names) = List::parse(text)?;
+        let mut seen = std::collections::HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        match names.len() {
+            0 | 2..=16 => Ok(Members(names)),
+            _ => Err("expected from 2 to 16 different targets, such as app.c:42 parse_line".into()),
+        }
     }
 }
 

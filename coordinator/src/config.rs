@@ -6,7 +6,7 @@ use std::time::Duration;
 /// Which sort of target to try.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// Lines in binaries with debug info, functions in the others, and kernels.
+    /// Functions, lines where there is debug info, and kernels.
     #[default]
     Auto,
     /// Lines and kernels.
@@ -70,6 +70,12 @@ pub struct AutomaticPoints {
 pub struct Config {
     /// The profiled command, for the record.
     pub command: Vec<String>,
+    /// The profiler's own options, likewise.
+    pub options: Vec<String>,
+    /// What the launcher has found amiss, likewise.
+    pub warnings: Vec<String>,
+    /// The running program to profile, if the launcher starts none.
+    pub standby: Option<crate::standby::Standby>,
     /// The executable that the command starts with, where known.
     pub program: Option<PathBuf>,
     /// The MPI or Slurm job that this run is part of.
@@ -82,6 +88,8 @@ pub struct Config {
     pub backend: Backend,
     /// Which code is a candidate.
     pub scope: ScopePatterns,
+    /// Lines, functions or kernels to speed up at once.
+    pub together: Vec<String>,
     /// The speedups to try, in percent; a repeat adds weight. Empty lets the planner choose.
     pub speedups: Vec<u8>,
     /// How many times slower experiments make the program; as the speedups need if absent.

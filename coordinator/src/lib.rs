@@ -7,6 +7,7 @@ mod perf_access;
 pub mod planner;
 mod profiler;
 mod run;
+pub mod standby;
 pub mod symbols;
 
 pub use perf_access::perf_status;

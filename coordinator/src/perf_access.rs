@@ -19,7 +19,12 @@ pub(crate) fn measure_costs() -> Result<Costs, String> {
 
 /// Whether a seccomp filter kills whoever opens a perf event, as systemd's `SystemCallFilter=` does by default.
 fn is_fatal() -> bool {
-    static IS_FATAL: LazyLock<bool> = LazyLock::new(|| is_filtered() && kills_a_child().unwrap_or(false));
+    fn returns() -> bool {
+        // SAFETY: the kernel refuses the null attributes.
+        unsafe { perf_event_open_sys::perf_event_open(std::ptr::null_mut(), 0, -1, -1, 0) };
+        true
+    }
+    static IS_FATAL: LazyLock<bool> = LazyLock::new(|| is_filtered() && !succeeds_in_a_child(returns).unwrap_or(true));
     *IS_FATAL
 }
 
@@ -28,24 +33,24 @@ fn is_filtered() -> bool {
     String::from_utf8_lossy(&status).lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]))
 }
 
-/// A filter cannot be read without privilege, so a child tries the call. It answers through a pipe, because its status
+/// A filter cannot be read without privilege, so a child tries `calls`, which only makes system calls. It answers through a pipe, because its status
 /// is lost if `SIGCHLD` is ignored.
-fn kills_a_child() -> io::Result<bool> {
+pub(crate) fn succeeds_in_a_child(calls: fn() -> bool) -> io::Result<bool> {
     let (mut answers, mut answer) = io::pipe()?;
     // SAFETY: the child only makes system calls.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {
         // Its death must leave no core dump.
         let _ = prctl::set_dumpable(false);
-        // SAFETY: the kernel refuses the null attributes.
-        unsafe { perf_event_open_sys::perf_event_open(std::ptr::null_mut(), 0, -1, -1, 0) };
-        let _ = answer.write_all(b"!");
+        if calls() {
+            let _ = answer.write_all(b"!");
+        }
         // SAFETY: this ends the child without running the parent's exit handlers.
         unsafe { libc::_exit(0) }
     };
     drop(answer);
-    let was_killed = answers.read_exact(&mut [0]).is_err();
+    let has_succeeded = answers.read_exact(&mut [0]).is_ok();
     let _ = waitpid(child, None);
-    Ok(was_killed)
+    Ok(has_succeeded)
 }
 
 /// The value of `kernel.perf_event_paranoid`.

@@ -18,6 +18,9 @@ pub enum Error {
     /// A scope is no regular expression.
     #[error(transparent)]
     Scope(#[from] ScopeError),
+    /// A standby cannot be taken over.
+    #[error(transparent)]
+    Attach(#[from] crate::standby::AttachError),
     /// The journal cannot be written.
     #[error(transparent)]
     Journal(#[from] JournalError),

@@ -5,6 +5,8 @@
 //! curve at that speedup is the prediction.
 
 mod matching;
+mod real;
+mod replaced;
 mod shift;
 mod text;
 mod visits;
@@ -14,15 +16,13 @@ use crate::record::{Metric, Profile, TargetKind};
 use crate::render::curve::{between, outline};
 use crate::render::section::{Section, sections};
 use crate::render::{Style, json};
-use crate::report::{CurvePoint, Finding, PointReport, Report, SCHEMA, Verdict};
+use crate::report::{CurvePoint, Finding, PointReport, Report, SCHEMA, Shape, Verdict};
 use crate::words::{measure, printable};
 use matching::{Matches, Place};
 use serde::Serialize;
 use shift::Shift;
 use std::collections::HashMap;
 
-/// Standard errors on each side of a 95% interval.
-const Z95: f64 = 1.96;
 /// A smaller change in a target's time, in percent, is within what a machine drifts between two runs.
 const SMALLEST_CHANGE: f64 = 15.0;
 /// A change that moves a smaller percent of all sampled time is mentioned only if the target was worth optimising.
@@ -45,7 +45,7 @@ struct PointComparison<'a> {
     metric: Metric,
     before_ns: Option<f64>,
     after_ns: Option<f64>,
-    /// By how much time per unit, or latency, really fell.
+    /// By how much time per unit, or latency, fell. The interval allows for a machine that changed meanwhile.
     real: Option<Gain>,
     common_shift: Option<CommonShift>,
     /// Whether the real gain, less any common shift, is far from what the targets' changes predict.
@@ -80,8 +80,10 @@ struct TargetComparison<'a> {
     after: Option<Standing<'a>>,
     /// The percent by which its own time per visit fell, beyond any common shift, if that is more than noise.
     real_speedup: Option<f64>,
-    /// What its old curve promised for that speedup, if the curve reaches so far.
+    /// What its old curve promised for that speedup.
     predicted: Option<Gain>,
+    /// The speedup lies past the end of the curve, so the prediction spans all that a curve can do there.
+    past_curve: bool,
 }
 
 /// A target in one of the two profiles.
@@ -133,8 +135,17 @@ impl<'a> Side<'a> {
     }
 }
 
+/// A comparison, as it is shown and as a script needs it.
+pub struct Compared {
+    /// The text or JSON.
+    pub text: String,
+    /// The greatest loss, in percent, that any progress point's interval proves; negative if none proves one, and absent if
+    /// none has an interval.
+    pub proved_loss: Option<f64>,
+}
+
 /// Compares two profiles of one program, as text or as JSON.
-pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> String {
+pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> Compared {
     let reports = [before, after].map(analyse);
     let places = reports.each_ref().map(matching::places);
     let sections = reports.each_ref().map(|report| {
@@ -168,26 +179,38 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> S
     comparison
         .warnings
         .extend(new.iter().filter(|warning| !old.contains(warning)).map(|only| format!("After: {only}")));
-    match json {
+    let text = match json {
         true => json::document(&comparison).expect("a comparison has only string keys"),
         false => text::render(&comparison, &reports, style),
-    }
+    };
+    let losses = comparison.progress_points.iter().filter_map(|point| Some(-point.real?.high?));
+    Compared { text, proved_loss: losses.reduce(f64::max) }
 }
 
 fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, timed: bool) -> PointComparison<'a> {
-    let shift = shift::common(matches, old, new).filter(|_| timed);
+    let common = shift::common(matches, old, new).filter(|_| timed);
+    let shift = common.filter(Shift::is_clear);
     let mut targets = Vec::new();
     let mut newcomers = new.findings.clone();
     for finding in old.ranked() {
         let Some(&(was, now)) = matches.forward.get(&(finding.kind, finding.target.as_str())) else { continue };
         now.and_then(|now| newcomers.remove(&(now.kind, now.name)));
-        let real_speedup = now.filter(|_| timed).and_then(|now| speedup(finding, was, old, now, new, shift));
+        let real_speedup = match now {
+            _ if !timed => None,
+            Some(now) => speedup(finding, was, old, now, new, shift),
+            // A target that is merely too cold to be sampled again is not gone.
+            None if finding.verdict != Verdict::WorthOptimising => None,
+            None => replaced::speedup(finding, old, new, shift.map_or(1.0, |shift| shift.factor))
+                .filter(|&speedup| speedup.abs() >= SMALLEST_CHANGE),
+        };
+        let predicted = real_speedup.and_then(|speedup| prediction(finding, speedup));
         targets.push(TargetComparison {
             kind: was.kind,
             before: Some(old.standing(was.kind, was.name, Some(was))),
             after: now.map(|now| new.standing(now.kind, now.name, Some(now))),
             real_speedup,
-            predicted: real_speedup.and_then(|speedup| prediction(finding, speedup)),
+            predicted: predicted.map(|(gain, _)| gain),
+            past_curve: predicted.is_some_and(|(_, is_past)| is_past),
         });
     }
     for finding in new.ranked().filter(|finding| newcomers.contains_key(&(finding.kind, finding.target.as_str()))) {
@@ -198,6 +221,7 @@ fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, time
             after: Some(new.standing(finding.kind, &finding.target, None)),
             real_speedup: None,
             predicted: None,
+            past_curve: false,
         });
     }
     let [was, now] = [old, new].map(|side| side.section.and_then(Section::leader));
@@ -208,16 +232,19 @@ fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, time
         metric: old.point.stats.metric,
         before_ns: old.point.baseline_ns,
         after_ns: new.point.baseline_ns,
-        real: real_gain(old.point, new.point, None),
+        real: real::allowing_for_drift(common, old, new),
         common_shift: shift.map(|shift| {
             let scales = [old, new].iter().all(|side| shift::follows_processor(side));
             CommonShift {
                 speedup: 100.0 * (1.0 - shift.factor),
                 targets: shift.targets,
-                gain_without: real_gain(old.point, new.point, Some(shift)).filter(|_| scales),
+                gain_without: real::without(shift, old, new).filter(|_| scales),
             }
         }),
-        unexplained: timed && real_gain(old.point, new.point, shift).is_some_and(|real| is_unexplained(real, &targets)),
+        unexplained: timed
+            && shift
+                .map_or_else(|| real::measured(old, new), |shift| real::without(shift, old, new))
+                .is_some_and(|real| is_unexplained(real, &targets)),
         bottleneck_before: was,
         bottleneck_after: now,
         bottleneck_moved: was.is_some() && now.is_some() && became != now,
@@ -235,20 +262,6 @@ fn is_unexplained(real: Gain, targets: &[TargetComparison]) -> bool {
     };
     let both = expected.zip(real.low.zip(real.high));
     both.is_some_and(|((least, most), (low, high))| low > most + UNSEEN || high < least - UNSEEN)
-}
-
-fn real_gain(old: &PointReport, new: &PointReport, without: Option<Shift>) -> Option<Gain> {
-    let (factor, factor_error) = without.map_or((1.0, 0.0), |shift| (shift.factor, shift.error));
-    let (before, after) = (old.baseline_ns.filter(|&ns| ns > 0.0)?, new.baseline_ns.filter(|&ns| ns > 0.0)?);
-    // The relative errors of a ratio of independent means add in quadrature.
-    let error = old.baseline_error_ns.zip(new.baseline_error_ns).map(|(a, b)| f64::hypot(a / before, b / after));
-    let error = error.map(|error| error.hypot(factor_error));
-    let gain = |margin: f64| 100.0 * (1.0 - after / before / factor * margin.exp());
-    Some(Gain {
-        gain: gain(0.0),
-        low: error.map(|error| gain(Z95 * error)),
-        high: error.map(|error| gain(-Z95 * error)),
-    })
 }
 
 /// A target's new time per visit over its old one, and the relative error of that. Sample counts are about Poisson.
@@ -270,9 +283,16 @@ fn speedup(finding: &Finding, was: &Place, old: &Side, now: &Place, new: &Side, 
     (matters && ratio.ln().abs() > 4.0 * error && speedup.abs() >= SMALLEST_CHANGE).then_some(speedup)
 }
 
-fn prediction(finding: &Finding, speedup: f64) -> Option<Gain> {
+/// Also says whether `speedup` lies past the end of the curve. From there a gain may level off at once or go straight on,
+/// and takes after the part that was measured.
+fn prediction(finding: &Finding, speedup: f64) -> Option<(Gain, bool)> {
     let outline = outline(finding);
     let end = f64::from(outline.last()?.speedup);
-    let [gain, low, high] = between(&outline, if speedup <= end + SLACK { speedup.min(end) } else { speedup })?;
-    Some(Gain { gain, low: Some(low), high: Some(high) })
+    let [gain, low, high] = between(&outline, speedup.min(end))?;
+    let further = if speedup <= end + SLACK { 1.0 } else { speedup / end };
+    let gain = (if finding.shape == Shape::Knee { gain } else { gain * further }).min(100.0);
+    Some((
+        Gain { gain, low: Some(low.min(low * further)), high: Some(high.max(high * further).min(100.0)) },
+        further > 1.0,
+    ))
 }

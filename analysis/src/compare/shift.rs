@@ -27,8 +27,16 @@ pub(super) struct Shift {
     pub(super) targets: usize,
 }
 
+impl Shift {
+    /// Whether it is no chance, and worth a mention.
+    pub(super) fn is_clear(&self) -> bool {
+        self.factor.ln().abs() > SMALLEST.max(CRITICAL * self.error)
+    }
+}
+
 pub(super) fn common(matches: &Matches, old: &Side, new: &Side) -> Option<Shift> {
-    let on_host = matches.forward.values().filter(|(was, _)| was.kind != TargetKind::Kernel);
+    let on_host =
+        matches.forward.values().filter(|(was, _)| matches!(was.kind, TargetKind::Line | TargetKind::Function));
     let changes = on_host.filter_map(|&(was, now)| super::change(was, old, now?, new));
     let mut logs: Vec<(f64, f64)> = changes
         .filter(|&(ratio, error)| ratio > 0.0 && error <= LOOSEST)
@@ -42,11 +50,12 @@ pub(super) fn common(matches: &Matches, old: &Side, new: &Side) -> Option<Shift>
     let mean = logs.iter().map(|(log, error)| log * error.powi(-2)).sum::<f64>() / weight;
     let error = weight.sqrt().recip();
     let is_common = logs.len() >= LEAST_TARGETS && 2 * logs.len() > all;
-    (is_common && mean.abs() > SMALLEST.max(CRITICAL * error)).then(|| Shift {
-        factor: mean.exp(),
-        error,
-        targets: logs.len(),
-    })
+    is_common.then(|| Shift { factor: mean.exp(), error, targets: logs.len() })
+}
+
+/// How many times as long its threads took for having to wait for a core.
+pub(super) fn crowding(side: &Side) -> f64 {
+    1.0 + side.report.health.preempted.clamp(0.0, 100.0)
 }
 
 /// Whether the time per unit scales with the speed of the processor, so that a shift can be divided out of it.

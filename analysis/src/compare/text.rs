@@ -54,12 +54,20 @@ fn predictions(point: &PointComparison, names: &Names) -> Vec<String> {
     let changed = point.targets.iter().filter_map(|target| {
         let (speedup, before) = (target.real_speedup?, target.before.as_ref()?);
         let name = names.target(target.kind, before.target);
+        let past =
+            if target.past_curve { " That is past the end of its curve, where the gain may level off." } else { "" };
         Some(match target.predicted {
-            _ if speedup < 0.0 => format!("{name} now takes {:.0}% more time.", -speedup),
-            Some(gain) => format!("{}, for the {speedup:.0}% less time that {name} now takes.", with_interval(gain)),
-            None => {
-                format!("{name} now takes {speedup:.0}% less time, which its curve did not reach.{}", promise(before))
+            _ if speedup < 0.0 && target.after.is_none() => {
+                format!("What replaced {name} takes {:.0}% more time.", -speedup)
             }
+            Some(gain) if target.after.is_none() => {
+                format!("{}, since {name} is gone, and {speedup:.0}% of its time with it.{past}", with_interval(gain))
+            }
+            _ if speedup < 0.0 => format!("{name} now takes {:.0}% more time.", -speedup),
+            Some(gain) => {
+                format!("{}, for the {speedup:.0}% less time that {name} now takes.{past}", with_interval(gain))
+            }
+            None => format!("{name} now takes {speedup:.0}% less time; no gain was quoted for it."),
         })
     });
     let mut sentences: Vec<_> = changed.take(5).collect();
@@ -109,8 +117,10 @@ fn real(point: &PointComparison) -> Vec<String> {
          compiler flag does, the machine was {faster} during the second profile.",
         speedup.abs()
     )];
-    sentences.extend(gain_without.map(|gain| format!("With that shift taken out: {}", judged(gain))));
-    sentences.push(format!("As measured, shift included: {}.", with_interval(gain)));
+    sentences.push(format!("As measured, shift included: {} The interval holds either way.", judged(gain)));
+    sentences.extend(
+        gain_without.map(|gain| format!("If the shift was the machine's, the gain is about {}.", percent(gain.gain))),
+    );
     sentences.push(TO_BE_SURE.to_owned());
     sentences
 }

@@ -1,7 +1,7 @@
 //! Counts the visits that a profile's samples belong to. Sampling ends with the experiments, as when `--precision` is
 //! reached, but visits are counted until the program ends.
 
-use crate::record::{Metric, Run};
+use crate::record::{Inferred, Metric, Run};
 use std::collections::HashMap;
 
 /// A run whose experiments span this part of it was sampled throughout.
@@ -19,6 +19,10 @@ pub(super) fn while_sampled<'a>(runs: &[&'a Run]) -> HashMap<(&'a str, Metric), 
     for run in runs {
         for point in &run.summary.points {
             let (key, counted) = ((point.name.as_str(), point.metric), point.visits as f64);
+            if point.name == Inferred::WholeRun.name() {
+                *totals.entry(key).or_default() += 1.0;
+                continue;
+            }
             let by_work = windows.get(&key).map(|(visits, work_ns)| run.summary.work_ns as f64 * visits / work_ns);
             let by_work = by_work.filter(|visits| visits.is_finite() && !is_sampled_throughout(run));
             *totals.entry(key).or_default() += by_work.map_or(counted, |visits| visits.min(counted));

@@ -16,6 +16,10 @@ const LOOSE: f64 = 1.5;
 const MUCH_TIGHTER: f64 = 0.5;
 /// Work per visit has changed when chance would take it so far from the baselines' less often than this.
 const CHANGED: f64 = 0.002;
+/// A target's load may be this many times what was measured, and this much more.
+const ROOM: (f64, f64) = (1.2, 0.01);
+/// A smaller change in the busiest crew's share of the work, in percent, moves no gain by much.
+const UNEVEN: f64 = 4.0;
 
 /// One target's measurements.
 pub struct Gains {
@@ -32,9 +36,12 @@ pub struct Gains {
     pub phased: bool,
     /// The most that the target's time over wall time can be, where that limits its gain.
     pub load: Option<f64>,
+    /// Where work is the progress: speeding it up lets some threads run ahead of the others.
+    pub runs_ahead: bool,
 }
 
-pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
+/// `lengthening` is given where work is the progress: see [`super::whole_run::WholeRuns::lengthening`].
+pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec<Gains> {
     let targets = || {
         paired.contrasts.iter().filter_map(|(treatment, contrasts)| match treatment {
             Treatment::Speedup(target) => Some((*target, contrasts)),
@@ -55,6 +62,9 @@ pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
             sample.to_whole_run = *same_work && comes_and_goes(sample.contrasts);
         }
     }
+    let crews = lengthening.map(|_| ratio::measure(Measure::SHARE_OF_CREW, &samples, &paired.baselines));
+    let load_of = |contrasts: &[Contrast]| contrasts.first().and_then(|contrast| contrast.window.load);
+    samples.iter_mut().for_each(|sample| sample.to_whole_run |= load_of(sample.contrasts).is_some());
     let direct = ratio::measure(Measure::COST_PER_VISIT, &samples, &paired.baselines);
     let may_replace = |index: usize| same_work[index] && best_error(&direct[index]) > LOOSE;
     let per_work = (0..samples.len())
@@ -69,7 +79,9 @@ pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
         // All windows go by the same samples, so the error of those does not average out.
         let share_error =
             contrasts.iter().map(|contrast| contrast.window.share_error).sum::<f64>() / contrasts.len() as f64;
+        let dilution = lengthening.filter(|_| samples[index].to_whole_run).unwrap_or(1.0);
         for cell in &mut cells {
+            (cell.gain, cell.error) = (cell.gain / dilution, cell.error / dilution);
             cell.error = cell.error.hypot(cell.gain * share_error);
             // The stalls may have been the program's own, and would then dilute the gain.
             cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 4.0);
@@ -78,9 +90,20 @@ pub fn measure(metric: Metric, paired: &Paired) -> Vec<Gains> {
                 cell.error = cell.error.max(-cell.gain / 2.0);
             }
         }
-        let phased = samples[index].to_whole_run;
-        let load = greatest_load(contrasts).filter(|_| metric == Metric::Throughput);
-        Gains { target, cells, freedom, experiments: contrasts.len(), per_work: quieter.is_some(), phased, load }
+        let phased = samples[index].to_whole_run && lengthening.is_none();
+        let load = load_of(contrasts).or_else(|| usual_load(contrasts)).filter(|_| metric == Metric::Throughput);
+        let is_uneven =
+            |crews: &Measured| has_changed(crews) && crews.cells.iter().any(|cell| cell.gain.abs() > UNEVEN);
+        Gains {
+            target,
+            cells,
+            freedom,
+            experiments: contrasts.len(),
+            per_work: quieter.is_some(),
+            phased,
+            load: load.map(|load| ROOM.0 * load + ROOM.1),
+            runs_ahead: crews.as_ref().is_some_and(|crews| is_uneven(&crews[index])),
+        }
     };
     targets().enumerate().map(choose).collect()
 }
@@ -114,9 +137,8 @@ fn without_screening(contrasts: &[Contrast]) -> Vec<Contrast> {
     contrasts.iter().filter(counts).copied().collect()
 }
 
-/// The target's time over wall time, by the run or by its own windows if they show more, with room for error.
-fn greatest_load(contrasts: &[Contrast]) -> Option<f64> {
-    const ROOM: (f64, f64) = (1.2, 0.01);
+/// The target's time over wall time, by the run or by its own windows if they show more.
+fn usual_load(contrasts: &[Contrast]) -> Option<f64> {
     let (mut fair, mut seen, mut work, mut base_work, mut base_time) = (0.0, 0.0, 0.0, 0.0, 0.0);
     for Contrast { window, base, .. } in contrasts {
         fair += window.fair_target_ns?;
@@ -126,7 +148,7 @@ fn greatest_load(contrasts: &[Contrast]) -> Option<f64> {
         base_time += base.virtual_ns;
     }
     let load = f64::max(fair, seen) / work * base_work / base_time;
-    (load > 0.0).then_some(ROOM.0 * load + ROOM.1)
+    (load > 0.0).then_some(load)
 }
 
 fn best_error(measured: &Measured) -> f64 {

@@ -5,22 +5,25 @@
 //! fits the curve, [`check`] judges the instrument and [`verdict`] concludes. Every step is linear in the experiments.
 
 mod builds;
+mod calls;
 mod check;
 mod gains;
 mod math;
+mod next;
 mod pairing;
 mod ratio;
 mod shape;
 mod stalls;
 mod totals;
 mod verdict;
+mod whole_run;
 mod windows;
 
 pub use builds::same_builds;
 pub use verdict::widened;
 pub use windows::SPOILING_STEAL;
 
-use crate::record::{Metric, PointStats, Profile, Run, Target};
+use crate::record::{Metric, PointStats, Profile, Run};
 use crate::report::{Finding, PointReport, Report, SCHEMA};
 use check::{Judgement, Trust};
 use std::collections::HashMap;
@@ -51,7 +54,7 @@ fn estimate(profile: &Profile, allows_for_check: bool) -> Report {
     let mut ranked = Vec::new();
     let mut points = Vec::new();
     for point in &gathered.points {
-        points.push(analyse_point(point, &gathered.targets, &totals, allows_for_check, &mut ranked, &mut warnings));
+        points.push(analyse_point(point, &gathered, &totals, allows_for_check, &mut ranked, &mut warnings));
     }
     ranked.sort_by(|a, b| {
         let class = |entry: &Ranked| (entry.automatic, verdict::precedence(entry.finding.verdict));
@@ -60,19 +63,25 @@ fn estimate(profile: &Profile, allows_for_check: bool) -> Report {
     });
     let results: Vec<Finding> = ranked.into_iter().map(|entry| entry.finding).collect();
 
-    Report {
+    let mut report = Report {
         schema: SCHEMA,
         progress_points: in_order_of_results(points, &totals.points, &results),
         results,
         command: runs.last().map(|run| run.start.command.clone()).unwrap_or_default(),
         runs: runs.len(),
         experiments: gathered.experiments,
-        hot: totals.targets.into_iter().filter(|stats| !stats.only_calls).collect(),
+        coverage: totals.coverage(),
+        calls: totals.calls.nodes,
+        problems: Vec::new(),
+        next_command: None,
+        hot: totals.targets.into_iter().filter(|stats| !stats.only_calls && !stats.is_driver()).collect(),
         sampled_ns: totals.sampled_ns,
         hit_counts: totals.hit_counts,
         names: totals.names,
         health: crate::record::Health { warnings: totals::distinct(warnings), ..totals.health },
-    }
+    };
+    next::advise(&mut report, &runs);
+    report
 }
 
 /// The runs that [`analyse`] pools.
@@ -100,21 +109,27 @@ struct Ranked {
 
 fn analyse_point(
     point: &Point,
-    targets: &[&Target],
+    gathered: &Gathered,
     totals: &Totals,
     allows_for_check: bool,
     ranked: &mut Vec<Ranked>,
     warnings: &mut Vec<String>,
 ) -> PointReport {
     let paired = stalls::pair_without_stalls(point);
-    let measured = gains::measure(point.metric, &paired);
+    let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
+    let mut measured = gains::measure(point.metric, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
+    measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
     let Judgement { mut trust, check, placebo } = check::judge(point, &paired, totals.health.unslowed);
     if let (Trust::Within(doubt), false) = (&mut trust, allows_for_check) {
         *doubt = 0.0;
     }
     let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
     let mut context = verdict::Context {
-        metric: point.metric,
+        measure: match point.metric {
+            Metric::Throughput if whole_runs.is_some() => "the run time",
+            Metric::Throughput => "time per unit",
+            Metric::Latency => "latency",
+        },
         trust: &trust,
         is_checked: point.slowdown.is_some(),
         reference,
@@ -129,7 +144,7 @@ fn analyse_point(
         warnings.extend(gains::warnings(point.name, &measured));
     }
     for gains in &measured {
-        let target = targets[gains.target];
+        let target = gathered.targets[gains.target];
         let (conclusion, bound) = verdict::conclude(gains, &mut context);
         let finding = Finding {
             target: target.name.clone(),
@@ -144,7 +159,10 @@ fn analyse_point(
     // Only the checks ran at the program's true speed.
     let checks = paired.contrasts.get(&Treatment::Check).into_iter().flatten().map(|contrast| contrast.window);
     let native = [checks.collect::<Vec<_>>()];
-    let (baseline_ns, baseline_error_ns) = ratio::level(if native[0].is_empty() { &paired.baselines } else { &native });
+    let (baseline_ns, baseline_error_ns) = match whole_runs {
+        Some(runs) => runs.length(&paired),
+        None => ratio::level(if native[0].is_empty() { &paired.baselines } else { &native }),
+    };
     PointReport {
         stats: PointStats {
             name: point.name.to_owned(),

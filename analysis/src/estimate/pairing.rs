@@ -59,7 +59,7 @@ pub fn pair(series: &[Series], baselines: &[Vec<Window>]) -> Contrasts {
     for (index, (series, baselines)) in series.iter().zip(baselines).enumerate() {
         let total = baselines.iter().fold(Sums::default(), |sum, baseline| sum + baseline.sums);
         let mut next = 0;
-        for &window in series.windows.iter().filter(|window| window.treatment != Treatment::Baseline) {
+        for mut window in series.windows.iter().filter(|window| window.treatment != Treatment::Baseline).copied() {
             let list = contrasts.entry(window.treatment).or_default();
             if baselines.is_empty() {
                 continue;
@@ -68,10 +68,13 @@ pub fn pair(series: &[Series], baselines: &[Vec<Window>]) -> Contrasts {
                 next += baselines[next..].iter().take_while(|baseline| baseline.position < window.position).count();
                 let weights = neighbours(baselines, next, window.position);
                 let base = baselines[weights[0].0].sums * weights[0].1 + baselines[weights[1].0].sums * weights[1].1;
-                (base * relative_work(&window, &base), Source::Neighbours(weights))
+                let scale =
+                    if series.is_whole_run { window.sums.visits / base.visits } else { relative_work(&window, &base) };
+                (base * scale, Source::Neighbours(weights))
             } else {
                 (total * (1.0 / baselines.len() as f64), Source::All(baselines.len()))
             };
+            window.fair_target_ns = window.load.map(|load| load * base.virtual_ns).or(window.fair_target_ns);
             list.push(Contrast { window, base, series: index, source });
         }
     }

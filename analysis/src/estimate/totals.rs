@@ -1,7 +1,8 @@
 //! Adds up the summaries of several runs.
 
+use super::calls::Tree;
 use crate::record::{Health, HitCount, PointStats, Run, Target, TargetStats};
-use crate::report::Finding;
+use crate::report::{Coverage, Finding};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -15,21 +16,31 @@ pub struct Totals {
     pub hit_counts: Vec<HitCount>,
     pub names: BTreeMap<String, String>,
     pub health: Health,
+    pub calls: Tree,
+    covered_ns: u64,
+    uncovered_ns: BTreeMap<String, u64>,
     places: HashMap<Target, usize>,
 }
 
 impl Totals {
     pub fn of(runs: &[&Run]) -> Totals {
-        let mut totals = Totals::default();
+        let mut totals = Totals { calls: Tree::of(runs), ..Totals::default() };
         let mut targets = BTreeMap::new();
         let mut points = BTreeMap::new();
         let mut hit_counts = BTreeMap::new();
-        let (mut stolen, mut elapsed) = (0.0, 0.0);
+        let (mut stolen, mut preempted, mut elapsed) = (0.0, 0.0, 0.0);
         // Newest first, so that descriptions are the latest.
         for summary in runs.iter().rev().map(|run| &run.summary) {
             add(&mut totals.sampled_ns, summary.sampled_ns);
+            add(&mut totals.covered_ns, summary.covered_ns);
+            for (place, &ns) in &summary.uncovered_ns {
+                add(totals.uncovered_ns.entry(place.clone()).or_default(), ns);
+            }
             for stats in &summary.targets {
-                targets.entry(&stats.target).and_modify(|sum| add_target(sum, stats)).or_insert_with(|| stats.clone());
+                targets
+                    .entry(&stats.target)
+                    .and_modify(|sum: &mut TargetStats| sum.add(stats))
+                    .or_insert_with(|| stats.clone());
             }
             for stats in &summary.points {
                 let entry = points.entry((&stats.name, stats.metric));
@@ -47,23 +58,36 @@ impl Totals {
             add_health(&mut totals.health, &summary.health);
             let weight = summary.elapsed_ns.max(1) as f64;
             stolen += summary.health.steal * weight;
+            preempted += summary.health.preempted * weight;
             elapsed += weight;
         }
         totals.health.steal = stolen / f64::max(elapsed, 1.0);
+        totals.health.preempted = preempted / f64::max(elapsed, 1.0);
         totals.targets = targets.into_values().collect();
-        totals
-            .targets
-            .sort_by_key(|stats| Reverse((stats.computing_ns.saturating_add(stats.waiting_ns), stats.samples)));
+        totals.targets.sort_by_key(|stats| Reverse((stats.time_ns(), stats.samples)));
         totals.places = totals.targets.iter().enumerate().map(|(place, stats)| (stats.target.clone(), place)).collect();
         totals.points = points.into_values().collect();
         totals.hit_counts = hit_counts.into_values().collect();
         totals
     }
 
+    pub fn coverage(&self) -> Option<Coverage> {
+        let all = self.uncovered_ns.values().fold(self.covered_ns as f64, |all, &ns| all + ns as f64);
+        let mut rest: Vec<_> =
+            self.uncovered_ns.iter().map(|(place, &ns)| (place.clone(), 100.0 * ns as f64 / all)).collect();
+        rest.sort_by(|a, b| b.1.total_cmp(&a.1));
+        (all > 0.0).then(|| Coverage { share: 100.0 * self.covered_ns as f64 / all, rest })
+    }
+
+    /// Whether all that was sampled shows that `target`, which looked like work at first, only drives other code.
+    pub fn is_driver(&self, target: &Target) -> bool {
+        self.places.get(target).is_some_and(|&place| self.targets[place].is_driver())
+    }
+
     /// Adds where the target is and how hot it was.
     pub fn describe(&self, target: &Target, finding: Finding) -> Finding {
         let Some(stats) = self.places.get(target).map(|&place| &self.targets[place]) else { return finding };
-        let time = stats.computing_ns as f64 + stats.waiting_ns as f64;
+        let time = stats.time_ns() as f64;
         let percent = |part: f64, whole: f64| (whole > 0.0).then(|| (100.0 * part / whole).min(100.0));
         Finding {
             function: stats.function.clone(),
@@ -71,6 +95,9 @@ impl Totals {
             line: stats.line,
             source: stats.source.clone(),
             share: percent(time, self.sampled_ns as f64),
+            own_share: percent(stats.own_ns as f64, self.sampled_ns as f64)
+                .filter(|_| stats.own_ns > 0 || stats.squares > 0),
+            call_path: self.calls.path_to(target),
             waiting_share: percent(stats.waiting_ns as f64, time),
             launched_from: stats.launched_from.clone(),
             host_wait_ns: (target.kind == crate::record::TargetKind::Kernel).then_some(stats.host_wait_ns),
@@ -89,15 +116,6 @@ pub fn distinct(mut sentences: Vec<String>) -> Vec<String> {
 /// The counts come from files, so they may be anything.
 fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
-}
-
-fn add_target(sum: &mut TargetStats, more: &TargetStats) {
-    sum.only_calls &= more.only_calls;
-    add(&mut sum.samples, more.samples);
-    add(&mut sum.computing_ns, more.computing_ns);
-    add(&mut sum.waiting_ns, more.waiting_ns);
-    add(&mut sum.active_ns, more.active_ns);
-    add(&mut sum.host_wait_ns, more.host_wait_ns);
 }
 
 fn add_health(sum: &mut Health, older: &Health) {

@@ -6,7 +6,6 @@ use super::gains::Gains;
 use super::math::{TAIL, critical_value, low_median};
 use super::ratio::Cell;
 use super::shape::{self, Fit, Knee};
-use crate::record::Metric;
 use crate::report::{Check, CurvePoint, Finding, Shape, Verdict};
 use crate::words::{self, count, percent};
 use std::collections::HashMap;
@@ -24,7 +23,8 @@ const LEAST_EXPERIMENTS: usize = 2;
 
 /// What holds for all the targets of a progress point.
 pub struct Context<'a> {
-    pub metric: Metric,
+    /// What a gain is a fall in.
+    pub measure: &'static str,
     pub trust: &'a Trust,
     /// Whether the instrument was checked at all.
     pub is_checked: bool,
@@ -80,6 +80,13 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         }
         Trust::Failed(reason) => return bare(Verdict::Withheld, reason),
     };
+    if gains.runs_ahead {
+        return bare(
+            Verdict::Withheld,
+            "Speeding it up lets some threads run ahead of the others, so the gain depends on which would end last. \
+             Time whole runs with -e, or mark progress.",
+        );
+    }
     let fit = shape::fit(&gains.cells);
     let Some(quoted) = cell_to_quote(&fit.cells, context.reference) else {
         return bare(
@@ -113,7 +120,7 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
     let (shape, knee) = shape_of(&fit, verdict, strict);
     let mut advice = match verdict {
         Verdict::NotEnoughData => advise_more(cell, &headline, strict, gains.experiments, doubt),
-        _ => advise(verdict, &headline, knee, context.metric),
+        _ => advise(verdict, &headline, knee, context.measure),
     };
     if headline.is_capped() && verdict != Verdict::NoEffect {
         advice += " It measured more than its time allows, so the gain shown is an upper limit.";
@@ -199,12 +206,8 @@ fn shape_of(fit: &Fit, verdict: Verdict, strict: f64) -> (Shape, Option<Knee>) {
     }
 }
 
-fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, metric: Metric) -> String {
+fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, what: &str) -> String {
     let CurvePoint { speedup, gain, high, .. } = *headline;
-    let what = match metric {
-        Metric::Throughput => "time per unit",
-        Metric::Latency => "latency",
-    };
     let cut = words::gain(headline);
     let removing = format!("Removing {speedup}% of its time");
     match (verdict, knee) {

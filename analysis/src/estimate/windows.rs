@@ -1,6 +1,7 @@
 //! Sorts experiments by progress point into series: the windows that may be compared with one another.
 
-use crate::record::{Experiment, Metric, PointWindow, Run, Target, TargetKind};
+use super::whole_run::{Foreground, WholeRuns};
+use crate::record::{Experiment, Inferred, Metric, PointWindow, Run, Target, TargetKind};
 use crate::words::count;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Add, Mul};
@@ -25,6 +26,8 @@ pub struct Sums {
     /// 0 if unknown.
     pub work_ns: f64,
     pub idle_ns: f64,
+    /// Where work is the progress, the visits of the busiest crew.
+    pub crew_visits: f64,
 }
 
 impl Sums {
@@ -44,6 +47,7 @@ impl Add for Sums {
             real_ns: self.real_ns + other.real_ns,
             work_ns: self.work_ns + other.work_ns,
             idle_ns: self.idle_ns + other.idle_ns,
+            crew_visits: self.crew_visits + other.crew_visits,
         }
     }
 }
@@ -59,6 +63,7 @@ impl Mul<f64> for Sums {
             real_ns: self.real_ns * weight,
             work_ns: self.work_ns * weight,
             idle_ns: self.idle_ns * weight,
+            crew_visits: self.crew_visits * weight,
         }
     }
 }
@@ -87,6 +92,10 @@ pub struct Window {
     pub target_ns: f64,
     /// What that would be if the window were a fair sample of its run.
     pub fair_target_ns: Option<f64>,
+    /// Where work is the progress, the target's time over the length of the run.
+    pub load: Option<f64>,
+    /// How many times as long as the window its experiment was in force.
+    pub in_force: f64,
     /// The time that one sample stands for.
     pub period_ns: f64,
     /// How uncertain the target's time was, as a fraction of it.
@@ -101,6 +110,8 @@ pub struct Series {
     /// Whether neighbours in the list were neighbours in time.
     pub in_time_order: bool,
     pub windows: Vec<Window>,
+    /// Its visits are work.
+    pub is_whole_run: bool,
 }
 
 /// All that one progress point saw.
@@ -116,6 +127,12 @@ pub struct Point<'a> {
     pub slowdown: Option<f64>,
 }
 
+impl Point<'_> {
+    pub fn is_whole_run(&self) -> bool {
+        self.series.iter().any(|series| series.is_whole_run)
+    }
+}
+
 /// The usable windows of a profile.
 #[derive(Default)]
 pub struct Gathered<'a> {
@@ -125,6 +142,7 @@ pub struct Gathered<'a> {
     pub experiments: usize,
     /// Every experiment that is neither superseded nor spoilt, with the index of its run.
     pub admitted: Vec<(usize, &'a Experiment)>,
+    pub whole_runs: WholeRuns<'a>,
     target_indices: HashMap<&'a Target, usize>,
     point_indices: HashMap<(&'a str, Metric), usize>,
     series_indices: HashMap<(usize, SeriesKey<'a>), usize>,
@@ -134,7 +152,8 @@ pub struct Gathered<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum SeriesKey<'a> {
     Run(usize),
-    EndToEnd {
+    /// Runs that are too short for baselines of their own share them.
+    Command {
         host: &'a str,
         command: &'a [String],
     },
@@ -144,7 +163,7 @@ enum SeriesKey<'a> {
 
 impl<'a> Gathered<'a> {
     pub fn from(runs: &[&'a Run], warnings: &mut Vec<String>) -> Gathered<'a> {
-        let mut gathered = Gathered::default();
+        let mut gathered = Gathered { whole_runs: WholeRuns::of(runs), ..Gathered::default() };
         let whole_runs = runs.iter().filter(|run| run.start.end_to_end).flat_map(|run| &run.experiments);
         let spare_whole_runs = can_spare_spoilt(whole_runs);
         let (mut position, mut left_out, mut used_anyway) = (0, 0, 0);
@@ -164,13 +183,8 @@ impl<'a> Gathered<'a> {
                     }
                     used_anyway += 1;
                 }
-                let key = match &run.start {
-                    start if start.imported_from.is_some() => SeriesKey::Imported(&experiment.target),
-                    start if start.end_to_end => SeriesKey::EndToEnd { host: &start.host, command: &start.command },
-                    _ => SeriesKey::Run(index),
-                };
                 gathered.admitted.push((index, experiment));
-                gathered.add(experiment, key, position, &facts);
+                gathered.add(experiment, (index, run), position, &facts);
             }
         }
         // A few stolen ticks are normal on a virtual machine, and losing their windows harms nothing.
@@ -190,7 +204,7 @@ impl<'a> Gathered<'a> {
         gathered
     }
 
-    fn add(&mut self, experiment: &'a Experiment, key: SeriesKey<'a>, position: usize, facts: &RunFacts) {
+    fn add(&mut self, experiment: &'a Experiment, (index, run): (usize, &'a Run), position: usize, facts: &RunFacts) {
         let treatment = match experiment {
             Experiment { check: true, .. } => Treatment::Check,
             Experiment { speedup: 0, .. } => Treatment::Baseline,
@@ -201,8 +215,23 @@ impl<'a> Gathered<'a> {
         };
         let share = facts.shares.get(&experiment.target).filter(|_| matches!(treatment, Treatment::Speedup(_)));
         let mut used = false;
-        for seen in &experiment.points {
-            let Some(sums) = sums(seen, treatment) else { continue };
+        for seen in experiment.points.iter().filter(|seen| run.counts(seen)) {
+            let Some(mut sums) = sums(seen, treatment) else { continue };
+            let is_whole_run = seen.inferred() == Some(Inferred::WholeRun);
+            if is_whole_run {
+                ((sums.visits, sums.crew_visits), sums.work_ns) = (facts.foreground.work(seen), 0.0);
+                if sums.visits == 0.0 {
+                    continue;
+                }
+            }
+            let load = self.whole_runs.load(&experiment.target).filter(|_| is_whole_run && experiment.is_sped_up());
+            let key = match &run.start {
+                start if start.imported_from.is_some() => SeriesKey::Imported(&experiment.target),
+                start if start.end_to_end || is_whole_run => {
+                    SeriesKey::Command { host: &start.host, command: &start.command }
+                }
+                _ => SeriesKey::Run(index),
+            };
             used = true;
             let (name, metric, automatic) = (seen.name.as_str(), seen.metric, seen.automatic);
             let new_point = || Point { name, metric, automatic, ..Point::default() };
@@ -211,7 +240,8 @@ impl<'a> Gathered<'a> {
             point.visits = point.visits.saturating_add(seen.visits);
             point.slowdown = facts.slowdown.filter(|_| treatment == Treatment::Baseline).or(point.slowdown);
             point.annotations.extend(seen.annotations.iter().map(|(name, value)| (name.as_str(), value)));
-            let new_series = || Series { in_time_order: !matches!(key, SeriesKey::Imported(_)), windows: Vec::new() };
+            let new_series =
+                || Series { in_time_order: !matches!(key, SeriesKey::Imported(_)), windows: Vec::new(), is_whole_run };
             let series = index_of(&mut self.series_indices, (point_index, key), &mut point.series, new_series);
             point.series[series].windows.push(Window {
                 treatment,
@@ -220,9 +250,11 @@ impl<'a> Gathered<'a> {
                 position,
                 sums,
                 target_ns: seen.target_ns as f64,
-                fair_target_ns: share.filter(|_| seen.work_ns > 0).map(|share| share * sums.work_ns),
+                fair_target_ns: share.filter(|_| sums.work_ns > 0.0).map(|share| share * sums.work_ns),
                 period_ns: facts.period_ns,
-                share_error: experiment.share_error.clamp(0.0, 1.0),
+                load: load.map(|(load, _)| load),
+                in_force: (experiment.real_ns as f64 / sums.real_ns).clamp(1.0, 2.0),
+                share_error: load.map_or(experiment.share_error, |(_, error)| error).clamp(0.0, 1.0),
                 is_slowed: facts.slowdown.is_some(),
             });
         }
@@ -257,6 +289,7 @@ fn sums(seen: &PointWindow, treatment: Treatment) -> Option<Sums> {
         real_ns: seen.real_ns.max(seen.virtual_ns).max(1) as f64,
         work_ns: seen.work_ns as f64,
         idle_ns: seen.idle_ns as f64,
+        crew_visits: 0.0,
     })
 }
 
@@ -280,6 +313,7 @@ struct RunFacts<'a> {
     period_ns: f64,
     /// Present if the run was slowed.
     slowdown: Option<f64>,
+    foreground: Foreground,
 }
 
 impl<'a> RunFacts<'a> {
@@ -296,6 +330,7 @@ impl<'a> RunFacts<'a> {
                 .map(|stats| (&stats.target, stats.active_ns as f64 / summary.work_ns as f64))
                 .collect(),
             restarts: superseding.map(|(place, experiment)| (&experiment.target, place)).collect(),
+            foreground: Foreground::of(run),
             slowdown: run.start.slowdown.filter(|&slowdown| slowdown > 1.0),
             period_ns: match summary.health.sampling_period_ns {
                 0 => USUAL_PERIOD_NS,

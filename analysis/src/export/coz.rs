@@ -33,6 +33,9 @@ pub(super) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Re
                 }
             }
         }
+        for problem in &run.summary.problems {
+            writeln!(out, "# {}", printable(problem))?;
+        }
         writeln!(out, "runtime\ttime={}", run.summary.elapsed_ns)?;
         // A kernel's count is of launches, which are not samples.
         for stats in

@@ -46,7 +46,9 @@ pub(super) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run
     let mut by_point: BTreeMap<_, (Vec<Place>, Vec<Place>)> = BTreeMap::new();
     for (r, (run, experiments)) in runs.iter().enumerate() {
         for (e, experiment) in experiments.iter().enumerate().filter(|(_, experiment)| !experiment.is_control()) {
-            for (p, point) in experiment.points.iter().enumerate().filter(|(_, point)| duration_ns(point) > 0) {
+            for (p, point) in
+                experiment.points.iter().enumerate().filter(|(_, point)| duration_ns(point) > 0 && run.counts(point))
+            {
                 let key = (point.name.as_str(), point.metric);
                 let (baselines, sped_up) = by_point.entry(key).or_default();
                 match experiment.speedup {

@@ -119,6 +119,9 @@ pub(super) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Re
         array(out, experiments)?;
         write!(out, ",\"runtime\":{},\"samples\":", summary.elapsed_ns)?;
         array(out, summary.targets.iter().filter(|stats| !stats.only_calls).map(sample))?;
+        if !summary.problems.is_empty() {
+            write!(out, ",\"problems\":{}", serde_json::to_string(&summary.problems)?)?;
+        }
         write!(out, ",\"total_samples\":{},\"exported_by\":\"{MARK}\"}}", summary.health.samples)?;
     }
     out.write_all(b"\n]}}}\n")
@@ -198,7 +201,7 @@ fn place<'a>(target: &'a Target, stats: Option<&'a TargetStats>) -> Place<'a> {
             let (file, line) = split_location(&target.name).unwrap_or((&target.name, 0));
             (file, line, stats.and_then(|stats| stats.function.as_deref()).unwrap_or_default())
         }
-        TargetKind::Function | TargetKind::Kernel => {
+        TargetKind::Function | TargetKind::Kernel | TargetKind::Group => {
             let file = stats.and_then(|stats| stats.file.as_deref()).unwrap_or_default();
             (file, stats.and_then(|stats| stats.line).unwrap_or(0), target.name.as_str())
         }

@@ -28,12 +28,22 @@ pub(crate) struct Axis {
 const MARGIN: f64 = 0.06;
 
 impl Axis {
-    /// One scale for all of `findings`, so that heights compare. Undecided ones are too wild to have a say.
+    /// One scale for all of `findings`, so that heights compare.
     pub(crate) fn shared<'a>(findings: impl Iterator<Item = &'a Finding>) -> Axis {
-        let decided = findings.filter(|finding| finding.verdict != Verdict::NotEnoughData);
-        let values = decided.flat_map(|finding| &finding.curve).flat_map(|p| [p.gain, p.low, p.high, p.measured]);
-        // One wild loss must not flatten every other curve. It gets an axis of its own.
-        Axis::spanning(values.map(|value| value.max(-100.0)))
+        Axis::shared_with(findings, std::iter::empty())
+    }
+
+    /// The same, with room for `more`. An undecided finding is too wild to have a say, except by the gain that it quotes.
+    pub(crate) fn shared_with<'a>(
+        findings: impl Iterator<Item = &'a Finding>,
+        more: impl Iterator<Item = f64>,
+    ) -> Axis {
+        let values = findings.flat_map(|finding| match finding.verdict {
+            Verdict::NotEnoughData => finding.headline.iter().map(|point| point.gain.max(-50.0)).collect::<Vec<_>>(),
+            _ => finding.curve.iter().flat_map(|p| [p.gain, p.low, p.high, p.measured]).collect(),
+        });
+        // One wild loss must not flatten every other curve.
+        Axis::spanning(values.map(|value| value.max(-100.0)).chain(more))
     }
 
     /// This axis, or a longer one if the estimates of `finding` would not fit.

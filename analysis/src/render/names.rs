@@ -8,20 +8,24 @@ use std::collections::{HashMap, HashSet};
 pub(crate) struct Names<'a> {
     /// How many files end in each run of whole path components.
     endings: HashMap<&'a str, usize>,
+    binaries: HashMap<&'a str, &'a str>,
 }
 
 impl<'a> Names<'a> {
     pub(crate) fn new(report: &'a Report) -> Names<'a> {
         let tried = report.results.iter().map(|finding| (finding.kind, &finding.target));
         let hot = report.hot.iter().map(|stats| (stats.target.kind, &stats.target.name));
-        let lines = tried.chain(hot).filter(|(kind, _)| *kind == TargetKind::Line).map(|(_, name)| name);
+        let called = report.calls.iter().map(|call| (call.target.kind, &call.target.name));
+        let lines = tried.chain(hot).chain(called).filter(|(kind, _)| *kind == TargetKind::Line).map(|(_, name)| name);
         let launches = report.results.iter().filter_map(|finding| finding.launched_from.as_ref());
         let files: HashSet<&str> = lines.chain(launches).map(|location| file_of(location)).collect();
         let mut counts = HashMap::new();
         for ending in files.into_iter().flat_map(endings) {
             *counts.entry(ending).or_default() += 1;
         }
-        Names { endings: counts }
+        let binaries =
+            report.hot.iter().filter_map(|stats| Some((stats.target.name.as_str(), stats.binary.as_deref()?)));
+        Names { endings: counts, binaries: binaries.collect() }
     }
 
     /// A `file:line`, printable.
@@ -45,12 +49,16 @@ impl<'a> Names<'a> {
         match finding.kind {
             TargetKind::Line => finding.function.as_ref().map(|function| format!("in {}", printable(function))),
             TargetKind::Function => {
-                let (file, line) = (finding.file.as_ref()?, finding.line?);
+                let Some((file, line)) = finding.file.as_ref().zip(finding.line) else {
+                    let binary = self.binaries.get(finding.target.as_str())?;
+                    return Some(format!("in {}", printable(binary.rsplit('/').next()?)));
+                };
                 Some(format!("at {}", self.location(&format!("{file}:{line}"))))
             }
+            TargetKind::Group => None,
             TargetKind::Kernel => Some(match &finding.launched_from {
-                Some(location) => format!("launched from {}", self.location(location)),
-                None => "on the device".to_owned(),
+                Some(location) => format!("a kernel, launched from {}", self.location(location)),
+                None => "a kernel, on the device".to_owned(),
             }),
         }
     }

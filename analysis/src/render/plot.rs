@@ -2,10 +2,11 @@
 //!
 //! The font is DejaVu Sans, embedded so that no system font is needed; `analysis/FONT-LICENSE` has its terms.
 
-use super::Failure;
 use super::curve::{Axis, outline};
 use super::names::Names;
 use super::section::{self, Section};
+use super::terminal::{Ink, Terminal};
+use super::{Failure, Style};
 use crate::export::MARKUP_MARK;
 use crate::report::{CurvePoint, Finding, Report, Verdict};
 use crate::words::{self, shorten};
@@ -19,7 +20,7 @@ const SCALE: u32 = 2;
 const PANEL: (u32, u32) = (640, 520);
 const MARGIN: u32 = 36;
 const HEADING: u32 = 110;
-const FOOTING: u32 = 56;
+const NOTE: u32 = 34;
 const COLUMNS: usize = 3;
 /// Past these a picture is too large to look at.
 const MOST_SECTIONS: usize = 4;
@@ -59,6 +60,8 @@ struct Sheet<'a> {
     names: Names<'a>,
     groups: Vec<(Section<'a>, Vec<(usize, &'a Finding)>)>,
     columns: usize,
+    /// The lines at the foot.
+    notes: Vec<String>,
 }
 
 type Area<B> = DrawingArea<B, Shift>;
@@ -74,7 +77,14 @@ impl<'a> Sheet<'a> {
         let groups: Vec<_> = section::sections(report).into_iter().take(MOST_SECTIONS).map(with_panels).collect();
         let most = groups.iter().map(|(_, panels)| panels.len()).max().unwrap_or(0);
         let columns = if most == 4 { 2 } else { most.clamp(2, COLUMNS) };
-        Ok(Sheet { names: Names::new(report), groups, columns })
+        let mut notes = Terminal::new(&Style { width: 85, ..Style::default() });
+        let legend = "Across: the target's time removed. Up: the program's gain. Band: 95% interval. Dots: measured.";
+        notes.row(&[(Ink::PLAIN, if groups.is_empty() { "No results." } else { legend })]);
+        for problem in report.problems.iter().take(MOST_SECTIONS) {
+            notes.paragraph(0, Ink::PLAIN, &shorten(&words::printable(problem), 1000));
+        }
+        let notes = notes.finish().lines().map(String::from).collect();
+        Ok(Sheet { names: Names::new(report), groups, columns, notes })
     }
 
     fn height_of(&self, panels: usize) -> u32 {
@@ -83,7 +93,7 @@ impl<'a> Sheet<'a> {
 
     fn size(&self) -> (u32, u32) {
         let groups: u32 = self.groups.iter().map(|(_, panels)| self.height_of(panels.len())).sum();
-        (self.columns as u32 * PANEL.0 + 2 * MARGIN, groups + FOOTING + MARGIN)
+        (self.columns as u32 * PANEL.0 + 2 * MARGIN, groups + self.notes.len() as u32 * NOTE + 2 * MARGIN)
     }
 
     fn draw<B: DrawingBackend<ErrorType: 'static>>(&self, area: &Area<B>) -> Result<(), Failure> {
@@ -105,11 +115,9 @@ impl<'a> Sheet<'a> {
                 chart(&cell.margin(84, 44, 0, 0), finding, axis.covering(finding))?;
             }
         }
-        let note = match self.groups.is_empty() {
-            true => "No results: no target has both a sped-up experiment and a baseline.",
-            false => "Across: the target's time removed. Up: the program's gain. Band: 95% interval. Dots: measured.",
-        };
-        write(&rest, (0, 0), 25, MUTED, note)?;
+        for (line, note) in (0..).zip(&self.notes) {
+            write(&rest, (0, line * NOTE as i32), 25, MUTED, note)?;
+        }
         Ok(area.present()?)
     }
 

@@ -1,9 +1,9 @@
 //! One progress point's results, and what they say in plain words.
 
 use super::names::Names;
-use crate::record::{HitCount, Metric, TargetStats};
+use crate::record::{HitCount, Inferred, Metric, TargetKind, TargetStats};
 use crate::report::{CurvePoint, Finding, PointReport, Report, Verdict};
-use crate::words::{self, count, duration, interval, percent};
+use crate::words::{self, count, duration, interval, is_named, percent};
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
@@ -46,12 +46,21 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// Which progress was measured, if the profiler chose it.
+    pub(crate) fn choice(&self) -> Option<&'static str> {
+        Inferred::named(self.name).filter(|_| self.point.is_some_and(|point| point.stats.automatic)).map(words::choice)
+    }
+
     pub(crate) fn leader(&self) -> Option<&'a Finding> {
         self.findings.iter().copied().find(|finding| finding.verdict == Verdict::WorthOptimising)
     }
 
     pub(crate) fn hottest(&self) -> Option<&'a Finding> {
-        let sampled = self.findings.iter().filter_map(|&finding| Some((finding.share.filter(|&s| s > 0.0)?, finding)));
+        let sampled = self
+            .findings
+            .iter()
+            .filter(|finding| finding.kind != TargetKind::Group)
+            .filter_map(|&finding| Some((finding.share.filter(|&s| s > 0.0)?, finding)));
         sampled.rev().max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
     }
 
@@ -82,6 +91,7 @@ impl<'a> Section<'a> {
                 ));
             }
             details.extend(caveats(leader));
+            details.extend(self.parts(leader, names));
             details.extend(self.contrast(leader, names));
             format!("Optimise {}.", names.of(leader))
         } else if with(Verdict::Paced).next().is_some() {
@@ -111,10 +121,46 @@ impl<'a> Section<'a> {
             }
             "Nothing that was tried is worth optimising alone.".to_owned()
         };
+        details.extend(self.together(names));
         if let Some(harmful) = with(Verdict::Harmful).next() {
             details.push(format!("Speeding up {} makes things worse, which points to contention.", names.of(harmful)));
         }
         (answer, details)
+    }
+
+    /// The lines of a function that are worth the most.
+    fn parts(&self, leader: &Finding, names: &Names) -> Option<String> {
+        let is_part = |finding: &&&Finding| {
+            (leader.kind, finding.kind, finding.verdict)
+                == (TargetKind::Function, TargetKind::Line, Verdict::WorthOptimising)
+                && finding.function.as_ref() == Some(&leader.target)
+        };
+        let describe =
+            |finding: &&Finding| Some(format!("{} ({})", names.of(finding), words::gain(&finding.headline?)));
+        let parts: Vec<_> = self.findings.iter().filter(is_part).filter_map(describe).take(3).collect();
+        (!parts.is_empty()).then(|| format!("Within it, start with {}.", parts.join(", ")))
+    }
+
+    /// A group's gain beside the sum of its members'.
+    fn together(&self, names: &Names) -> Option<String> {
+        let group = self.findings.iter().find(|finding| finding.kind == TargetKind::Group)?;
+        let point = group.headline?;
+        let members = self
+            .findings
+            .iter()
+            .filter(|finding| group.target.split(" + ").any(|word| is_named(finding.kind, &finding.target, word)));
+        let alone = members.filter_map(|member| {
+            let same = member.curve.iter().find(|other| other.speedup == point.speedup)?;
+            Some(format!("{} gains {}", names.of(member), words::gain(same)))
+        });
+        let alone: Vec<_> = alone.take(6).collect();
+        let alone = if alone.is_empty() { String::new() } else { format!(" Alone, {}.", alone.join(", ")) };
+        Some(format!(
+            "Together, {} gain {} ({}).{alone}",
+            names.of(group),
+            words::gain(&point),
+            interval(point.low, point.high)
+        ))
     }
 
     fn contrast(&self, leader: &Finding, names: &Names) -> Option<String> {
@@ -152,8 +198,7 @@ pub(crate) fn time_split(finding: &Finding) -> Option<String> {
 /// The targets with at least 1% of the time on which no experiment was made, hottest first, with their shares.
 pub(crate) fn untried(report: &Report) -> Vec<(&TargetStats, f64)> {
     let tried: HashSet<_> = report.results.iter().map(|finding| (finding.kind, &finding.target)).collect();
-    let share =
-        |stats: &TargetStats| 100.0 * (stats.computing_ns as f64 + stats.waiting_ns as f64) / report.sampled_ns as f64;
+    let share = |stats: &TargetStats| 100.0 * stats.time_ns() as f64 / report.sampled_ns as f64;
     let left = report.hot.iter().filter(|stats| !tried.contains(&(stats.target.kind, &stats.target.name)));
     left.map(|stats| (stats, share(stats))).filter(|(_, share)| share.is_finite() && *share >= 1.0).collect()
 }
@@ -161,6 +206,26 @@ pub(crate) fn untried(report: &Report) -> Vec<(&TargetStats, f64)> {
 /// `120 experiments in 2 runs`.
 pub(crate) fn extent(report: &Report) -> String {
     format!("{} in {}", count(report.experiments, "experiment"), count(report.runs, "run"))
+}
+
+/// What share of the time the targets cover, and where the rest is.
+pub(crate) fn coverage(report: &Report) -> Option<String> {
+    let coverage = report.coverage.as_ref()?;
+    let places = coverage.rest.iter().filter(|(_, share)| *share >= 1.0).take(4);
+    let places: Vec<_> = places.map(|(place, share)| format!("{} ({share:.0}%)", words::printable(place))).collect();
+    let rest = if places.is_empty() { String::new() } else { format!(" The rest is in {}.", places.join(", ")) };
+    Some(format!("The targets cover {:.0}% of the sampled time.{rest}", coverage.share))
+}
+
+/// Where the time went, hottest first, with shares: in the targets or, if there are none, wherever it was.
+pub(crate) fn hot_places(report: &Report, names: &Names) -> Vec<(String, f64)> {
+    let targets =
+        untried(report).into_iter().map(|(stats, share)| (names.target(stats.target.kind, &stats.target.name), share));
+    let rest = report.coverage.iter().flat_map(|coverage| &coverage.rest).filter(|(_, share)| *share >= 1.0);
+    let mut places: Vec<_> =
+        targets.chain(rest.map(|(place, share)| (words::printable(place).into_owned(), *share))).collect();
+    places.sort_by(|a, b| b.1.total_cmp(&a.1));
+    places
 }
 
 /// The hit counts, highest first.

@@ -6,7 +6,7 @@ use crate::report::{CurvePoint, Finding, Report};
 use crate::words::{self, printable};
 use csv::{QuoteStyle, WriterBuilder};
 
-const COLUMNS: [&str; 21] = [
+const COLUMNS: [&str; 23] = [
     "rank",
     "target",
     "kind",
@@ -28,6 +28,8 @@ const COLUMNS: [&str; 21] = [
     "source",
     "launched_from",
     "host_wait_ns",
+    "own_share",
+    "problem",
 ];
 
 pub(super) fn render(report: &Report) -> Result<Vec<u8>, Failure> {
@@ -40,6 +42,9 @@ pub(super) fn render(report: &Report) -> Result<Vec<u8>, Failure> {
                 table.write_record(row(rank, finding, point))?;
             }
         }
+    }
+    for problem in report.problems.iter().filter(|_| report.results.is_empty()) {
+        table.write_record(std::iter::repeat_n(String::new(), COLUMNS.len() - 1).chain([text(problem)]))?;
     }
     Ok(table.into_inner().map_err(|error| error.into_error())?)
 }
@@ -74,6 +79,8 @@ fn row(rank: usize, finding: &Finding, point: Option<&CurvePoint>) -> [String; C
         optional(&finding.source),
         optional(&finding.launched_from),
         whole(finding.host_wait_ns),
+        number(finding.own_share),
+        String::new(),
     ]
 }
 

@@ -39,11 +39,26 @@ pub(super) fn render(report: &Report, style: &Style) -> String {
     }
     if sections.is_empty() {
         out.blank();
-        out.paragraph(0, Ink::PLAIN, "No results: no target has both a sped-up experiment and a baseline.");
-        let hot = section::untried(report).into_iter().map(|(stats, share)| {
-            (format!("{:>6}", percent(share)), names.target(stats.target.kind, &stats.target.name))
-        });
-        list(&mut out, "Where the time went", hot.collect(), limit);
+        out.paragraph(0, Ink::PLAIN, "No results.");
+    }
+    for problem in &report.problems {
+        out.paragraph(0, Ink::WARM, &printable(problem));
+    }
+    if !report.has_answer() {
+        let hot = section::hot_places(report, &names)
+            .into_iter()
+            .map(|(name, share)| (format!("{:>6}", percent(share)), name));
+        list(
+            &mut out,
+            if sections.is_empty() { "Where the time went" } else { "Hot, but not tried" },
+            hot.collect(),
+            limit,
+        );
+    }
+    if let Some(command) = &report.next_command {
+        out.blank();
+        out.line(0, Ink::BOLD, "Try next");
+        out.row(&[(Ink::PLAIN, "  "), (Ink::PLAIN, command)]);
     }
     from_the_program(&mut out, report, limit);
     health(&mut out, report);
@@ -52,9 +67,11 @@ pub(super) fn render(report: &Report, style: &Style) -> String {
 
 fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     out.line(0, Ink::BOLD, &section.title());
+    out.paragraph(0, Ink::FAINT, section.choice().unwrap_or_default());
     let (answer, details) = section.conclusion(names);
     out.paragraph(0, section.leader().map_or(Ink::PLAIN, |leader| Ink::of(leader.verdict)), &answer);
     out.paragraph(0, Ink::PLAIN, &details.join(" "));
+    out.paragraph(0, Ink::FAINT, &section.leader().and_then(call_path).unwrap_or_default());
     out.blank();
 
     let rows = section.top(top);
@@ -86,6 +103,17 @@ fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
         let rest = count(section.findings.len() - rows.len(), "more target");
         out.line(layout.indent(), Ink::FAINT, &format!("{rest}: see --top 0."));
     }
+}
+
+/// The way to a target, of which the middle goes if it is long.
+fn call_path(finding: &Finding) -> Option<String> {
+    const ENDS: (usize, usize) = (2, 6);
+    let mut path: Vec<_> =
+        finding.call_path.iter().map(|name| words::shorten(&printable(name), 48).into_owned()).collect();
+    if path.len() > ENDS.0 + ENDS.1 + 1 {
+        path.splice(ENDS.0..path.len() - ENDS.1, ["…".to_owned()]);
+    }
+    (!path.is_empty()).then(|| format!("Call path: {}", path.join(" → ")))
 }
 
 /// Rank, target, share, gain, curve and verdict.
@@ -221,6 +249,7 @@ fn health(out: &mut Terminal, report: &Report) {
     if report.results.iter().any(|finding| finding.headline.is_some()) {
         notes.push(LEGEND.to_owned());
     }
+    notes.extend(section::coverage(report));
     if !health.backend.is_empty() {
         let (backend, stolen) = (printable(&health.backend), percent(100.0 * health.steal));
         let samples = format!("{} samples, {} lost", health.samples, health.lost_samples);

@@ -97,6 +97,7 @@ impl Trace {
             "started_unix_ns": run.start.started_unix_ns.to_string(),
             "backend": run.summary.health.backend,
             "names": run.summary.names,
+            "problems": run.summary.problems,
         });
         self.push('i', ANNOTATIONS, "start of run", (origin_ns, None), facts)
     }

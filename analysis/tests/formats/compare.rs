@@ -18,8 +18,8 @@ fn optimised(left: f64) -> Profile {
 }
 
 fn compared(before: &Profile, after: &Profile) -> (Value, String) {
-    let json: Value = serde_json::from_str(&render(before, after, true, &Style::default())).unwrap();
-    let text = render(before, after, false, &Style::default());
+    let json: Value = serde_json::from_str(&render(before, after, true, &Style::default()).text).unwrap();
+    let text = render(before, after, false, &Style::default()).text;
     (json["progress_points"][0].clone(), text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 

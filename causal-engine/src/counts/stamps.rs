@@ -15,6 +15,15 @@ pub fn count_visits(shared: &Shared, point: usize, count: u64, time: Nanos, virt
     }
 }
 
+/// Counts a crew's computing as visits to the point of [`crate::shared::Inferred::Work`].
+pub fn count_work(shared: &Shared, point: usize, work: Nanos, time: Nanos, virtual_time: Nanos) {
+    if let Some(entry) = shared.points.get(point) {
+        let visits = entry.visits.fetch_add(work, Relaxed).wrapping_add(work);
+        let crews = || Some(shared.crews.each_ref().map(|crew| crew.work.load(Relaxed)));
+        stamp(shared, point, time, || Stamp { virtual_time, visits, crews: crews(), ..Stamp::default() });
+    }
+}
+
 pub fn count_end(shared: &Shared, point: usize, time: Nanos, virtual_time: Nanos) {
     if let Some(entry) = shared.points.get(point)
         && let Some((in_flight, area)) = entry.end(1, virtual_time)
@@ -31,6 +40,6 @@ fn stamp(shared: &Shared, point: usize, time: Nanos, describe: impl FnOnce() -> 
         entry.stamped.store(time, Relaxed);
         let stamp = describe();
         let stamp = Stamp { point, time, progress: shared.counters.progress(), ..stamp };
-        shared.stamps.push(Stamp::WORDS, stamp.words().into_iter());
+        shared.stamps.push(stamp.length(), stamp.words());
     }
 }

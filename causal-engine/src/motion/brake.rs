@@ -117,6 +117,12 @@ impl Brake {
         self.experiment.virtual_time(now.saturating_add_signed(ahead as i64))
     }
 
+    /// The virtual time at which the running in its [totals](Self::take_totals) was done, as seen at `now`.
+    pub fn virtual_time_of_totals(&self, now: Nanos) -> Nanos {
+        let ahead = if self.experiment.is_slowed() { self.padding - self.stretch.unreleased().time } else { 0.0 };
+        self.experiment.virtual_time(now.saturating_add_signed(ahead as i64))
+    }
+
     /// Takes in a sample. Returns what the stretch came to, if it has grown too long to wait for its end.
     pub fn sampled(&mut self, sample: Sample, period: Nanos, shares: &impl Shares) -> Option<Verdict> {
         self.is_spinning = sample.spinning;

@@ -100,3 +100,20 @@ pub fn tick() -> Nanos {
     let resolution = unsafe { fetch(libc::SYS_clock_getres, |time| [libc::CLOCK_MONOTONIC_COARSE as usize, time]) };
     resolution.map_or(4 * crate::MILLISECOND, |time| super::nanos(&time))
 }
+
+/// Whether the kernel sends a CPU-time timer's signal from the tick itself, as it does before Linux 5.9.
+pub fn ticks_interrupt_calls() -> bool {
+    // SAFETY: zeroes are a valid `utsname`, whose fields the call fills with C strings.
+    let names = unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut names);
+        names
+    };
+    let digits = |part: &[libc::c_char]| {
+        part.iter()
+            .map_while(|&digit| char::from(digit as u8).to_digit(10))
+            .fold(0, |number, digit| 10 * number + digit)
+    };
+    let mut numbers = names.release.split(|&letter| letter as u8 == b'.').map(digits);
+    (numbers.next(), numbers.next()) < (Some(5), Some(9))
+}

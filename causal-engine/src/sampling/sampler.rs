@@ -153,6 +153,14 @@ impl Sampler {
         }
     }
 
+    /// Has a timer that was made rare, while nobody was watching, fire at each tick again.
+    #[inline(always)]
+    pub fn revive(&self) {
+        if self.interval.get() == DORMANT_PERIOD {
+            os::without_signals(|| self.rearm(&Reading::default(), true));
+        }
+    }
+
     /// Call after a wait. Starts the clock of a thread that the ticks do not do justice to, since none may ever come.
     /// Returns whether it has judged that, which it does about ten times a second of running.
     #[inline(always)]

@@ -98,6 +98,9 @@ pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: 
             visit(frame, *is_runtime);
             rule_for(object, frame, address)
         });
+        if module.is_none() {
+            visit(Frame::GENERATED, false);
+        }
         // A guessed caller may be any stale address, also one in a library that is being unmapped.
         if module.is_none() && objects::is_unloading() {
             return true;

@@ -94,6 +94,12 @@ pub(crate) fn may_be_confined(shared: &Shared) -> bool {
     confining != 0 && matches!(filters_in_force(), (true, count) if count.is_none_or(|count| count >= confining))
 }
 
+/// How many filters the process has. Before Linux 5.9, any number counts as one.
+pub fn filter_count() -> u64 {
+    let (has_any, count) = filters_in_force();
+    count.unwrap_or(has_any.into())
+}
+
 /// Whether the process has a filter, and from Linux 5.9 on, how many.
 fn filters_in_force() -> (bool, Option<u64>) {
     let mut buffer = [0; 4096];

@@ -11,21 +11,27 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The most address ranges that one target can have.
 pub const MAX_RANGES: usize = 32768;
+/// The most kernels that one target can have.
+pub const MAX_KERNELS: usize = 8;
 /// No experiment is slower than this, whatever has been written over the memory.
 pub const MAX_SLOWDOWN: f64 = 25.0;
+
+const NATIVE: u32 = 0;
+const SLOWED: u32 = 1;
+const DORMANT: u32 = 2;
 
 /// What the coordinator has put in force.
 #[repr(C, align(64))]
 pub struct Board {
-    /// Non-zero in slow motion. The fast paths read nothing else, and any thread that finds the lease run out clears it.
-    slowed: AtomicU32,
+    /// The fast paths read nothing else. Any thread that finds the lease run out makes it `DORMANT`.
+    tempo: AtomicU32,
     number: AtomicU32,
     /// When the coordinator is to be presumed dead, unless it moves this on.
     lease: AtomicU64,
     /// The latest experiments, by number, so that none is written while it is read.
     experiments: [[AtomicU64; 6]; 4],
-    /// The index of the target kernel, plus one.
-    kernel: AtomicU64,
+    /// The index of each target kernel, plus one.
+    kernels: [AtomicU64; MAX_KERNELS],
     range_count: AtomicU64,
     ranges: [(AtomicU64, AtomicU64); MAX_RANGES],
 }
@@ -34,7 +40,13 @@ impl Board {
     /// Whether threads have to pad.
     #[inline(always)]
     pub fn is_slowed(&self) -> bool {
-        self.slowed.load(Relaxed) != 0
+        self.tempo.load(Relaxed) == SLOWED
+    }
+
+    /// Whether nobody is watching, so that no call needs timing.
+    #[inline(always)]
+    pub fn is_dormant(&self) -> bool {
+        self.tempo.load(Relaxed) == DORMANT
     }
 
     /// Whether `experiment` is what [`Self::experiment`] would give.
@@ -54,19 +66,21 @@ impl Board {
     }
 
     /// Puts an experiment in force. `ranges` must be sorted and must not overlap.
-    pub fn publish(&self, experiment: &Experiment, ranges: &[Range<Frame>], kernel: Option<usize>) {
+    pub fn publish(&self, experiment: &Experiment, ranges: &[Range<Frame>], kernels: &[usize]) {
         self.range_count.store(0, Release);
         for (range, (start, end)) in ranges.iter().zip(&self.ranges) {
             start.store(range.start.0, Relaxed);
             end.store(range.end.0, Relaxed);
         }
         self.range_count.store(ranges.len().min(MAX_RANGES) as u64, Release);
-        self.kernel.store(kernel.map_or(0, |index| index as u64 + 1), Relaxed);
+        for (place, slot) in self.kernels.iter().enumerate() {
+            slot.store(kernels.get(place).map_or(0, |&index| index as u64 + 1), Relaxed);
+        }
         let Experiment { number, slowdown, speedup, is_measured, began, virtual_began, slowed_since } = *experiment;
         let words = [slowdown.to_bits(), speedup.to_bits(), is_measured.into(), began, virtual_began, slowed_since];
         self.experiments[number as usize % 4].iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
         self.number.store(number, Release);
-        self.slowed.store(experiment.is_slowed().into(), Release);
+        self.tempo.store(if experiment.is_slowed() { SLOWED } else { NATIVE }, Release);
     }
 
     /// Whether the target includes `frame`.
@@ -78,12 +92,25 @@ impl Board {
 
     /// Whether the kernel with this index is the target.
     pub fn targets_kernel(&self, index: usize) -> bool {
-        self.kernel.load(Relaxed) == index as u64 + 1
+        self.kernels.iter().any(|slot| slot.load(Relaxed) == index as u64 + 1)
     }
 
     /// Promises that the coordinator will be back before `time`.
     pub fn renew_lease(&self, time: Nanos) {
         self.lease.store(time, Relaxed);
+        let _ = self.tempo.compare_exchange(DORMANT, NATIVE, Relaxed, Relaxed);
+    }
+
+    /// Lets the program run undisturbed until the lease is renewed.
+    pub fn suspend(&self) {
+        self.lease.store(1, Relaxed);
+        self.tempo.store(DORMANT, Relaxed);
+    }
+
+    /// Ends the run.
+    pub fn close(&self) {
+        self.lease.store(0, Relaxed);
+        self.tempo.store(DORMANT, Relaxed);
     }
 
     /// Whether the run is over.
@@ -95,8 +122,8 @@ impl Board {
     #[inline(always)]
     pub fn is_abandoned(&self, now: Nanos) -> bool {
         let is_abandoned = now > self.lease.load(Relaxed);
-        if is_abandoned && self.is_slowed() {
-            self.slowed.store(0, Relaxed);
+        if is_abandoned && !self.is_dormant() {
+            self.tempo.store(DORMANT, Relaxed);
         }
         is_abandoned
     }

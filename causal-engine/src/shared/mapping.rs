@@ -15,11 +15,12 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The environment variable that carries [`Mapping::address`].
 pub const ADDRESS_VARIABLE: &CStr = c"ROCPROFSYS_CAUSAL_RUN";
 
-const SIZE: usize = size_of::<Shared>();
+pub(super) const SIZE: usize = size_of::<Shared>();
 
 /// The coordinator's handle on the region.
 pub struct Mapping {
-    file: File,
+    /// Absent for a standby's region, which outlives its coordinators.
+    file: Option<File>,
     shared: NonNull<Shared>,
     token: u64,
 }
@@ -30,7 +31,7 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 /// A loader from another release must not mistake the layout for its own.
-fn identity(token: u64) -> u64 {
+pub(super) fn identity(token: u64) -> u64 {
     crate::digest(token ^ SIZE as u64, env!("CARGO_PKG_VERSION").as_bytes())
 }
 
@@ -50,9 +51,28 @@ impl Mapping {
         let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
         os::fcntl(fd, libc::F_ADD_SEALS, seals as usize).map_err(io::Error::from_raw_os_error)?;
         let shared = os::map_shared(fd, SIZE).map_err(io::Error::from_raw_os_error)?.cast();
-        let mapping = Mapping { file, shared, token };
+        let mapping = Mapping { file: Some(file), shared, token };
         mapping.guards().iter().for_each(|guard| guard.store(identity(token), Relaxed));
         Ok(mapping)
+    }
+
+    /// Takes over the region of a [standby](super::standby), unless it is no such thing or is another build's.
+    pub fn of_standby(segment: i32, token: u64) -> Option<Mapping> {
+        Some(Mapping { file: None, shared: super::standby::map(segment, token)?.into(), token })
+    }
+
+    /// Ends the run. A standby's processes stay ready for another.
+    pub fn release(&self) {
+        if self.file.is_some() {
+            return self.board.close();
+        }
+        let settings = &self.settings;
+        if settings.coordinator.load(Relaxed) == std::process::id() {
+            self.board.suspend();
+            settings.inferred.iter().for_each(|point| point.store(0, Relaxed));
+            settings.use_perf.store((settings.perf_is_forbidden.load(Relaxed) == 0).into(), Relaxed);
+            settings.coordinator.store(0, Relaxed);
+        }
     }
 
     /// False once a process has written over a part of the region.
@@ -63,7 +83,12 @@ impl Mapping {
 
     /// What [`attach`] needs, as `TOKEN:PATH`.
     pub fn address(&self) -> String {
-        format!("{:016x}:/proc/{}/fd/{}", self.token, std::process::id(), self.file.as_raw_fd())
+        format!(
+            "{:016x}:/proc/{}/fd/{}",
+            self.token,
+            std::process::id(),
+            self.file.as_ref().map_or(-1, File::as_raw_fd)
+        )
     }
 }
 
@@ -78,7 +103,7 @@ impl std::ops::Deref for Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        self.board.renew_lease(0);
+        self.release();
         // SAFETY: no reference outlives the handle.
         unsafe { os::unmap(self.shared.cast(), SIZE) };
     }

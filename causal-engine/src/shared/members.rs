@@ -34,6 +34,11 @@ impl Processes {
         self.get(pid).or_else(|| self.slots(pid).find(claim).inspect(clear))
     }
 
+    /// Takes a process out again.
+    pub fn leave(&self, pid: u32) {
+        self.get(pid).inspect(|member| member.id.store(0, Relaxed));
+    }
+
     /// The process, if it joined.
     pub fn get(&self, pid: u32) -> Option<&Member> {
         self.slots(pid).find(|member| pid != 0 && member.id.load(Relaxed) == pid)

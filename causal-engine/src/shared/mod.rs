@@ -4,21 +4,24 @@
 //! a process may be killed at any instruction, or scribble over all of it.
 
 mod board;
+mod crews;
 mod mapping;
 mod members;
 mod probes;
 mod region;
 mod ring;
 mod shares;
+pub mod standby;
 mod table;
 mod tallies;
 mod wakes;
 
-pub use board::{Board, MAX_RANGES, MAX_SLOWDOWN};
+pub use board::{Board, MAX_KERNELS, MAX_RANGES, MAX_SLOWDOWN};
+pub use crews::{CREWS, Crew};
 pub use mapping::{ADDRESS_VARIABLE, Mapping, attach};
 pub use members::{Channels, Member, Processes, Suspect, Suspects, Threads};
 pub use probes::{Link, MAX_PLACES, MAX_PROBES, Probes, Recipe};
-pub use region::{Counters, MAX_POINTS, Runtime, Settings, Shared};
+pub use region::{Counters, Inferred, MAX_POINTS, Runtime, Settings, Shared};
 pub use ring::{Cursor, Ring};
 pub use shares::ShareTable;
 pub use table::{Entry, Table, TextArena};

@@ -1,14 +1,15 @@
 //! The layout of the region.
 
 use super::board::Board;
+use super::crews::{CREWS, Crew};
 use super::members::{Channels, Processes, Suspects, Threads};
 use super::probes::Probes;
 use super::ring::Ring;
 use super::shares::ShareTable;
 use super::table::{Table, TextArena};
-use super::tallies::{KernelTally, Module, Note, Point, Progress, Stamp};
+use super::tallies::{KernelTally, Module, Note, Point, Progress};
 use super::wakes::Wakes;
-use crate::Nanos;
+use crate::{Nanos, os};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Progress points in one run.
@@ -31,6 +32,8 @@ pub struct Shared {
     pub wakes: Wakes,
     /// Totals over all processes.
     pub counters: Counters,
+    /// The work of a program that marks no progress.
+    pub crews: [Crew; CREWS],
     after_counters: AtomicU64,
     /// The processes that joined.
     pub processes: Processes,
@@ -54,7 +57,7 @@ pub struct Shared {
     /// A [`super::SampleHeader`] and then its [`super::Frame`]s, or a [`super::StretchEnd`].
     pub samples: Ring<15, 16384>,
     /// [`Stamp`]s.
-    pub stamps: Ring<{ Stamp::WORDS }, 4096>,
+    pub stamps: Ring<15, 4096>,
     after_rings: AtomicU64,
     /// The names in all tables.
     pub text: TextArena,
@@ -87,6 +90,23 @@ pub struct Settings {
     pub has_probes: AtomicU64,
     /// Set by a process that waits on an io_uring, which needs to know of every send even at native speed.
     pub has_rings: AtomicU64,
+    /// Set by a process that may not use perf events.
+    pub perf_is_forbidden: AtomicU64,
+    /// For each [`Inferred`] point its index plus one, or 0 while it is not counted.
+    pub inferred: [AtomicU64; 3],
+    /// The process that coordinates a standby's region, or 0.
+    pub coordinator: AtomicU32,
+}
+
+/// A progress point that the engine finds for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inferred {
+    /// The first send after a receive, on a socket that the process did not connect.
+    Reply,
+    /// A byte read from a pipe.
+    PipedByte,
+    /// A nanosecond of computing, at native speed.
+    Work,
 }
 
 /// A runtime that supplies progress points.
@@ -127,6 +147,8 @@ pub struct Counters {
     progress: [AtomicU64; 4],
     /// Times that a thread read its CPU clock, to tell its running from its waiting.
     pub slow_readings: AtomicU64,
+    /// Time for which threads could run and had no core.
+    pub preempted: AtomicU64,
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
     pub kernel_time: AtomicU64,
     /// See [`Self::kernel_time`].
@@ -146,6 +168,19 @@ pub struct Counters {
 }
 
 impl Settings {
+    /// Fills in what threads need to know of the kernel as they start.
+    pub fn describe_kernel(&self) {
+        self.tick.store(os::timer::tick(), Relaxed);
+        self.user_ticks_only.store(os::timer::ticks_interrupt_calls().into(), Relaxed);
+        self.calendar_lead.store(os::calendar_lead(), Relaxed);
+    }
+
+    /// The index of an inferred point, while it is counted.
+    #[inline(always)]
+    pub fn point_of(&self, inferred: Inferred) -> Option<usize> {
+        (self.inferred[inferred as usize].load(Relaxed) as usize).checked_sub(1)
+    }
+
     /// What a sample's time counts for in a share. A coarse sample stands for more time than a fine one, and says no more.
     pub fn worth(&self, is_coarse: bool) -> f64 {
         if is_coarse { (self.period.load(Relaxed) as f64 / self.tick.load(Relaxed) as f64).min(1.0) } else { 1.0 }
@@ -182,6 +217,18 @@ impl Shared {
         ]
     }
 
+    /// Forgets the totals so far, which are those of an earlier coordinator or of none.
+    pub fn start_over(&self) {
+        let Counters { waits, guessed_waits, cut_stacks, slow_readings, preempted, .. } = &self.counters;
+        let Counters { kernel_time, kernel_time_in_calls, progress, .. } = &self.counters;
+        let counts = [waits, guessed_waits, cut_stacks, slow_readings, preempted, kernel_time, kernel_time_in_calls];
+        let totals = (counts.into_iter().chain(progress))
+            .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
+            .chain(self.points.iter().map(|(_, point)| &point.visits))
+            .chain(self.kernels.iter().flat_map(|(_, kernel)| [&kernel.runs, &kernel.device_time, &kernel.host_wait]));
+        totals.for_each(|total| total.store(0, Relaxed));
+    }
+
     /// Finds or adds the entry of `table` that has `key`, and counts it if there is no room.
     pub fn intern<T, const N: usize, const SLOTS: usize>(
         &self,
@@ -200,11 +247,11 @@ impl Shared {
     /// Wakes the coordinator.
     pub fn ring_doorbell(&self) {
         self.counters.doorbell.fetch_add(1, Relaxed);
-        crate::os::futex_wake(&self.counters.doorbell);
+        os::futex_wake(&self.counters.doorbell);
     }
 
     /// Sleeps for `time`, or until the doorbell's value is no longer `seen`.
     pub fn await_doorbell(&self, seen: u32, time: Nanos) {
-        crate::os::futex_wait(&self.counters.doorbell, seen, time);
+        os::futex_wait(&self.counters.doorbell, seen, time);
     }
 }

@@ -47,6 +47,11 @@ impl<const WORDS: usize, const SLOTS: usize> Ring<WORDS, SLOTS> {
         }
     }
 
+    /// The place of a reader that wants none of the records so far.
+    pub fn end(&self) -> Cursor {
+        Cursor { next: self.head.load(Relaxed), ..Cursor::default() }
+    }
+
     /// Hands each new record to `take`.
     pub fn drain(&self, cursor: &mut Cursor, mut take: impl FnMut(&[u64])) {
         let head = self.head.load(Relaxed);

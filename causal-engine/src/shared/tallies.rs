@@ -1,5 +1,6 @@
 //! The records in the tables and rings, and how they are packed.
 
+use super::crews::CREWS;
 use crate::Nanos;
 use crate::motion::Kind;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -10,6 +11,9 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 pub struct Frame(pub u64);
 
 impl Frame {
+    /// Code that is in no file, such as a JIT compiler's output.
+    pub const GENERATED: Frame = Frame(u64::MAX << 48);
+
     /// The frame at `file_address` in the module with this index.
     pub fn new(module: usize, file_address: u64) -> Frame {
         Frame((module as u64) << 48 | file_address & ((1 << 48) - 1))
@@ -56,6 +60,8 @@ pub enum Activity {
     Waiting,
     /// Spinning until a peer acts.
     Spinning,
+    /// Waiting for the outside, in a thread that nobody seems to wait for.
+    Idling,
 }
 
 /// What precedes a sample's frames.
@@ -63,6 +69,8 @@ pub enum Activity {
 pub struct SampleHeader {
     /// When it was taken.
     pub time: Nanos,
+    /// The ID of its thread.
+    pub thread: u32,
     /// The time that it stands for.
     pub weight: Nanos,
     /// What the thread was doing.
@@ -100,7 +108,7 @@ impl StretchEnd {
 
 impl SampleHeader {
     /// Its packed length.
-    pub const WORDS: usize = 3;
+    pub const WORDS: usize = 4;
 
     /// Packs it.
     pub fn words(self) -> [u64; Self::WORDS] {
@@ -112,18 +120,21 @@ impl SampleHeader {
                 | u64::from(self.on_target) << 1
                 | u64::from(self.is_work),
             self.stretch,
+            self.thread.into(),
         ]
     }
 
     /// Unpacks it.
-    pub fn from_words([time, rest, stretch]: [u64; Self::WORDS]) -> SampleHeader {
+    pub fn from_words([time, rest, stretch, thread]: [u64; Self::WORDS]) -> SampleHeader {
         let activity = match rest >> 2 & 3 {
             0 => Activity::Computing,
             1 => Activity::Waiting,
-            _ => Activity::Spinning,
+            2 => Activity::Spinning,
+            _ => Activity::Idling,
         };
         SampleHeader {
             time,
+            thread: thread as u32,
             weight: rest >> 5,
             is_coarse: rest & 16 != 0,
             activity,
@@ -222,42 +233,30 @@ pub struct Stamp {
     pub area: u64,
     /// The run's totals.
     pub progress: Progress,
+    /// For [`super::Inferred::Work`], that of each crew.
+    pub crews: Option<[Nanos; CREWS]>,
 }
 
 impl Stamp {
     /// Its packed length.
-    pub const WORDS: usize = 10;
+    pub fn length(&self) -> usize {
+        10 + self.crews.map_or(0, |crews| crews.len())
+    }
 
     /// Packs it.
-    pub fn words(self) -> [u64; Self::WORDS] {
-        let Progress { work, target, waiting, idle } = self.progress;
-        [
-            self.point as u64,
-            self.time,
-            self.virtual_time,
-            self.visits,
-            self.in_flight,
-            self.area,
-            work,
-            target,
-            waiting,
-            idle,
-        ]
+    pub fn words(self) -> impl Iterator<Item = u64> {
+        let Stamp { point, time, virtual_time, visits, in_flight, area, progress, crews } = self;
+        let Progress { work, target, waiting, idle } = progress;
+        let head = [point as u64, time, virtual_time, visits, in_flight, area, work, target, waiting, idle];
+        head.into_iter().chain(crews.into_iter().flatten())
     }
 
     /// Unpacks it.
-    pub fn from_words(
-        [point, time, virtual_time, visits, in_flight, area, work, target, waiting, idle]: [u64; Self::WORDS],
-    ) -> Stamp {
-        Stamp {
-            point: point as usize,
-            time,
-            virtual_time,
-            visits,
-            in_flight,
-            area,
-            progress: Progress { work, target, waiting, idle },
-        }
+    pub fn from_words(words: &[u64]) -> Option<Stamp> {
+        let (&[point, time, virtual_time, visits, in_flight, area, work, target, waiting, idle], crews) =
+            words.split_first_chunk()?;
+        let (progress, crews) = (Progress { work, target, waiting, idle }, crews.try_into().ok());
+        Some(Stamp { point: point as usize, time, virtual_time, visits, in_flight, area, progress, crews })
     }
 
     /// The integral of requests in flight since an earlier stamp, up to two hours of requests' time apart.

@@ -56,7 +56,7 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
     let mut pads = false;
     if reading.weight > 0 {
         books.tally.is_coarse = reading.is_tick && !reading.in_kernel;
-        books.tally.synchronises &= in_call;
+        books.tally.synchronises = if in_call { books.tally.synchronises } else { thread.synchronises.get() };
         let spinning = look(thread, books, reading, in_call, at, context);
         let (weight, on_target, period) = (reading.weight, books.tally.stack.on_target, books.period());
         books.tally.report(
@@ -72,9 +72,9 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
             }
             books.count_work();
             thread.sampler.wants_clock.set(books.brake.wants_fine_samples(period));
-        } else if !spinning {
+        } else if !spinning && !books.tally.synchronises {
             let work = weight as f64;
-            books.tally.add(Totals { work, target: if on_target { work } else { 0.0 } }, Activity::Computing);
+            books.add_work(Totals { work, target: if on_target { work } else { 0.0 } });
         }
         thread.block.batches.expire();
         books.poll_counters();
@@ -111,6 +111,8 @@ fn look(
     let snapshot = Snapshot::of(context, &thread.stack, objects::find(at.ip).is_some());
     let spinning = books.spin.observe(snapshot, books.tally.stack.in_runtime);
     thread.sampler.hurries.set(!reading.is_tick && books.spin.wants_second_look());
-    books.tally.engaged |= spinning;
+    if spinning {
+        books.tally.deals_with_peer();
+    }
     spinning
 }

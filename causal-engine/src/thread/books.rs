@@ -9,7 +9,7 @@ use crate::counts::polled::{self, Polled};
 use crate::counts::{Regions, stamps};
 use crate::motion::{Brake, Ending, Kind, Site, Totals, Wait};
 use crate::sampling::SpinDetector;
-use crate::shared::{Activity, Shared, Suspect};
+use crate::shared::{Activity, Inferred, Shared, Suspect};
 use crate::{MICROSECOND, MILLISECOND, Nanos, os, run};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -145,8 +145,21 @@ impl Books {
     #[inline(always)]
     pub fn count_work(&mut self) {
         if let Some(totals) = self.brake.take_totals(UNCOUNTED_WORK) {
-            self.tally.add(totals, Activity::Computing);
+            self.add_work(totals);
             self.shared.counters.slow_readings.fetch_add(std::mem::take(&mut self.meter.slow_readings), Relaxed);
+            self.shared.counters.preempted.fetch_add(std::mem::take(&mut self.meter.preempted), Relaxed);
+        }
+    }
+
+    /// Adds computing to the run's totals. In a program that marks no progress, that is the progress.
+    #[inline(never)]
+    pub fn add_work(&mut self, totals: Totals) {
+        self.tally.add(totals, Activity::Computing);
+        if let Some(point) = self.shared.settings.point_of(Inferred::Work) {
+            let (work, now) =
+                (totals.work as Nanos, if self.brake.experiment().is_slowed() { self.meter.now } else { os::now() });
+            self.tally.add_to_crew(work, now);
+            stamps::count_work(self.shared, point, work, now, self.brake.virtual_time_of_totals(now));
         }
     }
 
@@ -241,7 +254,7 @@ impl Books {
             let target =
                 books.tally.charge_caller(Kind::between(site, site.returning()), ended, time, Activity::Computing);
             if !books.brake.experiment().is_slowed() {
-                books.tally.add(Totals { work: time as f64, target }, Activity::Computing);
+                books.add_work(Totals { work: time as f64, target });
             }
         }
         if self.shared.settings.user_ticks_only.load(Relaxed) != 0 {
@@ -264,7 +277,7 @@ impl Books {
                 Wait { site: Site(0), ending: Ending::Outside, began, ended, blocked, busy: 0, core_free_since: None };
             self.brake.waited(&wait, 0);
         } else {
-            self.tally.engaged = true;
+            self.tally.deals_with_peer();
         }
     }
 

@@ -24,11 +24,13 @@ pub(crate) struct Meter {
     blocks: u64,
     /// The readings that took a system call, since this was last cleared.
     pub slow_readings: u64,
+    /// The time for which the thread could run and had no core, likewise.
+    pub preempted: Nanos,
 }
 
 impl Meter {
     pub fn starting_now() -> Meter {
-        Meter { blocks: os::blocks(), now: os::now(), cpu_time: timer::cpu_time(), slow_readings: 0 }
+        Meter { blocks: os::blocks(), now: os::now(), cpu_time: timer::cpu_time(), slow_readings: 0, preempted: 0 }
     }
 
     /// The thread's CPU time at the last reading.
@@ -61,6 +63,7 @@ impl Meter {
             return Lap { ran: passed, ..Lap::default() };
         }
         let has_blocked = std::mem::replace(&mut self.blocks, os::blocks()) != self.blocks;
+        self.preempted += if has_blocked { 0 } else { away };
         Lap { ran: passed - away, blocked: if has_blocked { away } else { 0 }, away }
     }
 }

@@ -43,8 +43,10 @@ pub(crate) struct Thread {
     /// One more than the free locks that it may take unseen; 0 if it is to see every lock and unlock.
     pub skips: Cell<u32>,
     state: Cell<State>,
-    /// It has marked progress or dealt with a peer.
+    /// It has dealt with a peer, and its books do not know yet.
     pub engaged: Cell<bool>,
+    /// It is in an untimed call that wakes a peer or waits for one.
+    pub synchronises: Cell<bool>,
     /// While the state is not `Program`, all live frames of the stack lie below this.
     entered_at: Cell<u64>,
     pub block: &'static Block,
@@ -69,6 +71,7 @@ impl Thread {
                 skips: Cell::new(0),
                 state: Cell::new(State::Engine),
                 engaged: Cell::new(false),
+                synchronises: Cell::new(false),
                 entered_at: Cell::new(u64::MAX),
                 block,
                 stack,
@@ -168,7 +171,9 @@ impl Thread {
         self.set_state(State::Engine);
         // SAFETY: wrappers and the signal handler keep out in the state `Engine`, so this is the only reference.
         let books = unsafe { &mut *self.books.get() };
-        books.tally.engaged |= self.engaged.get();
+        if self.engaged.take() {
+            books.tally.deals_with_peer();
+        }
         let result = work(books);
         self.set_state(after);
         result

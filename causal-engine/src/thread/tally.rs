@@ -4,7 +4,7 @@ use super::blocks::Block;
 use crate::motion::{Kind, Outcome, Shares, Totals, Verdict};
 use crate::os;
 use crate::sampling::Stack;
-use crate::shared::{Activity, Progress, SampleHeader, Shared, StretchEnd};
+use crate::shared::{Activity, CREWS, Crew, Inferred, Progress, SampleHeader, Shared, StretchEnd};
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +26,12 @@ pub(crate) struct Tally {
     pub engaged: bool,
     /// All that it has done.
     age: Nanos,
+    /// Its age when it last dealt with a peer.
+    dealt_at: Nanos,
+    /// Whether it has done so since its latest wait for the outside, and whether it did so before that one.
+    has_dealt: [bool; 2],
+    /// Its crew, whether it is its process's main thread, and whether it has yet to end.
+    crew: (&'static Crew, bool, bool),
     pub marks_progress: bool,
     /// It is in a call that wakes a peer or waits for one.
     pub synchronises: bool,
@@ -43,6 +49,8 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn new(shared: &'static Shared, block: &'static Block, bounds: Range<u64>) -> Tally {
+        let crew = &shared.crews[shared.counters.threads.fetch_add(1, Relaxed) as usize % CREWS];
+        crew.unfinished.fetch_add(1, Relaxed);
         Tally {
             shared,
             block,
@@ -50,6 +58,9 @@ impl Tally {
             stack: Stack::new(&block.frames),
             engaged: false,
             age: 0,
+            dealt_at: 0,
+            has_dealt: [false; 2],
+            crew: (crew, block.tid.load(Relaxed) == os::process_id(), true),
             marks_progress: false,
             synchronises: false,
             is_coarse: false,
@@ -74,11 +85,19 @@ impl Tally {
         });
     }
 
+    /// The thread wakes a peer, or has waited or spun for one.
+    #[inline(always)]
+    pub fn deals_with_peer(&mut self) {
+        (self.engaged, self.dealt_at, self.has_dealt[0]) = (true, self.age, true);
+    }
+
     fn is_work(&self, weight: Nanos, activity: Activity) -> bool {
         match activity {
-            Activity::Computing => self.engaged || self.age < LONGEST_ERRAND,
+            Activity::Computing => {
+                self.engaged || self.age < LONGEST_ERRAND || self.shared.settings.point_of(Inferred::Work).is_some()
+            }
             Activity::Waiting => self.marks_progress || (self.engaged && weight <= LONGEST_WORKING_WAIT),
-            Activity::Spinning => false,
+            Activity::Spinning | Activity::Idling => false,
         }
     }
 
@@ -89,9 +108,20 @@ impl Tally {
         }
         let (on_target, is_work) = (self.stack.on_target, self.is_work(weight, activity) && !self.synchronises);
         let stretch = if in_stretch { self.stretch.0 } else { 0 };
+        let is_idle = activity == Activity::Waiting && !self.marks_progress && !self.has_dealt[1];
+        let activity = if is_idle { Activity::Idling } else { activity };
         self.stack.report(
             self.shared,
-            SampleHeader { time, weight, activity, on_target, is_work, is_coarse: self.is_coarse, stretch },
+            SampleHeader {
+                time,
+                thread: self.block.tid.load(Relaxed),
+                weight,
+                activity,
+                on_target,
+                is_work,
+                is_coarse: self.is_coarse,
+                stretch,
+            },
         );
         self.flush_counts();
     }
@@ -137,6 +167,9 @@ impl Tally {
     /// Counts a wait for the outside.
     pub fn waited(&mut self, outcome: Outcome) {
         self.latest_wait = outcome;
+        if outcome.working > 0 {
+            self.has_dealt = [false, self.has_dealt[0]];
+        }
         if self.marks_progress {
             self.wakes_peer();
         }
@@ -166,7 +199,26 @@ impl Tally {
         });
     }
 
-    pub fn flush_counts(&mut self) {
+    /// Adds computing that ended at `now` to the thread's crew.
+    pub fn add_to_crew(&self, work: Nanos, now: Nanos) {
+        let (crew, is_main, _) = self.crew;
+        let is_alone = !self.engaged || self.age - self.dealt_at > LONGEST_ERRAND;
+        for (total, _) in [(&crew.work, true), (&crew.alone, is_alone), (&crew.main, is_main)].iter().filter(|it| it.1)
+        {
+            total.fetch_add(work, Relaxed);
+        }
+        crew.worked_at.store(now, Relaxed);
+    }
+
+    /// The thread is ending by itself, and is not cut off by another's `exit` or by a signal.
+    pub fn finish(&mut self) {
+        if std::mem::take(&mut self.crew.2) {
+            self.crew.0.unfinished.fetch_sub(1, Relaxed);
+        }
+        self.flush_counts();
+    }
+
+    fn flush_counts(&mut self) {
         let counters = &self.shared.counters;
         for (total, count) in [(&counters.waits, &mut self.waits), (&counters.guessed_waits, &mut self.guessed_waits)] {
             if *count > 0 {

@@ -29,6 +29,11 @@ const PLACE_WEIGHTS: [f64; LEADERS] = [4.0, 1.5, 1.0];
 const IMPRECISE_WEIGHT: f64 = 6.0;
 /// It may have been written off by an accident:
 const LEAST_WEIGHT: f64 = 0.4;
+/// It is one of so many hottest lines of a leading function:
+const REFINED_LINES: usize = 4;
+const REFINED_WEIGHT: f64 = 3.0;
+/// Any other line that a function stands for keeps this part of its weight.
+const WAITING_FACTOR: f64 = 0.02;
 
 /// A leader with this many experiments and an interval within so many points, or such a part of its gain...
 const WELL_KNOWN: (usize, f64, f64) = (32, 1.5, 0.06);
@@ -41,6 +46,8 @@ pub struct Contender {
     /// Its load over the hottest one's.
     heat: f64,
     load: f64,
+    within: Option<Target>,
+    pub is_absent: bool,
 }
 
 impl Contender {
@@ -84,7 +91,13 @@ pub fn contenders(candidates: &[Candidate], has_latency: bool) -> Vec<Contender>
     warm.sort_unstable_by(hotter);
     let heat = |load| if hottest > 0.0 { load / hottest } else { 1.0 };
     warm.into_iter()
-        .map(|Candidate { target, load }| Contender { target: target.clone(), heat: heat(*load), load: *load })
+        .map(|&Candidate { ref target, load, ref within, is_absent }| Contender {
+            target: target.clone(),
+            heat: heat(load),
+            load,
+            within: within.clone(),
+            is_absent,
+        })
         .collect()
 }
 
@@ -118,7 +131,27 @@ pub fn shares(contenders: &[Contender], evidence: &Evidence, precision: Option<f
             share.weight = share.weight.max(weight);
         }
     }
+    refine(contenders, &mut shares);
     shares
+}
+
+/// Gives the hottest lines of a leading function their turn, and has the lines of other functions wait.
+fn refine(contenders: &[Contender], shares: &mut [Share]) {
+    let leaders: Vec<_> =
+        contenders.iter().zip(&*shares).filter(|(_, share)| share.leading).map(|(leader, _)| &leader.target).collect();
+    let mut refined = vec![0; leaders.len()];
+    for (function, share) in
+        contenders.iter().zip(shares).filter_map(|(line, share)| Some((line.within.as_ref()?, share)))
+    {
+        match leaders.iter().position(|&leader| leader == function).filter(|&leader| refined[leader] < REFINED_LINES) {
+            Some(leader) => {
+                refined[leader] += 1;
+                // Leaders are in order of heat.
+                share.weight = share.weight.max(REFINED_WEIGHT / (1 + leader) as f64);
+            }
+            None => share.weight *= WAITING_FACTOR,
+        }
+    }
 }
 
 /// Whether the leaders are known to within `precision`, and no other contender may be better than the first.
@@ -128,7 +161,8 @@ pub fn is_precise(contenders: &[Contender], points: &[Beliefs], precision: f64) 
         let leaders = leaders(contenders, &beliefs, point.metric);
         let Some(assured) = leaders.iter().map(|(_, belief)| belief.low()).reduce(f64::max) else { return false };
         let is_no_threat = |(contender, belief): (&Contender, &Option<&Belief>)| {
-            contender.promise(point.metric, *belief) <= assured.max(precision)
+            contender.within.is_some()
+                || contender.promise(point.metric, *belief) <= assured.max(precision)
                 || belief.is_some_and(|belief| is_within(belief, precision))
         };
         leaders.iter().all(|(_, belief)| is_within(belief, precision))

@@ -4,7 +4,7 @@
 //! full, its conclusions are pooled with those of the earlier ones and its experiments are let go.
 
 use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse_noise, widened};
-use causal_analysis::record::{Experiment, Metric, PointWindow, Profile, Run, RunStart, Summary, Target};
+use causal_analysis::record::{Experiment, Inferred, Metric, PointWindow, Profile, Run, RunStart, Summary, Target};
 use causal_analysis::report::{Check, CurvePoint, Finding, Report, Verdict};
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -176,7 +176,9 @@ impl Evidence {
 
     /// Keeps the part of `summary` that bears on the estimates of the targets that were `tried`.
     pub fn update_summary(&mut self, summary: &Summary, tried: impl Fn(&Target) -> bool) {
-        let mut slim = Summary { sampled_ns: summary.sampled_ns, work_ns: summary.work_ns, ..Summary::default() };
+        let Summary { sampled_ns, work_ns, virtual_ns, .. } = *summary;
+        let mut slim = Summary { sampled_ns, work_ns, virtual_ns, crews: summary.crews.clone(), ..Summary::default() };
+        slim.points.extend(summary.points.iter().filter(|point| Inferred::named(&point.name).is_some()).cloned());
         slim.health.sampling_period_ns = summary.health.sampling_period_ns;
         slim.targets.extend(summary.targets.iter().filter(|stats| tried(&stats.target)).cloned());
         for run in self.whole.iter_mut().chain([&mut self.batch]).filter_map(|profile| profile.runs.last_mut()) {
@@ -242,8 +244,12 @@ impl Evidence {
 fn slimmed(experiment: &Experiment) -> Experiment {
     let mut points: Vec<&PointWindow> = experiment.points.iter().collect();
     points.sort_by_key(|point| (point.automatic, Reverse(point.visits)));
-    let bare =
-        |point: &PointWindow| PointWindow { name: point.name.clone(), annotations: Default::default(), ..*point };
+    let bare = |point: &PointWindow| PointWindow {
+        name: point.name.clone(),
+        crews: point.crews.clone(),
+        annotations: Default::default(),
+        ..*point
+    };
     let points = points.into_iter().take(MOST_POINTS).map(bare).collect();
     Experiment { target: experiment.target.clone(), points, ..*experiment }
 }

@@ -26,6 +26,8 @@ const SCREENINGS: usize = 2;
 /// The numbers of experiments between baselines. They vary, so that the pattern cannot lock onto a program's phases.
 const GAPS_FOR_ONE_TARGET: [usize; 6] = [0, 1, 1, 1, 2, 2];
 const GAPS_FOR_SEVERAL: [usize; 4] = [1, 2, 3, 3];
+/// A target of another phase keeps this part of its claim.
+const ABSENT_FACTOR: f64 = 0.02;
 
 /// What the user asked for.
 #[derive(Clone, Debug, Default)]
@@ -40,15 +42,21 @@ pub struct Options {
     pub precision: Option<f64>,
     /// Whether a whole run is one experiment.
     pub end_to_end: bool,
+    /// Whether this run's windows can be set against the baselines of earlier runs.
+    pub resumes: bool,
 }
 
 /// A target that could be tried.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Candidate {
     /// The target.
     pub target: Target,
     /// Its time over all threads, waits included, divided by wall time.
     pub load: f64,
+    /// The function that stands for this line until it proves to be a leader.
+    pub within: Option<Target>,
+    /// It belongs to another phase of the job than the present one.
+    pub is_absent: bool,
 }
 
 /// An experiment to make.
@@ -93,7 +101,8 @@ pub struct Planner {
 impl Planner {
     /// Continues from `history`, which must hold only runs of the same builds.
     pub fn new(options: Options, history: &Profile) -> Planner {
-        let Options { seed, speedups, slowdown, precision, end_to_end } = options;
+        let Options { seed, speedups, slowdown, precision, end_to_end, resumes } = options;
+        let goes_on = end_to_end || resumes;
         let mut alike = Profile::default();
         let runs = history.runs.iter();
         alike
@@ -116,9 +125,9 @@ impl Planner {
         earlier().for_each(|experiment| planner.count(experiment));
         // Windows pair within a run, so each run opens with a baseline. Whole runs pair with the run before.
         planner.gap =
-            usize::from(end_to_end && earlier().next_back().is_some_and(|last| last.speedup == 0 && !last.check));
+            usize::from(goes_on && earlier().next_back().is_some_and(|last| last.speedup == 0 && !last.check));
         // A run opens with a check, while nothing has been disturbed.
-        let since_check = earlier().rev().position(|experiment| experiment.check).filter(|_| end_to_end);
+        let since_check = earlier().rev().position(|experiment| experiment.check).filter(|_| goes_on);
         planner.until_check =
             (slowdown > 1.0).then(|| since_check.map_or(0, |since| GAPS_BETWEEN_CHECKS[1].saturating_sub(since)));
         planner.evidence = Evidence::new(alike, end_to_end, slowdown, precision.is_some());
@@ -155,6 +164,7 @@ impl Planner {
             let Tries { usable, wasted } = self.tries(&contender.target);
             let priority =
                 share.weight * self.random.random_range(0.85..1.15) / (usable as f64 + 0.5 * wasted as f64 + 0.1);
+            let priority = if contender.is_absent { ABSENT_FACTOR * priority } else { priority };
             if priority > best.0 {
                 best = (priority, index);
             }

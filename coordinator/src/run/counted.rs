@@ -59,10 +59,10 @@ impl Counted {
     }
 
     /// Answers the processes that wait for a module's probes.
-    pub fn attend(&mut self, shared: &Shared, catalogue: &mut Catalogue) {
+    pub fn attend(&mut self, shared: &Shared, catalogue: &mut Catalogue, is_sampling: bool) {
         let modules = (!self.places.is_empty()).then(|| shared.modules.iter()).into_iter().flatten();
         for (index, module) in modules.filter(|(_, module)| module.probes.load(Relaxed) == Module::ASKED) {
-            if !shared.board.is_closed() {
+            if is_sampling {
                 shared.board.renew_lease(os::now() + LONGEST_READING);
             }
             self.prepare(shared, index, &path_of(shared, module), module.is_executable.load(Relaxed) != 0, catalogue);
@@ -72,7 +72,8 @@ impl Counted {
     }
 
     fn prepare(&mut self, shared: &Shared, module: usize, path: &Path, is_executable: bool, catalogue: &mut Catalogue) {
-        let is_named = is_executable || catalogue.scope.includes_binary(path, false);
+        let is_named =
+            is_executable || (catalogue.scope.has_binary_patterns() && catalogue.scope.includes_binary(path, false));
         let mut taken = RangeSet::new();
         for (number, place) in self.places.iter_mut().enumerate() {
             let is_searched = is_named || !(place.is_in_executable || symbols::is_profilers_own(path));

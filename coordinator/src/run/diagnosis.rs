@@ -1,8 +1,13 @@
 //! Says why a run has no usable result, and what to do about it.
 
 use super::Run;
-use causal_analysis::record::Summary;
+use causal_analysis::record::{Experiment, Summary};
+use causal_analysis::words::duration;
+use causal_engine::{MILLISECOND, Nanos};
 use std::collections::HashSet;
+
+/// A shorter run that gave nothing may only have been unlucky.
+const LONG_ENOUGH: Nanos = 200 * MILLISECOND;
 
 impl Run<'_> {
     /// Warnings about explicit points that were reached too rarely to be measured, while others were not.
@@ -20,15 +25,63 @@ impl Run<'_> {
         missed.filter(|_| !measured.is_empty()).take(8).map(warn).collect()
     }
 
-    pub(super) fn problems(&self, summary: &Summary) -> Vec<String> {
-        let measured = || self.recorder.run.experiments.iter().filter(|experiment| !experiment.points.is_empty());
-        if measured().any(|experiment| self.config.end_to_end || experiment.is_sped_up())
-            || (measured().next().is_some()
-                && !self.config.speedups.is_empty()
-                && self.config.speedups.iter().all(|&speedup| speedup == 0))
+    /// Fills in why the run has no usable result, and what to try next.
+    pub(super) fn diagnose(&self, summary: &mut Summary) {
+        let measured = || self.recorder.run.experiments.iter().filter(|experiment| is_measured(experiment, summary));
+        let wants_only_baselines =
+            !self.config.speedups.is_empty() && self.config.speedups.iter().all(|&speedup| speedup == 0);
+        let is_one_of_several = self.config.end_to_end || self.resumes;
+        if measured().any(|experiment| is_one_of_several || wants_only_baselines || experiment.is_sped_up())
+            || self.planner.as_ref().is_some_and(|planner| planner.is_precise())
         {
-            return Vec::new();
+            return;
         }
+        let death = self.link.cut_short.get().cloned().flatten();
+        summary.problems = death.into_iter().chain(self.problems(summary)).collect();
+        summary.next_options = self.next_options(summary).filter(|_| self.config.standby.is_none());
+    }
+
+    /// Whether a repeat of the run would fail in the same way.
+    pub(super) fn is_hopeless(&self, summary: &Summary) -> bool {
+        let adds_up = self.config.end_to_end
+            || (self.inference.is_some()
+                && self.recorder.run.experiments.iter().any(|experiment| is_measured(experiment, summary)));
+        let is_stuck = summary.health.processes == 0
+            || self.is_scope_empty(summary)
+            || (!adds_up && summary.elapsed_ns >= LONG_ENOUGH);
+        !summary.problems.is_empty() && is_stuck
+    }
+
+    fn is_scope_empty(&self, summary: &Summary) -> bool {
+        let has_candidates = summary.targets.iter().any(|stats| !stats.only_calls);
+        summary.health.samples >= 20
+            && (!has_candidates || !self.catalogue.missing_members(&self.link.shared).is_empty())
+    }
+
+    fn next_options(&self, summary: &Summary) -> Option<Vec<String>> {
+        let with = |more: &[&str]| {
+            Some(self.config.options.iter().cloned().chain(more.iter().map(|&word| word.into())).collect())
+        };
+        if summary.health.processes == 0 || self.recorder.failure.is_some() || !self.monitor.obstacles().is_empty() {
+            None
+        } else if self.is_scope_empty(summary) {
+            (!self.config.options.is_empty()).then(Vec::new)
+        } else if self.config.end_to_end {
+            None
+        } else if self.config.wait.as_nanos() >= summary.elapsed_ns.into() {
+            with(&["-w", "0"])
+        } else if self.inference.is_some() && summary.elapsed_ns < 2 * LONG_ENOUGH {
+            with(&["-n", &(10_000_000_000 / summary.elapsed_ns.max(1)).next_multiple_of(10).clamp(20, 500).to_string()])
+        } else if let Some(unit) =
+            self.catalogue.likely_units().first().filter(|_| summary.points.is_empty() && self.config.places.is_empty())
+        {
+            with(&["--progress", unit])
+        } else {
+            with(&["-e", "-n", "20"])
+        }
+    }
+
+    fn problems(&self, summary: &Summary) -> Vec<String> {
         if let Some(failure) = &self.recorder.failure {
             return vec![failure.clone()];
         }
@@ -44,14 +97,14 @@ impl Run<'_> {
         let mut problems: Vec<_> = self.progress_problem(summary).into_iter().collect();
         let is_unexplained = problems.is_empty();
         if !is_unexplained
-            && summary.points.is_empty()
-            && self.catalogue.modules.values().all(|loaded| loaded.binary.is_none())
+            && summary.health.samples < 20
+            && (self.config.program.is_none() || summary.targets.is_empty())
         {
             problems.push(
                 "If the program is behind a wrapper, it may not have joined the run: a static or setuid one cannot, nor can one that is started without LD_PRELOAD and ROCPROFSYS_CAUSAL_RUN.".into(),
             );
         }
-        if summary.targets.is_empty() && (summary.health.samples >= 20 || is_unexplained) {
+        if self.is_scope_empty(summary) || (summary.targets.is_empty() && is_unexplained) {
             problems.extend(self.scope_problems(summary));
         }
         if problems.is_empty() {
@@ -65,6 +118,16 @@ impl Run<'_> {
             return None;
         }
         let seconds = summary.elapsed_ns as f64 / 1e9;
+        if self.inference.is_some() {
+            let computing = summary.points.first().map_or(0, |point| point.visits);
+            return (computing < summary.virtual_ns / 20 || summary.health.samples == 0).then(|| {
+                format!(
+                    "No progress point was reached, and the program computed for only {} of its {}, which is too little to stand for progress. If it is a server, put it under load. If it is short or mostly waits, give it more work, or time whole runs with -e -n 20.",
+                    duration(computing as f64),
+                    duration(summary.elapsed_ns as f64)
+                )
+            });
+        }
         let Some(busiest) = summary.points.iter().max_by_key(|point| point.visits) else {
             let units: Vec<_> = self
                 .catalogue
@@ -102,9 +165,19 @@ impl Run<'_> {
         if summary.health.samples < 20 {
             return Vec::new();
         }
-        let mut explanations: Vec<_> =
-            modules.values().filter_map(|loaded| Some(loaded.binary.as_ref()?.explain_no_match(scope))).collect();
+        let explain = |word: &&str| {
+            let near = self.catalogue.near_misses(word).join(", ");
+            format!(
+                "--together {word}: no line, function or kernel of that name was sampled in scope. Nearest: {near}."
+            )
+        };
+        let mut explanations: Vec<_> = self.catalogue.missing_members(&self.link.shared).iter().map(explain).collect();
+        if explanations.is_empty() {
+            let sampled = modules.values().filter(|loaded| loaded.is_sampled);
+            explanations.extend(sampled.filter_map(|loaded| Some(loaded.binary.as_ref()?.explain_no_match(scope))));
+        }
         explanations.sort_unstable();
+        explanations.truncate(6);
         if !explanations.is_empty() {
             return explanations;
         }
@@ -121,14 +194,14 @@ impl Run<'_> {
             format!("The binary scope matched nothing that ran. Change -B or -BE; these ran: {names}.")
         } else {
             format!(
-                "No executable of this run has debug info or marks progress ({names}). Rebuild with -g, or name a binary or library with -B."
+                "The time of this run ({names}) was all in generated code or in the system's libraries. Name a library with -B."
             )
         }]
     }
 
     fn timing_problem(&self, summary: &Summary) -> String {
         let seconds = summary.elapsed_ns as f64 / 1e9;
-        if self.config.end_to_end && self.link.cut_short.load(std::sync::atomic::Ordering::Relaxed) {
+        if self.config.end_to_end && self.link.cut_short.get().is_some() {
             "The run was cut short, so its length says nothing and was not recorded. Let it finish.".into()
         } else if self.config.end_to_end {
             format!("The run was too short to sample ({seconds:.3} s). Give the program more work.")
@@ -142,4 +215,9 @@ impl Run<'_> {
             )
         }
     }
+}
+
+/// Whether an experiment has a window of a point that counts.
+fn is_measured(experiment: &Experiment, summary: &Summary) -> bool {
+    experiment.points.iter().any(|window| summary.points.iter().any(|point| point.name == window.name))
 }

@@ -2,37 +2,19 @@
 //! earlier runs sampled; a run with nothing to go on is a check.
 
 use super::{Observer, Run};
-use crate::planner::{Candidate, Plan};
-use causal_analysis::record::{Experiment, PointStats, PointWindow, TargetStats};
+use crate::planner::Plan;
+use causal_analysis::record::{Experiment, PointStats, PointWindow};
 use causal_engine::{MILLISECOND, os};
-use std::collections::BTreeMap;
 use std::path::Path;
-
-/// Earlier runs whose samples are pooled to find candidates.
-const RUNS_RECALLED: usize = 8;
 
 impl Run<'_> {
     pub(super) fn plan_whole_run(&mut self) {
-        let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
-        let recent =
-            history.runs.iter().rev().filter(|run| run.start.command == self.config.command).take(RUNS_RECALLED);
-        let (mut known, mut elapsed) = (BTreeMap::<_, (TargetStats, f64)>::new(), 0.0);
-        for run in recent {
-            elapsed += run.summary.elapsed_ns as f64;
-            for stats in run.summary.targets.iter().filter(|stats| !stats.only_calls) {
-                known.entry(stats.target.clone()).or_insert((stats.clone(), 0.0)).1 +=
-                    stats.computing_ns as f64 + stats.waiting_ns as f64;
-            }
-        }
-        let candidates: Vec<_> = known
-            .into_values()
-            .filter(|(stats, _)| self.catalogue.recall(&self.link.shared, stats))
-            .map(|(stats, time)| Candidate { target: stats.target, load: time / elapsed.max(1.0) })
-            .collect();
+        let earlier = self.earlier_runs();
+        let candidates = self.catalogue.resume(&self.link.shared, &earlier);
         self.start_planner();
         self.whole_run = self.planner.as_mut().and_then(|planner| planner.next(&candidates, false));
         let slowed = self.whole_run.clone().filter(|plan| !plan.check);
-        let aim = slowed.as_ref().map(|plan| self.catalogue.aim(&plan.target)).unwrap_or_default();
+        let aim = slowed.as_ref().map(|plan| self.catalogue.aim(&self.link.shared, &plan.target)).unwrap_or_default();
         // The run's length is measured from here.
         self.monitor.start();
         if let Some(plan) = slowed {
@@ -64,7 +46,7 @@ impl Run<'_> {
         };
         let Some(plan) = self.whole_run.clone().or_else(hottest) else { return };
         // If the lease ran out, part of the run was not slowed.
-        if self.link.cut_short.load(std::sync::atomic::Ordering::Relaxed) || self.monitor.has_lapsed() {
+        if self.link.cut_short.get().is_some() || self.monitor.has_lapsed() {
             return;
         }
         let window = PointWindow {

@@ -2,14 +2,15 @@
 
 use super::catalogue::Aim;
 use super::catching_up::CatchingUp;
+use super::crowding::Crowding;
 use super::notes::Annotations;
 use super::procfs::CpuTicks;
 use super::settling::Settling;
 use super::windows::{self, Pace};
 use super::{Observer, Run};
 use crate::planner::Plan;
-use causal_analysis::record::{Experiment, Metric, PointWindow, Record, Target};
-use causal_engine::shared::MAX_RANGES;
+use causal_analysis::record::{Experiment, Inferred, Metric, PointWindow, Record, Target};
+use causal_engine::shared::{self, MAX_KERNELS, MAX_RANGES};
 use causal_engine::{MILLISECOND, Nanos, SECOND, os};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -29,6 +30,7 @@ const WINDOWS_AFTER_SETTLING: usize = 5;
 struct Memory {
     settling: Settling,
     catching_up: CatchingUp,
+    crowding: Crowding,
     annotations: Annotations,
     /// The time spent on nothing but learning shares.
     learning: Nanos,
@@ -56,8 +58,8 @@ impl Run<'_> {
                 return self.stand_by(observer);
             }
             let is_open = now >= first && !self.monitor.gate().0;
-            let next = windows::pace(&self.monitor.tracks, now, self.slowdown)
-                .filter(|_| is_open)
+            let next = (self.pace(now).filter(|_| is_open))
+                .map(|pace| if memory.crowding.is_found() { pace.at_least(Pace::FOR_A_CROWD) } else { pace })
                 .and_then(|pace| Some((self.plan()?, pace)));
             let running = match next {
                 Some((plan, pace)) => {
@@ -68,13 +70,29 @@ impl Run<'_> {
                 }
                 None => {
                     self.monitor.set_free();
-                    self.watch_until(now + IDLE_STEP, observer)
+                    self.watch_until(now + (self.monitor.elapsed() / 2).clamp(IDLE_STEP / 4, IDLE_STEP), observer)
                 }
             };
             if !running {
                 return;
             }
         }
+    }
+
+    fn pace(&self, now: Nanos) -> Option<Pace> {
+        // A job that is run again is measured from its start, since it may end before a pace is known.
+        let point = self.link.shared.settings.point_of(shared::Inferred::Work);
+        let first = point.filter(|_| self.resumes && self.recorder.run.experiments.is_empty());
+        windows::pace(&self.monitor.tracks, now, self.slowdown).or(first.map(|point| Pace {
+            point,
+            warm_up: 0,
+            length: Pace::FOR_WORK.1,
+        }))
+    }
+
+    /// Whether progress is the work that the program gets through.
+    fn follows_work(&self) -> bool {
+        self.inference.as_ref().is_some_and(|inference| inference.choice() == Inferred::WholeRun)
     }
 
     /// Lets the program run undisturbed to its end.
@@ -98,8 +116,11 @@ impl Run<'_> {
             self.catalogue.widen(&Target { kind: leader.kind, name: leader.target });
         }
         // Start-up says little about the loop that follows, and must not make the loop's lines look cold.
-        let since = self.monitor.first_visit?;
-        let candidates = self.catalogue.candidates(&self.link.shared, os::now().saturating_sub(since));
+        let since = self.monitor.first_visit.or(self.resumes.then_some(self.monitor.started))?;
+        let mut candidates = self.catalogue.candidates(&self.link.shared, os::now().saturating_sub(since));
+        // Only work can be scaled from one phase to the whole run, whichever windows were chosen.
+        let follows_work = self.follows_work();
+        candidates.iter_mut().for_each(|candidate| candidate.is_absent &= follows_work);
         if self.planner.is_none() && !candidates.is_empty() {
             self.start_planner();
         }
@@ -107,25 +128,31 @@ impl Run<'_> {
         self.planner.as_mut()?.next(&candidates, has_latency)
     }
 
-    /// `None` once the run has been stopped. An experiment that it cuts short is dropped.
+    /// `None` once the run has been stopped. An experiment that it cuts short is dropped, unless progress is work.
     fn carry_out(
         &mut self,
         plan: &Plan,
         pace: Pace,
-        Memory { settling, catching_up, annotations, learning }: &mut Memory,
+        Memory { settling, catching_up, crowding, annotations, learning }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
-        let mut aim = self.catalogue.aim(&plan.target);
-        if plan.speedup > 0 && aim.shares.error > PRECISE_SHARE && *learning * LEARNING.1 <= self.monitor.elapsed() {
+        let mut aim = self.catalogue.aim(&self.link.shared, &plan.target);
+        // Work is set against the time that was really removed, however well the shares were known.
+        let is_vague = aim.shares.error > PRECISE_SHARE && !self.follows_work();
+        if plan.speedup > 0 && is_vague && *learning * LEARNING.1 <= self.monitor.elapsed() {
             *learning += LEARNING.0;
             self.learn(&aim, observer)?;
-            aim = self.catalogue.aim(&plan.target);
+            aim = self.catalogue.aim(&self.link.shared, &plan.target);
         }
         observer.experiment_started(self.recorder.run.experiments.len() + 1);
         if aim.ranges.len() > MAX_RANGES {
             self.recorder.warnings.insert(format!(
                 "A target is inlined in more than {MAX_RANGES} places, and only those were sped up. Narrow the scope to its callers."
             ));
+        }
+        if aim.kernels.len() > MAX_KERNELS {
+            self.recorder.failure = Some(format!("--together names over {MAX_KERNELS} kernels; name fewer."));
+            return Some(());
         }
         let before = self.monitor.experiment;
         self.monitor.put_in_force(&aim, if plan.check { 1.0 } else { self.slowdown }, plan.speedup);
@@ -181,6 +208,9 @@ impl Run<'_> {
             let supersedes = measured.pacer.is_some() && sped_up.is_some_and(|target| settling.is_unsuperseded(target));
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
                 settling.observe(sped_up, pacer);
+                if sped_up.is_none() {
+                    crowding.observe(pacer, self.monitor.preempted());
+                }
             }
             let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };
             annotations.attach(&self.link.shared, &mut experiment.points);
@@ -204,6 +234,13 @@ impl Run<'_> {
         if self.monitor.is_damaged() {
             return;
         }
+        if let Some(inference) = &mut self.inference {
+            let before = inference.choice();
+            inference.observe(&experiment);
+            if inference.choice() != before {
+                self.summarise(false, observer);
+            }
+        }
         if let Some(planner) = &mut self.planner {
             planner.observe(&experiment);
         }
@@ -225,30 +262,28 @@ impl Run<'_> {
 
     fn measure(&mut self, plan: &Plan, aim: &Aim, pace: Pace, observer: &mut dyn Observer) -> Option<Measured> {
         let link = self.link.clone();
-        let device_time = || {
-            aim.kernel
-                .and_then(|index| link.shared.kernels.get(index))
-                .map_or(0, |kernel| kernel.device_time.load(Relaxed))
-        };
+        let kernels = || aim.kernels.iter().filter_map(|&index| link.shared.kernels.get(index));
+        let device_time = || kernels().fold(0, |sum: Nanos, kernel| sum.wrapping_add(kernel.device_time.load(Relaxed)));
         let (ticks, gate, device_time_before) = (CpuTicks::read(), self.monitor.gate(), device_time());
         let start = os::now();
         let selected_before = self.monitor.selected_samples;
         let planned = pace.warm_up.saturating_add(pace.length);
-        self.watch_until(start.saturating_add(planned), observer).then_some(())?;
-        // The program may have slowed down by itself.
+        let mut running = self.watch_until(start.saturating_add(planned), observer);
         let has_window = |run: &Run| {
-            run.monitor.tracks[pace.point].as_ref().is_some_and(|track| track.has_window(start, pace.warm_up))
+            run.monitor.tracks.get(pace.point).into_iter().flatten().any(|track| track.has_window(start, pace.warm_up))
         };
-        while !has_window(self) && os::now() - start < planned.saturating_mul(4) {
-            self.watch_until(os::now() + pace.length / 4, observer).then_some(())?;
+        // The program may have slowed down by itself.
+        while running && !has_window(self) && os::now() - start < planned.saturating_mul(4) {
+            running = self.watch_until(os::now() + pace.length / 4, observer);
         }
-        let end = os::now();
+        (running || (self.follows_work() && has_window(self))).then_some(())?;
+        let end = self.monitor.end().max(start + 1);
         let undisturbed = self.monitor.gate() == gate;
         let window = |track: &Option<windows::Track>| {
             let mut window = track.as_ref().filter(|_| undisturbed)?.window(start, pace.warm_up)?;
-            if aim.kernel.is_some() {
+            if !aim.kernels.is_empty() {
                 let share = device_time().wrapping_sub(device_time_before) as f64 / (end - start) as f64;
-                window.target_ns = (share * window.real_ns as f64) as u64;
+                window.target_ns = window.target_ns.saturating_add((share * window.real_ns as f64) as u64);
             }
             Some(window)
         };
@@ -261,6 +296,6 @@ impl Run<'_> {
             points: self.monitor.tracks.iter().filter_map(window).collect(),
             ..self.describe(plan, start)
         };
-        Some(Measured { experiment, pacer: window(&self.monitor.tracks[pace.point]) })
+        Some(Measured { experiment, pacer: self.monitor.tracks.get(pace.point).and_then(window) })
     }
 }

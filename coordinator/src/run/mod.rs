@@ -3,14 +3,14 @@
 mod catalogue;
 mod catching_up;
 mod counted;
+mod crowding;
 mod diagnosis;
 mod end_to_end;
 mod experiments;
-mod kinds;
+mod inference;
 mod monitor;
 mod notes;
 mod procfs;
-mod quotes;
 mod recorder;
 mod settling;
 mod windows;
@@ -21,20 +21,21 @@ use crate::profiler::{Error, Profiler};
 use crate::symbols::Scope;
 use catalogue::Catalogue;
 use causal_analysis::estimate::same_builds;
-use causal_analysis::record::{Record, RunStart, Summary};
+use causal_analysis::record::{self, Inferred, Record, RunStart, Summary};
 use causal_analysis::report::Finding;
 use causal_engine::shared::{ADDRESS_VARIABLE, Mapping};
 use causal_engine::{Nanos, os};
 use counted::Counted;
 pub use counted::check_places;
+use inference::Inference;
 use monitor::Monitor;
 use recorder::Recorder;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::{Arc, OnceLock};
+use std::time::UNIX_EPOCH;
 
 /// The rings are emptied at least this often.
 const LONGEST_SLEEP: Nanos = 50 * causal_engine::MILLISECOND;
@@ -52,13 +53,9 @@ pub trait Observer {
     fn notice(&mut self, message: &str);
 }
 
-/// How far a run has come.
+/// How a run stands.
 #[derive(Clone, Debug)]
 pub struct Status {
-    /// Experiments finished.
-    pub experiments: usize,
-    /// Time since the start.
-    pub elapsed: Duration,
     /// The best result so far.
     pub leader: Option<Finding>,
 }
@@ -70,10 +67,10 @@ pub struct Outcome {
     pub experiments: usize,
     /// Whether the precision asked for was reached.
     pub precise: bool,
-    /// Its totals.
+    /// Its totals, and why it has no usable result if it has none.
     pub summary: Summary,
-    /// Why it has no usable result, with remedies.
-    pub problems: Vec<String>,
+    /// Whether repeating it could give no result either.
+    pub is_hopeless: bool,
 }
 
 /// What the run and its stoppers share.
@@ -82,7 +79,8 @@ struct Link {
     /// When the run was told to stop, or 0.
     stopped_at: AtomicU64,
     stop_when_idle: AtomicBool,
-    cut_short: AtomicBool,
+    /// What ended the command before its time, as sentences.
+    cut_short: OnceLock<Option<String>>,
 }
 
 /// Ends a run from another thread.
@@ -97,8 +95,8 @@ impl Stopper {
     }
 
     /// Says that the command was killed, so that its length is no end-to-end measurement. Call it before stopping.
-    pub fn mark_cut_short(&self) {
-        self.0.cut_short.store(true, Relaxed);
+    pub fn mark_cut_short(&self, cause: Option<String>) {
+        self.0.cut_short.get_or_init(|| cause);
     }
 
     /// Ends the run once every process that joined has gone.
@@ -120,6 +118,10 @@ pub struct Run<'a> {
     counted: Counted,
     recorder: Recorder,
     planner: Option<Planner>,
+    /// Present while the program seems to mark no progress.
+    inference: Option<Inference>,
+    /// Whether it goes on from earlier runs of the same job, whose work was its progress.
+    resumes: bool,
     /// The plan of an end-to-end run.
     whole_run: Option<planner::Plan>,
     /// Why `auto` chose the timer.
@@ -141,12 +143,16 @@ impl<'a> Run<'a> {
             (_, Some(Err(refusal))) => (None, Some(format!("Sampling only with the CPU-time timer: {refusal}."))),
             (_, costs) => (costs.and_then(Result::ok), None),
         };
-        let shared = Mapping::create(random()).map_err(Error::SharedMemory)?;
+        let shared = match &config.standby {
+            Some(standby) => standby.take_over()?,
+            None => Mapping::create(random()).map_err(Error::SharedMemory)?,
+        };
+        let costs = costs.filter(|_| shared.settings.perf_is_forbidden.load(Relaxed) == 0);
         let link = Arc::new(Link {
             shared,
             stopped_at: AtomicU64::new(0),
             stop_when_idle: AtomicBool::new(false),
-            cut_short: AtomicBool::new(false),
+            cut_short: OnceLock::new(),
         });
         // Repeats of one command must not repeat one sequence of experiments.
         let seed = config.seed.map_or_else(random, |seed| seed.wrapping_add(profiler.runs - 1));
@@ -156,6 +162,8 @@ impl<'a> Run<'a> {
             run: random() >> 11,
             started_unix_ns: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             command: config.command.clone(),
+            options: config.options.clone(),
+            attached_to: config.standby.as_ref().map(|standby| standby.process),
             host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
             job: config.job.clone(),
             seed,
@@ -173,6 +181,8 @@ impl<'a> Run<'a> {
             link,
             counted,
             planner: None,
+            inference: None,
+            resumes: false,
             whole_run: None,
             fallback,
             announced: HashSet::new(),
@@ -183,11 +193,40 @@ impl<'a> Run<'a> {
                 "Speedups above {reach}% were run at {reach}%, the most that a slowdown of {slowdown:.1} reaches. For more, give a greater --slowdown."
             ));
         }
+        run.recorder.warnings.extend(run.config.warnings.clone());
+        if !run.config.end_to_end
+            && run.config.places.is_empty()
+            && !run.catalogue.marks_progress
+            && !run.monitor.has_marks()
+        {
+            run.infer();
+        }
         run.monitor.start();
         if run.config.end_to_end {
             run.plan_whole_run();
         }
         Ok(run)
+    }
+
+    fn infer(&mut self) {
+        self.inference = Some(Inference::start(&self.link.shared));
+        let mut earlier = self.earlier_runs();
+        earlier.retain(|run| run.summary.points.iter().any(|point| point.name == Inferred::WholeRun.name()));
+        self.resumes = self.config.standby.is_none() && !self.catalogue.resume(&self.link.shared, &earlier).is_empty();
+    }
+
+    /// The latest runs of the same command and builds, without their experiments.
+    fn earlier_runs(&mut self) -> Vec<record::Run> {
+        const MOST: usize = 8;
+        let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
+        let alike = history.runs.iter().rev().filter(|run| run.start.command == self.config.command).take(MOST);
+        let mut runs: Vec<_> =
+            alike.map(|run| record::Run { summary: run.summary.clone(), ..record::Run::default() }).collect();
+        let mut is_current = |known: &record::Binary| {
+            self.catalogue.profiler.binary(known.path.as_ref()).is_none_or(|now| now.build() == known.build)
+        };
+        runs.retain(|run| run.summary.binaries.iter().all(&mut is_current));
+        runs
     }
 
     /// The variable that a process needs, beside `LD_PRELOAD`, to join.
@@ -212,15 +251,15 @@ impl<'a> Run<'a> {
             self.experiment(observer);
         }
         // What outlives the command runs on at full speed.
+        self.monitor.stop_sampling();
         self.monitor.set_free();
-        self.link.shared.board.renew_lease(0);
+        self.link.shared.release();
         self.digest();
         let summary = self.summarise(true, observer);
-        let precise = self.planner.as_ref().is_some_and(Planner::is_precise);
         let outcome = Outcome {
             experiments: self.recorder.run.experiments.len(),
-            precise,
-            problems: if precise { Vec::new() } else { self.problems(&summary) },
+            precise: self.planner.as_ref().is_some_and(Planner::is_precise),
+            is_hopeless: self.is_hopeless(&summary),
             summary,
         };
         self.catalogue.profiler.remember(&self.config.journal, self.recorder.run);
@@ -232,7 +271,7 @@ impl<'a> Run<'a> {
         loop {
             let shared = &self.link.shared;
             let bell = shared.counters.doorbell.load(Relaxed);
-            self.counted.attend(shared, &mut self.catalogue);
+            self.counted.attend(shared, &mut self.catalogue, self.monitor.is_sampling());
             let (now, running) = (os::now(), self.monitor.poll());
             if self.recorder.failure.is_none() && self.monitor.is_damaged() {
                 observer.notice(self.recorder.failure.insert(OVERWRITTEN.into()));
@@ -253,6 +292,14 @@ impl<'a> Run<'a> {
         if !self.monitor.is_damaged() {
             self.catalogue.digest(&self.link.shared, self.monitor.take_backlog());
         }
+        // Marks take precedence, also those of a program that starts late.
+        if let Some(inference) = self.inference.take_if(|_| self.catalogue.marks_progress || self.monitor.has_marks()) {
+            inference.stop(&self.link.shared);
+            self.monitor.forget_inferred();
+            self.catalogue.await_first_visit();
+            (self.planner, self.resumes) = (None, false);
+            self.recorder.outdate_summary();
+        }
     }
 
     fn report_status(&mut self, observer: &mut dyn Observer) {
@@ -263,8 +310,7 @@ impl<'a> Run<'a> {
                 }
             }
             let leader = self.planner.as_ref().and_then(Planner::leader);
-            let (experiments, elapsed) = (self.recorder.run.experiments.len(), self.monitor.elapsed());
-            observer.status(&Status { experiments, elapsed: Duration::from_nanos(elapsed), leader });
+            observer.status(&Status { leader });
         }
     }
 
@@ -276,6 +322,7 @@ impl<'a> Run<'a> {
             slowdown: self.slowdown,
             precision: self.config.precision,
             end_to_end: self.config.end_to_end,
+            resumes: self.resumes,
         };
         let binaries = self.catalogue.binaries();
         let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
@@ -289,6 +336,9 @@ impl<'a> Run<'a> {
                 Summary { run: self.recorder.run.start.run, finished, ..self.recorder.run.summary.clone() };
             summary.health.warnings.retain(|warning| warning != OVERWRITTEN);
             summary.health.warnings.push(OVERWRITTEN.into());
+            if finished {
+                self.diagnose(&mut summary);
+            }
             self.recorder.write(Record::Summary(summary.clone()), observer);
             return summary;
         }
@@ -298,6 +348,13 @@ impl<'a> Run<'a> {
         if self.config.end_to_end {
             summary.points = vec![self.whole_run_point()];
         }
+        let chosen = self.inference.as_ref().map(Inference::choice);
+        summary.points.retain(|point| {
+            Inferred::named(&point.name).filter(|_| point.automatic).is_none_or(|inferred| Some(inferred) == chosen)
+        });
+        if chosen == Some(Inferred::WholeRun) {
+            summary.crews = inference::crews(shared);
+        }
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
         summary.health.warnings.extend(self.fallback.clone());
@@ -306,6 +363,7 @@ impl<'a> Run<'a> {
         if finished {
             let unmeasured = self.unmeasured_points(&summary);
             summary.health.warnings.extend(unmeasured);
+            self.diagnose(&mut summary);
         }
         if let Some(planner) = &mut self.planner {
             planner.update_summary(&summary);

@@ -17,7 +17,7 @@ pub(super) struct Recorder {
     pub failure: Option<String>,
     pub warnings: BTreeSet<String>,
     opened: Instant,
-    last_status: Instant,
+    last_status: Option<Instant>,
     last_summary: Option<Instant>,
 }
 
@@ -30,7 +30,7 @@ impl Recorder {
             failure: None,
             warnings: BTreeSet::new(),
             opened: now,
-            last_status: now,
+            last_status: None,
             last_summary: None,
         })
     }
@@ -56,11 +56,16 @@ impl Recorder {
     }
 
     pub fn is_status_due(&mut self) -> bool {
-        let due = self.last_status.elapsed() >= STATUS_INTERVAL;
+        let due = self.last_status.is_none_or(|last| last.elapsed() >= STATUS_INTERVAL);
         if due {
-            self.last_status = Instant::now();
+            self.last_status = Some(Instant::now());
         }
         due
+    }
+
+    /// Makes the next summary due now.
+    pub fn outdate_summary(&mut self) {
+        self.last_summary = None;
     }
 
     /// Summaries are large, so they get rarer as the run gets longer.

@@ -3,7 +3,7 @@
 //! A window opens at the last visit before the warm-up ends and closes at the last visit before the experiment does.
 //! With the same rule at both edges it spans whole cycles, however the visits bunch.
 
-use causal_analysis::record::{Metric, PointWindow};
+use causal_analysis::record::{Inferred, Metric, PointWindow};
 use causal_engine::shared::Stamp;
 use causal_engine::{MILLISECOND, Nanos};
 
@@ -36,7 +36,23 @@ pub(super) struct Pace {
     pub length: Nanos,
 }
 
+impl Pace {
+    /// For work, whose visits keep to no cycle of the program's, so that a window must span several.
+    pub const FOR_WORK: (Nanos, Nanos) = (10 * MILLISECOND, 50 * MILLISECOND);
+    /// For a program that is [crowded](super::crowding).
+    pub const FOR_A_CROWD: (Nanos, Nanos) = (60 * MILLISECOND, 140 * MILLISECOND);
+
+    /// With at least this warm-up and length.
+    pub fn at_least(self, (warm_up, length): (Nanos, Nanos)) -> Pace {
+        Pace { warm_up: self.warm_up.max(warm_up), length: self.length.max(length), ..self }
+    }
+}
+
 impl Track {
+    pub fn inferred(&self) -> Option<Inferred> {
+        Inferred::named(&self.name).filter(|_| self.automatic)
+    }
+
     pub fn new(name: String, metric: Metric, automatic: bool) -> Track {
         Track { name, metric, automatic, ..Track::default() }
     }
@@ -113,9 +129,17 @@ impl Track {
             work_ns: grown(|stamp| stamp.progress.work),
             waiting_ns: grown(|stamp| stamp.progress.waiting),
             idle_ns: grown(|stamp| stamp.progress.idle),
+            crews: crews(open, close),
             annotations: Default::default(),
         })
     }
+}
+
+fn crews(open: &Stamp, close: &Stamp) -> Vec<u64> {
+    let both = open.crews.into_iter().flatten().zip(close.crews.into_iter().flatten());
+    let mut work: Vec<u64> = both.map(|(before, after)| after.saturating_sub(before)).collect();
+    work.truncate(work.iter().rposition(|&ns| ns > 0).map_or(0, |last| last + 1));
+    work
 }
 
 fn area(stamps: &[Stamp]) -> i64 {
@@ -131,7 +155,7 @@ pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64) -> Optio
         let cycle = track.cycle()?;
         let is_silent =
             now.saturating_sub(track.last_visit()?) > slowed(cycle).saturating_mul(4).max(4 * SHORTEST_WINDOW);
-        let is_pacer = !track.automatic && cycle <= SLOWEST_PACER;
+        let is_pacer = (!track.automatic || track.inferred() == Some(Inferred::Replies)) && cycle <= SLOWEST_PACER;
         Some((
             (is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }),
             point,
@@ -142,7 +166,8 @@ pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64) -> Optio
     let (_, point, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
     let cycle = slowed(cycle);
     let length = cycle.saturating_mul(if track.polled { 8 } else { 4 }).max(SHORTEST_WINDOW);
-    Some(Pace { point, warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP), length })
+    let pace = Pace { point, warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP), length };
+    Some(if track.inferred() == Some(Inferred::WholeRun) { pace.at_least(Pace::FOR_WORK) } else { pace })
 }
 
 #[cfg(test)]

@@ -4,16 +4,31 @@ use super::companions;
 use super::dwarf::{DebugInfo, Function, Instance, Place, Unit};
 use super::elf::{Elf, OpenError};
 use super::table::{Symbol, SymbolTable};
-use super::{Scope, inspect, names, sources};
+use super::{Scope, inspect, names, sources, unnamed};
 use crate::config::Mode;
 use causal_analysis::record::{Target, TargetKind};
-use rangemap::RangeSet;
+use rangemap::{RangeMap, RangeSet};
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-/// A target, and where in the source it is.
+/// What a line or function is to a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It is in scope.
+    Target,
+    /// A function whose lines are in scope, and which can stand for them where none stands out.
+    Whole,
+    /// A function in scope that has no name. It is a target unless a named one of its binary called it.
+    Unnamed,
+    /// A function that is out of scope.
+    Outside,
+    /// The same, of the system or the toolchain.
+    System,
+}
+
+/// A line or function, and where in the source it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
     /// The line or function.
@@ -24,6 +39,16 @@ pub struct Site {
     pub file: Option<String>,
     /// The line, or a function's first line.
     pub line: Option<u32>,
+    /// What it is to the run.
+    pub role: Role,
+}
+
+impl Site {
+    /// Code that is known only by a name.
+    pub fn named(name: String, role: Role) -> Site {
+        let target = Target { kind: TargetKind::Function, name };
+        Site { function: Some(target.name.clone()), target, file: None, line: None, role }
+    }
 }
 
 /// One build of an executable or library. Nothing is read until a query needs it.
@@ -33,6 +58,9 @@ pub struct Binary {
     companions: OnceCell<Companions>,
     debug_info: OnceCell<Option<DebugInfo>>,
     has_debug_info: OnceCell<bool>,
+    /// The binary's own symbols, which take no search for a debug file.
+    own_symbols: OnceCell<SymbolTable>,
+    unnamed: OnceCell<RangeMap<u64, u64>>,
 }
 
 struct Companions {
@@ -67,6 +95,7 @@ impl Frame<'_> {
             function: self.function.map(String::from),
             file: place.map(|place| place.file.path.clone()),
             line: place.map(|place| place.line),
+            role: Role::Target,
         }
     }
 }
@@ -85,6 +114,8 @@ impl Binary {
             companions: OnceCell::new(),
             debug_info: OnceCell::new(),
             has_debug_info: OnceCell::new(),
+            own_symbols: OnceCell::new(),
+            unnamed: OnceCell::new(),
         })
     }
 
@@ -113,33 +144,67 @@ impl Binary {
     pub fn warnings(&self) -> Vec<String> {
         // Most system libraries name a debug file that is not installed, which is no fault.
         let is_own = !self.path().starts_with("/usr/lib") && !self.path().starts_with("/usr/bin");
-        let missing = self.companions.get().filter(|_| is_own).map(|found| found.warnings.clone());
+        let matters = |warning: &&String| is_own || warning.contains("DEBUGINFOD_URLS");
+        let missing = self.companions.get().map(|found| found.warnings.iter().filter(matters).cloned().collect());
         let damaged = self.debug_info.get().and_then(Option::as_ref).map(DebugInfo::warnings);
         missing.into_iter().chain(damaged).flatten().collect()
     }
 
-    /// The in-scope sites at an address, innermost first. A return address must already be reduced by 1.
+    /// The functions at an address and their lines in scope, innermost first. A return address must already be reduced by 1.
     pub fn resolve(&self, scope: &Scope, address: u64) -> Vec<Site> {
         let mut sites: Vec<Site> = Vec::new();
-        if !scope.includes_host() {
-            return sites;
-        }
-        let tries_lines = self.tries_lines(scope);
-        for frame in self.frames(address) {
-            let site = match (&frame.place, frame.function) {
-                (Some(place), _) if tries_lines && scope.includes_line(place, frame.function) => frame.line_site(),
-                (_, Some(name)) if !tries_lines => {
-                    let included =
-                        scope.includes_function(name, frame.definition.as_ref(), || self.lines_in(frame.code));
-                    frame.function_site().filter(|_| included)
+        // Parts of a binary may have been compiled without debug info.
+        let tries_lines = self.tries_lines(scope) && (scope.mode == Mode::Line || self.unit_at(address).is_some());
+        let tries_wholes = scope.mode == Mode::Auto && scope.source.is_empty() && scope.source_exclude.is_empty();
+        let frames = self.frames(address);
+        for frame in &frames {
+            let includes =
+                |place: &Place| tries_lines && scope.includes_host() && scope.includes_line(place, frame.function);
+            let line = frame.line_site().filter(|_| frame.place.as_ref().is_some_and(includes));
+            let function = frame.function_site().map(|site| {
+                let name = &site.target.name;
+                // A program that was built from a registry has no sources but the registry's.
+                let definition =
+                    frame.definition.as_ref().filter(|_| self.has_debug_info() || !scope.source.is_empty());
+                let is_included =
+                    scope.includes_host() && scope.includes_function(name, definition, || self.lines_in(frame.code));
+                let is_system = definition.is_some_and(|place| place.file.is_system) || names::is_toolchains(name);
+                let role = match () {
+                    () if is_included && !tries_lines => Role::Target,
+                    () if is_included && tries_wholes => Role::Whole,
+                    () if is_system => Role::System,
+                    () => Role::Outside,
+                };
+                Site { role, ..site }
+            });
+            for site in line.into_iter().chain(function) {
+                if sites.iter().all(|inner| inner.target != site.target) {
+                    sites.push(site);
                 }
-                _ => None,
-            };
-            if let Some(site) = site.filter(|site| sites.iter().all(|inner| inner.target != site.target)) {
-                sites.push(site);
             }
         }
+        if let [Frame { function: None, place: None, .. }] = frames[..]
+            && let Some(start) = self.unnamed().get(&address)
+        {
+            let name = format!("{}+{start:#x}", self.file_name());
+            let is_included = !tries_lines && scope.includes_host() && scope.includes_function(&name, None, Vec::new);
+            sites.push(Site::named(name, if is_included { Role::Unnamed } else { Role::Outside }));
+        }
         sites
+    }
+
+    /// The name of the function at an address, by the binary's own symbols, or else that of the binary.
+    pub fn name_at(&self, address: u64) -> String {
+        let symbols = self.own_symbols.get_or_init(|| SymbolTable::new(self.elf.clone()));
+        symbols.at(address).map_or_else(|| self.file_name(), |symbol| symbol.name().into())
+    }
+
+    fn file_name(&self) -> String {
+        sources::base_name(&self.path().to_string_lossy()).into()
+    }
+
+    fn unnamed(&self) -> &RangeMap<u64, u64> {
+        self.unnamed.get_or_init(|| unnamed::functions(&self.elf))
     }
 
     /// The innermost line of the user's own at an address, or without line tables the function, whatever the scope.
@@ -150,10 +215,7 @@ impl Binary {
             match frame.place.as_ref().or(frame.definition.as_ref()) {
                 Some(place) if place.file.is_system => None,
                 Some(_) => frame.line_site().or_else(|| frame.function_site()),
-                None => {
-                    let path = names::bare_path(frame.function?);
-                    frame.function_site().filter(|_| !names::is_internal(&path) && !names::is_standard_library(&path))
-                }
+                None => frame.function_site().filter(|site| !names::is_toolchains(&site.target.name)),
             }
         })
     }
@@ -186,6 +248,12 @@ impl Binary {
     }
 
     fn function_ranges(&self, name: &str) -> RangeSet<u64> {
+        let start = name
+            .strip_prefix(&self.file_name())
+            .and_then(|rest| u64::from_str_radix(rest.strip_prefix("+0x")?, 16).ok());
+        if let Some((range, _)) = start.and_then(|start| self.unnamed().get_key_value(&start)) {
+            return [range.clone()].into_iter().collect();
+        }
         let key = names::search_key(name);
         let symbols =
             self.symbols().all().iter().filter(|symbol| symbol.spelling().contains(&key) && symbol.name() == name);

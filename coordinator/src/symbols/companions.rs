@@ -21,6 +21,10 @@ fn by_build_id(root: &Path, id: &[u8]) -> Option<PathBuf> {
     Some(root.join(".build-id").join(hex(first)).join(hex(rest) + ".debug"))
 }
 
+fn fetch(id: &[u8], warnings: &mut Vec<String>) -> Option<Elf> {
+    Elf::open(&super::debuginfod::fetch(&hex(id), warnings)?).ok()
+}
+
 /// The separate debug file of a stripped binary. A file from another build is refused, with a warning.
 pub fn debug_file(binary: &Elf, root: &Path, warnings: &mut Vec<String>) -> Option<Elf> {
     let folder = binary.path.parent()?;
@@ -33,13 +37,15 @@ pub fn debug_file(binary: &Elf, root: &Path, warnings: &mut Vec<String>) -> Opti
         let mirror = root.join(folder.strip_prefix("/").unwrap_or(folder));
         places.extend([folder, &folder.join(".debug"), &mirror].map(|place| place.join(OsStr::from_bytes(name))));
     }
-    let (matching, stale): (Vec<_>, Vec<_>) =
-        places.iter().filter_map(|place| Elf::open(place).ok()).filter(|file| file.path != binary.path).partition(
-            |file| match (binary.build_id(), file.build_id()) {
-                (Some(ours), Some(theirs)) => ours == theirs,
-                _ => link.is_some_and(|(_, checksum)| crc32fast::hash(&file.bytes) == checksum),
-            },
-        );
+    let is_its_own = |file: &Elf| match (binary.build_id(), file.build_id()) {
+        (Some(ours), Some(theirs)) => ours == theirs,
+        _ => link.is_some_and(|(_, checksum)| crc32fast::hash(&file.bytes) == checksum),
+    };
+    let found = places.iter().filter_map(|place| Elf::open(place).ok()).filter(|file| file.path != binary.path);
+    let (mut matching, stale): (Vec<_>, Vec<_>) = found.partition(is_its_own);
+    if matching.is_empty() {
+        matching.extend(binary.build_id().and_then(|id| fetch(id, warnings)).filter(is_its_own));
+    }
     let binary = binary.path.display();
     match (matching.first(), stale.first(), link) {
         (None, Some(file), _) => warnings.push(format!(
@@ -65,6 +71,7 @@ pub fn supplement(debug: &Elf, root: &Path, warnings: &mut Vec<String>) -> Optio
     let found = [Some(named.clone()), by_build_id(root, &id)]
         .iter()
         .filter_map(|place| Elf::open(place.as_ref()?).ok())
+        .chain(std::iter::once_with(|| fetch(&id, warnings)).flatten())
         .find(|file| file.build_id() == Some(&id) || standard_link(file).is_some_and(|(_, theirs)| theirs == id));
     if found.is_none() {
         warnings.push(format!(

@@ -104,20 +104,19 @@ impl Binary {
 
     fn nothing_ran(&self, scope: &Scope) -> String {
         let binary = self.path().display();
-        let has_patterns = !(scope.source.is_empty() && scope.function.is_empty());
         if !(scope.source_exclude.is_empty() && scope.function_exclude.is_empty()) {
             format!("All the code of {binary} that ran is out of scope or excluded; check -SE and -FE.")
-        } else if has_patterns {
+        } else if scope.names_code() {
             format!("The scope matches code in {binary}, but no sample fell in it; widen -S or -F, or run for longer.")
         } else if self.tries_lines(scope) {
             format!(
-                "No sample fell in a line of {binary}; run for longer, add the libraries that do the work with -B, \
+                "No sample fell in a line of {binary}; run for longer, add a system library that does the work with -B, \
                  or name system headers and registry crates with -S."
             )
         } else {
             format!(
                 "No function of {binary} other than main was sampled; rebuild with -g and use -m line, \
-                 or add the libraries that do the work with -B."
+                 or add a system library that does the work with -B."
             )
         }
     }

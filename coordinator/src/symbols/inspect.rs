@@ -43,6 +43,8 @@ pub struct Inspection {
     pub wrong_architecture: bool,
     /// It, or its debug file, has a symbol table.
     pub has_symbols: bool,
+    /// How many functions it names, by that table or as exports.
+    pub named_functions: usize,
     /// As [`Binary::has_debug_info`].
     pub has_debug_info: bool,
     /// As [`Binary::marks_progress`].
@@ -73,6 +75,7 @@ pub fn inspect(path: &Path) -> Result<Inspection, OpenError> {
         is_go: !binary.elf().section(".go.buildinfo").is_empty(),
         is_setuid: changes_identity(&file, &metadata),
         has_symbols: binary.symbols().is_full(),
+        named_functions: binary.symbols().all().len(),
         has_debug_info: binary.has_debug_info(),
         marks_progress: binary.marks_progress(),
         ..Inspection::default()

@@ -5,6 +5,7 @@
 
 mod binary;
 mod companions;
+mod debuginfod;
 mod dwarf;
 mod elf;
 mod explain;
@@ -15,10 +16,11 @@ mod names;
 mod scope;
 mod sources;
 mod table;
+mod unnamed;
 
-pub use binary::{Binary, Site};
+pub use binary::{Binary, Role, Site};
 pub use elf::OpenError;
 pub use inspect::{Inspection, inspect};
 pub use locate::{Detour, LocateError};
-pub use names::demangle;
-pub use scope::{Scope, ScopeError, is_profilers_own};
+pub use names::{demangle, nearest};
+pub use scope::{Scope, ScopeError, is_profilers_own, is_system_library};

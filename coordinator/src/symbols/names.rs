@@ -17,7 +17,11 @@ const CLONE_SUFFIXES: [&str; 12] = [
 ];
 
 /// What runs before and after `main`, and is not already marked by an underscore.
-const START_UP: [&str; 5] = ["main", "frame_dummy", "register_tm_clones", "deregister_tm_clones", "MAIN__"];
+const START_UP: [&str; 6] =
+    ["main", "frame_dummy", "register_tm_clones", "deregister_tm_clones", "MAIN__", "main.main"];
+
+/// What Go's runtime runs everything else from.
+const GO_ROOTS: [&str; 8] = ["goexit", "main", "mstart", "mstart0", "mstart1", "mcall", "systemstack", "rt0_go"];
 
 const LIBRARY_PREFIXES: [&str; 6] = ["std::", "core::", "alloc::", "hashbrown::", "operator new", "operator delete"];
 
@@ -97,7 +101,12 @@ pub fn bare_path(name: &str) -> String {
 /// Whether speeding the function up would mean speeding up the whole program, or its start.
 pub fn is_start_up(name: &str) -> bool {
     let is_rust_main = name.strip_suffix("::main").is_some_and(|owner| !owner.contains([':', '<']));
-    START_UP.contains(&name) || name == "_start" || is_rust_main
+    START_UP.contains(&name) || name == "_start" || is_rust_main || is_runtime_root(name)
+}
+
+/// Whether not even the function's lines are any program's own.
+pub fn is_runtime_root(name: &str) -> bool {
+    name.strip_prefix("runtime.").is_some_and(|rest| GO_ROOTS.contains(&rest.trim_end_matches(".abi0")))
 }
 
 /// Whether a bare path is reserved for an implementation's use. Fortran's `__module_MOD_name` is the user's own.
@@ -108,6 +117,12 @@ pub fn is_internal(path: &str) -> bool {
 /// Whether a bare path lies in the C++ or Rust standard library.
 pub fn is_standard_library(path: &str) -> bool {
     LIBRARY_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
+}
+
+/// Whether a function is the compiler's, the runtime's or the standard library's.
+pub fn is_toolchains(name: &str) -> bool {
+    let path = bare_path(name);
+    is_internal(&path) || is_standard_library(&path) || is_runtime_root(name)
 }
 
 /// A word that every mangling of `name` contains, so that a search need not demangle everything. It may be empty.

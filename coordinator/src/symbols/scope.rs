@@ -15,6 +15,19 @@ pub fn is_profilers_own(path: &Path) -> bool {
     OWN_LIBRARIES.iter().any(|own| super::sources::base_name(&path.to_string_lossy()).starts_with(own))
 }
 
+/// Libraries that nobody rewrites, by the start of their file names: the C, C++ and Fortran runtimes, those of OpenMP, MPI
+/// and devices, and the sanitizers. The remedy for time in one lies with its caller.
+const SYSTEM_LIBRARIES: &str = "ld-linux ld-2. linux-vdso libc.so libc-2. libm.so libm-2. libmvec libdl. libpthread librt. \
+    libresolv libnss_ libgcc_s libstdc++ libc++ libunwind libatomic libgfortran libquadmath libgomp libomp libiomp libtbb \
+    libmpi libopen-pal libopen-rte libpmix mca_ libucp libucs libuct libucm libfabric libhwloc libamdhip libhsa libamd_comgr libroctx \
+    librocprofiler libcuda libnvidia libOpenCL libpocl libasan libtsan libubsan liblsan libclang_rt";
+
+/// Whether a library is out of scope unless it is named.
+pub fn is_system_library(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    SYSTEM_LIBRARIES.split_whitespace().any(|start| super::sources::base_name(&path).starts_with(start))
+}
+
 /// What `%MAIN%` is matched against in place of an executable's path. No path contains it.
 const EXECUTABLE: &str = "\0";
 
@@ -160,7 +173,7 @@ impl Scope {
         })
     }
 
-    /// Whether binaries were named. If not, only executables are in scope.
+    /// Whether binaries were named. If not, all but the system's libraries are in scope.
     pub fn has_binary_patterns(&self) -> bool {
         !self.binary.is_empty()
     }
@@ -168,8 +181,11 @@ impl Scope {
     /// Whether to look for targets in this binary.
     pub fn includes_binary(&self, path: impl AsRef<Path>, is_executable: bool) -> bool {
         let path = path.as_ref().to_string_lossy();
-        let is_wanted =
-            if self.binary.is_empty() { is_executable } else { self.binary.matches_binary(&path, is_executable) };
+        let is_wanted = if self.binary.is_empty() {
+            is_executable || !is_system_library(Path::new(&*path))
+        } else {
+            self.binary.matches_binary(&path, is_executable)
+        };
         is_wanted && !is_profilers_own(Path::new(&*path)) && !self.binary_exclude.matches_binary(&path, is_executable)
     }
 
@@ -185,15 +201,21 @@ impl Scope {
         is_wanted && !self.kernel_exclude.matches_name(demangled)
     }
 
+    /// Whether files or functions were named, so that whatever matches was asked for.
+    pub fn names_code(&self) -> bool {
+        !self.source.is_empty() || !self.function.is_empty()
+    }
+
     fn narrows_host(&self) -> bool {
         let names_a_binary = self.binary.any(|pattern| !["%MAIN%", "MAIN"].contains(&pattern.text.as_str()));
-        names_a_binary || !self.source.is_empty() || !self.function.is_empty()
+        names_a_binary || self.names_code()
     }
 
     pub(super) fn includes_line(&self, place: &Place, function: Option<&str>) -> bool {
         let selects = |pattern: &Pattern| pattern.matches_place(&place.file.path, place.line);
         let is_wanted =
             if self.source.is_empty() { !place.file.is_system } else { self.selects_source(&place.file, selects) };
+        let is_wanted = is_wanted && (self.names_code() || !function.is_some_and(names::is_runtime_root));
         is_wanted && !self.source_exclude.any(selects) && self.passes_function_patterns(function)
     }
 

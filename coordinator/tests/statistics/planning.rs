@@ -66,7 +66,8 @@ fn a_candidate_that_appears_late_is_tried_at_once() {
 
 #[test]
 fn experiments_that_see_no_progress_do_not_stall_the_plan() {
-    let candidates: Vec<_> = (0..3).map(|line| Candidate { target: target(line), load: 0.3 }).collect();
+    let candidates: Vec<_> =
+        (0..3).map(|line| Candidate { target: target(line), load: 0.3, ..Candidate::default() }).collect();
     let mut planner = Planner::new(Options { precision: Some(5.0), ..options() }, &Profile::default());
     let mut tried = BTreeSet::new();
     for _ in 0..400 {

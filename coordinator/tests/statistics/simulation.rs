@@ -134,7 +134,9 @@ impl<'a> Simulation<'a> {
     pub fn candidates(&self) -> Vec<Candidate> {
         let share = if self.worked > 0.0 { self.worked_first / self.worked } else { 1.0 };
         let lines = self.program.lines.iter().enumerate();
-        lines.map(|(index, line)| Candidate { target: target(index), load: line.load * share }).collect()
+        lines
+            .map(|(index, line)| Candidate { target: target(index), load: line.load * share, ..Candidate::default() })
+            .collect()
     }
 
     fn summary(&self) -> Summary {

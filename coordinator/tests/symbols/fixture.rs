@@ -2,7 +2,7 @@
 
 use causal_analysis::record::{Target, TargetKind};
 use causal_coordinator::config::{Mode, ScopePatterns};
-use causal_coordinator::symbols::{Binary, Scope};
+use causal_coordinator::symbols::{Binary, Role, Scope, Site};
 use object::{Object, ObjectSection, ObjectSegment};
 use std::collections::HashMap;
 use std::fs;
@@ -85,7 +85,12 @@ pub fn everything(mode: Mode) -> Scope {
 }
 
 pub fn names(binary: &Binary, scope: &Scope, address: u64) -> Vec<String> {
-    binary.resolve(scope, address).into_iter().map(|site| site.target.name).collect()
+    targets(binary, scope, address).into_iter().map(|site| site.target.name).collect()
+}
+
+/// The sites at an address that are in scope.
+pub fn targets(binary: &Binary, scope: &Scope, address: u64) -> Vec<Site> {
+    binary.resolve(scope, address).into_iter().filter(|site| site.role == Role::Target).collect()
 }
 
 pub fn target(kind: TargetKind, name: &str) -> Target {
@@ -97,7 +102,7 @@ pub fn assert_ranges_match(built: &Built, scope: &Scope) {
     let mut seen: HashMap<Target, Vec<Range<u64>>> = HashMap::new();
     let (binary, text) = (built.open(), built.text());
     for address in text.clone() {
-        for site in binary.resolve(scope, address) {
+        for site in targets(&binary, scope, address) {
             let ranges = seen.entry(site.target).or_default();
             match ranges.last_mut() {
                 Some(last) if last.end == address => last.end += 1,

@@ -129,7 +129,7 @@ fn rust_is_read_in_each_of_its_forms() {
         if flags == "-g" {
             assert!(lines(everything(Mode::Line)).iter().any(|line| line.starts_with("/rustc/")));
             for scope in [everything(Mode::Line), everything(Mode::Function)] {
-                let sites = |at| binary.resolve(&scope, at).into_iter().map(|site| site.target);
+                let sites = |at| crate::fixture::targets(&binary, &scope, at).into_iter().map(|site| site.target);
                 for target in built.text().step_by(9973).flat_map(sites) {
                     let edges = binary.ranges(&target).into_iter().take(20);
                     for range in edges {

@@ -30,13 +30,16 @@ fn source_and_function_patterns_select_among_inlined_frames() {
 }
 
 #[test]
-fn binaries_are_the_executables_unless_named() {
+fn binaries_are_all_but_the_systems_unless_named() {
     let binaries = [("/opt/app", true), ("/opt/libz.so.1", false), ("/opt/librocprof-sys-dl.so", false)];
     let included = |wanted: &[&str], excluded: &[&str]| {
         let scope = scope(Mode::Auto, |it| (it.binary, it.binary_exclude) = (list(wanted), list(excluded)));
         binaries.map(|(path, is_executable)| scope.includes_binary(path, is_executable))
     };
-    assert_eq!(included(&[], &[]), [true, false, false]);
+    assert_eq!(included(&[], &[]), [true, true, false]);
+    for system in ["/lib/libc.so.6", "/lib/libm-2.28.so", "/lib/libstdc++.so.6", "/opt/lib/libmpi.so.40"] {
+        assert!(!whole(Mode::Auto).includes_binary(system, false), "{system}");
+    }
     assert_eq!(included(&["%MAIN%"], &[]), [true, false, false]);
     assert_eq!(included(&["^libz"], &[]), [false, true, false]);
     assert_eq!(included(&["(MAIN|libz)"], &[]), [true, true, false]);

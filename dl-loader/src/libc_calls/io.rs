@@ -3,6 +3,7 @@
 use super::descriptors::create;
 use causal_engine::channels::{self, Direction, Origin, Party};
 use causal_engine::motion::Ending;
+use causal_engine::points;
 use causal_engine::shared::Wakes;
 use causal_engine::wait::{Expect, release, wait};
 use libc::{c_int, c_uint, c_void, off_t, sockaddr, socklen_t};
@@ -20,13 +21,19 @@ pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut(
 }
 
 #[inline(always)]
-pub(super) fn input<T>(fd: c_int, call: impl FnMut() -> T) -> T {
-    transfer(fd, Direction::In, call)
+pub(super) fn input<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T) -> T {
+    let result = transfer(fd, Direction::In, call);
+    points::received(fd, result.try_into().unwrap_or(0));
+    result
 }
 
 #[inline(always)]
-pub(super) fn output<T>(fd: c_int, call: impl FnMut() -> T) -> T {
-    transfer(fd, Direction::Out, call)
+pub(super) fn output<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T) -> T {
+    let result = transfer(fd, Direction::Out, call);
+    if result.try_into().is_ok() {
+        points::sent(fd);
+    }
+    result
 }
 
 #[inline(always)]
@@ -102,7 +109,7 @@ interpose! {
         release(Wakes::ANY);
         let result = outside(|| real(fd, to, length));
         channels::reset(fd, Origin::Unknown);
-        channels::set_called(fd, true);
+        channels::set_called(fd);
         result
     };
 

@@ -23,7 +23,7 @@ fn acquire(lock: Lock, (timed_out, limit): (c_int, Limit), mut call: impl FnMut(
     if is_slowed() {
         out_of_line(|| wait::wait(Expect::Peer, call, peer_unless(timed_out, lock, limit)))
     } else {
-        call(None)
+        wait::synchronise(|| call(None))
     }
 }
 
@@ -43,7 +43,7 @@ unsafe fn take_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
     }
     out_of_line(move || {
         if !is_slowed() {
-            return real();
+            return wait::synchronise(real);
         }
         if !is_unseen {
             before_locking();
@@ -67,7 +67,7 @@ unsafe fn free_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
     out_of_line(move || {
         if may_unlock_unseen() {
             wait::wakes_at(lock as u64);
-            return real();
+            return wait::synchronise(real);
         }
         // A waiter may come during the padding.
         wait::interact();

@@ -2,6 +2,7 @@
 
 use super::io::transfer;
 use causal_engine::channels::Direction;
+use causal_engine::points;
 use libc::{c_int, c_void};
 
 type Pointer = *mut c_void;
@@ -35,7 +36,22 @@ unsafe fn buffered<T>(stream: *mut Stream, direction: Direction, size: usize, mu
         };
         ((*stream).fd, end.read_volatile().saturating_sub(at.read_volatile()))
     };
-    if size <= available || fd < 0 { call() } else { transfer(fd, direction, call) }
+    if size <= available || fd < 0 {
+        return call();
+    }
+    let result = transfer(fd, direction, call);
+    if direction == Direction::Out {
+        points::sent(fd);
+    } else {
+        // SAFETY: as above.
+        let (base, end) = unsafe {
+            ((&raw const (*stream).read_base).read_volatile(), (&raw const (*stream).read_end).read_volatile())
+        };
+        // What does not fill the buffer goes past it.
+        let refill = end.saturating_sub(base);
+        points::received(fd, (size - available).checked_next_multiple_of(refill).unwrap_or(size - available) as u64);
+    }
+    result
 }
 
 interpose! {

@@ -11,12 +11,50 @@ const TOP: f64 = 10.0;
 const HEIGHT: f64 = 160.0;
 
 pub(super) struct Chart {
-    pub(super) line: String,
-    pub(super) band: String,
-    pub(super) zero: f64,
+    pub(super) drawing: Drawing,
+    /// For the readout: each speedup with its gain and interval.
+    pub(super) values: String,
+    /// The greatest speedup that was tried.
+    pub(super) reach: u8,
     pub(super) knee: Option<f64>,
     pub(super) grid: Vec<(f64, String)>,
     pub(super) dots: Vec<Dot>,
+}
+
+/// The curve and its band.
+pub(super) struct Drawing {
+    pub(super) line: String,
+    pub(super) band: String,
+    pub(super) zero: f64,
+    /// Whether the band goes off the top, and off the bottom.
+    pub(super) clipped: (bool, bool),
+}
+
+/// The top of the plotting area is the top of `axis`, and its right edge a speedup of `reach`.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    pub(super) axis: Axis,
+    pub(super) reach: u8,
+}
+
+impl Scale {
+    fn x(self, speedup: f64) -> f64 {
+        tenths(LEFT + WIDTH * speedup / f64::from(self.reach.max(1)))
+    }
+
+    fn y(self, gain: f64) -> f64 {
+        tenths(TOP + HEIGHT * (1.0 - self.axis.fraction(gain)))
+    }
+
+    fn draw(self, outline: &[CurvePoint]) -> Drawing {
+        let at = |point: &CurvePoint, gain: f64| format!("{},{} ", self.x(point.speedup.into()), self.y(gain));
+        Drawing {
+            line: outline.iter().map(|p| at(p, p.gain)).collect(),
+            band: outline.iter().map(|p| at(p, p.high)).chain(outline.iter().rev().map(|p| at(p, p.low))).collect(),
+            zero: self.y(0.0),
+            clipped: (outline.iter().any(|p| p.high > self.axis.high), outline.iter().any(|p| p.low < self.axis.low)),
+        }
+    }
 }
 
 /// One speedup that was tried.
@@ -42,28 +80,25 @@ impl Dot {
 }
 
 impl Chart {
-    pub(super) fn new(finding: &Finding, shared: Axis) -> Option<Chart> {
+    pub(super) fn new(finding: &Finding, scale: Scale) -> Option<Chart> {
         let outline = outline(finding);
         let tried = outline.get(1..)?;
-        let axis = shared.covering(finding);
-        let x = |speedup: f64| tenths(LEFT + WIDTH * speedup / 100.0);
-        let y = |gain: f64| tenths(TOP + HEIGHT * (1.0 - axis.fraction(gain)));
-        let at = |point: &CurvePoint, gain: f64| format!("{},{} ", x(point.speedup.into()), y(gain));
         let dot = |point: &CurvePoint| Dot {
-            x: x(point.speedup.into()),
-            y: axis.holds(point.measured).then(|| y(point.measured)),
+            x: scale.x(point.speedup.into()),
+            y: scale.axis.holds(point.measured).then(|| scale.y(point.measured)),
             speedup: point.speedup,
             gain: words::gain(point),
             interval: interval(point.low, point.high),
             measured: percent(point.measured),
             experiments: point.experiments,
         };
+        let values = outline.iter().map(|p| format!("{},{:.2},{:.2},{:.2}", p.speedup, p.gain, p.low, p.high));
         Some(Chart {
-            line: outline.iter().map(|p| at(p, p.gain)).collect(),
-            band: outline.iter().map(|p| at(p, p.high)).chain(outline.iter().rev().map(|p| at(p, p.low))).collect(),
-            zero: y(0.0),
-            knee: finding.knee.map(x),
-            grid: axis.ticks().map(|gain| (y(gain), format!("{gain}%"))).collect(),
+            drawing: scale.draw(&outline),
+            values: values.collect::<Vec<_>>().join(" "),
+            reach: tried.last()?.speedup,
+            knee: finding.knee.map(|knee| scale.x(knee)),
+            grid: scale.axis.ticks().map(|gain| (scale.y(gain), format!("{gain}%"))).collect(),
             dots: tried.iter().map(dot).collect(),
         })
     }

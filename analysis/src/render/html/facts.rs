@@ -1,6 +1,6 @@
 //! The parts of the page that hold for every progress point: the run's health, and what the program told us.
 
-use crate::record::{Health, Profile};
+use crate::record::{Inferred, Profile};
 use crate::render::names::Names;
 use crate::render::section;
 use crate::report::Report;
@@ -37,10 +37,25 @@ fn table<const N: usize>(
 pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<Table> {
     let untried = section::untried(report).into_iter().map(|(stats, share)| {
         let name = names.target(stats.target.kind, &stats.target.name);
-        [name, percent(share), stats.function.clone().unwrap_or_default(), stats.source.clone().unwrap_or_default()]
+        let own = if stats.own_ns > 0 {
+            percent(100.0 * stats.own_ns as f64 / report.sampled_ns as f64)
+        } else {
+            String::new()
+        };
+        [
+            name,
+            percent(share),
+            own,
+            stats.function.clone().unwrap_or_default(),
+            stats.source.clone().unwrap_or_default(),
+        ]
     });
     let points = report.progress_points.iter().map(|point| {
-        let origin = if point.stats.automatic { "a runtime" } else { "the program" };
+        let origin = match (point.stats.automatic, Inferred::named(&point.stats.name)) {
+            (false, _) => "the program",
+            (true, None) => "a runtime",
+            (true, Some(_)) => "the profiler",
+        };
         let baseline = point.baseline_ns.map(duration).unwrap_or_default();
         let paced = if point.paced { ", paced by real time" } else { "" };
         let metric = words::metric(point.stats.metric).to_owned();
@@ -64,7 +79,7 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
         [command, run.start.host.clone(), length, run.experiments.len().to_string()]
     });
     let mut tables = vec![
-        table("Hot, but not tried", &["Target", "Hot", "Function", "Source"], untried),
+        table("Hot, but not tried", &["Target", "Hot", "Own", "Function", "Source"], untried),
         table("Progress points", &["Name", "Metric", "Visits", "Baseline", "Slowed by", "Marked by"], points),
         table("Latest annotations", &["Progress point", "Name", "Value"], annotations),
         table("Hit counts", &["Place", "Hits", "Function", "Source"], hits),
@@ -75,8 +90,8 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
     tables
 }
 
-/// Nothing for another tool's profile, which records none of this.
-pub(super) fn health(health: &Health) -> Vec<Reading> {
+/// Nothing for another tool's profile, which records none of this. Without results, nothing can be doubtful.
+pub(super) fn health(Report { health, results, .. }: &Report) -> Vec<Reading> {
     if health.backend.is_empty() {
         return Vec::new();
     }
@@ -85,7 +100,8 @@ pub(super) fn health(health: &Health) -> Vec<Reading> {
     let guessed = part(health.guessed_waits, health.waits.max(health.guessed_waits) as f64);
     let (period, cost) = (duration(health.sampling_period_ns as f64), duration(health.sample_cost_ns as f64));
     let processes = format!("in {} process{}", health.processes, if health.processes == 1 { "" } else { "es" });
-    let reading = |label, value, note, doubtful| Reading { label, value, note, doubtful };
+    let reading =
+        |label, value, note, doubtful| Reading { label, value, note, doubtful: doubtful && !results.is_empty() };
     vec![
         reading("Backend", printable(&health.backend).into_owned(), format!("every {period}"), false),
         reading("Samples", health.samples.to_string(), format!("costing {cost} each"), false),

@@ -4,6 +4,7 @@
 //! being blamed, and keeps a profile from someone else from pulling private files into a page.
 
 use super::Row;
+use crate::read::split_location;
 use crate::report::Finding;
 use crate::words::{printable, shorten};
 use std::collections::{BTreeMap, HashMap};
@@ -51,9 +52,9 @@ pub(super) fn annotate<'a>(
 ) -> Vec<Listing> {
     let mut files: Vec<(Listing, BTreeMap<usize, Line>)> = Vec::new();
     for (position, (row, finding)) in results.enumerate() {
-        let (Some(path), Some(number), Some(recorded)) = (&finding.file, finding.line, &finding.source) else {
-            continue;
-        };
+        let launch = finding.launched_from.as_deref().and_then(split_location);
+        let place = finding.file.as_deref().zip(finding.line).or(launch);
+        let (Some((path, number)), Some(recorded)) = (place, &finding.source) else { continue };
         let (number, shown_path) = (number as usize, printable(path));
         if number == 0 || recorded.trim().is_empty() {
             continue;

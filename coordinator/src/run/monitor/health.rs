@@ -11,6 +11,7 @@ impl Monitor {
         let shared = self.shared();
         let counters = &shared.counters;
         summary.elapsed_ns = self.elapsed();
+        summary.virtual_ns = self.virtual_elapsed();
         summary.points = shared
             .points
             .iter()
@@ -30,8 +31,16 @@ impl Monitor {
             guessed_waits: counters.guessed_waits.load(Relaxed),
             steal: self.steal(),
             unslowed: self.threads.unslowed as f64 / self.elapsed().max(1) as f64,
+            preempted: self.preempted(),
             warnings: self.warnings(),
         };
+    }
+
+    /// The time for which threads could run and had no core, over the time for which they ran.
+    pub fn preempted(&self) -> f64 {
+        let counters = &self.shared().counters;
+        let slowdown = self.elapsed() as f64 / self.virtual_elapsed().max(1) as f64;
+        counters.preempted.load(Relaxed) as f64 / (counters.progress().work as f64 * slowdown).max(1e8)
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -9,10 +9,10 @@ use super::catalogue::Aim;
 use super::procfs::{self, CpuTicks};
 use super::windows::Track;
 use crate::config::Config;
-use causal_analysis::record::{Metric, PointStats};
+use causal_analysis::record::{self, Metric, PointStats};
 use causal_engine::calibration::{self, Costs};
 use causal_engine::motion::{Experiment, Kind};
-use causal_engine::shared::{Activity, Cursor, Runtime, SampleHeader, Shared, Stamp, StretchEnd};
+use causal_engine::shared::{Activity, Cursor, Inferred, Runtime, SampleHeader, Shared, Stamp, StretchEnd};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
 use requests::{LOOK_EVERY, Requests};
 use std::cell::Cell;
@@ -40,6 +40,8 @@ pub(super) struct Heat {
     pub waiting: Nanos,
     /// The part of both since the first progress visit.
     pub active: Nanos,
+    /// The sum of the squared weights, in square microseconds.
+    pub squares: u64,
 }
 
 impl Heat {
@@ -47,18 +49,22 @@ impl Heat {
         self.computing.saturating_add(self.waiting)
     }
 
-    pub fn add(&mut self, more: &Heat) {
-        self.samples = self.samples.saturating_add(more.samples);
-        self.computing = self.computing.saturating_add(more.computing);
-        self.waiting = self.waiting.saturating_add(more.waiting);
-        self.active = self.active.saturating_add(more.active);
+    pub fn and(self, more: Heat) -> Heat {
+        Heat {
+            samples: self.samples.saturating_add(more.samples),
+            computing: self.computing.saturating_add(more.computing),
+            waiting: self.waiting.saturating_add(more.waiting),
+            active: self.active.saturating_add(more.active),
+            squares: self.squares.saturating_add(more.squares),
+        }
     }
 }
 
 /// Samples that have not been looked up in debug info yet.
 #[derive(Default)]
 pub(super) struct Backlog {
-    pub stacks: HashMap<Rc<[u64]>, Heat>,
+    /// The second is that of idle threads, while others were busy.
+    pub stacks: HashMap<Rc<[u64]>, (Heat, Heat)>,
     /// The same samples one by one, once their stretches have ended.
     pub of_kinds: Vec<(Kind, Nanos, Rc<[u64]>)>,
     /// The work among them since the first progress visit.
@@ -73,6 +79,10 @@ pub(super) struct Monitor {
     /// The experiment in force.
     pub experiment: Experiment,
     is_sampling: bool,
+    /// The virtual times at which sampling began and ended.
+    virtual_span: (Nanos, Option<Nanos>),
+    /// The two threads that were last found computing, and when.
+    computing: [(u32, Nanos); 2],
     damaged: Cell<bool>,
     pub started: Nanos,
     ticks_at_start: CpuTicks,
@@ -98,29 +108,19 @@ pub(super) struct Monitor {
     slow_reading_cost: Nanos,
 }
 
-/// Whether the kernel sends a CPU-time timer's signal from the tick itself, as it does before Linux 5.9.
-fn ticks_interrupt_calls() -> bool {
-    let release = nix::sys::utsname::uname().map(|names| names.release().to_string_lossy().into_owned());
-    let release = release.unwrap_or_default();
-    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    (numbers.next(), numbers.next()) < (Some(5), Some(9))
-}
-
 impl Monitor {
     pub fn new(link: Arc<Link>, config: &Config, costs: Option<Costs>) -> Monitor {
         let settings = &link.shared.settings;
         let measured = costs.unwrap_or_default();
+        settings.describe_kernel();
         settings.use_perf.store(costs.is_some().into(), Relaxed);
         settings.sample_cost.store(measured.sample, Relaxed);
         settings.sample_lead.store(measured.lead, Relaxed);
         settings.wrapper_cost.store(calibration::wrapper_cost(), Relaxed);
         settings.always_fine.store(config.sampling_period.is_some().into(), Relaxed);
-        settings.tick.store(os::timer::tick(), Relaxed);
         settings
             .period
             .store(config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos), Relaxed);
-        settings.user_ticks_only.store(ticks_interrupt_calls().into(), Relaxed);
-        settings.calendar_lead.store(os::calendar_lead(), Relaxed);
         settings.has_probes.store((!config.places.is_empty()).into(), Relaxed);
         let on = config.automatic;
         let runtimes = [
@@ -133,15 +133,17 @@ impl Monitor {
             .automatic
             .store(runtimes.iter().filter(|(on, _)| *on).map(|&(_, runtime)| runtime as u64).sum(), Relaxed);
         Monitor {
-            link,
             costs,
-            experiment: Experiment::default(),
+            // A standby has the last experiment of whoever attached before.
+            experiment: link.shared.board.experiment(),
+            virtual_span: (0, None),
+            computing: Default::default(),
             is_sampling: true,
             damaged: Cell::new(false),
             started: 0,
             ticks_at_start: CpuTicks::read(),
-            samples: Cursor::default(),
-            stamps: Cursor::default(),
+            samples: link.shared.samples.end(),
+            stamps: link.shared.stamps.end(),
             backlog: Backlog::default(),
             open_stretches: HashMap::new(),
             selected_samples: 0,
@@ -155,6 +157,7 @@ impl Monitor {
             lease: LEASE,
             lapsed: 0,
             slow_reading_cost: calibration::slow_reading_cost(),
+            link,
         }
     }
 
@@ -162,13 +165,37 @@ impl Monitor {
     pub fn start(&mut self) {
         self.started = os::now();
         self.polled = self.started;
+        self.set_free();
+        self.virtual_span.0 = self.experiment.virtual_time(self.started);
         self.shared().board.renew_lease(self.started + 5 * LEASE);
     }
 
     /// No more experiments will be made, so the program can run at full speed.
     pub fn stop_sampling(&mut self) {
         self.is_sampling = false;
-        self.shared().board.renew_lease(1);
+        self.virtual_span.1.get_or_insert(self.experiment.virtual_time(self.end()));
+        self.shared().board.suspend();
+    }
+
+    pub fn is_sampling(&self) -> bool {
+        self.is_sampling
+    }
+
+    /// The virtual time for which the run has been sampled.
+    pub fn virtual_elapsed(&self) -> Nanos {
+        let (began, ended) = self.virtual_span;
+        ended.unwrap_or_else(|| self.experiment.virtual_time(self.end())).saturating_sub(began)
+    }
+
+    /// Whether the program, or a runtime, has marked progress.
+    pub fn has_marks(&self) -> bool {
+        self.shared().points.iter().any(|(_, point)| !is_inferred(&point_stats(self.shared(), point)))
+    }
+
+    /// Drops the inferred points' visits, and waits for the first of another.
+    pub fn forget_inferred(&mut self) {
+        self.tracks.iter_mut().for_each(|track| _ = track.take_if(|track| track.inferred().is_some()));
+        self.first_visit = self.tracks.iter().flatten().filter_map(Track::last_visit).min();
     }
 
     /// Whether the program has written over the shared memory.
@@ -214,7 +241,7 @@ impl Monitor {
     fn publish(&mut self, experiment: Experiment, aim: &Aim) {
         if !self.is_damaged() {
             self.experiment = experiment;
-            self.link.shared.board.publish(&experiment, &aim.ranges, aim.kernel);
+            self.link.shared.board.publish(&experiment, &aim.ranges, &aim.kernels);
         }
     }
 
@@ -264,7 +291,7 @@ impl Monitor {
             shared.board.renew_lease(now + self.lease);
         }
         let mut stamps = Vec::new();
-        shared.stamps.drain(&mut self.stamps, |words| stamps.extend(words.try_into().map(Stamp::from_words)));
+        shared.stamps.drain(&mut self.stamps, |words| stamps.extend(Stamp::from_words(words)));
         stamps.into_iter().for_each(|stamp| self.add_stamp(stamp));
         let mut cursor = std::mem::take(&mut self.samples);
         shared.samples.drain(&mut cursor, |words| {
@@ -309,6 +336,13 @@ impl Monitor {
         else {
             return;
         };
+        // A thread may have been counting as inference stopped.
+        if shared.settings.point_of(Inferred::Work).is_none()
+            && self.tracks.get(stamp.point).is_none_or(Option::is_none)
+            && is_inferred(&point_stats(shared, point))
+        {
+            return;
+        }
         self.tracks.resize(self.tracks.len().max(stamp.point + 1), None);
         let track = self.tracks[stamp.point].get_or_insert_with(|| {
             let stats = point_stats(shared, point);
@@ -323,12 +357,17 @@ impl Monitor {
     fn add_sample(&mut self, mut sample: SampleHeader, frames: &[u64]) {
         sample.weight = sample.weight.min(sample.time.saturating_sub(self.started).saturating_add(10 * MILLISECOND));
         let active = self.first_visit.map_or(0, |first| sample.weight.min(sample.time.saturating_sub(first)));
-        let (waiting, computing) =
-            if sample.activity == Activity::Waiting { (sample.weight, 0) } else { (0, sample.weight) };
-        let heat = Heat { samples: 1, computing, waiting, active };
+        let is_waiting = matches!(sample.activity, Activity::Waiting | Activity::Idling);
+        let (waiting, computing) = if is_waiting { (sample.weight, 0) } else { (0, sample.weight) };
+        // A wait is timed whole, and no draw.
+        let heat =
+            Heat { samples: 1, computing, waiting, active, squares: (computing / MICROSECOND).saturating_pow(2) };
+        let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
         let frames =
             self.backlog.stacks.get_key_value(frames).map_or_else(|| frames.into(), |(known, _)| known.clone());
-        self.backlog.stacks.entry(frames.clone()).or_default().add(&heat);
+        let (busy, idle) = self.backlog.stacks.entry(frames.clone()).or_default();
+        let sum = if is_idle { idle } else { busy };
+        *sum = sum.and(heat);
         if sample.stretch != 0 {
             let worth = (sample.weight as f64 * self.shared().settings.worth(sample.is_coarse)) as Nanos;
             // The ends of stretches are lost with the threads that are killed.
@@ -340,8 +379,18 @@ impl Monitor {
         if sample.is_work {
             self.backlog.work = self.backlog.work.saturating_add(active);
         }
+        if computing > 0 {
+            let other = if self.computing[0].0 == sample.thread { self.computing[1] } else { self.computing[0] };
+            self.computing = [(sample.thread, sample.time), other];
+        }
         self.sample_count += 1;
         self.selected_samples += u64::from(sample.on_target);
+    }
+
+    /// Whether another thread was computing as a wait ended.
+    fn is_other_busy(&self, wait: &SampleHeader) -> bool {
+        const LATELY: Nanos = 50 * MILLISECOND;
+        self.computing.iter().any(|&(thread, time)| thread != wait.thread && wait.time.saturating_sub(time) < LATELY)
     }
 
     fn end_stretch(&mut self, end: StretchEnd) {
@@ -371,6 +420,10 @@ impl Monitor {
         let is_reviving = self.lapsed != 0 && os::now() < self.lapsed + REVIVAL;
         (pauses != counters.resumes.load(Relaxed) || is_reviving, pauses.wrapping_add(self.lapsed))
     }
+}
+
+fn is_inferred(point: &PointStats) -> bool {
+    point.automatic && record::Inferred::named(&point.name).is_some()
 }
 
 fn point_stats(shared: &Shared, point: &causal_engine::shared::Entry<causal_engine::shared::Point>) -> PointStats {

@@ -25,7 +25,7 @@ impl Samples {
 
 /// One target's part in each kind.
 #[derive(Debug, Default)]
-pub(super) struct Shares {
+pub(in crate::run) struct Shares {
     /// Each kind with its sampled time, and the target's part of that.
     pub kinds: Vec<(Kind, f64, f64)>,
     /// Its likely share of a kind that has no sample.

@@ -1,0 +1,21 @@
+//! The work of a program that marks no progress, kept apart by thread so that background work can be told from the job's.
+
+use std::sync::atomic::AtomicU64;
+
+/// Threads are dealt out to this many crews, in the order of their starts.
+pub const CREWS: usize = 8;
+
+/// What one crew's threads have computed, in nanoseconds at native speed.
+#[repr(C, align(64))]
+pub struct Crew {
+    /// All of it.
+    pub work: AtomicU64,
+    /// The part that came long after the thread last dealt with a peer.
+    pub alone: AtomicU64,
+    /// The part that the main threads of processes did.
+    pub main: AtomicU64,
+    /// When it last worked.
+    pub worked_at: AtomicU64,
+    /// Threads that have started, and have not ended by themselves.
+    pub unfinished: AtomicU64,
+}

@@ -1,0 +1,185 @@
+//! Which of the sampled lines and functions are worth trying.
+//!
+//! A candidate has a fair part of its time to itself, which keeps the line that calls the main loop from winning every
+//! race. A function stands for its lines where none of them stands out, until it proves to be a leader.
+
+use super::{Catalogue, Entry};
+use crate::planner::Candidate;
+use crate::symbols::{Role, nearest};
+use causal_analysis::record::{Run, Target, TargetKind, TargetStats};
+use causal_engine::shared::Shared;
+use causal_engine::{MILLISECOND, Nanos, os};
+use std::collections::HashMap;
+
+/// Its own time must be at least one part in so many of its total.
+const OWN_SHARE: Nanos = 10;
+/// A line stands out if it has one part in so many of its function's own time.
+const STANDS_OUT: Nanos = 3;
+/// A target that has not been sampled for so long belongs to another phase.
+const ABSENT: Nanos = 200 * MILLISECOND;
+/// The hottest targets of this many earlier runs are recalled, up to this many.
+const RECALLED: (usize, usize) = (8, 80);
+
+impl Catalogue<'_> {
+    /// An entry's times in this run.
+    pub(super) fn times(&self, entry: &Entry) -> TargetStats {
+        let is_asked = self.scope.names_code() || entry.named_by != 0 || entry.site.target.kind == TargetKind::Group;
+        let roots = entry.roots.iter().filter(|_| !is_asked).map(|&root| self.entries[root].as_root);
+        TargetStats {
+            samples: entry.heat.samples,
+            computing_ns: entry.heat.computing,
+            waiting_ns: entry.heat.waiting,
+            active_ns: entry.heat.active,
+            squares: entry.heat.squares,
+            own_ns: entry.own.saturating_add(entry.of_lines),
+            threads_ns: roots.fold(0, Nanos::saturating_add),
+            ..TargetStats::default()
+        }
+    }
+
+    fn pooled_times(&self, entry: &Entry) -> TargetStats {
+        let mut times = self.times(entry);
+        times.add(&entry.earlier);
+        times
+    }
+
+    /// For each entry, whether it is a candidate.
+    pub(super) fn choose(&self) -> Vec<bool> {
+        let mut hottest_lines: HashMap<usize, Nanos> = HashMap::new();
+        for (entry, whole) in self.entries.iter().filter_map(|entry| Some((entry, entry.whole?))) {
+            let hottest = hottest_lines.entry(whole).or_default();
+            *hottest = entry.own.saturating_add(entry.earlier.own_ns).max(*hottest);
+        }
+        let is_candidate = |(index, entry): (usize, &Entry)| {
+            if self.group.is_some() {
+                return entry.named_by != 0 || entry.site.target.kind == TargetKind::Group;
+            }
+            if entry.own == 0 && entry.of_lines == 0 && entry.earlier.own_ns == 0 && !entry.tried && !entry.is_wanted {
+                return false;
+            }
+            let times = self.pooled_times(entry);
+            let is_superfluous = entry.site.role == Role::Whole
+                && (times.is_outermost()
+                    || hottest_lines.get(&index).is_some_and(|&line| line >= times.own_ns / STANDS_OUT));
+            let works = times.own_ns > 0 && times.own_ns >= times.time_ns() / OWN_SHARE;
+            !times.is_driver() && !is_superfluous && (works || entry.tried || entry.is_wanted)
+        };
+        self.entries.iter().enumerate().map(is_candidate).collect()
+    }
+
+    /// Makes candidates of the places that do little but call `target`, if there are several: only one of them may matter.
+    pub fn widen(&mut self, target: &Target) {
+        let callers = self.indices.get(target).map(|&index| self.entries[index].callers.clone()).unwrap_or_default();
+        for (&caller, &time) in callers.iter().filter(|_| callers.len() > 1) {
+            let entry = &mut self.entries[caller];
+            entry.is_wanted |= time >= entry.heat.total() / 10 * 9;
+        }
+    }
+
+    /// The candidates, in an order that does not depend on chance, with their time over `elapsed`.
+    pub fn candidates(&self, shared: &Shared, elapsed: Nanos) -> Vec<Candidate> {
+        if !self.missing_members(shared).is_empty() {
+            return Vec::new();
+        }
+        let (chosen, now) = (self.choose(), os::now());
+        let mut kernels = self.kernels(shared);
+        kernels.retain(|(_, kernel, time)| *time > 0 && (self.group.is_none() || self.words_for(kernel) != 0));
+        let on_device = kernels.iter().map(|&(.., time)| time as f64).sum::<f64>() / elapsed.max(1) as f64;
+        let host = self.entries.iter().zip(&chosen).filter(|(_, chosen)| **chosen).map(|(entry, _)| {
+            let is_group = entry.site.target.kind == TargetKind::Group;
+            let load = self.pooled_times(entry).time_ns() as f64 / elapsed.saturating_add(self.earlier).max(1) as f64;
+            Candidate {
+                target: entry.site.target.clone(),
+                load: if is_group { load + on_device } else { load },
+                within: entry
+                    .whole
+                    .filter(|&whole| chosen[whole] && self.group.is_none())
+                    .map(|whole| self.entries[whole].site.target.clone()),
+                is_absent: !is_group && now.saturating_sub(entry.sampled_at) > ABSENT,
+            }
+        });
+        let on_device = |(_, target, time): (usize, Target, Nanos)| Candidate {
+            target,
+            load: time as f64 / elapsed.max(1) as f64,
+            ..Candidate::default()
+        };
+        let mut candidates: Vec<_> = host.chain(kernels.iter().cloned().map(on_device)).collect();
+        candidates.sort_unstable_by(|first, second| first.target.cmp(&second.target));
+        candidates
+    }
+
+    /// The words of `--together` that name nothing that has been sampled.
+    pub fn missing_members(&self, shared: &Shared) -> Vec<&str> {
+        let Some((words, _)) = &self.group else { return Vec::new() };
+        let kernels = self.kernels(shared).into_iter().map(|(_, kernel, _)| self.words_for(&kernel));
+        let found = self.entries.iter().map(|entry| entry.named_by).chain(kernels).fold(0, |all, bits| all | bits);
+        words.iter().zip(0..64).filter(|(_, place)| found >> place & 1 == 0).map(|(word, _)| word.as_str()).collect()
+    }
+
+    /// The sampled lines and functions whose names are most like `word`.
+    pub fn near_misses(&self, word: &str) -> Vec<String> {
+        let names = self.entries.iter().filter(|entry| !entry.modules.is_empty()).map(|entry| &entry.site.target);
+        let short = names.map(|target| {
+            if target.kind == TargetKind::Line {
+                target.name.rsplit('/').next().unwrap_or_default()
+            } else {
+                &target.name
+            }
+        });
+        nearest(word.rsplit('/').next().unwrap_or(word), short, str::to_owned)
+    }
+
+    /// Starts from what `earlier` runs sampled. Returns the targets that are still there, with their loads.
+    pub fn resume(&mut self, shared: &Shared, earlier: &[Run]) -> Vec<Candidate> {
+        let (mut known, mut elapsed) = (HashMap::<&Target, TargetStats>::new(), 0);
+        for summary in earlier.iter().rev().take(RECALLED.0).map(|run| &run.summary) {
+            elapsed = summary.elapsed_ns.saturating_add(elapsed);
+            for stats in &summary.targets {
+                known.entry(&stats.target).and_modify(|sum| sum.add(stats)).or_insert_with(|| stats.clone());
+            }
+        }
+        let mut known: Vec<_> = known.into_values().collect();
+        let rank = |stats: &TargetStats| {
+            (self.words_for(&stats.target) == 0, stats.only_calls, std::cmp::Reverse(stats.time_ns()))
+        };
+        known.sort_by(|first, second| rank(first).cmp(&rank(second)).then_with(|| first.target.cmp(&second.target)));
+        known.truncate(RECALLED.1);
+        known.retain(|stats| self.recall(shared, stats));
+        self.earlier = elapsed;
+        for stats in &known {
+            self.indices.get(&stats.target).into_iter().for_each(|&index| self.entries[index].earlier = stats.clone());
+        }
+        let is_kernel = |stats: &&TargetStats| {
+            stats.target.kind == TargetKind::Kernel && (self.group.is_none() || self.words_for(&stats.target) != 0)
+        };
+        let load = |stats: &TargetStats| stats.time_ns() as f64 / elapsed.max(1) as f64;
+        let kernels = known.iter().filter(is_kernel).map(|stats| Candidate {
+            target: stats.target.clone(),
+            load: load(stats),
+            ..Candidate::default()
+        });
+        self.candidates(shared, 0).into_iter().filter(|candidate| candidate.load > 0.0).chain(kernels).collect()
+    }
+
+    /// Functions that take a large part of the time, outermost first, as a unit of work would.
+    pub fn likely_units(&self) -> Vec<String> {
+        let is_large = |entry: &&Entry| {
+            entry.heat.total() >= self.sampled / 20 && matches!(entry.site.role, Role::Target | Role::Whole)
+        };
+        let mut entries: Vec<_> = self.entries.iter().filter(is_large).collect();
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.heat.total()));
+        let mut names: Vec<String> = Vec::new();
+        // A line that calls out is reached once per call, and a function that is called is entered as often.
+        let calls_out =
+            |entry: &&&Entry| entry.own < entry.heat.total() / 2 && entry.site.target.kind == TargetKind::Line;
+        let functions = entries.iter().filter_map(|entry| entry.site.function.clone()).filter(|name| name != "main");
+        for name in
+            functions.take(8).chain(entries.iter().filter(calls_out).map(|entry| entry.site.target.name.clone()))
+        {
+            if !names.contains(&name) && names.len() < 4 {
+                names.push(name);
+            }
+        }
+        names
+    }
+}

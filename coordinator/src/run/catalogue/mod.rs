@@ -1,0 +1,332 @@
+//! Where time goes: turns sampled stacks into candidates, and a candidate back into addresses.
+//!
+//! A target's time includes what it calls. [`stacks`] decides whose own each sample is, [`choice`] which targets are
+//! worth trying, and [`summary`] says all that to the journal.
+
+mod calls;
+mod choice;
+mod kinds;
+mod quotes;
+mod stacks;
+mod summary;
+
+use super::monitor::Heat;
+use crate::config::Config;
+use crate::profiler::Profiler;
+use crate::symbols::{Binary, Role, Scope, Site, demangle, is_profilers_own, is_system_library};
+use calls::CallTree;
+use causal_analysis::record::{self, Target, TargetKind, TargetStats};
+use causal_analysis::words::is_named;
+use causal_engine::Nanos;
+use causal_engine::shared::{Frame, Module, Shared};
+use kinds::{Kinds, Shares};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// What stands for code that is in no file.
+const GENERATED: &str = "generated code";
+
+/// A line or function that has been sampled, or the group of `--together`.
+struct Entry {
+    site: Site,
+    /// The modules in scope that have it.
+    modules: BTreeSet<usize>,
+    heat: Heat,
+    /// The time in which it was the innermost target.
+    own: Nanos,
+    /// For a function, the same for its lines.
+    of_lines: Nanos,
+    /// Active time that counts only if another visit follows.
+    since_last_visit: Nanos,
+    /// The time for which each target called it.
+    callers: BTreeMap<usize, Nanos>,
+    /// For a line, its function.
+    whole: Option<usize>,
+    /// The outermost functions of the stacks that it was in.
+    roots: BTreeSet<usize>,
+    /// The time of the stacks of which it is that.
+    as_root: Nanos,
+    /// Its totals in the earlier runs of a job.
+    earlier: TargetStats,
+    sampled_at: Nanos,
+    /// A bit for each word of `--together` that names it.
+    named_by: u64,
+    is_wanted: bool,
+    tried: bool,
+    source: Option<Option<String>>,
+    /// Its addresses, found at its first experiment.
+    ranges: Option<Vec<Range<Frame>>>,
+    /// The last stack that it was counted in, so that recursion counts once.
+    counted_in: u64,
+}
+
+/// An entry at one place of a stack.
+#[derive(Clone, Copy)]
+struct Step {
+    entry: usize,
+    role: Role,
+    module: usize,
+}
+
+/// What the engine needs to speed a target up.
+#[derive(Default)]
+pub(super) struct Aim {
+    pub ranges: Vec<Range<Frame>>,
+    pub kernels: Vec<usize>,
+    pub shares: Shares,
+}
+
+/// The canonical path of a module.
+pub(super) fn path_of(shared: &Shared, module: &causal_engine::shared::Entry<Module>) -> PathBuf {
+    let name = shared.text.name_of(module);
+    let path: PathBuf = name.splitn(2, |&byte| byte == 0).map(OsStr::from_bytes).collect();
+    path.canonicalize().unwrap_or(path)
+}
+
+/// A loaded binary.
+pub(super) struct Loaded {
+    pub path: PathBuf,
+    pub is_executable: bool,
+    /// Present if it is in scope.
+    pub binary: Option<Rc<Binary>>,
+    /// Whether any sample was taken in it.
+    pub is_sampled: bool,
+}
+
+impl Loaded {
+    fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+}
+
+pub(super) struct Catalogue<'a> {
+    pub profiler: &'a mut Profiler,
+    pub scope: Scope,
+    pub modules: HashMap<usize, Loaded>,
+    /// Whether an executable of the run has marks of its own.
+    pub marks_progress: bool,
+    frames: HashMap<Frame, Rc<[Step]>>,
+    kinds: Kinds,
+    entries: Vec<Entry>,
+    indices: HashMap<Target, usize>,
+    calls: CallTree,
+    /// The words of `--together`, and the entry that stands for them all.
+    group: Option<(Vec<String>, usize)>,
+    /// By index: the demangled name, if it is in scope.
+    kernels: HashMap<usize, Option<String>>,
+    stacks: u64,
+    sampled: Nanos,
+    /// Up to the last visit, and since.
+    work: (Nanos, Nanos),
+    /// The length of the earlier runs that entries know of.
+    earlier: Nanos,
+}
+
+impl<'a> Catalogue<'a> {
+    pub fn new(profiler: &'a mut Profiler, scope: Scope, config: &Config) -> Catalogue<'a> {
+        let program = config.program.as_ref().and_then(|path| profiler.binary(&path.canonicalize().ok()?));
+        let mut catalogue = Catalogue {
+            profiler,
+            scope,
+            modules: HashMap::new(),
+            marks_progress: program.is_some_and(|program| program.marks_progress()),
+            frames: HashMap::new(),
+            kinds: Kinds::default(),
+            entries: Vec::new(),
+            indices: HashMap::new(),
+            calls: CallTree::default(),
+            group: None,
+            kernels: HashMap::new(),
+            stacks: 0,
+            sampled: 0,
+            work: (0, 0),
+            earlier: 0,
+        };
+        if !config.together.is_empty() {
+            let target = Target { kind: TargetKind::Group, name: config.together.join(" + ") };
+            let entry = catalogue.entry(Site { target, function: None, file: None, line: None, role: Role::Target });
+            catalogue.group = Some((config.together.clone(), entry));
+        }
+        catalogue
+    }
+
+    fn load(&mut self, shared: &Shared, index: usize) -> Option<&mut Loaded> {
+        if !self.modules.contains_key(&index) {
+            let module = shared.modules.get(index)?;
+            let (path, is_executable) = (path_of(shared, module), module.is_executable.load(Relaxed) != 0);
+            self.marks_progress |=
+                is_executable && self.profiler.binary(&path).is_some_and(|binary| binary.marks_progress());
+            let binary =
+                self.scope.includes_binary(&path, is_executable).then(|| self.profiler.binary(&path)).flatten();
+            self.modules.insert(index, Loaded { path, is_executable, binary, is_sampled: false });
+        }
+        self.modules.get_mut(&index)
+    }
+
+    fn sites(&mut self, shared: &Shared, frame: Frame) -> Vec<Site> {
+        let Some(loaded) = self.load(shared, frame.module()) else {
+            return vec![Site::named(GENERATED.into(), Role::Outside)];
+        };
+        loaded.is_sampled = true;
+        let (path, name) = (loaded.path.clone(), loaded.name());
+        match loaded.binary.clone() {
+            Some(binary) => binary.resolve(&self.scope, frame.file_address()),
+            None if is_profilers_own(&path) => Vec::new(),
+            None => {
+                let name = self.profiler.binary(&path).map_or(name, |binary| binary.name_at(frame.file_address()));
+                vec![Site::named(name, if is_system_library(&path) { Role::System } else { Role::Outside })]
+            }
+        }
+    }
+
+    /// The entries at a frame, innermost first.
+    fn resolve(&mut self, shared: &Shared, frame: Frame) -> Rc<[Step]> {
+        if let Some(known) = self.frames.get(&frame) {
+            return known.clone();
+        }
+        let (sites, module) = (self.sites(shared, frame), frame.module());
+        let is_in_scope = self.modules.get(&module).is_some_and(|loaded| loaded.binary.is_some());
+        let step = |site: Site| {
+            let named_by = self.words_for(&site.target);
+            let (role, index) = (site.role, self.entry(site.clone()));
+            let entry = &mut self.entries[index];
+            if is_in_scope && entry.modules.insert(module) {
+                entry.ranges = None;
+                entry.named_by = named_by;
+                // A function of the same name may have been met out of scope first.
+                entry.site = if entry.modules.len() == 1 { site } else { entry.site.clone() };
+            }
+            Step { entry: index, role, module }
+        };
+        let steps: Rc<[Step]> = sites.into_iter().map(step).collect();
+        self.frames.insert(frame, steps.clone());
+        steps
+    }
+
+    /// A bit for each word of `--together` that names `target`.
+    fn words_for(&self, target: &Target) -> u64 {
+        let words = self.group.iter().flat_map(|(words, _)| words).zip(0..64);
+        words.filter(|(word, _)| is_named(target.kind, &target.name, word)).map(|(_, place)| 1 << place).sum()
+    }
+
+    fn entry(&mut self, site: Site) -> usize {
+        let index = *self.indices.entry(site.target.clone()).or_insert(self.entries.len());
+        if index == self.entries.len() {
+            self.entries.push(Entry {
+                site,
+                modules: BTreeSet::new(),
+                heat: Heat::default(),
+                own: 0,
+                of_lines: 0,
+                since_last_visit: 0,
+                callers: BTreeMap::new(),
+                whole: None,
+                roots: BTreeSet::new(),
+                as_root: 0,
+                earlier: TargetStats::default(),
+                sampled_at: 0,
+                named_by: 0,
+                is_wanted: false,
+                tried: false,
+                source: None,
+                ranges: None,
+                counted_in: 0,
+            });
+        }
+        index
+    }
+
+    /// The kernels in scope, with their indices and their time so far.
+    fn kernels(&self, shared: &Shared) -> Vec<(usize, Target, Nanos)> {
+        let describe = |(&index, name): (&usize, &Option<String>)| {
+            let target = Target { kind: TargetKind::Kernel, name: name.clone()? };
+            Some((index, target, shared.kernels.get(index)?.device_time.load(Relaxed)))
+        };
+        self.kernels.iter().filter_map(describe).collect()
+    }
+
+    fn learn_kernels(&mut self, shared: &Shared) {
+        for (index, kernel) in shared.kernels.iter() {
+            self.kernels.entry(index).or_insert_with(|| {
+                Some(demangle(&String::from_utf8_lossy(&shared.text.name_of(kernel))))
+                    .filter(|name| self.scope.includes_kernel(name))
+            });
+        }
+    }
+
+    /// Where a target is. It stays a candidate from now on.
+    pub fn aim(&mut self, shared: &Shared, target: &Target) -> Aim {
+        let is_group = target.kind == TargetKind::Group;
+        let is_meant = |kernel: &Target| kernel == target || (is_group && self.words_for(kernel) != 0);
+        let kernels = self
+            .kernels(shared)
+            .into_iter()
+            .filter(|(_, kernel, _)| is_meant(kernel))
+            .map(|(index, ..)| index)
+            .collect();
+        let Some(&index) = self.indices.get(target) else { return Aim { kernels, ..Aim::default() } };
+        self.entries[index].tried = true;
+        let mut ranges = rangemap::RangeSet::new();
+        for (_, entry) in
+            self.entries.iter_mut().enumerate().filter(|(at, entry)| *at == index || (is_group && entry.named_by != 0))
+        {
+            let in_module = |&module: &usize| {
+                let binary = self.modules.get(&module).and_then(|loaded| loaded.binary.as_ref());
+                let found = binary.map(|binary| binary.ranges(&entry.site.target)).into_iter().flatten();
+                found.map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
+            };
+            let own = entry.ranges.get_or_insert_with(|| entry.modules.iter().flat_map(in_module).collect());
+            ranges.extend(own.iter().filter(|range| !range.is_empty()).cloned());
+        }
+        Aim { ranges: ranges.into_iter().collect(), kernels, shares: self.kinds.shares_of(Some(index)) }
+    }
+
+    /// Makes a target of an earlier run known before the program starts. False if it is gone or out of scope.
+    pub fn recall(&mut self, shared: &Shared, stats: &TargetStats) -> bool {
+        if stats.target.kind == TargetKind::Kernel {
+            let symbol = stats.symbol.as_ref().unwrap_or(&stats.target.name).as_bytes();
+            let in_scope = self.scope.includes_kernel(&stats.target.name);
+            let index = in_scope
+                .then(|| shared.intern(&shared.kernels, causal_engine::digest(0, symbol), &[symbol], |_| {}))
+                .flatten();
+            return index.map(|index| self.kernels.insert(index, Some(stats.target.name.clone()))).is_some();
+        }
+        let mut find = || {
+            let path = Path::new(stats.binary.as_ref()?);
+            let file = path.metadata().ok()?;
+            let is_executable = !path.file_name()?.to_string_lossy().split('.').skip(1).any(|part| part == "so");
+            let mark = |module: &Module| module.is_executable.store(is_executable.into(), Relaxed);
+            let name: &[&[u8]] = &[b"", path.as_os_str().as_bytes()];
+            let module = shared.intern(&shared.modules, Module::key(file.dev(), file.ino()), name, mark)?;
+            let ranges = self.load(shared, module)?.binary.as_ref()?.ranges(&stats.target);
+            let steps = self.resolve(shared, Frame::new(module, ranges.first()?.start));
+            let place = steps.iter().position(|step| self.entries[step.entry].site.target == stats.target)?;
+            let entry = &mut self.entries[steps[place].entry];
+            entry.ranges = (entry.modules.len() == 1)
+                .then(|| ranges.iter().map(|at| Frame::new(module, at.start)..Frame::new(module, at.end)).collect());
+            entry.whole = steps
+                .get(place + 1)
+                .filter(|next| stats.target.kind == TargetKind::Line && next.role == Role::Whole)
+                .map(|next| next.entry);
+            (entry.named_by != 0 || !matches!(steps[place].role, Role::Outside | Role::System)).then_some(())
+        };
+        find().is_some() || (stats.target.kind == TargetKind::Group && self.indices.contains_key(&stats.target))
+    }
+
+    /// The builds of the binaries in scope that were sampled.
+    pub fn binaries(&self) -> Vec<record::Binary> {
+        let build = |loaded: &Loaded| {
+            let binary = loaded.binary.as_ref().filter(|binary| loaded.is_sampled || binary.marks_progress())?;
+            Some(record::Binary { path: loaded.path.to_string_lossy().into(), build: binary.build() })
+        };
+        let mut binaries: Vec<_> = self.modules.values().filter_map(build).collect();
+        binaries.sort_unstable_by(|first, second| first.path.cmp(&second.path));
+        binaries
+    }
+}

@@ -1,0 +1,139 @@
+//! Works sampled stacks into the catalogue: whose time each is, and whose own.
+
+use super::{Catalogue, Step};
+use crate::run::monitor::{Backlog, Heat};
+use crate::symbols::{Role, Site};
+use causal_analysis::record::TargetKind;
+use causal_engine::shared::{Frame, Shared};
+use causal_engine::{Nanos, os};
+use std::sync::atomic::Ordering::Relaxed;
+
+fn add(sum: &mut Nanos, more: Nanos) {
+    *sum = sum.saturating_add(more);
+}
+
+impl Catalogue<'_> {
+    pub fn digest(&mut self, shared: &Shared, backlog: Backlog) {
+        for (index, _) in shared.modules.iter().filter(|(_, module)| module.is_executable.load(Relaxed) != 0) {
+            self.load(shared, index);
+        }
+        let now = os::now();
+        for (frames, heat) in backlog.stacks {
+            let steps = self.steps(shared, &frames);
+            // An idle thread's sleep counts only for a user who asks about it.
+            let is_asked = self.scope.names_code() && steps.iter().any(|step| step.role == Role::Target);
+            let heat = if is_asked { heat.0.and(heat.1) } else { heat.0 };
+            if heat.samples > 0 {
+                self.count(&steps, heat, now);
+                self.find_owners(&steps, heat.total());
+                self.add_path(&steps, heat.total());
+            }
+        }
+        for (kind, weight, frames) in backlog.of_kinds {
+            let steps = self.steps(shared, &frames);
+            let mut entries = self.entries_of(&steps);
+            entries.sort_unstable();
+            entries.dedup();
+            self.kinds.add(kind, weight, &entries);
+        }
+        add(&mut self.work.1, backlog.work);
+        if backlog.progressed {
+            self.work = (self.work.0.saturating_add(self.work.1), 0);
+            self.entries
+                .iter_mut()
+                .for_each(|entry| add(&mut entry.heat.active, std::mem::take(&mut entry.since_last_visit)));
+        }
+        self.learn_kernels(shared);
+    }
+
+    /// Forgets which time lay between visits, since other points count from now on.
+    pub fn await_first_visit(&mut self) {
+        self.work = (0, 0);
+        self.entries.iter_mut().for_each(|entry| (entry.heat.active, entry.since_last_visit) = (0, 0));
+    }
+
+    /// A stack's entries, innermost first. A function with no name is a part of the named one of its binary that called
+    /// it, and a target only if there is none.
+    fn steps(&mut self, shared: &Shared, frames: &[u64]) -> Vec<Step> {
+        // The last frames of a stack may have been guessed.
+        let known = frames.iter().rposition(|&frame| Frame(frame) != Frame::GENERATED).map_or(1, |last| last + 1);
+        let (mut steps, mut named_in) = (Vec::new(), None);
+        for &frame in frames.iter().take(known).rev() {
+            for &step in self.resolve(shared, Frame(frame)).iter().rev() {
+                named_in = named_in.filter(|&module| module == step.module);
+                match step.role {
+                    Role::Unnamed if named_in.is_some() => continue,
+                    Role::Unnamed => steps.push(Step { role: Role::Target, ..step }),
+                    _ => steps.push(step),
+                }
+                named_in = named_in.or((step.role == Role::Target).then_some(step.module));
+            }
+        }
+        steps.reverse();
+        steps
+    }
+
+    /// The entries that a stack counts for, with any group that it has a member of.
+    fn entries_of(&self, steps: &[Step]) -> Vec<usize> {
+        let in_scope = |step: &&Step| self.entries[step.entry].modules.contains(&step.module);
+        let mut entries: Vec<usize> = steps.iter().filter(in_scope).map(|step| step.entry).collect();
+        let has_member = entries.iter().any(|&entry| self.entries[entry].named_by != 0);
+        entries.extend(self.group.iter().filter(|_| has_member).map(|&(_, group)| group));
+        entries
+    }
+
+    fn count(&mut self, steps: &[Step], heat: Heat, now: Nanos) {
+        self.stacks += 1;
+        add(&mut self.sampled, heat.total());
+        let root = steps.iter().rfind(|step| step.role != Role::System).map(|step| step.entry);
+        root.into_iter().for_each(|root| add(&mut self.entries[root].as_root, heat.total()));
+        for index in self.entries_of(steps) {
+            let entry = &mut self.entries[index];
+            if std::mem::replace(&mut entry.counted_in, self.stacks) != self.stacks {
+                entry.heat = entry.heat.and(Heat { active: 0, ..heat });
+                add(&mut entry.since_last_visit, heat.active);
+                entry.roots.extend(root);
+                entry.sampled_at = now;
+            }
+        }
+    }
+
+    /// Gives a stack's time to its innermost target. A line also keeps what it spends in a library that has no lines, since
+    /// the user may be able to change only the call. No function keeps the time of generated code that it only enters.
+    fn find_owners(&mut self, steps: &[Step], time: Nanos) {
+        let is_line = |step: &Step| self.entries[step.entry].site.target.kind == TargetKind::Line;
+        let targets = || steps.iter().enumerate().filter(|(_, step)| step.role == Role::Target);
+        let Some((place, innermost)) = targets().next() else { return };
+        let is_entered = steps[..place].iter().any(|step| step.module == Frame::GENERATED.module());
+        let function = (!is_line(innermost) && (!is_entered || self.scope.names_code())).then_some(innermost.entry);
+        let line = targets()
+            .find(|(_, step)| is_line(step))
+            .filter(|(at, line)| *at == place || line.module != innermost.module);
+        let caller = targets().map(|(_, step)| step.entry).find(|&entry| entry != innermost.entry);
+
+        caller
+            .into_iter()
+            .for_each(|caller| add(self.entries[innermost.entry].callers.entry(caller).or_default(), time));
+        function.into_iter().for_each(|function| add(&mut self.entries[function].own, time));
+        if let Some((place, line)) = line {
+            let whole = steps.get(place + 1).filter(|next| next.role == Role::Whole).map(|next| next.entry);
+            add(&mut self.entries[line.entry].own, time);
+            self.entries[line.entry].whole = whole;
+            whole.into_iter().for_each(|whole| add(&mut self.entries[whole].of_lines, time));
+        }
+    }
+
+    /// Adds a stack to the tree, under its binary. Of the system's code, only the function that the program called shows.
+    fn add_path(&mut self, steps: &[Step], time: Nanos) {
+        let outermost = steps.iter().rposition(|step| step.role != Role::System).unwrap_or(0);
+        let loaded = steps.get(outermost).and_then(|step| self.modules.get(&step.module));
+        let root = self.entry(Site::named(loaded.map_or("unknown code".into(), |loaded| loaded.name()), Role::Outside));
+        let mut path: Vec<&Step> = steps.iter().take(outermost + 1).rev().collect();
+        path.dedup_by(|inner, outer| {
+            inner.entry == outer.entry || (inner.role, outer.role) == (Role::System, Role::System)
+        });
+        let path: Vec<usize> =
+            [root].into_iter().chain(path.iter().map(|step| step.entry).skip_while(|&entry| entry == root)).collect();
+        self.calls.add(&path, time);
+    }
+}

@@ -1,0 +1,56 @@
+//! Notices a program whose pace is set by where the scheduler puts its threads.
+//!
+//! With more busy threads than cores, a speedup changes the threads' loads, and the scheduler moves them in answer some
+//! tens of milliseconds later. Usual windows are over by then, and show a gain that does not last.
+
+use causal_analysis::record::PointWindow;
+
+/// The least time without a core, as a fraction of the threads' running.
+const LEAST_PREEMPTED: f64 = 0.03;
+/// The least mean step from one baseline to the next, as a logarithm.
+const LEAST_STEP: f64 = 0.15;
+const FEWEST_STEPS: u32 = 5;
+
+#[derive(Default)]
+pub(super) struct Crowding {
+    latest: Option<f64>,
+    steps: (u32, f64),
+    is_found: bool,
+}
+
+impl Crowding {
+    /// Takes in a baseline, and the run's share of preempted time so far.
+    pub fn observe(&mut self, baseline: &PointWindow, preempted: f64) {
+        let cost = (baseline.virtual_ns as f64 / baseline.visits as f64).ln();
+        if let Some(latest) = self.latest.replace(cost) {
+            // One stall makes no habit.
+            self.steps = (self.steps.0 + 1, self.steps.1 + (cost - latest).abs().min(2.0 * LEAST_STEP));
+        }
+        let (count, sum) = self.steps;
+        self.is_found |= preempted > LEAST_PREEMPTED && count >= FEWEST_STEPS && sum > LEAST_STEP * f64::from(count);
+    }
+
+    /// Whether windows have to outlast the scheduler's answer.
+    pub fn is_found(&self) -> bool {
+        self.is_found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_found(costs: [u64; 8], preempted: f64) -> bool {
+        let mut crowding = Crowding::default();
+        costs.iter().for_each(|&virtual_ns| {
+            crowding.observe(&PointWindow { visits: 1, virtual_ns, ..PointWindow::default() }, preempted)
+        });
+        crowding.is_found()
+    }
+
+    #[test]
+    fn it_takes_both_a_crowd_and_an_erratic_pace() {
+        let (erratic, stalled) = ([50, 90, 55, 52, 100, 60, 85, 50], [50, 51, 500, 50, 49, 51, 50, 50]);
+        assert_eq!([is_found(erratic, 0.2), is_found(erratic, 0.0), is_found(stalled, 0.2)], [true, false, false]);
+    }
+}

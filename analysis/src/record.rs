@@ -251,6 +251,10 @@ pub struct Summary {
     pub work_ns: u64,
     /// Virtual time from the start of the run to the end of its sampling.
     pub virtual_ns: u64,
+    /// The part of that in which something was sped up.
+    pub sped_up_ns: u64,
+    /// All work as the threads' clocks had it, which the samples of `work_ns` only estimate.
+    pub metered_ns: u64,
     /// The part of `sampled_ns` that lay in or under a candidate, or on a device.
     pub covered_ns: u64,
     /// Where the rest was, in words.
@@ -336,7 +340,9 @@ pub struct TargetStats {
     pub waiting_ns: u64,
     /// The part of both that fell between the first progress visit and the last.
     pub active_ns: u64,
-    /// The part of both that was in no other target.
+    /// The part of its computing that was spinning until another thread acted.
+    pub spinning_ns: u64,
+    /// The part of its time that was in no other target.
     pub own_ns: u64,
     /// The time of the threads that it was found in. 0 if that is unknown, or if the user asked for this target.
     pub threads_ns: u64,
@@ -368,6 +374,7 @@ impl TargetStats {
             (&mut self.computing_ns, more.computing_ns),
             (&mut self.waiting_ns, more.waiting_ns),
             (&mut self.active_ns, more.active_ns),
+            (&mut self.spinning_ns, more.spinning_ns),
             (&mut self.own_ns, more.own_ns),
             (&mut self.threads_ns, more.threads_ns),
             (&mut self.squares, more.squares),

@@ -87,6 +87,8 @@ pub struct PointReport {
     pub baseline_error_ns: Option<f64>,
     /// Whether real time sets its pace.
     pub paced: bool,
+    /// Whether its time and gains leave out the waits for requests, because the clients set its pace.
+    pub busy_time_only: bool,
     /// What the profiler's check of itself found.
     pub check: Option<Check>,
     /// In a journal of version 1, the false gain in its rate under placebos. `speedup` is the percent of time paused.

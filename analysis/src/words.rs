@@ -101,6 +101,10 @@ pub(crate) fn measure(point: &str, metric: Metric) -> String {
     }
 }
 
+/// Why a server's gains are in its busy time.
+pub(crate) const CLIENTS_SET_THE_PACE: &str = "The program marks no progress and answers requests, so its replies were counted. \
+    Its clients set the pace, so the gains are in the time that it is busy: they make room for more load, and do not speed this load up.";
+
 /// Why an inferred point stands for progress.
 pub(crate) fn choice(inferred: Inferred) -> &'static str {
     match inferred {

@@ -12,7 +12,7 @@ mod text;
 mod visits;
 
 use crate::estimate::{analyse, pooled_runs};
-use crate::record::{Metric, Profile, TargetKind};
+use crate::record::{Inferred, Metric, Profile, TargetKind};
 use crate::render::curve::{between, outline};
 use crate::render::section::{Section, sections};
 use crate::render::{Style, json};
@@ -163,6 +163,13 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> C
             comparison.warnings.push(format!("Only the first profile has the {measure}; keep labels the same."));
             continue;
         };
+        let sort = |point: &PointReport| (Inferred::named(&point.stats.name), point.busy_time_only);
+        if sort(old) != sort(new) {
+            comparison.warnings.push(
+                "The two profiles measure different sorts of progress; use the same input and load for both.".into(),
+            );
+            continue;
+        }
         if old.stats.name != new.stats.name {
             let (old, new) = (printable(&old.stats.name), printable(&new.stats.name));
             comparison.warnings.push(format!("\"{new}\" is taken to be the same progress point as \"{old}\"."));

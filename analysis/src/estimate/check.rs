@@ -37,6 +37,22 @@ pub struct Judgement {
     pub placebo: Option<CurvePoint>,
 }
 
+impl Judgement {
+    /// Whether a part of the time was not slowed, as when clients outside the run set the pace.
+    pub fn falls_short(&self) -> bool {
+        !matches!(self.trust, Trust::Within(_)) && self.check.is_some_and(|check| check.measured < check.slowdown)
+    }
+
+    /// For busy time. A server that is slowed takes its requests in larger and cheaper batches, as it would under a greater
+    /// load. What a reply costs there lies between the two measurements, so half their difference is left in doubt.
+    pub fn allowing_for_batches(self, unslowed: f64) -> Judgement {
+        let is_cheaper = |check: &Check| check.measured < check.slowdown && unslowed <= MOST_UNSLOWED;
+        let Some(check) = self.check.filter(is_cheaper) else { return self };
+        let doubt = (1.0 - check.measured / check.slowdown) / 2.0 + (1.0 - check.low / check.measured) / 2.0;
+        Judgement { trust: Trust::Within(doubt), check: Some(Check { doubt: 100.0 * doubt, ..check }), ..self }
+    }
+}
+
 /// The gain that the controls of this sort show against the baselines, with its degrees of freedom.
 fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Option<(Cell, f64)> {
     let sample = Sample { contrasts: paired.contrasts.get(&treatment)?, to_whole_run: false };

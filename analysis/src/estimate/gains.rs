@@ -4,6 +4,7 @@ use super::math::critical_value;
 use super::pairing::Contrast;
 use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
+use super::whole_run::runs_ahead;
 use super::windows::Treatment;
 use crate::record::Metric;
 use crate::words::count;
@@ -18,8 +19,6 @@ const MUCH_TIGHTER: f64 = 0.5;
 const CHANGED: f64 = 0.002;
 /// A target's load may be this many times what was measured, and this much more.
 const ROOM: (f64, f64) = (1.2, 0.01);
-/// A smaller change in the busiest crew's share of the work, in percent, moves no gain by much.
-const UNEVEN: f64 = 4.0;
 
 /// One target's measurements.
 pub struct Gains {
@@ -36,7 +35,9 @@ pub struct Gains {
     pub phased: bool,
     /// The most that the target's time over wall time can be, where that limits its gain.
     pub load: Option<f64>,
-    /// Where work is the progress: speeding it up lets some threads run ahead of the others.
+    /// Work is the progress.
+    pub is_whole_run: bool,
+    /// Where it is: speeding it up lets some threads run ahead of the others.
     pub runs_ahead: bool,
 }
 
@@ -81,7 +82,10 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
             contrasts.iter().map(|contrast| contrast.window.share_error).sum::<f64>() / contrasts.len() as f64;
         let dilution = lengthening.filter(|_| samples[index].to_whole_run).unwrap_or(1.0);
         for cell in &mut cells {
-            (cell.gain, cell.error) = (cell.gain / dilution, cell.error / dilution);
+            (cell.gain, cell.error) = (
+                cell.gain / dilution,
+                if cell.error < ratio::UNKNOWN_ERROR { cell.error / dilution } else { cell.error },
+            );
             cell.error = cell.error.hypot(cell.gain * share_error);
             // The stalls may have been the program's own, and would then dilute the gain.
             cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 4.0);
@@ -92,8 +96,6 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
         }
         let phased = samples[index].to_whole_run && lengthening.is_none();
         let load = load_of(contrasts).or_else(|| usual_load(contrasts)).filter(|_| metric == Metric::Throughput);
-        let is_uneven =
-            |crews: &Measured| has_changed(crews) && crews.cells.iter().any(|cell| cell.gain.abs() > UNEVEN);
         Gains {
             target,
             cells,
@@ -102,7 +104,8 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
             per_work: quieter.is_some(),
             phased,
             load: load.map(|load| ROOM.0 * load + ROOM.1),
-            runs_ahead: crews.as_ref().is_some_and(|crews| is_uneven(&crews[index])),
+            is_whole_run: lengthening.is_some(),
+            runs_ahead: crews.as_ref().is_some_and(|crews| runs_ahead(contrasts, has_changed(&crews[index]))),
         }
     };
     targets().enumerate().map(choose).collect()

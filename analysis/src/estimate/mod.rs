@@ -115,11 +115,21 @@ fn analyse_point(
     ranked: &mut Vec<Ranked>,
     warnings: &mut Vec<String>,
 ) -> PointReport {
-    let paired = stalls::pair_without_stalls(point);
+    let unslowed = totals.health.unslowed;
+    let judge = |point: &Point| {
+        let paired = stalls::pair_without_stalls(point);
+        (check::judge(point, &paired, unslowed), paired)
+    };
+    let (judgement, paired) = judge(point);
+    // No change to a server gives its clients more to ask, but it can leave it more time to spare.
+    let busy = judgement.falls_short().then(|| point.in_busy_time()).flatten().map(|busy| judge(&busy));
+    let busy = busy.map(|(judgement, paired)| (judgement.allowing_for_batches(unslowed), paired));
+    let busy = busy.filter(|(judgement, _)| matches!(judgement.trust, Trust::Within(_)));
+    let busy_time_only = busy.is_some();
+    let (Judgement { mut trust, check, placebo }, paired) = busy.unwrap_or((judgement, paired));
     let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
     let mut measured = gains::measure(point.metric, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
-    let Judgement { mut trust, check, placebo } = check::judge(point, &paired, totals.health.unslowed);
     if let (Trust::Within(doubt), false) = (&mut trust, allows_for_check) {
         *doubt = 0.0;
     }
@@ -127,6 +137,7 @@ fn analyse_point(
     let mut context = verdict::Context {
         measure: match point.metric {
             Metric::Throughput if whole_runs.is_some() => "the run time",
+            Metric::Throughput if busy_time_only => "busy time per reply",
             Metric::Throughput => "time per unit",
             Metric::Latency => "latency",
         },
@@ -161,7 +172,7 @@ fn analyse_point(
     let native = [checks.collect::<Vec<_>>()];
     let (baseline_ns, baseline_error_ns) = match whole_runs {
         Some(runs) => runs.length(&paired),
-        None => ratio::level(if native[0].is_empty() { &paired.baselines } else { &native }),
+        None => ratio::level(if native[0].is_empty() || busy_time_only { &paired.baselines } else { &native }),
     };
     PointReport {
         stats: PointStats {
@@ -172,6 +183,7 @@ fn analyse_point(
         },
         baseline_ns,
         baseline_error_ns,
+        busy_time_only,
         paced: trust == Trust::Paced,
         check,
         placebo,

@@ -4,7 +4,7 @@ use super::REFERENCE_SPEEDUP;
 use super::check::{self, Trust};
 use super::gains::Gains;
 use super::math::{TAIL, critical_value, low_median};
-use super::ratio::Cell;
+use super::ratio::{Cell, UNKNOWN_ERROR};
 use super::shape::{self, Fit, Knee};
 use crate::report::{Check, CurvePoint, Finding, Shape, Verdict};
 use crate::words::{self, count, percent};
@@ -95,6 +95,9 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         );
     };
 
+    if gains.cells.iter().all(|cell| cell.error >= UNKNOWN_ERROR) && gains.is_whole_run {
+        return bare(Verdict::NotEnoughData, "It did not run during its experiments: run longer, or more often.");
+    }
     let (usual, strict) = context.criticals(gains.freedom);
     if !context.is_checked && gains.cells.iter().any(|cell| interval(cell, strict).1 < -INCREDIBLE) {
         return bare(

@@ -1,9 +1,10 @@
 //! Progress as the work that a job gets through: whose work counts, and what a window says about the whole run.
 
+use super::math::low_median;
 use super::pairing::Contrast;
 use super::stalls::Paired;
-use super::windows::Treatment;
-use crate::record::{Crew, Inferred, PointWindow, Run, Target};
+use super::windows::{Sums, Treatment};
+use crate::record::{Crew, Inferred, PointWindow, Run, Target, TargetKind};
 use std::collections::HashMap;
 
 /// Crews are in the background only if the others do this share of the work...
@@ -25,6 +26,8 @@ fn is_used_by(run: &Run) -> bool {
 pub struct Foreground {
     counts: Vec<bool>,
     busiest: usize,
+    /// Whether several of them have little to do with one another.
+    pub is_loose: bool,
 }
 
 impl Foreground {
@@ -38,7 +41,7 @@ impl Foreground {
             [&|crew| is_stray(crew) && (crew.is_cut_off || !crew.is_main), &|crew| is_stray(crew) && !crew.is_main];
         let without = |is_background: &dyn Fn(&Crew) -> bool| Foreground {
             counts: run.summary.crews.iter().map(|crew| !is_background(crew)).collect(),
-            busiest: 0,
+            ..Foreground::default()
         };
         let is_enough = |foreground: &Foreground| {
             let works = |window: &&&PointWindow| foreground.work(window).0 >= LEAST_FOREGROUND * window.visits as f64;
@@ -49,6 +52,14 @@ impl Foreground {
             |crew: usize| windows.iter().filter_map(|window| window.crews.get(crew)).map(|&ns| ns as f64).sum::<f64>();
         let counted = (0..run.summary.crews.len()).filter(|&crew| foreground.counts(crew));
         foreground.busiest = counted.max_by(|&a, &b| work_of(a).total_cmp(&work_of(b))).unwrap_or(0);
+        let all = windows.iter().map(|window| foreground.work(window).0).sum::<f64>();
+        let large = run
+            .summary
+            .crews
+            .iter()
+            .enumerate()
+            .filter(|&(crew, _)| foreground.counts(crew) && work_of(crew) >= LEAST_FOREGROUND * all);
+        foreground.is_loose = large.clone().count() > 1 && large.clone().any(|(_, crew)| crew.is_alone);
         foreground
     }
 
@@ -63,6 +74,19 @@ impl Foreground {
     }
 }
 
+/// Whether a speedup lets some threads run ahead of the others, so that their work is no measure of the job's.
+///
+/// Threads that wait for one another need `is_proved`, since their shares are noisy. Of those that do not, it is expected.
+pub fn runs_ahead(contrasts: &[Contrast], is_proved: bool) -> bool {
+    /// A smaller change in the busiest crew's share of the work moves no gain by much.
+    const UNEVEN: f64 = 0.04;
+    let share = |sums: &Sums| Some(sums.crew_visits / sums.visits).filter(|share| (0.02..0.98).contains(share));
+    let suspects = contrasts.iter().filter(|contrast| is_proved || contrast.window.is_loose);
+    let mut changes: Vec<f64> =
+        suspects.filter_map(|contrast| Some(share(&contrast.window.sums)? / share(&contrast.base)? - 1.0)).collect();
+    low_median(&mut changes).is_some_and(|change| change.abs() > UNEVEN) && changes.len() > 1
+}
+
 /// What the runs that used this point add up to.
 #[derive(Default)]
 pub struct WholeRuns<'a> {
@@ -71,6 +95,8 @@ pub struct WholeRuns<'a> {
     /// Each target's time, with the variance that sampling leaves in that.
     times: HashMap<&'a Target, (f64, f64)>,
     total: f64,
+    /// The part of the total in which something was sped up.
+    sped_up: f64,
 }
 
 impl<'a> WholeRuns<'a> {
@@ -78,11 +104,18 @@ impl<'a> WholeRuns<'a> {
         let mut whole = WholeRuns::default();
         for summary in runs.iter().filter(|run| is_used_by(run)).map(|run| &run.summary) {
             whole.lengths.push(summary.virtual_ns as f64);
-            for stats in &summary.targets {
+            whole.sped_up += summary.sped_up_ns as f64;
+            let scale =
+                Some(summary.metered_ns as f64 / summary.work_ns as f64).filter(|scale| (0.5..2.0).contains(scale));
+            // A spin has no time to remove.
+            for stats in summary.targets.iter().filter(|stats| stats.spinning_ns < stats.time_ns() / 10 * 9) {
                 let (time, variance) = whole.times.entry(&stats.target).or_default();
-                *time += stats.time_ns() as f64;
-                // Samples come nearly at even steps, which at least halves the variance of a Poisson count.
-                *variance += stats.squares as f64 * 1e6 / 2.0;
+                let own = (stats.time_ns() - stats.spinning_ns) as f64;
+                let scale = scale.filter(|_| stats.target.kind != TargetKind::Kernel);
+                *time += own * scale.unwrap_or(1.0);
+                // Samples come nearly at even steps, which at least halves the variance of a binomial count.
+                let rest = scale.map_or(1.0, |_| (1.0 - own / summary.work_ns as f64).max(0.0));
+                *variance += stats.squares as f64 * 1e6 * rest / 2.0;
             }
         }
         whole.total = whole.lengths.iter().sum();
@@ -98,11 +131,12 @@ impl<'a> WholeRuns<'a> {
     /// How many times longer the runs would have been with nothing sped up.
     pub fn lengthening(&self, paired: &Paired) -> f64 {
         let sped_up = paired.contrasts.iter().filter(|(treatment, _)| matches!(treatment, Treatment::Speedup(_)));
-        let saved =
-            |Contrast { window, base, .. }: &Contrast| (base.virtual_ns - window.sums.virtual_ns) * window.in_force;
-        let saved: f64 = sped_up.flat_map(|(_, contrasts)| contrasts).map(saved).sum();
+        let add = |(before, after), Contrast { window, base, .. }: &Contrast| {
+            (before + base.virtual_ns, after + window.sums.virtual_ns)
+        };
+        let (before, after): (f64, f64) = sped_up.flat_map(|(_, contrasts)| contrasts).fold((0.0, 0.0), add);
         // Noise in a few windows must not undo the run's own length.
-        (1.0 + saved / self.total.max(1.0)).max(1.0)
+        (1.0 + self.sped_up / self.total * (before / after - 1.0)).max(1.0)
     }
 
     /// The length of a run at native speed, and its standard error.

@@ -94,8 +94,8 @@ pub struct Window {
     pub fair_target_ns: Option<f64>,
     /// Where work is the progress, the target's time over the length of the run.
     pub load: Option<f64>,
-    /// How many times as long as the window its experiment was in force.
-    pub in_force: f64,
+    /// Likewise, whether several threads of its run worked with little to do with one another.
+    pub is_loose: bool,
     /// The time that one sample stands for.
     pub period_ns: f64,
     /// How uncertain the target's time was, as a fraction of it.
@@ -105,7 +105,7 @@ pub struct Window {
 }
 
 /// Windows that share baselines.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Series {
     /// Whether neighbours in the list were neighbours in time.
     pub in_time_order: bool,
@@ -115,7 +115,7 @@ pub struct Series {
 }
 
 /// All that one progress point saw.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Point<'a> {
     pub name: &'a str,
     pub metric: Metric,
@@ -130,6 +130,25 @@ pub struct Point<'a> {
 impl Point<'_> {
     pub fn is_whole_run(&self) -> bool {
         self.series.iter().any(|series| series.is_whole_run)
+    }
+
+    /// For a server's replies, if it waits for requests from outside at native speed: the same without those waits.
+    pub fn in_busy_time(&self) -> Option<Self> {
+        const LEAST_IDLE: f64 = 0.002;
+        (self.automatic && self.name == Inferred::Replies.name()).then_some(())?;
+        let (mut busy, slowdown, mut native) = (self.clone(), self.slowdown?, Sums::default());
+        for series in &mut busy.series {
+            series.windows.retain(|window| window.sums.work_ns > 0.0);
+            for Window { treatment, speedup, sums, target_ns, .. } in &mut series.windows {
+                let is_native = *treatment == Treatment::Check;
+                native = if is_native { native + *sums } else { native };
+                let left = (sums.work_ns - *target_ns * f64::from(*speedup) / 100.0).max(0.0);
+                let running = left * if is_native { 1.0 } else { slowdown };
+                sums.cost *= running / (running + sums.idle_ns).max(1.0);
+                (sums.virtual_ns, sums.idle_ns) = (sums.cost, 0.0);
+            }
+        }
+        (native.idle_ns > LEAST_IDLE * native.real_ns).then_some(busy)
     }
 }
 
@@ -253,7 +272,7 @@ impl<'a> Gathered<'a> {
                 fair_target_ns: share.filter(|_| sums.work_ns > 0.0).map(|share| share * sums.work_ns),
                 period_ns: facts.period_ns,
                 load: load.map(|(load, _)| load),
-                in_force: (experiment.real_ns as f64 / sums.real_ns).clamp(1.0, 2.0),
+                is_loose: facts.foreground.is_loose,
                 share_error: load.map_or(experiment.share_error, |(_, error)| error).clamp(0.0, 1.0),
                 is_slowed: facts.slowdown.is_some(),
             });

@@ -40,7 +40,13 @@ type Place = (usize, usize, usize);
 pub(super) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run, Vec<Window<'a>>)> {
     let runs = crate::estimate::admitted(profile);
     let paced = report.results.iter().filter(|finding| matches!(finding.verdict, Verdict::Paced | Verdict::Withheld));
-    let paced: HashSet<_> = paced.map(|finding| (finding.progress_point.as_str(), finding.metric)).collect();
+    let by_clients = report
+        .progress_points
+        .iter()
+        .filter(|point| point.busy_time_only)
+        .map(|point| (point.stats.name.as_str(), point.stats.metric));
+    let paced: HashSet<_> =
+        paced.map(|finding| (finding.progress_point.as_str(), finding.metric)).chain(by_clients).collect();
 
     let mut chosen: BTreeSet<(Place, &Target)> = BTreeSet::new();
     let mut by_point: BTreeMap<_, (Vec<Place>, Vec<Place>)> = BTreeMap::new();

@@ -37,9 +37,18 @@ pub(crate) fn sections(report: &Report) -> Vec<Section<'_>> {
 }
 
 impl<'a> Section<'a> {
+    fn is_busy_time(&self) -> bool {
+        self.point.is_some_and(|point| point.busy_time_only)
+    }
+
+    /// What a gain is a fall in.
+    pub(crate) fn measure(&self) -> String {
+        format!("{}{}", if self.is_busy_time() { "busy " } else { "" }, words::measure(self.name, self.metric))
+    }
+
     /// `Time per "frame": 16.2 ms`.
     pub(crate) fn title(&self) -> String {
-        let measure = words::capitalised(&words::measure(self.name, self.metric));
+        let measure = words::capitalised(&self.measure());
         match self.point.and_then(|point| point.baseline_ns) {
             Some(ns) => format!("{measure}: {}", duration(ns)),
             None => measure,
@@ -48,6 +57,9 @@ impl<'a> Section<'a> {
 
     /// Which progress was measured, if the profiler chose it.
     pub(crate) fn choice(&self) -> Option<&'static str> {
+        if self.is_busy_time() {
+            return Some(words::CLIENTS_SET_THE_PACE);
+        }
         Inferred::named(self.name).filter(|_| self.point.is_some_and(|point| point.stats.automatic)).map(words::choice)
     }
 
@@ -78,12 +90,14 @@ impl<'a> Section<'a> {
 
     /// The answer as a short sentence, and the sentences that support it.
     pub(crate) fn conclusion(&self, names: &Names) -> (String, Vec<String>) {
-        let measure = words::measure(self.name, self.metric);
+        let measure = self.measure();
         let with = |verdict| self.findings.iter().copied().filter(move |finding| finding.verdict == verdict);
         let undecided = with(Verdict::NotEnoughData).count();
         let mut details = Vec::new();
         let answer = if let Some(leader) = self.leader() {
-            if let Some(point @ CurvePoint { speedup, low, high, .. }) = leader.headline {
+            if let Some(point @ CurvePoint { speedup, low, high, .. }) =
+                leader.headline.filter(|_| leader.kind != TargetKind::Group)
+            {
                 details.push(format!(
                     "Removing {speedup}% of its time would cut the {measure} by {} (95% interval {}).",
                     words::gain(&point),
@@ -128,12 +142,12 @@ impl<'a> Section<'a> {
         (answer, details)
     }
 
-    /// The lines of a function that are worth the most.
+    /// The lines in and under a function that are worth the most.
     fn parts(&self, leader: &Finding, names: &Names) -> Option<String> {
         let is_part = |finding: &&&Finding| {
-            (leader.kind, finding.kind, finding.verdict)
-                == (TargetKind::Function, TargetKind::Line, Verdict::WorthOptimising)
-                && finding.function.as_ref() == Some(&leader.target)
+            (leader.kind, finding.kind) == (TargetKind::Function, TargetKind::Line)
+                && finding.headline.is_some_and(|point| point.low > 0.0)
+                && (finding.function.as_ref() == Some(&leader.target) || finding.call_path.contains(&leader.target))
         };
         let describe =
             |finding: &&Finding| Some(format!("{} ({})", names.of(finding), words::gain(&finding.headline?)));
@@ -156,7 +170,8 @@ impl<'a> Section<'a> {
         let alone: Vec<_> = alone.take(6).collect();
         let alone = if alone.is_empty() { String::new() } else { format!(" Alone, {}.", alone.join(", ")) };
         Some(format!(
-            "Together, {} gain {} ({}).{alone}",
+            "Removing {}% of the time of {} together gains {} ({}).{alone}",
+            point.speedup,
             names.of(group),
             words::gain(&point),
             interval(point.low, point.high)
@@ -178,6 +193,9 @@ impl<'a> Section<'a> {
 
 /// What a result's advice adds to its figures, which its first sentence repeats: the knee, or how much data it lacks.
 pub(crate) fn caveats(finding: &Finding) -> Option<String> {
+    if finding.verdict == Verdict::Withheld {
+        return Some(words::printable(&finding.advice).into_owned());
+    }
     let unexplained = finding.verdict == Verdict::NotEnoughData;
     let rest = finding.advice.split_once(". ").map(|(_, rest)| rest).or(unexplained.then_some(&finding.advice))?;
     Some(words::printable(rest).into_owned())
@@ -199,7 +217,9 @@ pub(crate) fn time_split(finding: &Finding) -> Option<String> {
 pub(crate) fn untried(report: &Report) -> Vec<(&TargetStats, f64)> {
     let tried: HashSet<_> = report.results.iter().map(|finding| (finding.kind, &finding.target)).collect();
     let share = |stats: &TargetStats| 100.0 * stats.time_ns() as f64 / report.sampled_ns as f64;
-    let left = report.hot.iter().filter(|stats| !tried.contains(&(stats.target.kind, &stats.target.name)));
+    let left = report.hot.iter().filter(|stats| {
+        stats.target.kind != TargetKind::Group && !tried.contains(&(stats.target.kind, &stats.target.name))
+    });
     left.map(|stats| (stats, share(stats))).filter(|(_, share)| share.is_finite() && *share >= 1.0).collect()
 }
 

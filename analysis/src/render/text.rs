@@ -74,6 +74,11 @@ fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     out.paragraph(0, Ink::FAINT, &section.leader().and_then(call_path).unwrap_or_default());
     out.blank();
 
+    // The sentences above give the advice of the leader, or the reason for withholding every gain.
+    let first = section.findings[0];
+    let is_explained = |finding: &Finding| {
+        section.leader() == Some(finding) || (first.verdict == Verdict::Withheld && finding.advice == first.advice)
+    };
     let rows = section.top(top);
     let mut speedups = rows.iter().filter_map(|(_, finding)| Some(finding.headline?.speedup));
     let common = speedups.next().filter(|&first| speedups.all(|speedup| speedup == first));
@@ -97,7 +102,7 @@ fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     layout.write(out, &cells[0], [Ink::FAINT; 3]);
     for ((_, finding), cells) in rows.iter().zip(&cells[1..]) {
         layout.write(out, cells, [Ink::BOLD, Ink::WARM, Ink::of(finding.verdict)]);
-        notes(out, finding, names, layout.indent(), section.leader() == Some(finding));
+        notes(out, finding, names, layout.indent(), is_explained(finding));
     }
     if rows.len() < section.findings.len() {
         let rest = count(section.findings.len() - rows.len(), "more target");
@@ -170,7 +175,7 @@ fn gain(finding: &Finding, common: Option<u8>) -> String {
     format!("{:>6} ({}){at}", words::gain(&point), interval(point.low, point.high))
 }
 
-fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is_leader: bool) {
+fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is_explained: bool) {
     let source = finding.source.as_ref().map(|source| printable(&source.trim().replace('\t', " ")).into_owned());
     let room = out.width - indent;
     match (names.context(finding), source.filter(|source| !source.is_empty())) {
@@ -182,7 +187,7 @@ fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is
         (Some(only), None) | (None, Some(only)) => out.line(indent, Ink::FAINT, &only),
         (None, None) => {}
     }
-    let advice = section::caveats(finding).filter(|_| !is_leader);
+    let advice = section::caveats(finding).filter(|_| !is_explained);
     let sentences: Vec<_> = advice.into_iter().chain(section::time_split(finding)).collect();
     out.paragraph(indent, Ink::FAINT, &sentences.join(" "));
 }

@@ -12,6 +12,8 @@ use causal_analysis::report::Verdict;
 const COLD_LOAD: f64 = 0.01;
 /// ...but is still tried if it has this part of the hottest one's, as when the user chose a cold scope.
 const COLD_SHARE: f64 = 0.05;
+/// A line that a function stands for needs only this part of that load.
+const COLD_LINE: f64 = 0.5;
 /// Only this many of the hottest are considered, which bounds the cost of a step.
 const MOST_CONTENDERS: usize = 256;
 /// The results that a user acts on.
@@ -82,7 +84,10 @@ pub struct Share {
 pub fn contenders(candidates: &[Candidate], has_latency: bool) -> Vec<Contender> {
     let hottest = candidates.iter().map(|candidate| candidate.load).fold(0.0, f64::max);
     let least = if has_latency { 0.0 } else { COLD_LOAD.min(COLD_SHARE * hottest) };
-    let mut warm: Vec<&Candidate> = candidates.iter().filter(|candidate| candidate.load >= least).collect();
+    let mut warm: Vec<&Candidate> = candidates
+        .iter()
+        .filter(|candidate| candidate.load >= least * if candidate.within.is_some() { COLD_LINE } else { 1.0 })
+        .collect();
     let hotter = |a: &&Candidate, b: &&Candidate| b.load.total_cmp(&a.load).then_with(|| a.target.cmp(&b.target));
     if warm.len() > MOST_CONTENDERS {
         warm.select_nth_unstable_by(MOST_CONTENDERS, hotter);
@@ -135,11 +140,11 @@ pub fn shares(contenders: &[Contender], evidence: &Evidence, precision: Option<f
     shares
 }
 
-/// Gives the hottest lines of a leading function their turn, and has the lines of other functions wait.
+/// Once there are leaders, gives their hottest lines a turn, and the hottest lines of all. The others wait.
 fn refine(contenders: &[Contender], shares: &mut [Share]) {
     let leaders: Vec<_> =
         contenders.iter().zip(&*shares).filter(|(_, share)| share.leading).map(|(leader, _)| &leader.target).collect();
-    let mut refined = vec![0; leaders.len()];
+    let (mut refined, mut hottest) = (vec![0; leaders.len()], if leaders.is_empty() { 0 } else { REFINED_LINES });
     for (function, share) in
         contenders.iter().zip(shares).filter_map(|(line, share)| Some((line.within.as_ref()?, share)))
     {
@@ -149,6 +154,7 @@ fn refine(contenders: &[Contender], shares: &mut [Share]) {
                 // Leaders are in order of heat.
                 share.weight = share.weight.max(REFINED_WEIGHT / (1 + leader) as f64);
             }
+            None if hottest > 0 => (hottest, share.weight) = (hottest - 1, share.weight.max(REFINED_WEIGHT)),
             None => share.weight *= WAITING_FACTOR,
         }
     }

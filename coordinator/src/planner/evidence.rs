@@ -176,8 +176,16 @@ impl Evidence {
 
     /// Keeps the part of `summary` that bears on the estimates of the targets that were `tried`.
     pub fn update_summary(&mut self, summary: &Summary, tried: impl Fn(&Target) -> bool) {
-        let Summary { sampled_ns, work_ns, virtual_ns, .. } = *summary;
-        let mut slim = Summary { sampled_ns, work_ns, virtual_ns, crews: summary.crews.clone(), ..Summary::default() };
+        let Summary { sampled_ns, work_ns, virtual_ns, sped_up_ns, metered_ns, .. } = *summary;
+        let mut slim = Summary {
+            sampled_ns,
+            work_ns,
+            virtual_ns,
+            sped_up_ns,
+            metered_ns,
+            crews: summary.crews.clone(),
+            ..Summary::default()
+        };
         slim.points.extend(summary.points.iter().filter(|point| Inferred::named(&point.name).is_some()).cloned());
         slim.health.sampling_period_ns = summary.health.sampling_period_ns;
         slim.targets.extend(summary.targets.iter().filter(|stats| tried(&stats.target)).cloned());

@@ -9,7 +9,7 @@ mod speedups;
 
 use allocation::Contender;
 use causal_analysis::estimate::SPOILING_STEAL;
-use causal_analysis::record::{Experiment, Profile, Summary, Target};
+use causal_analysis::record::{Experiment, Inferred, PointWindow, Profile, Summary, Target};
 use causal_analysis::report::Finding;
 use evidence::Evidence;
 use rand::{RngExt, SeedableRng};
@@ -212,7 +212,8 @@ impl Planner {
             }
             // On a machine that is always robbed, spoilt windows are all there is, and the plan must still advance.
             let spoilt = experiment.steal > SPOILING_STEAL && tries.wasted <= tries.usable;
-            if experiment.points.is_empty() || spoilt {
+            let has_missed = |point: &PointWindow| point.inferred() == Some(Inferred::WholeRun) && point.target_ns == 0;
+            if experiment.points.iter().all(has_missed) || spoilt {
                 tries.wasted += 1;
             } else {
                 tries.usable += 1;

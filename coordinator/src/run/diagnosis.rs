@@ -30,8 +30,8 @@ impl Run<'_> {
         let measured = || self.recorder.run.experiments.iter().filter(|experiment| is_measured(experiment, summary));
         let wants_only_baselines =
             !self.config.speedups.is_empty() && self.config.speedups.iter().all(|&speedup| speedup == 0);
-        let is_one_of_several = self.config.end_to_end || self.resumes;
-        if measured().any(|experiment| is_one_of_several || wants_only_baselines || experiment.is_sped_up())
+        if measured().any(|experiment| self.config.end_to_end || wants_only_baselines || experiment.is_sped_up())
+            || self.resumes
             || self.planner.as_ref().is_some_and(|planner| planner.is_precise())
         {
             return;

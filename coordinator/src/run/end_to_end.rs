@@ -12,8 +12,8 @@ impl Run<'_> {
         let earlier = self.earlier_runs();
         let candidates = self.catalogue.resume(&self.link.shared, &earlier);
         self.start_planner();
-        self.whole_run = self.planner.as_mut().and_then(|planner| planner.next(&candidates, false));
-        let slowed = self.whole_run.clone().filter(|plan| !plan.check);
+        self.opening = self.planner.as_mut().and_then(|planner| planner.next(&candidates, false));
+        let slowed = self.opening.clone().filter(|plan| !plan.check);
         let aim = slowed.as_ref().map(|plan| self.catalogue.aim(&self.link.shared, &plan.target)).unwrap_or_default();
         // The run's length is measured from here.
         self.monitor.start();
@@ -44,7 +44,7 @@ impl Run<'_> {
             let target = candidates.into_iter().max_by(|first, second| first.load.total_cmp(&second.load))?.target;
             Some(Plan { target, speedup: 0, check: true, screening: false })
         };
-        let Some(plan) = self.whole_run.clone().or_else(hottest) else { return };
+        let Some(plan) = self.opening.clone().or_else(hottest) else { return };
         // If the lease ran out, part of the run was not slowed.
         if self.link.cut_short.get().is_some() || self.monitor.has_lapsed() {
             return;

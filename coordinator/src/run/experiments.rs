@@ -22,6 +22,9 @@ const CATCHING_UP: Nanos = 4;
 const PRECISE_SHARE: f64 = 0.03;
 /// ...for so long, in at most one part in so many of the run.
 const LEARNING: (Nanos, Nanos) = (60 * MILLISECOND, 6);
+/// Where work is the progress, a window goes on until it holds this much of its target's time, but for at most so long.
+const LEAST_EXPOSURE: Nanos = MILLISECOND / 2;
+const LONGEST_WAIT_FOR_TARGET: Nanos = 150 * MILLISECOND;
 /// Windows taken in a row once the wait for a balance has been paid for.
 const WINDOWS_AFTER_SETTLING: usize = 5;
 
@@ -49,6 +52,7 @@ impl Run<'_> {
         let last =
             self.config.duration.map_or(Nanos::MAX, |duration| first.saturating_add(duration.as_nanos() as Nanos));
         let mut memory = Memory::default();
+        self.measure_opening(observer);
         loop {
             let now = os::now();
             self.monitor.turn_over();
@@ -57,8 +61,8 @@ impl Run<'_> {
             if is_done || now > last || self.recorder.failure.is_some() {
                 return self.stand_by(observer);
             }
-            let is_open = now >= first && !self.monitor.gate().0;
-            let next = (self.pace(now).filter(|_| is_open))
+            let is_open = now >= first && self.link.stopped_at.load(Relaxed) == 0 && !self.monitor.gate().0;
+            let next = (windows::pace(&self.monitor.tracks, now, self.slowdown).filter(|_| is_open))
                 .map(|pace| if memory.crowding.is_found() { pace.at_least(Pace::FOR_A_CROWD) } else { pace })
                 .and_then(|pace| Some((self.plan()?, pace)));
             let running = match next {
@@ -79,15 +83,30 @@ impl Run<'_> {
         }
     }
 
-    fn pace(&self, now: Nanos) -> Option<Pace> {
-        // A job that is run again is measured from its start, since it may end before a pace is known.
-        let point = self.link.shared.settings.point_of(shared::Inferred::Work);
-        let first = point.filter(|_| self.resumes && self.recorder.run.experiments.is_empty());
-        windows::pace(&self.monitor.tracks, now, self.slowdown).or(first.map(|point| Pace {
-            point,
-            warm_up: 0,
-            length: Pace::FOR_WORK.1,
-        }))
+    /// A job that is run again is measured from its start, since it may be over before a later experiment could begin.
+    pub(super) fn plan_opening(&mut self) {
+        self.opening = self.plan();
+        if let Some(plan) = &self.opening {
+            let aim = self.catalogue.aim(&self.link.shared, &plan.target);
+            self.monitor.start();
+            self.monitor.put_in_force(&aim, if plan.check { 1.0 } else { self.slowdown }, plan.speedup);
+        }
+    }
+
+    fn measure_opening(&mut self, observer: &mut dyn Observer) {
+        let (Some(plan), Some(point)) =
+            (self.opening.take(), self.link.shared.settings.point_of(shared::Inferred::Work))
+        else {
+            return;
+        };
+        observer.experiment_started(1);
+        let aim = self.catalogue.aim(&self.link.shared, &plan.target);
+        let pace = Pace { point, warm_up: 0, length: Pace::FOR_WORK.1 };
+        let measured = self.measure_from(self.monitor.started, &plan, &aim, pace, observer);
+        // Even one that saw nothing has had its turn.
+        let experiment =
+            measured.map_or_else(|| self.describe(&plan, self.monitor.started), |measured| measured.experiment);
+        self.record(experiment, observer);
     }
 
     /// Whether progress is the work that the program gets through.
@@ -117,10 +136,11 @@ impl Run<'_> {
         }
         // Start-up says little about the loop that follows, and must not make the loop's lines look cold.
         let since = self.monitor.first_visit.or(self.resumes.then_some(self.monitor.started))?;
-        let mut candidates = self.catalogue.candidates(&self.link.shared, os::now().saturating_sub(since));
-        // Only work can be scaled from one phase to the whole run, whichever windows were chosen.
-        let follows_work = self.follows_work();
-        candidates.iter_mut().for_each(|candidate| candidate.is_absent &= follows_work);
+        let elapsed =
+            if self.follows_work() { self.monitor.virtual_elapsed() } else { os::now().saturating_sub(since) };
+        let mut candidates = self.catalogue.candidates(&self.link.shared, elapsed);
+        // Marks say which phases matter, and their windows must fall in each by chance.
+        candidates.iter_mut().for_each(|candidate| candidate.is_absent &= self.inference.is_some());
         if self.planner.is_none() && !candidates.is_empty() {
             self.start_planner();
         }
@@ -179,7 +199,7 @@ impl Run<'_> {
         } else if plan.check {
             measured.pacer.as_ref().inspect(|window| catching_up.checked(window, false));
         }
-        if let Some(balance) = settling.balance(sped_up).filter(|_| !plan.check) {
+        if let Some(balance) = settling.balance(sped_up).filter(|_| !plan.check && !self.follows_work()) {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
             let is_unsettled =
                 |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
@@ -207,7 +227,9 @@ impl Run<'_> {
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some() && sped_up.is_some_and(|target| settling.is_unsuperseded(target));
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
-                settling.observe(sped_up, pacer);
+                if !self.follows_work() {
+                    settling.observe(sped_up, pacer);
+                }
                 if sped_up.is_none() {
                     crowding.observe(pacer, self.monitor.preempted());
                 }
@@ -261,11 +283,21 @@ impl Run<'_> {
     }
 
     fn measure(&mut self, plan: &Plan, aim: &Aim, pace: Pace, observer: &mut dyn Observer) -> Option<Measured> {
+        self.measure_from(os::now(), plan, aim, pace, observer)
+    }
+
+    fn measure_from(
+        &mut self,
+        start: Nanos,
+        plan: &Plan,
+        aim: &Aim,
+        pace: Pace,
+        observer: &mut dyn Observer,
+    ) -> Option<Measured> {
         let link = self.link.clone();
         let kernels = || aim.kernels.iter().filter_map(|&index| link.shared.kernels.get(index));
         let device_time = || kernels().fold(0, |sum: Nanos, kernel| sum.wrapping_add(kernel.device_time.load(Relaxed)));
         let (ticks, gate, device_time_before) = (CpuTicks::read(), self.monitor.gate(), device_time());
-        let start = os::now();
         let selected_before = self.monitor.selected_samples;
         let planned = pace.warm_up.saturating_add(pace.length);
         let mut running = self.watch_until(start.saturating_add(planned), observer);
@@ -275,6 +307,25 @@ impl Run<'_> {
         // The program may have slowed down by itself.
         while running && !has_window(self) && os::now() - start < planned.saturating_mul(4) {
             running = self.watch_until(os::now() + pace.length / 4, observer);
+        }
+        // A target that runs in phases is waited for.
+        let has_target = |run: &Run| {
+            let window = run
+                .monitor
+                .tracks
+                .get(pace.point)
+                .into_iter()
+                .flatten()
+                .find_map(|track| track.window(start, pace.warm_up));
+            !aim.kernels.is_empty() || window.is_some_and(|window| window.target_ns >= LEAST_EXPOSURE)
+        };
+        while running
+            && plan.speedup > 0
+            && self.follows_work()
+            && !has_target(self)
+            && os::now() - start < planned + LONGEST_WAIT_FOR_TARGET
+        {
+            running = self.watch_until(os::now() + pace.length / 2, observer);
         }
         (running || (self.follows_work() && has_window(self))).then_some(())?;
         let end = self.monitor.end().max(start + 1);

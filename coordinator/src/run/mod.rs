@@ -122,8 +122,8 @@ pub struct Run<'a> {
     inference: Option<Inference>,
     /// Whether it goes on from earlier runs of the same job, whose work was its progress.
     resumes: bool,
-    /// The plan of an end-to-end run.
-    whole_run: Option<planner::Plan>,
+    /// The plan that is in force as the program starts: in an end-to-end run, or one that resumes.
+    opening: Option<planner::Plan>,
     /// Why `auto` chose the timer.
     fallback: Option<String>,
     /// The obstacles that the observer has been told of.
@@ -183,7 +183,7 @@ impl<'a> Run<'a> {
             planner: None,
             inference: None,
             resumes: false,
-            whole_run: None,
+            opening: None,
             fallback,
             announced: HashSet::new(),
         };
@@ -204,6 +204,8 @@ impl<'a> Run<'a> {
         run.monitor.start();
         if run.config.end_to_end {
             run.plan_whole_run();
+        } else if run.resumes {
+            run.plan_opening();
         }
         Ok(run)
     }
@@ -212,7 +214,9 @@ impl<'a> Run<'a> {
         self.inference = Some(Inference::start(&self.link.shared));
         let mut earlier = self.earlier_runs();
         earlier.retain(|run| run.summary.points.iter().any(|point| point.name == Inferred::WholeRun.name()));
-        self.resumes = self.config.standby.is_none() && !self.catalogue.resume(&self.link.shared, &earlier).is_empty();
+        self.resumes = self.config.standby.is_none()
+            && self.config.wait.is_zero()
+            && !self.catalogue.resume(&self.link.shared, &earlier).is_empty();
     }
 
     /// The latest runs of the same command and builds, without their experiments.
@@ -297,7 +301,7 @@ impl<'a> Run<'a> {
             inference.stop(&self.link.shared);
             self.monitor.forget_inferred();
             self.catalogue.await_first_visit();
-            (self.planner, self.resumes) = (None, false);
+            (self.planner, self.opening, self.resumes) = (None, None, false);
             self.recorder.outdate_summary();
         }
     }

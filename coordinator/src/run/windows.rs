@@ -97,7 +97,9 @@ impl Track {
         // The first visit inside closes a cycle that began under another speedup.
         let opening =
             if warm_up == 0 { first_inside.saturating_sub(1) } else { warm.saturating_sub(1).max(first_inside + 1) };
-        self.stamps.get(opening..).filter(|span| span.len() > FEWEST_STEPS)
+        // Work keeps to no cycle, and a short job at native speed is stamped only at a tick or two.
+        let fewest = if self.inferred() == Some(Inferred::WholeRun) { 1 } else { FEWEST_STEPS };
+        self.stamps.get(opening..).filter(|span| span.len() > fewest)
     }
 
     pub fn has_window(&self, start: Nanos, warm_up: Nanos) -> bool {

@@ -181,7 +181,7 @@ fn panel(number: usize, section: &Section, names: &Names, flame: &Flame, sources
         name: printable(section.name).into_owned(),
         metric: words::metric(section.metric),
         title: section.title(),
-        measure: words::measure(section.name, section.metric),
+        measure: section.measure(),
         answer,
         details,
         choice: section.choice(),

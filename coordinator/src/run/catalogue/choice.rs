@@ -30,6 +30,7 @@ impl Catalogue<'_> {
             computing_ns: entry.heat.computing,
             waiting_ns: entry.heat.waiting,
             active_ns: entry.heat.active,
+            spinning_ns: entry.heat.spinning,
             squares: entry.heat.squares,
             own_ns: entry.own.saturating_add(entry.of_lines),
             threads_ns: roots.fold(0, Nanos::saturating_add),
@@ -133,7 +134,8 @@ impl Catalogue<'_> {
     pub fn resume(&mut self, shared: &Shared, earlier: &[Run]) -> Vec<Candidate> {
         let (mut known, mut elapsed) = (HashMap::<&Target, TargetStats>::new(), 0);
         for summary in earlier.iter().rev().take(RECALLED.0).map(|run| &run.summary) {
-            elapsed = summary.elapsed_ns.saturating_add(elapsed);
+            elapsed =
+                Some(summary.virtual_ns).filter(|&ns| ns > 0).unwrap_or(summary.elapsed_ns).saturating_add(elapsed);
             for stats in &summary.targets {
                 known.entry(&stats.target).and_modify(|sum| sum.add(stats)).or_insert_with(|| stats.clone());
             }

@@ -11,7 +11,8 @@ impl Monitor {
         let shared = self.shared();
         let counters = &shared.counters;
         summary.elapsed_ns = self.elapsed();
-        summary.virtual_ns = self.virtual_elapsed();
+        (summary.virtual_ns, summary.sped_up_ns) = (self.virtual_elapsed(), self.sped_up_time());
+        summary.metered_ns = counters.progress().work;
         summary.points = shared
             .points
             .iter()

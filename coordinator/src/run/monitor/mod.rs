@@ -40,6 +40,8 @@ pub(super) struct Heat {
     pub waiting: Nanos,
     /// The part of both since the first progress visit.
     pub active: Nanos,
+    /// The part of the computing that was spinning.
+    pub spinning: Nanos,
     /// The sum of the squared weights, in square microseconds.
     pub squares: u64,
 }
@@ -55,6 +57,7 @@ impl Heat {
             computing: self.computing.saturating_add(more.computing),
             waiting: self.waiting.saturating_add(more.waiting),
             active: self.active.saturating_add(more.active),
+            spinning: self.spinning.saturating_add(more.spinning),
             squares: self.squares.saturating_add(more.squares),
         }
     }
@@ -81,6 +84,8 @@ pub(super) struct Monitor {
     is_sampling: bool,
     /// The virtual times at which sampling began and ended.
     virtual_span: (Nanos, Option<Nanos>),
+    /// The virtual time of the earlier experiments that sped something up.
+    sped_up: Nanos,
     /// The two threads that were last found computing, and when.
     computing: [(u32, Nanos); 2],
     damaged: Cell<bool>,
@@ -137,6 +142,7 @@ impl Monitor {
             // A standby has the last experiment of whoever attached before.
             experiment: link.shared.board.experiment(),
             virtual_span: (0, None),
+            sped_up: 0,
             computing: Default::default(),
             is_sampling: true,
             damaged: Cell::new(false),
@@ -185,6 +191,13 @@ impl Monitor {
     pub fn virtual_elapsed(&self) -> Nanos {
         let (began, ended) = self.virtual_span;
         ended.unwrap_or_else(|| self.experiment.virtual_time(self.end())).saturating_sub(began)
+    }
+
+    /// The part of that in which something was sped up.
+    pub fn sped_up_time(&self) -> Nanos {
+        let Experiment { speedup, began, slowdown, .. } = self.experiment;
+        let is_ours = speedup > 0.0 && began >= self.started;
+        self.sped_up + if is_ours { (self.end().saturating_sub(began) as f64 / slowdown) as Nanos } else { 0 }
     }
 
     /// Whether the program, or a runtime, has marked progress.
@@ -240,6 +253,7 @@ impl Monitor {
 
     fn publish(&mut self, experiment: Experiment, aim: &Aim) {
         if !self.is_damaged() {
+            self.sped_up = self.sped_up_time();
             self.experiment = experiment;
             self.link.shared.board.publish(&experiment, &aim.ranges, &aim.kernels);
         }
@@ -359,9 +373,16 @@ impl Monitor {
         let active = self.first_visit.map_or(0, |first| sample.weight.min(sample.time.saturating_sub(first)));
         let is_waiting = matches!(sample.activity, Activity::Waiting | Activity::Idling);
         let (waiting, computing) = if is_waiting { (sample.weight, 0) } else { (0, sample.weight) };
+        let spinning = if sample.activity == Activity::Spinning { computing } else { 0 };
         // A wait is timed whole, and no draw.
-        let heat =
-            Heat { samples: 1, computing, waiting, active, squares: (computing / MICROSECOND).saturating_pow(2) };
+        let heat = Heat {
+            samples: 1,
+            computing,
+            waiting,
+            active,
+            spinning,
+            squares: (computing / MICROSECOND).saturating_pow(2),
+        };
         let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
         let frames =
             self.backlog.stacks.get_key_value(frames).map_or_else(|| frames.into(), |(known, _)| known.clone());

@@ -56,7 +56,7 @@ fn missing_debug_info_gets_the_flag_that_adds_it() {
     let program = sandbox.compile(SOURCE, &["-g0"]);
     doctor(&sandbox, &program).success().says("build it with -g");
     sandbox.profile(&["-m", "line"], &program, &["1"]).success().says("build it with -g");
-    doctor(&sandbox, &sandbox.compile(SOURCE, &["-s"])).exits(1).says("no symbols");
+    doctor(&sandbox, &sandbox.compile(SOURCE, &["-s"])).success().says("no symbols");
 }
 
 #[test]
@@ -66,11 +66,75 @@ fn a_scope_that_matches_nothing_gets_near_misses() {
 }
 
 #[test]
-fn a_program_with_no_progress_point_is_told_the_ways_to_get_one() {
+fn the_doctor_accepts_a_stripped_program_that_exports_its_functions() {
+    let found = doctor(&Sandbox::new(), Path::new("redis-server")).success();
+    assert!(found.stdout.contains("function") && !found.stdout.contains("no symbols"), "{found:?}");
+}
+
+#[test]
+fn a_program_with_no_progress_point_needs_none() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile(SOURCE, &[UNMARKED]);
     doctor(&sandbox, &program).success().says("no progress point");
-    sandbox.profile(&[], &program, &[UNITS]).success().says("--progress").says("-e");
+    sandbox.profile(&[], &program, &[UNITS]).success().says("whole run");
+}
+
+#[test]
+fn a_run_with_no_answer_keeps_its_diagnosis_in_every_format_and_ends_its_series() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .profile(&["-n", "5"], "sleep", &["0.5"])
+        .success()
+        .says("No progress point was reached")
+        .says("rocprofsys-causal -");
+    assert_eq!(sandbox.journal().runs.len(), 1);
+    for format in ["text", "html", "svg", "json", "csv", "coz", "trace"] {
+        let printed = run(sandbox.profiler().args(["report", "--format", format])).success().stdout;
+        assert!(printed.contains("No progress point was reached") && !printed.contains("no warnings"), "{printed}");
+    }
+    run(sandbox.profiler().args(["report", "--require-answer"])).exits(3);
+}
+
+#[test]
+fn a_scope_that_fails_shows_where_the_time_went_and_a_command_that_works() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(SOURCE, &[]);
+    sandbox.profile(&["-F", "absent", "-n", "3"], "./steady", &[UNITS]).success().says("work_unit");
+    let report = sandbox.report();
+    assert_eq!((&report["runs"], &report["next_command"]), (&1.into(), &"rocprofsys-causal -- ./steady 4000".into()));
+}
+
+#[test]
+fn a_member_of_a_group_that_never_ran_is_named() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile(SOURCE, &[]);
+    let options = ["--together", "steady.c:11", "work_uint"];
+    sandbox.profile(&options, &program, &[UNITS]).success().says("--together work_uint").says("work_unit");
+    assert_eq!(sandbox.report()["results"], serde_json::json!([]));
+    sandbox.profile(&["--together", "work_unit"], &program, &[]).exits(1).says("--together");
+}
+
+#[test]
+fn scripts_get_status_3_for_a_proved_loss_or_no_answer() {
+    let sandbox = Sandbox::new();
+    let write = |name: &str, unit_ns: u64| {
+        let experiment = |turn: u64| {
+            let (speedup, duration) = (0.5 * (turn % 2) as f64, unit_ns * (1000 - 300 * (turn % 2) + turn % 5));
+            format!(
+                "experiment\tselected=a.c:1\tspeedup={speedup:.2}\tduration={duration}\tselected-samples=99\n\
+                 throughput-point\tname=unit\tdelta=1000\n"
+            )
+        };
+        sandbox.write(name, (0..40).map(experiment).collect::<String>());
+    };
+    write("fast.coz", 100_000);
+    write("slow.coz", 150_000);
+    let status = |words: &str| run(sandbox.profiler().args(words.split(' '))).status;
+    assert_eq!(status("compare fast.coz slow.coz --max-loss 10"), 3);
+    assert_eq!(status("compare fast.coz slow.coz --max-loss 60"), 0);
+    assert_eq!(status("compare slow.coz fast.coz --max-loss 0"), 0);
+    assert_eq!(status("compare fast.coz slow.coz"), 0);
+    assert_eq!(status("report fast.coz --require-answer"), 0);
 }
 
 #[test]

@@ -173,7 +173,8 @@ fn live_progress_leaves_the_programs_output_whole() {
 #[test]
 fn the_demo_is_a_real_run_that_shows_its_source() {
     let sandbox = Sandbox::new();
-    run(sandbox.profiler().args(["demo", "--seconds", "2"])).success();
+    let finished = run(sandbox.profiler().args(["demo", "--seconds", "2"])).success();
+    assert!(!finished.stderr.contains("debug info"), "{finished:?}");
     let targets = sandbox.journal().runs.remove(0).summary.targets;
     let source = fs::read_to_string(common::repository("cli/commands/demo/workload.rs")).unwrap();
     let sampled: Vec<_> = targets.iter().filter_map(|target| source.lines().nth(target.line? as usize - 1)).collect();

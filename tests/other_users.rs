@@ -80,6 +80,28 @@ fn knowing_a_runs_address_lets_only_its_own_user_in() {
 }
 
 #[test]
+fn only_its_own_user_can_attach_to_a_program_that_stands_by() {
+    let Some(sandbox) = open_sandbox() else { return };
+    let mut program = Background::start(sandbox.profiler().args(["standby", "--", "./steady"]));
+    let process = program.line();
+    fs::copy(BINARY, sandbox.path("profiler")).unwrap();
+    run(as_nobody(&sandbox, "./profiler").args(["attach", &process])).exits(1).says("only that user can attach");
+
+    let maps = fs::read_to_string(format!("/proc/{process}/maps")).unwrap();
+    let segment = maps.lines().find(|line| line.contains("/SYSV")).unwrap().split_whitespace().nth(4);
+    let mode = || {
+        let segments = fs::read_to_string("/proc/sysvipc/shm").unwrap();
+        let line = segments.lines().find(|line| line.split_whitespace().nth(1) == segment)?;
+        line.split_whitespace().nth(2).map(String::from)
+    };
+    // The first digit marks it for removal.
+    assert_eq!(mode().unwrap(), "1600");
+    sandbox.write("stop", "");
+    program.finish().success();
+    assert_eq!(mode(), None);
+}
+
+#[test]
 fn the_meeting_place_of_a_jobs_ranks_answers_only_its_own_user() {
     const ASK: &str = "import socket, sys
 link = socket.socket(socket.AF_UNIX)

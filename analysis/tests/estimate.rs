@@ -68,7 +68,8 @@ fn curve(gain: impl Fn(f64) -> f64) -> Finding {
 
 #[test]
 fn an_empty_profile_has_no_results() {
-    assert_eq!(report([]), Report { schema: 1, ..Report::default() });
+    let Report { schema, results, runs, problems, next_command, .. } = report([]);
+    assert_eq!((schema, results.len(), runs, problems.len(), next_command), (1, 0, 0, 1, None));
 }
 
 #[test]

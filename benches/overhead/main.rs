@@ -8,7 +8,7 @@ mod sqlite;
 mod support;
 
 use anyhow::{Result, ensure};
-use rig::Tool::{Coz, Native, Ours};
+use rig::Tool::{Coz, Native, Ours, Standby};
 use rig::{Rig, Rounds, Setup};
 use support::tools::Workshop;
 use support::{Common, option, print_header, print_row};
@@ -18,13 +18,14 @@ const FLAT: f64 = 1.25;
 
 type Group = fn(&mut Rig) -> Result<Vec<Row>>;
 
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 10] = [
     ("unprofiled", unprofiled),
     ("progress", progress),
     ("mutex", mutex),
     ("sqlite", sqlite),
     ("go", go),
     ("loop", cpu_loop),
+    ("standby", standby),
     ("start-up", start_up),
     ("memory", memory),
     ("scaling", scaling),
@@ -126,6 +127,20 @@ fn cpu_loop(rig: &mut Rig) -> Result<Vec<Row>> {
         limit: 1.5,
     };
     Ok(vec![against_native("CPU loop", &all, "cost", (1e6, "µs"), 1.05), baseline])
+}
+
+fn standby(rig: &mut Rig) -> Result<Vec<Row>> {
+    let programs = [
+        ("On standby: CPU loop", "loop".into(), "cost", (1e6, "µs")),
+        ("On standby: SQLite transaction, two threads", "database".into(), "cost", (1e6, "µs")),
+        ("On standby: a byte through a socket", events("socket", 1, 1, rig.seconds), "event_ns", (1.0, "ns")),
+    ];
+    let row = |(measure, words, name, unit): (_, String, _, _)| {
+        let [native, ours] = rig.measure([Native, Standby].map(|tool| (tool, words.clone())))?;
+        let row = against_native(measure, &[native, ours, Rounds::default()], name, unit, 1.0);
+        Ok(Row { result: (100.0 * (row.result.0 - 1.0), "% more"), ..row })
+    };
+    programs.into_iter().map(row).collect()
 }
 
 fn start_up(rig: &mut Rig) -> Result<Vec<Row>> {

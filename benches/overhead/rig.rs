@@ -17,6 +17,7 @@ const DEBUG_INFO_BYTES: u64 = 16 << 20;
 pub enum Tool {
     Native,
     Ours,
+    Standby,
     Coz,
 }
 
@@ -109,6 +110,7 @@ impl Rig {
         let before = match tool {
             Tool::Native => vec![],
             Tool::Ours => self.workshop.under_profiler(&self.common, &["-s", "0"]),
+            Tool::Standby => vec![self.workshop.profiler.to_string_lossy().into(), "standby".into(), "--".into()],
             Tool::Coz => self.workshop.under_coz(&["--fixed-speedup", "0"]),
         };
         self.workshop.clear();

@@ -9,15 +9,14 @@ mod support;
 
 use anyhow::{Context, Result, ensure};
 use cases::{CASES, Case};
-use rig::{Rig, Running, START_UP};
-use std::time::{Duration, Instant};
+use rig::{Rig, START_UP};
+use std::time::Duration;
+use support::live::{self, Running, SLICE};
 use support::predictions::{self, Prediction, Score};
 use support::{Common, option, positive, print_header, print_row, switch};
 
 const SPEEDUP: u8 = 50;
 const TOLERANCE: f64 = 3.0;
-/// The real change is switched on and off about this often, so that drift cancels.
-const SLICE: Duration = Duration::from_millis(130);
 
 struct Options {
     common: Common,
@@ -26,23 +25,12 @@ struct Options {
 
 /// The gain and its standard error.
 fn real_gain(rig: &Rig, time: Duration) -> Result<(f64, f64)> {
-    let (_running, end, mut pairs) = (rig.start(&[], &[])?, Instant::now() + time, Vec::new());
-    let rate = |removed| {
-        rig.remove(removed)?;
+    let _running = rig.start(&[], &[])?;
+    live::real_gain(time, |is_changed| {
+        rig.dial.set(if is_changed { SPEEDUP } else { 0 })?;
         std::thread::sleep(SLICE / 4);
-        rig.rate(SLICE)
-    };
-    while Instant::now() < end || pairs.len() < 3 {
-        pairs.push(if pairs.len() % 2 == 0 {
-            (rate(0)?, rate(SPEEDUP)?)
-        } else {
-            rate(SPEEDUP).and_then(|fast| Ok((rate(0)?, fast)))?
-        });
-    }
-    let (slow, fast) = pairs.iter().fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
-    let squares: f64 = pairs.iter().map(|pair| (pair.0 - pair.1 * slow / fast).powi(2)).sum();
-    let count = pairs.len() as f64;
-    Ok((100.0 * (1.0 - slow / fast), 100.0 * (squares * count / (count - 1.0)).sqrt() / fast))
+        rig.dial.rate(SLICE)
+    })
 }
 
 /// The prediction, and how many times slower the check found the program to be.
@@ -51,7 +39,7 @@ fn our_prediction(rig: &Rig, options: &Options) -> Result<(Prediction, Option<f6
     let arguments = ["-w", &wait, "-m", "line", "-B", "libplant", "-S", &pattern, "-s", &speedups];
     rig.workshop.clear();
     rig.start(&rig.workshop.under_profiler(&options.common, &arguments), &[])
-        .and_then(|_running| rig.rate(options.time))?;
+        .and_then(|_running| rig.dial.rate(options.time))?;
     let report = rig.workshop.report(&rig.workshop.profile())?;
     let result = report["results"].get(0).context("no result")?;
     Ok((predictions::ours(result, SPEEDUP)?, report["progress_points"][0]["check"]["measured"].as_f64()))
@@ -62,7 +50,7 @@ fn coz_prediction(rig: &Rig, time: Duration) -> Result<f64> {
     let cost = |speedup: u8| {
         rig.workshop.clear();
         let arguments = ["-b", "%libplant-coz.so", "--fixed-line", &rig.line, "--fixed-speedup", &speedup.to_string()];
-        rig.start(&[], &rig.workshop.under_coz(&arguments)).and_then(|_running| rig.rate(time / 2))?;
+        rig.start(&[], &rig.workshop.under_coz(&arguments)).and_then(|_running| rig.dial.rate(time / 2))?;
         predictions::coz_cost(&std::fs::read_to_string(rig.workshop.path().join("profile.coz"))?, false)
             .context("no usable experiment")
     };

@@ -1,15 +1,10 @@
 /* Gives an unmodified program a line that can really be made faster, by standing in for a library function.
  *
  * Before each call of BEFORE it computes for about STEPS nanoseconds, and each call of UNIT is a unit of progress.
- * The file $DIAL has two words, a cache line apart: the percent of that work to leave out, and the count of units. */
+ * The dial's setting is the percent of that work to leave out. */
 #define _GNU_SOURCE
+#include "dial.h"
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <stdatomic.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #ifdef WITH_COZ
 #include <coz.h>
@@ -19,22 +14,8 @@
 #define UNIT_PROGRESS() ROCPROFSYS_CAUSAL_PROGRESS_NAMED("unit")
 #endif
 
-enum { REMOVED = 0, UNITS = 8, WORDS = 16 };
-
-/* Other constructors may make calls before the file is mapped. */
-static atomic_ulong early[WORDS], *dial = early;
-
-__attribute__((constructor)) static void map_dial(void) {
-    const char *path = getenv("DIAL");
-    int file = path ? open(path, O_RDWR) : -1;
-    void *mapped = mmap(NULL, sizeof early, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (mapped == MAP_FAILED) abort();
-    close(file);
-    dial = mapped;
-}
-
 static inline __attribute__((always_inline)) void compute(void) {
-    uint64_t turns = STEPS * (100 - atomic_load_explicit(&dial[REMOVED], memory_order_relaxed)) / 100 + 1, product = 3;
+    uint64_t turns = STEPS * (100 - atomic_load_explicit(&dial[SETTING], memory_order_relaxed)) / 100 + 1, product = 3;
     __asm__ volatile(".p2align 4\n1: imul %1, %1\ndec %0\njnz 1b" : "+r"(turns), "+r"(product)); /* TARGET */
 }
 

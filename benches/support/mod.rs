@@ -3,6 +3,7 @@
 // Each benchmark compiles this module, and uses only a part of it.
 #![allow(dead_code)]
 
+pub mod live;
 pub mod predictions;
 pub mod process;
 pub mod tools;

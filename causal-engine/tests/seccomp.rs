@@ -48,6 +48,8 @@ fn every_system_call_of_the_engine_is_listed() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let listed = calls_named_in(&source.join("seccomp"));
     assert_eq!(listed.len(), CALLS.len() + PERF_CALLS.len());
-    // The coordinator alone makes the first, and the second is the program's own.
-    assert_eq!(Vec::from_iter(calls_named_in(&source).difference(&listed)), ["clock_getres", "io_uring_enter"]);
+    // The coordinator alone makes the first, and the second is the program's own. A standby makes the rest only as a
+    // program starts, and under no filter but those that the launcher tried them with.
+    let unlisted = ["clock_getres", "io_uring_enter", "shmat", "shmctl", "shmget"];
+    assert_eq!(Vec::from_iter(calls_named_in(&source).difference(&listed)), unlisted);
 }

@@ -39,7 +39,11 @@ fn assert_lines(summary: &Summary) {
         assert_eq!((stats.target.kind, stats.function.as_deref()), (TargetKind::Line, Some(function)));
         assert!(stats.source.as_ref().unwrap().ends_with(marker));
     }
-    assert!(summary.targets.iter().all(|stats| stats.target.name.contains("programs/profiling/")), "{summary:#?}");
+    let mut candidates = summary.targets.iter().filter(|stats| !stats.only_calls);
+    assert!(
+        candidates.all(|stats| stats.file.as_ref().is_some_and(|file| file.contains("programs/profiling/"))),
+        "{summary:#?}"
+    );
 }
 
 #[test]

@@ -94,8 +94,12 @@ fn a_library_that_is_loaded_late_is_patched_before_it_runs() {
 #[test]
 fn the_place_that_is_suggested_gives_experiments() {
     let sandbox = Sandbox::new();
-    let program = sandbox.compile("cli/steady.c", &[UNMARKED]);
-    sandbox.profile(&[], &program, &["2000"]).success().says("--progress 'work_unit'");
+    // It has a mark, but never comes to it.
+    let source = std::fs::read_to_string(crate::common::repository("tests/programs/cli/steady.c")).unwrap();
+    let source = sandbox
+        .write("steady.c", source.replace("ROCPROFSYS_CAUSAL_PROGRESS", "if (argc > 9) ROCPROFSYS_CAUSAL_PROGRESS"));
+    let program = sandbox.compile_with("cc", source, "steady", &[]);
+    sandbox.profile(&[], &program, &["2000"]).success().says("--progress work_unit -- ");
     let (run, _) = crate::experiments::run_until(&sandbox, &["--progress", "work_unit"], &program, 2, |_| true);
     assert!(run.experiments.iter().flat_map(|made| &made.points).all(|window| window.name == "work_unit"));
 }

@@ -3,15 +3,17 @@
 use crate::common::{Sandbox, line_of, run};
 use crate::counts::assert_points;
 use crate::{latest, target};
-use causal_analysis::record::Metric::Throughput;
+use causal_analysis::record::{Metric::Throughput, Run};
 
 const FAMILY: &str = "profiling/family.c";
 
-/// The program is the only binary in scope, and its work was sampled.
+/// Whatever starts the program is not tried, and its work was sampled.
 #[track_caller]
-fn assert_only_the_program_is_in_scope(sandbox: &Sandbox) {
-    let summary = latest(sandbox).summary;
-    assert!(matches!(&summary.binaries[..], [binary] if binary.path.ends_with("/family")), "{:?}", summary.binaries);
+fn assert_only_the_program_is_tried(sandbox: &Sandbox) {
+    let Run { summary, experiments, .. } = latest(sandbox);
+    let mut tried =
+        experiments.iter().filter(|experiment| experiment.speedup > 0).map(|experiment| &experiment.target.name);
+    assert!(tried.all(|name| !name.starts_with("dash") && !name.starts_with("orterun")), "{:#?}", summary.targets);
     // The line that calls it is as hot, or a little hotter.
     let working = target(&summary, &line_of(FAMILY, "// working"));
     assert!(2 * working.samples > summary.targets[0].samples, "{:#?}", summary.targets);
@@ -26,12 +28,12 @@ fn children_of_every_kind_join_the_run() {
         sandbox.profile(&["-r", "-b", backend], &program, &[]).success();
         assert_points(&sandbox, false, &expected.map(|(label, visits)| (label, Throughput, visits)));
         assert_eq!(latest(&sandbox).summary.health.processes, 6);
-        assert_only_the_program_is_in_scope(&sandbox);
+        assert_only_the_program_is_tried(&sandbox);
     }
 }
 
 #[test]
-fn a_wrapper_script_joins_but_its_shell_is_out_of_scope() {
+fn a_wrapper_script_joins_but_its_start_up_is_not_tried() {
     let sandbox = Sandbox::new();
     sandbox.compile(FAMILY, &[]);
     let script = "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done
@@ -39,7 +41,7 @@ fn a_wrapper_script_joins_but_its_shell_is_out_of_scope() {
     sandbox.profile(&[], "sh", &[sandbox.write("wrapper", script).to_str().unwrap()]).success();
     assert_points(&sandbox, false, &[("job", Throughput, 1000)]);
     assert_eq!(latest(&sandbox).summary.health.processes, 5);
-    assert_only_the_program_is_in_scope(&sandbox);
+    assert_only_the_program_is_tried(&sandbox);
 }
 
 #[test]
@@ -53,6 +55,6 @@ fn the_ranks_of_an_mpirun_under_the_launcher_share_one_run() {
         let runs = sandbox.journal().runs;
         assert_eq!(runs.len(), 1);
         assert_eq!(runs[0].summary.points.iter().map(|point| point.visits).sum::<u64>(), 2 * 1600);
-        assert_only_the_program_is_in_scope(&sandbox);
+        assert_only_the_program_is_tried(&sandbox);
     }
 }

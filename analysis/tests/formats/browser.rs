@@ -1,8 +1,10 @@
 //! Drives headless Chromium over its DevTools pipe, with no network and no port.
 
+use crate::support::rendered;
+use causal_analysis::record::Profile;
+use causal_analysis::render::Format;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use tempfile::TempDir;
 
@@ -12,10 +14,21 @@ pub struct Browser {
     session: Option<Value>,
     next_id: u64,
     events: Vec<Value>,
-    _home: TempDir,
+    home: TempDir,
 }
 
 impl Browser {
+    /// Opens the report on a profile.
+    pub fn showing(profile: &Profile, format: Format) -> Browser {
+        let mut browser = Browser::start();
+        let page = browser.home.path().join(if format == Format::Svg { "report.svg" } else { "report.html" });
+        std::fs::write(&page, rendered(profile, format)).unwrap();
+        browser.events.clear();
+        browser.call("Page.navigate", json!({ "url": format!("file://{}", page.display()) }));
+        browser.wait_for("location.protocol == 'file:' && document.readyState == 'complete'");
+        browser
+    }
+
     pub fn start() -> Browser {
         let home = tempfile::tempdir().unwrap();
         let mut command = Command::new("sh");
@@ -28,7 +41,7 @@ impl Browser {
         command.args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(child.stdout.take().unwrap());
-        let mut browser = Browser { child, replies, session: None, next_id: 0, events: Vec::new(), _home: home };
+        let mut browser = Browser { child, replies, session: None, next_id: 0, events: Vec::new(), home };
         let tab = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
         let attached = browser.call("Target.attachToTarget", json!({ "targetId": tab["targetId"], "flatten": true }));
         browser.session = Some(attached["sessionId"].clone());
@@ -62,11 +75,15 @@ impl Browser {
         }
     }
 
-    pub fn open(&mut self, page: &Path) {
-        self.events.clear();
-        let url = format!("file://{}", page.display());
-        self.call("Page.navigate", json!({ "url": url }));
-        self.wait_for("location.protocol == 'file:' && document.readyState == 'complete'");
+    pub fn reload(&mut self) {
+        self.evaluate("window.isStale = true");
+        self.call("Page.reload", json!({}));
+        self.wait_for("!window.isStale && document.readyState == 'complete'");
+    }
+
+    pub fn resize(&mut self, width: u32) {
+        let screen = json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", screen);
     }
 
     /// Polls, since a page acts on input in its own time. A minute means that it never will.
@@ -86,13 +103,57 @@ impl Browser {
         reply["result"]["value"].clone()
     }
 
-    /// Presses `Tab`, `Enter` or `ArrowRight` as a keyboard would.
+    /// The text of each element in view that matches.
+    pub fn texts(&mut self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        let texts =
+            self.evaluate(&format!("{all}.filter((it) => it.checkVisibility()).map((it) => it.textContent.trim())"));
+        serde_json::from_value(texts).unwrap()
+    }
+
+    /// Clicks, with the mouse, the first element in view that matches and starts with `text`.
+    pub fn click(&mut self, selector: &str, text: &str) {
+        let script = format!(
+            "{{ const it = [...document.querySelectorAll({})].find((it) => it.checkVisibility() && it.textContent.trim().startsWith({}));
+               it.scrollIntoView({{ block: 'center' }}); const box = it.getClientRects()[0]; [box.x + box.width / 2, box.y + box.height / 2] }}",
+            json!(selector),
+            json!(text)
+        );
+        let at = self.evaluate(&script);
+        for kind in ["mousePressed", "mouseReleased"] {
+            self.call(
+                "Input.dispatchMouseEvent",
+                json!({ "type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1 }),
+            );
+        }
+    }
+
+    pub fn type_in(&mut self, text: &str) {
+        self.call("Input.insertText", json!({ "text": text }));
+    }
+
+    /// Presses Tab until `condition` holds of the focused element.
+    pub fn tab_to(&mut self, condition: &str) {
+        let reached = (0..80).any(|_| {
+            self.press("Tab");
+            self.evaluate(&format!("document.activeElement.{condition}")) == true
+        });
+        assert!(reached, "the keyboard cannot reach {condition}");
+    }
+
+    /// Presses a key as a keyboard would.
     pub fn press(&mut self, key: &str) {
-        let (code, text) = match key {
-            "Tab" => (9, ""),
-            "Enter" => (13, "\r"),
-            _ => (39, ""),
-        };
+        let codes = [
+            ("Tab", 9),
+            ("Enter", 13),
+            ("Escape", 27),
+            ("ArrowLeft", 37),
+            ("ArrowUp", 38),
+            ("ArrowRight", 39),
+            ("ArrowDown", 40),
+        ];
+        let (code, text) =
+            (codes.iter().find(|(name, _)| *name == key).unwrap().1, if key == "Enter" { "\r" } else { "" });
         for kind in ["keyDown", "keyUp"] {
             let event = json!({ "type": kind, "key": key, "code": key, "windowsVirtualKeyCode": code, "text": text });
             self.call("Input.dispatchKeyEvent", event);

@@ -49,12 +49,60 @@ fn a_line_that_only_moved_is_unchanged_and_a_reused_number_is_another_line() {
 }
 
 #[test]
-fn nothing_is_predicted_past_the_end_of_the_curve() {
+fn past_the_end_of_a_curve_the_prediction_spans_all_that_it_could_do() {
     let mut before = profile();
     before.runs[0].experiments.retain(|experiment| experiment.speedup <= 50);
     let (point, text) = compared(&before, &optimised(0.1));
-    assert!(point["targets"][0]["predicted"].is_null());
-    assert!(text.contains("90% less time, which its curve did not reach"), "{text}");
+    let changed = &point["targets"][0];
+    assert!(changed["past_curve"] == true && text.contains("90% less time"), "{text}");
+    // The curve might have stopped rising at its end, or gone straight on.
+    assert_near(&changed["predicted"]["low"], 29.5);
+    assert_near(&changed["predicted"]["high"], 54.5);
+}
+
+/// Five lines in a row, of which the second is rewritten as `parts` of its time, in a function that keeps its name.
+fn rewritten(parts: &[f64], is_old: bool) -> Profile {
+    let unit = 0.8 + 0.2 * parts.iter().sum::<f64>();
+    let truth = |number: u32, text: &str, part: f64| -> Truth {
+        (line("/src/app.c", number, "step", &format!("{text}({number});")), 0.2 * part / unit, |s| 0.2 * s)
+    };
+    let new = (20..)
+        .zip(parts)
+        .map(|(number, &part)| if is_old { truth(2, "search", part) } else { truth(number, "look_up", part) });
+    let truths: Vec<_> = [1, 3, 4, 5].map(|number| truth(number, "part", 1.0)).into_iter().chain(new).collect();
+    profile_of([run(1, &truths, 2e6 * unit)])
+}
+
+#[test]
+fn a_line_that_was_replaced_or_deleted_is_checked_by_what_its_function_lost() {
+    for (parts, speedup) in [(&[0.1, 0.3][..], 60.0), (&[], 100.0)] {
+        let (point, _) = compared(&rewritten(&[1.0], true), &rewritten(parts, false));
+        let gone =
+            point["targets"].as_array().unwrap().iter().find(|t| t["before"]["target"] == "/src/app.c:2").unwrap();
+        assert_near(&gone["real_speedup"], speedup);
+        assert_near(&gone["predicted"]["gain"], speedup / 5.0);
+        assert_near(&point["real"]["gain"], speedup / 5.0);
+    }
+}
+
+#[test]
+fn the_interval_holds_the_true_gain_however_the_machine_drifted() {
+    for (machine, waiting_ns) in
+        [0.8, 0.94, 0.98, 1.0, 1.03, 1.25].into_iter().flat_map(|machine| [(machine, 0), (machine, 1)])
+    {
+        let (point, _) = compared(&on_machine(1.0, 1.0, waiting_ns), &on_machine(machine, 0.5, waiting_ns));
+        let [low, high] = ["low", "high"].map(|end| point["real"][end].as_f64().unwrap());
+        assert!((low..high).contains(&10.0), "{machine}: {}", point["real"]);
+    }
+}
+
+#[test]
+fn a_loss_is_proved_only_beyond_what_the_machine_may_have_done() {
+    let proved = |machine, left| {
+        render(&on_machine(1.0, 1.0, 0), &on_machine(machine, left, 0), true, &Style::default()).proved_loss
+    };
+    assert!(proved(1.0, 2.0).is_some_and(|loss| (15.0..20.0).contains(&loss)), "{:?}", proved(1.0, 2.0));
+    assert!([proved(1.2, 1.0), proved(1.0, 0.5)].into_iter().flatten().all(|loss| loss <= 0.0));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod browser;
 mod compare;
 mod exports;
+mod flame;
 mod fuzz;
 mod journal;
 mod page;

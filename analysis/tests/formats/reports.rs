@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use causal_analysis::estimate::analyse;
-use causal_analysis::record::Profile;
+use causal_analysis::record::{Experiment, Profile};
 use causal_analysis::render::{Format, Style, render};
 use causal_analysis::report::Verdict;
 use serde_json::Value;
@@ -81,7 +81,12 @@ fn no_curve_is_drawn_past_its_data() {
     profile.runs[0].experiments.retain(|experiment| experiment.speedup <= 50);
     let bars = row(&rendered(&profile, Format::Text), "app.c:7").chars().filter(|c| ('▁'..='█').contains(c)).count();
     assert!(bars == 10 && rendered(&profile, Format::Text).contains("0 to 50%"));
+    // One other target went on, and sets the scale.
+    let is_further = |experiment: &Experiment| experiment.speedup > 50 && experiment.target.name.ends_with(":12");
+    profile.runs[0].experiments = crate::support::profile().runs.remove(0).experiments;
+    profile.runs[0].experiments.retain(|experiment| experiment.speedup <= 50 || is_further(experiment));
     let page = rendered(&profile, Format::Html);
+    let page = page.split("id=\"curve-").nth(1).unwrap();
     let shapes = page.split(" points=\"").skip(1).map(|rest| rest.split_once('"').unwrap().0);
     let across = shapes.flat_map(str::split_whitespace).map(|pair| pair.split_once(',').unwrap().0.parse().unwrap());
     let halfway = 46.0 + 276.0 / 2.0;

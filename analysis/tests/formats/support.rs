@@ -125,6 +125,29 @@ pub fn profile() -> Profile {
     profile_of([run(1, &pipeline("/src/app.c"), 2e6)])
 }
 
+/// Gives a profile of the pipeline its calls: `main` calls `serve`, which calls the function of each line.
+pub fn called(mut profile: Profile) -> Profile {
+    let summary = &mut profile.runs[0].summary;
+    let calls = &mut summary.calls;
+    let mut add = |parent: usize, kind, name: &str, total_ns, own_ns| {
+        calls.places.push(Target { kind, name: name.into() });
+        calls.nodes.push((parent, calls.nodes.len(), total_ns, own_ns));
+        calls.nodes.len()
+    };
+    let outer = |parent, name| add(parent, TargetKind::Function, name, summary.sampled_ns, 0);
+    let serve = ["pipeline", "main", "serve"].into_iter().fold(0, outer);
+    for stats in &summary.targets {
+        let time = stats.time_ns();
+        let caller = match &stats.launched_from {
+            Some(line) => add(serve, TargetKind::Line, line, time, 0),
+            None => add(serve, TargetKind::Function, stats.function.as_ref().unwrap(), time, 0),
+        };
+        let place = add(caller, stats.target.kind, &stats.target.name, time, time / 5 * 4);
+        add(place, TargetKind::Function, &format!("under {}", stats.line.unwrap_or(0)), time / 5, time / 5);
+    }
+    profile
+}
+
 /// A profile with [`HOSTILE`] wherever a program or a file can put text.
 pub fn hostile_profile() -> Profile {
     let text = || HOSTILE.to_owned();

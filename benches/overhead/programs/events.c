@@ -5,6 +5,7 @@
  * Prints the CPU nanoseconds of one event on one thread, the microseconds to start and join a thread while the others
  * live, and the memory in use once every thread has worked. */
 #include "case.h"
+#include <sys/socket.h>
 
 int empty_call(const char *label);
 
@@ -31,6 +32,13 @@ static void run_batch(pthread_mutex_t *mutex) {
         for (int event = 0; event < BATCH; event++) {
             UNIT_PROGRESS();
         }
+    } else if (strcmp(kind, "socket") == 0) {
+        int ends[2];
+        char byte = 0;
+        REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+        for (int event = 0; event < BATCH; event++) REQUIRE(write(ends[0], &byte, 1) == 1 && read(ends[1], &byte, 1) == 1);
+        close(ends[0]);
+        close(ends[1]);
 #ifndef WITH_COZ
     } else if (strcmp(kind, "labels") == 0) {
         for (int event = 0, label = 0; event < BATCH; event++, label = label + 1 < label_count ? label + 1 : 0) {

@@ -3,7 +3,7 @@
 //! The region is a sealed memfd that only the coordinator holds open. Others reach it through `/proc/PID/fd`, which
 //! the kernel allows only to the same user, and it goes away with its last mapping.
 
-use super::region::Shared;
+use super::region::{SIZE, Shared, identity};
 use crate::os;
 use std::ffi::CStr;
 use std::fs::File;
@@ -14,8 +14,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// The environment variable that carries [`Mapping::address`].
 pub const ADDRESS_VARIABLE: &CStr = c"ROCPROFSYS_CAUSAL_RUN";
-
-pub(super) const SIZE: usize = size_of::<Shared>();
 
 /// The coordinator's handle on the region.
 pub struct Mapping {
@@ -29,11 +27,6 @@ pub struct Mapping {
 unsafe impl Send for Mapping {}
 // SAFETY: as above.
 unsafe impl Sync for Mapping {}
-
-/// A loader from another release must not mistake the layout for its own.
-pub(super) fn identity(token: u64) -> u64 {
-    crate::digest(token ^ SIZE as u64, env!("CARGO_PKG_VERSION").as_bytes())
-}
 
 impl Mapping {
     /// Makes a zeroed region. `token` should be random: it keeps a stale address from reaching another run.

@@ -15,6 +15,13 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 /// Progress points in one run.
 pub const MAX_POINTS: usize = 1024;
 
+pub(super) const SIZE: usize = size_of::<Shared>();
+
+/// A loader from another release must not mistake the layout for its own.
+pub(super) fn identity(token: u64) -> u64 {
+    crate::digest(token ^ SIZE as u64, env!("CARGO_PKG_VERSION").as_bytes())
+}
+
 /// The whole shared region.
 #[repr(C)]
 pub struct Shared {

@@ -4,8 +4,7 @@
 //! or leave behind, and Linux lets its owner map it by number until its last process ends. So it cannot outlast an `exec`
 //! in its only process, and each program that finds none makes one.
 
-use super::mapping::{SIZE, identity};
-use super::region::Shared;
+use super::region::{SIZE, Shared, identity};
 use crate::os;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;

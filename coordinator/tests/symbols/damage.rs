@@ -28,7 +28,7 @@ fn a_binary_that_is_overwritten_keeps_what_was_read_and_gives_no_wrong_line() {
         assert_eq!(names(&binary, &whole(Mode::Line), probes["outlined"]), before);
         assert_eq!(names(&binary, &whole(Mode::Line), probes["other"]), [""; 0]);
         assert!(binary.warnings()[0].contains("overwritten"));
-        assert!(probes.values().all(|&address| unread.resolve(&whole(Mode::Auto), address).is_empty()));
+        assert!(probes.values().all(|&address| names(&unread, &whole(Mode::Auto), address).is_empty()));
     }
 }
 

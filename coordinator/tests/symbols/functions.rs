@@ -74,7 +74,9 @@ fn inspection_tells_what_stands_in_the_way() {
            echo 'void roctxMarkA(char *); void f(void) { roctxMarkA(""); }' | gcc -xc - -shared -fPIC -o roctx
            echo 'const char *name = "_coz_get_counter";' | gcc -xc - src/clones.c -o coz"#,
     );
-    let of = |name| inspect(&built.path(name));
+    let named = |name| inspect(&built.path(name)).unwrap().named_functions;
+    assert!(named("full") > 0 && named("stripped") == 0);
+    let of = |name| inspect(&built.path(name)).map(|found| Inspection { named_functions: 0, ..found });
     let nothing = Inspection::default();
     assert_eq!(of("full").unwrap(), Inspection { has_symbols: true, has_debug_info: true, ..nothing });
     assert_eq!(of("stripped").unwrap(), nothing);

@@ -63,7 +63,9 @@ impl Catalogue<'_> {
                 && (times.is_outermost()
                     || hottest_lines.get(&index).is_some_and(|&line| line >= times.own_ns / STANDS_OUT));
             let works = times.own_ns > 0 && times.own_ns >= times.time_ns() / OWN_SHARE;
-            !times.is_driver() && !is_superfluous && (works || entry.tried || entry.is_wanted)
+            let is_start_up =
+                !self.counts_start_up && self.work.0 > 0 && times.active_ns == 0 && entry.since_last_visit == 0;
+            !times.is_driver() && !is_superfluous && ((works && !is_start_up) || entry.tried || entry.is_wanted)
         };
         self.entries.iter().enumerate().map(is_candidate).collect()
     }

@@ -126,6 +126,8 @@ pub(super) struct Catalogue<'a> {
     work: (Nanos, Nanos),
     /// The length of the earlier runs that entries know of.
     earlier: Nanos,
+    /// Whether what runs before the first visit can be made faster to any effect.
+    counts_start_up: bool,
 }
 
 impl<'a> Catalogue<'a> {
@@ -147,6 +149,7 @@ impl<'a> Catalogue<'a> {
             sampled: 0,
             work: (0, 0),
             earlier: 0,
+            counts_start_up: config.end_to_end,
         };
         if !config.together.is_empty() {
             let target = Target { kind: TargetKind::Group, name: config.together.join(" + ") };
@@ -319,13 +322,20 @@ impl<'a> Catalogue<'a> {
         find().is_some() || (stats.target.kind == TargetKind::Group && self.indices.contains_key(&stats.target))
     }
 
-    /// The builds of the binaries in scope that were sampled.
+    /// The builds of the binaries in scope that mark progress, or were sampled and have debug info or a candidate.
     pub fn binaries(&self) -> Vec<record::Binary> {
-        let build = |loaded: &Loaded| {
-            let binary = loaded.binary.as_ref().filter(|binary| loaded.is_sampled || binary.marks_progress())?;
-            Some(record::Binary { path: loaded.path.to_string_lossy().into(), build: binary.build() })
+        let candidates = self.entries.iter().zip(self.choose()).filter(|(_, chosen)| *chosen);
+        let holders: BTreeSet<_> = candidates.flat_map(|(entry, _)| &entry.modules).collect();
+        let build = |(index, loaded): (&usize, &Loaded)| {
+            let matters = |binary: &&Rc<Binary>| {
+                binary.marks_progress() || (loaded.is_sampled && (holders.contains(index) || binary.has_debug_info()))
+            };
+            Some(record::Binary {
+                path: loaded.path.to_string_lossy().into(),
+                build: loaded.binary.as_ref().filter(matters)?.build(),
+            })
         };
-        let mut binaries: Vec<_> = self.modules.values().filter_map(build).collect();
+        let mut binaries: Vec<_> = self.modules.iter().filter_map(build).collect();
         binaries.sort_unstable_by(|first, second| first.path.cmp(&second.path));
         binaries
     }

@@ -1,42 +1,12 @@
-//! Gains through the real binary, within bounds that a noisy machine keeps and a broken instrument does not.
-//!
-//! The tests take turns, and each has five tries: a stall of the machine spoils one run, and a fault spoils them all.
+//! Programs with progress points, and one target each.
 
-mod common;
-
-use common::{Sandbox, line_of};
+use crate::common::{self, Sandbox, line_of};
+use crate::{ABOUT_A_THIRD, assert_report, gain_of};
 use serde_json::Value;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 const BACKENDS: [&str; 2] = ["auto", "timer"];
-/// Around a real gain of about 36%. Without slow motion there is none, and with too much of it 58% or more.
-const ABOUT_A_THIRD: Range<f64> = 22.0..48.0;
-
-/// Asserts that the report on one of five runs satisfies `holds`.
-#[track_caller]
-fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let passes = |_| {
-        let _ = std::fs::remove_dir_all(sandbox.output());
-        profile();
-        holds(&sandbox.report())
-    };
-    assert!((0..5).any(passes), "{:#}\n{:#}", sandbox.report()["results"], sandbox.report()["progress_points"]);
-}
-
-fn gain_of(report: &Value, target: &str) -> f64 {
-    let is_it = |result: &&Value| result["target"].as_str().unwrap().ends_with(target);
-    report["results"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(is_it)
-        .and_then(|result| result["headline"]["gain"].as_f64())
-        .unwrap_or(f64::NAN)
-}
 
 #[track_caller]
 fn assert_gain(sandbox: &Sandbox, (program, argument): (&Path, &str), options: &[&str], line: &str, gain: Range<f64>) {

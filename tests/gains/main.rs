@@ -1,0 +1,48 @@
+//! Gains through the real binary, within bounds that a noisy machine keeps and a broken instrument does not.
+//!
+//! The tests take turns, and each has five tries: a stall of the machine spoils one run, and a fault spoils them all.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod marked;
+mod scope;
+mod unmarked;
+
+use common::Sandbox;
+use serde_json::Value;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+/// Around a real gain of about 36%. Without slow motion there is none, and with too much of it 58% or more.
+const ABOUT_A_THIRD: Range<f64> = 22.0..48.0;
+
+/// Asserts that the report on one of five runs satisfies `holds`.
+#[track_caller]
+fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let passes = |_| {
+        let _ = std::fs::remove_dir_all(sandbox.output());
+        profile();
+        holds(&sandbox.report())
+    };
+    assert!((0..5).any(passes), "{:#}\n{:#}", sandbox.report()["results"], sandbox.report()["progress_points"]);
+}
+
+/// The result whose target ends so, or null.
+fn result_of<'a>(report: &'a Value, target: &str) -> &'a Value {
+    let is_it = |result: &&Value| result["target"].as_str().unwrap().ends_with(target);
+    report["results"].as_array().unwrap().iter().find(is_it).unwrap_or(&Value::Null)
+}
+
+fn gain_of(report: &Value, target: &str) -> f64 {
+    result_of(report, target)["headline"]["gain"].as_f64().unwrap_or(f64::NAN)
+}
+
+/// Whether a target is the answer, with such a gain.
+fn leads(report: &Value, target: &str, gain: Range<f64>) -> bool {
+    let result = result_of(report, target);
+    *result == report["results"][0]
+        && result["verdict"] == "worth-optimising"
+        && gain.contains(&gain_of(report, target))
+}

@@ -76,7 +76,7 @@ fn a_program_with_no_progress_point_needs_none() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile(SOURCE, &[UNMARKED]);
     doctor(&sandbox, &program).success().says("no progress point");
-    sandbox.profile(&[], &program, &[UNITS]).success().says("whole run");
+    sandbox.profile(&[], &program, &[UNITS]).success().says("marks no progress");
 }
 
 #[test]
@@ -89,10 +89,10 @@ fn a_run_with_no_answer_keeps_its_diagnosis_in_every_format_and_ends_its_series(
         .says("rocprofsys-causal -");
     assert_eq!(sandbox.journal().runs.len(), 1);
     for format in ["text", "html", "svg", "json", "csv", "coz", "trace"] {
-        let printed = run(sandbox.profiler().args(["report", "--format", format])).success().stdout;
+        let printed = run(sandbox.profiler().args(["report", "output", "--format", format])).success().stdout;
         assert!(printed.contains("No progress point was reached") && !printed.contains("no warnings"), "{printed}");
     }
-    run(sandbox.profiler().args(["report", "--require-answer"])).exits(3);
+    run(sandbox.profiler().args(["report", "output", "--require-answer"])).exits(3);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod common;
 
+use causal_engine::shared::{Mapping, standby::Address};
 use common::background::Background;
 use common::{Finished, Sandbox, line_of, run, wait_until};
 use nix::sys::signal::Signal;
@@ -28,14 +29,11 @@ fn visit(sandbox: &Sandbox, process: impl ToString, runs: usize) -> Finished {
     attached.finish().success()
 }
 
-/// The timers and perf events that sample a process.
-fn samplers(process: &str) -> usize {
-    let read = |name| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap();
-    let files =
-        fs::read_dir(format!("/proc/{process}/fd")).unwrap().filter_map(|file| file.ok()?.path().read_link().ok());
-    files.filter(|file| file.to_string_lossy().contains("perf_event")).count()
-        + read("maps").matches("perf_event").count()
-        + read("timers").matches("ID:").count()
+fn is_dormant(process: &str) -> bool {
+    let environment = fs::read_to_string(format!("/proc/{process}/environ")).unwrap();
+    let address = environment.split('\0').find_map(|pair| pair.strip_prefix("ROCPROFSYS_CAUSAL_RUN=")).unwrap();
+    let Address { segment, token, .. } = Address::parse(address.as_bytes()).unwrap();
+    Mapping::of_standby(segment, token).unwrap().board.is_dormant()
 }
 
 fn stop(sandbox: &Sandbox, program: Background) {
@@ -48,10 +46,10 @@ fn stop(sandbox: &Sandbox, program: Background) {
 fn the_command_keeps_its_process_and_is_dormant_before_and_after_each_visit() {
     let sandbox = Sandbox::new();
     let (program, worker) = stand_by(&sandbox, &["./steady"]);
-    assert_eq!((&worker, samplers(&worker), sandbox.output().exists()), (&program.pid.to_string(), 0, false));
+    assert_eq!((&worker, is_dormant(&worker), sandbox.output().exists()), (&program.pid.to_string(), true, false));
     for runs in 1..=3 {
         visit(&sandbox, &worker, runs).says(&line_of(SOURCE, "// hot")["cli/".len()..]);
-        wait_until("the program was dormant", || samplers(&worker) == 0);
+        assert!(is_dormant(&worker));
     }
     assert_eq!(sandbox.report()["runs"], 3);
     stop(&sandbox, program);
@@ -75,9 +73,10 @@ fn one_visitor_comes_at_a_time_and_one_that_is_killed_leaves_the_program_dormant
     let first = attach(&sandbox, &worker);
     sandbox.await_experiments(1, 4);
     attach(&sandbox, &worker).finish().exits(1).says("is being profiled already");
+    assert!(!is_dormant(&worker));
     first.signal(Signal::SIGKILL);
     first.finish();
-    wait_until("the program was dormant", || samplers(&worker) == 0);
+    wait_until("the program was dormant", || is_dormant(&worker));
     visit(&sandbox, &worker, 2);
     stop(&sandbox, program);
 }

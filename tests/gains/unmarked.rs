@@ -13,7 +13,7 @@ const UNMARKED: &str = "-DROCPROFSYS_CAUSAL_ENABLED=0";
 fn assert_job(way: &str, options: &[&str], holds: impl Fn(&Value) -> bool) {
     let sandbox = Sandbox::new();
     let program = sandbox.compile(JOB, &[UNMARKED]);
-    let profile = || _ = sandbox.profile(options, &program, &[way]).success().says("whole run");
+    let profile = || _ = sandbox.profile(options, &program, &[way]).success().says("marks no progress");
     assert_report(&sandbox, profile, |report| report["results"][0]["progress_point"] == "(whole run)" && holds(report));
 }
 

@@ -42,9 +42,9 @@ pub fn debug_file(binary: &Elf, root: &Path, warnings: &mut Vec<String>) -> Opti
         _ => link.is_some_and(|(_, checksum)| crc32fast::hash(&file.bytes) == checksum),
     };
     let found = places.iter().filter_map(|place| Elf::open(place).ok()).filter(|file| file.path != binary.path);
-    let (mut matching, stale): (Vec<_>, Vec<_>) = found.partition(is_its_own);
-    if matching.is_empty() {
-        matching.extend(binary.build_id().and_then(|id| fetch(id, warnings)).filter(is_its_own));
+    let (mut matching, mut stale): (Vec<_>, Vec<_>) = found.partition(is_its_own);
+    if let Some(file) = binary.build_id().filter(|_| matching.is_empty()).and_then(|id| fetch(id, warnings)) {
+        if is_its_own(&file) { &mut matching } else { &mut stale }.push(file);
     }
     let binary = binary.path.display();
     match (matching.first(), stale.first(), link) {

@@ -1,6 +1,6 @@
 //! Fetches debug info by build ID from the servers in `DEBUGINFOD_URLS`, into the cache that gdb and perf use too.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -13,8 +13,8 @@ const ANSWERING: u64 = 90;
 const DOWNLOADING: Duration = Duration::from_secs(1800);
 const LARGEST: u64 = 16 << 30;
 
-/// The files that were not found, and the servers that did not answer. Neither is asked for twice.
-static FAILED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+/// The files that were not found, and the servers that did not answer, with the cause. Neither is asked for twice.
+static FAILED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 
 fn cache() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -31,18 +31,18 @@ pub fn fetch(id: &str, warnings: &mut Vec<String>) -> Option<PathBuf> {
     let mut failed = FAILED.lock().unwrap_or_else(PoisonError::into_inner);
     for server in servers.split_whitespace().map(|server| server.trim_end_matches('/')) {
         let url = format!("{server}/buildid/{id}/debuginfo");
-        if is_cached() || failed.contains(server) || failed.contains(&url) {
+        if is_cached() || failed.contains_key(&url) {
             continue;
         }
-        match download(&url, &path) {
-            Ok(()) => {}
-            Err(ureq::Error::StatusCode(404)) => _ = failed.insert(url),
-            Err(cause) => {
-                failed.insert(server.into());
-                warnings
-                    .push(format!("No debug info could be fetched from {server} ({cause}); check DEBUGINFOD_URLS."));
+        if !failed.contains_key(server) {
+            match download(&url, &path) {
+                Ok(()) => {}
+                Err(cause @ ureq::Error::StatusCode(404)) => _ = failed.insert(url, cause.to_string()),
+                Err(cause) => _ = failed.insert(server.into(), cause.to_string()),
             }
         }
+        let warn = |cause| format!("No debug info could be fetched from {server} ({cause}); check DEBUGINFOD_URLS.");
+        warnings.extend(failed.get(server).map(warn));
     }
     is_cached().then_some(path)
 }

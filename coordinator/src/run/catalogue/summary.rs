@@ -82,14 +82,12 @@ impl Catalogue<'_> {
 
     fn uncovered(&self, chosen: &[bool]) -> BTreeMap<String, Nanos> {
         let mut places: BTreeMap<String, Nanos> = BTreeMap::new();
+        // With a scope of the user's that found something, what lies outside it is told by its binary.
+        let is_by_binary = (self.scope.names_code() || self.scope.has_binary_patterns()) && chosen.contains(&true);
         for node in self.calls.uncovered(|entry| chosen[entry]).filter(|node| node.own > 0) {
             let callers = std::iter::successors(Some(node), |node| Some(&self.calls.nodes[node.parent?]));
             let mut sites = callers.map(|node| &self.entries[node.entry].site);
-            // With a scope of the user's, what lies outside it is told by its binary.
-            let site = match self.scope.names_code() || self.scope.has_binary_patterns() {
-                true => sites.last(),
-                false => sites.find(|site| site.role != Role::System),
-            };
+            let site = if is_by_binary { sites.last() } else { sites.find(|site| site.role != Role::System) };
             let name = match site.and_then(|site| site.function.as_deref()).unwrap_or_default() {
                 GENERATED => "generated code, such as a JIT compiler's".into(),
                 name => name.to_owned(),

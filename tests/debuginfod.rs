@@ -66,9 +66,8 @@ fn a_server_that_is_down_is_named_and_the_next_one_asked() {
     let rude = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", rude.local_addr().unwrap());
     std::thread::spawn(move || rude.incoming().for_each(drop));
-    let (has_lines, finished) = profile(&sandbox, &format!("{address} {server}"));
-    finished.says(&address).says("DEBUGINFOD_URLS");
-    assert!(has_lines);
+    profile(&sandbox, &address).1.says(&address).says("DEBUGINFOD_URLS");
+    assert!(profile(&sandbox, &format!("{address} {server}")).0);
 }
 
 #[test]

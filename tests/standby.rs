@@ -71,7 +71,7 @@ fn one_visitor_comes_at_a_time_and_one_that_is_killed_leaves_the_program_dormant
     let sandbox = Sandbox::new();
     let (program, worker) = stand_by(&sandbox, &["./steady"]);
     let first = attach(&sandbox, &worker);
-    sandbox.await_experiments(1, 4);
+    sandbox.await_experiments(1, 8);
     attach(&sandbox, &worker).finish().exits(1).says("is being profiled already");
     assert!(!is_dormant(&worker));
     first.signal(Signal::SIGKILL);

@@ -159,7 +159,7 @@ pub struct Experiment {
     pub delay_ns: u64,
     /// Samples that contained the target.
     pub selected_samples: u64,
-    /// The fraction of CPU time that the hypervisor withheld.
+    /// The fraction of CPU time that the hypervisor withheld or, in a job with one thread, that other programs took.
     pub steal: f64,
     /// What each progress point saw after the warm-up. Points with too few visits are absent.
     pub points: Vec<PointWindow>,

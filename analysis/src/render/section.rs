@@ -183,7 +183,7 @@ impl<'a> Section<'a> {
         let outcome = match hottest.verdict {
             Verdict::NoEffect => "speeding it up has no effect",
             Verdict::Harmful => "it is not worth optimising",
-            Verdict::NotEnoughData => "it has shown no clear gain so far",
+            Verdict::NotEnoughData => "it needs more data for a verdict",
             Verdict::WorthOptimising | Verdict::Paced | Verdict::Withheld => "it ranks lower",
         };
         let (name, share) = (names.of(hottest), percent(hottest.share?));

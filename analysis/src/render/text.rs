@@ -82,19 +82,25 @@ fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     let rows = section.top(top);
     let mut speedups = rows.iter().filter_map(|(_, finding)| Some(finding.headline?.speedup));
     let common = speedups.next().filter(|&first| speedups.all(|speedup| speedup == first));
-    let reach = rows.iter().flat_map(|(_, finding)| outline(finding)).map(|point| point.speedup).max().unwrap_or(100);
+    let reach = rows
+        .iter()
+        .flat_map(|(_, finding)| outline(finding))
+        .map(|point| point.speedup)
+        .max()
+        .filter(|&reach| reach > 0);
     let heading = [
         "#".to_owned(),
         "Target".to_owned(),
         "Hot".to_owned(),
         common.map_or("Matters".to_owned(), |speedup| format!("Matters at {speedup}%")),
-        format!("0 to {reach}%"),
+        reach.map_or("Curve".to_owned(), |reach| format!("0 to {reach}%")),
         "Verdict".to_owned(),
     ];
     let scale = curve_scale(&rows);
     let cells = rows.iter().map(|(rank, finding)| {
         let share = finding.share.map_or("-".to_owned(), percent);
-        let (curve, verdict) = (small_curve(finding, reach, scale), words::verdict(finding.verdict).to_owned());
+        let (curve, verdict) =
+            (small_curve(finding, reach.unwrap_or(100), scale), words::verdict(finding.verdict).to_owned());
         [rank.to_string(), names.of(finding), share, gain(finding, common), curve, verdict]
     });
     let cells: Vec<Cells> = [heading].into_iter().chain(cells).collect();

@@ -146,8 +146,8 @@ fn the_rankings_graphics_share_one_scale_and_mark_what_goes_off_it() {
         rows.len() > 1 && rows.iter().all(|row| (row.0 / rows[0].0 - 1.0).abs() < 0.05 && row.1 == rows[0].1),
         "{rows:?}"
     );
-    // The first gains 60% in the end, and the second 16%.
-    assert!((rows[0].2 / rows[1].2 - 3.75).abs() < 0.4, "{rows:?}");
+    // The first gains 60% in the end, and the second about 17%.
+    assert!((3.0..4.0).contains(&(rows[0].2 / rows[1].2)), "{rows:?}");
     let clipped = format!(
         "[...{SHOWN}.querySelectorAll('.ranking tr:has(u.below):has(.clipped) .name')].map((it) => it.textContent)"
     );

@@ -63,7 +63,7 @@ impl Run<'_> {
             }
             let is_open = now >= first && self.link.stopped_at.load(Relaxed) == 0 && !self.monitor.gate().0;
             let next = (windows::pace(&self.monitor.tracks, now, self.slowdown).filter(|_| is_open))
-                .map(|pace| if memory.crowding.is_found() { pace.at_least(Pace::FOR_A_CROWD) } else { pace })
+                .map(|pace| self.suited(pace, &memory.crowding))
                 .and_then(|pace| Some((self.plan()?, pace)));
             let running = match next {
                 Some((plan, pace)) => {
@@ -80,6 +80,16 @@ impl Run<'_> {
             if !running {
                 return;
             }
+        }
+    }
+
+    fn suited(&self, pace: Pace, crowding: &Crowding) -> Pace {
+        if crowding.is_found() {
+            pace.at_least(Pace::FOR_A_CROWD)
+        } else if self.follows_work() && self.monitor.has_one_worker() {
+            Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER)
+        } else {
+            pace
         }
     }
 
@@ -298,6 +308,7 @@ impl Run<'_> {
         let kernels = || aim.kernels.iter().filter_map(|&index| link.shared.kernels.get(index));
         let device_time = || kernels().fold(0, |sum: Nanos, kernel| sum.wrapping_add(kernel.device_time.load(Relaxed)));
         let (ticks, gate, device_time_before) = (CpuTicks::read(), self.monitor.gate(), device_time());
+        let preempted_before = link.shared.counters.preempted.load(Relaxed);
         let selected_before = self.monitor.selected_samples;
         let planned = pace.warm_up.saturating_add(pace.length);
         let mut running = self.watch_until(start.saturating_add(planned), observer);
@@ -338,12 +349,16 @@ impl Run<'_> {
             }
             Some(window)
         };
+        // A lone thread can lose its core only to strangers, and a job has too few windows for that to show as a stall.
+        let preempted = link.shared.counters.preempted.load(Relaxed).saturating_sub(preempted_before);
+        let taken = Some(preempted as f64 / (end - start) as f64)
+            .filter(|_| self.follows_work() && self.monitor.has_one_worker());
         let experiment = Experiment {
             real_ns: end - start,
             delay_ns: self.monitor.delay_since(start, end),
             selected_samples: self.monitor.selected_samples - selected_before,
             share_error: aim.shares.error.hypot(self.monitor.hidden_error()),
-            steal: CpuTicks::read().steal_since(ticks),
+            steal: CpuTicks::read().steal_since(ticks).max(taken.unwrap_or(0.0)),
             points: self.monitor.tracks.iter().filter_map(window).collect(),
             ..self.describe(plan, start)
         };

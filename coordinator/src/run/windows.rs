@@ -39,6 +39,8 @@ pub(super) struct Pace {
 impl Pace {
     /// For work, whose visits keep to no cycle of the program's, so that a window must span several.
     pub const FOR_WORK: (Nanos, Nanos) = (10 * MILLISECOND, 50 * MILLISECOND);
+    /// For that of one thread which never waits, and so has no cycle to span.
+    pub const FOR_ONE_WORKER: (Nanos, Nanos) = (4 * MILLISECOND, 24 * MILLISECOND);
     /// For a program that is [crowded](super::crowding).
     pub const FOR_A_CROWD: (Nanos, Nanos) = (60 * MILLISECOND, 140 * MILLISECOND);
 

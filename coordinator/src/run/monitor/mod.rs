@@ -414,6 +414,13 @@ impl Monitor {
         self.computing.iter().any(|&(thread, time)| thread != wait.thread && wait.time.saturating_sub(time) < LATELY)
     }
 
+    /// Whether one thread has been doing all the work, and hardly ever waits.
+    pub fn has_one_worker(&self) -> bool {
+        const LATELY: Nanos = 200 * MILLISECOND;
+        let ([(_, latest), (_, other)], progress) = (self.computing, self.shared().counters.progress());
+        latest.saturating_sub(other) > LATELY && progress.waiting < progress.work / 50
+    }
+
     fn end_stretch(&mut self, end: StretchEnd) {
         if let Some((samples, kind)) = self.open_stretches.remove(&end.stretch).zip(end.kind) {
             self.backlog.of_kinds.extend(samples.into_iter().map(|(weight, frames)| (kind, weight, frames)));

@@ -52,7 +52,7 @@ const CASES: &[Case] = &[
               listening 7525; wrk -t 1 -c 8 -d $1 -H 'Accept-Encoding: gzip' http://127.0.0.1:7525/; kill $!",
         amount: 10,
         leader: "deflate",
-        change: 3,
+        change: 4,
     },
     Case {
         name: "pigz",
@@ -61,7 +61,7 @@ const CASES: &[Case] = &[
         run: "pigz -p 2 -c $(yes input | head -n $1) > /dev/null",
         amount: 28,
         leader: "deflate",
-        change: 4,
+        change: 5,
     },
 ];
 

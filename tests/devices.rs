@@ -128,10 +128,11 @@ fn a_host_scope_leaves_kernels_out_and_hidden_work_cannot_beat_the_kernel() {
 fn hip_keeps_its_last_error_its_captures_and_its_number_of_waits() {
     let rig = Rig::new("hip-simulator");
     let program = rig.compile("devices/hip_state.cpp", &["-D__HIP_PLATFORM_AMD__", "-lamdhip64"]);
-    rig.assert_unchanged(&program, &[], &[("SIMULATED_STICKY_ERRORS", "1")]);
+    rig.assert_unchanged(&program, &[], &[("SIMULATED_ROCM_7", "1")]);
     rig.assert_unchanged(&program, &[], &[]);
     rig.kernel("scale<float>");
     rig.kernel("graph 1");
+    rig.kernel("from_a_module");
     rig.assert_warning("hipStreamWaitValue32");
 
     let mut queue_ahead = rig.0.profiler();
@@ -150,6 +151,32 @@ fn cuda_keeps_its_context_its_captures_and_its_number_of_waits() {
         rig.kernel("scale<float>");
         rig.kernel("graph 1");
         rig.assert_warning("a form of cuStreamQuery");
+        assert!(rig.kernel("from_a_library").computing_ns > 19_000_000);
+        let warnings = rig.0.journal().runs.pop().unwrap().summary.health.warnings.concat();
+        let has_events = ["cuGraphAddNode", "cuLaunchKernelEx"].map(|call| warnings.contains(call));
+        assert_eq!(has_events, [!arguments.is_empty(); 2], "{warnings}");
+    }
+}
+
+#[test]
+fn gains_are_withheld_for_collectives_and_for_a_device_that_is_not_followed() {
+    let rig = Rig::new("cuda-simulator");
+    let queues = rig.0.write("hsa.c", "int hsa_queue_create(void) { return 0; }");
+    rig.0.compile_with("cc", queues, "libhsa-runtime64.so.1", &["-shared", "-fPIC"]);
+    let program = rig.compile("devices/unfollowed.c", &["-ldl", "-Wl,--disable-new-dtags"]);
+    for (kernel, cause) in [
+        ("_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE", Some("NCCL")),
+        ("hsa", Some("HSA")),
+        ("_Z12use_nccl_sumv", None),
+    ] {
+        rig.0.profile(&["-r"], &program, &[kernel]).success();
+        let report = rig.0.report();
+        let (verdict, advice) = (&report["results"][0]["verdict"], report["results"][0]["advice"].as_str().unwrap());
+        assert!(
+            (verdict == "withheld" && cause.is_some_and(|cause| advice.contains(cause)))
+                || (cause.is_none() && report["health"]["withheld"].is_null()),
+            "{report:#}"
+        );
     }
 }
 

@@ -98,12 +98,15 @@ fn ranks_stay_together_through_a_series() {
 }
 
 #[test]
-fn a_job_on_several_hosts_has_a_journal_for_each() {
+fn a_job_on_several_hosts_has_a_journal_for_each_and_no_gain() {
     let sandbox = Sandbox::new();
     run(rank(&sandbox, 1, 1).args(["--", "true"])).success().says("experiments do not cross hosts");
     let host = nix::unistd::gethostname().unwrap();
     assert!(sandbox.output().join(format!("causal/experiments-{}.journal", host.display())).exists());
     assert!(sandbox.journal().runs[0].start.job.is_some());
+
+    run(rank(&sandbox, 1, 1).arg("--").arg(sandbox.compile("cli/steady.c", &[])).arg("20000")).success();
+    assert_eq!(sandbox.report()["results"][0]["verdict"], "withheld");
 }
 
 #[test]

@@ -102,6 +102,19 @@ fn only_its_own_user_can_attach_to_a_program_that_stands_by() {
 }
 
 #[test]
+fn a_daemon_that_gives_up_its_privileges_is_still_its_starters_to_attach_to() {
+    let Some(sandbox) = open_sandbox() else { return };
+    let daemon = "import os\nos.setuid(65534)\nprint(flush=True)\nwhile not os.path.exists('stop'): sum(range(9999))";
+    let mut program = Background::start(sandbox.profiler().args(["standby", "--", "/usr/bin/python3", "-c", daemon]));
+    program.line();
+    let attached = Background::start(sandbox.profiler().args(["attach", &program.pid.to_string(), "-d", "0"]));
+    sandbox.await_experiments(1, 2);
+    sandbox.write("stop", "");
+    program.finish().success();
+    attached.finish().success();
+}
+
+#[test]
 fn the_meeting_place_of_a_jobs_ranks_answers_only_its_own_user() {
     const ASK: &str = "import socket, sys
 link = socket.socket(socket.AF_UNIX)

@@ -253,6 +253,8 @@ pub struct Summary {
     pub virtual_ns: u64,
     /// The part of that in which something was sped up.
     pub sped_up_ns: u64,
+    /// Beside that, the time for which the program ran free because the launcher was stopped or busy.
+    pub unwatched_ns: u64,
     /// All work as the threads' clocks had it, which the samples of `work_ns` only estimate.
     pub metered_ns: u64,
     /// The part of `sampled_ns` that lay in or under a candidate, or on a device.
@@ -454,6 +456,9 @@ pub struct Health {
     pub unslowed: f64,
     /// The time for which its threads could run and had no core, over the time for which they ran.
     pub preempted: f64,
+    /// What the program does that no experiment can be right about, with remedies. Any of these withholds all gains.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<String>,
     /// Sentences that name a problem and its remedy.
     pub warnings: Vec<String>,
 }

@@ -159,6 +159,11 @@ pub fn set_called(fd: c_int) {
     set_role(fd, role(fd) | CALLED);
 }
 
+#[inline(always)]
+pub(crate) fn is_pipe_or_socket(fd: c_int) -> bool {
+    role(fd) & (PIPE | SOCKET) != 0
+}
+
 /// Notes that data has come from `fd`. Returns whether that is a pipe.
 pub(crate) fn received(fd: c_int) -> bool {
     if role(fd) == SOCKET {

@@ -1,6 +1,6 @@
 //! What the device adapters need of the host: a thread's virtual clock, and the kernels that can be targets.
 
-pub use crate::notes::warn;
+pub use crate::notes::{warn, withhold};
 
 use crate::device::{Host, Moment};
 use crate::motion::{Kind, Site, Totals};

@@ -49,6 +49,11 @@ pub fn warn(text: &str) {
     note(&[&[NoteKind::Warning as u8], text.as_bytes()]);
 }
 
+/// Withholds every gain of the run, for this reason and with this remedy.
+pub fn withhold(text: &str) {
+    note(&[&[NoteKind::Withheld as u8], text.as_bytes()]);
+}
+
 /// Says why this process is not profiled from here on. `reason` completes a sentence, and gives the remedy.
 pub(crate) fn stood_down(shared: &Shared, reason: &str) {
     let mut buffer = [0; 256];

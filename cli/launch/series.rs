@@ -26,6 +26,8 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+const ON_SEVERAL_HOSTS: &str = "The job runs on several hosts, and experiments do not cross hosts, so no gain can be quoted. Run all its ranks on one host.";
+
 /// Past this many runs a command line is a mistake.
 const RUN_LIMIT: u64 = 1_000_000;
 
@@ -277,6 +279,7 @@ impl<'a> Series<'a> {
             command,
             options: self.invocation.options.clone(),
             warnings: self.warnings.clone(),
+            withheld: Vec::from_iter(self.spans_hosts().then(|| ON_SEVERAL_HOSTS.into())),
             standby: self.invocation.standby.clone(),
             program: self.program.path.clone(),
             journal,
@@ -313,13 +316,17 @@ impl<'a> Series<'a> {
         Ok((ended.into_inner().unwrap_or_default(), is_settled))
     }
 
+    fn spans_hosts(&self) -> bool {
+        self.facts.job.as_ref().is_some_and(Job::spans_hosts)
+    }
+
     /// What only the launcher that coordinates has to do, once.
     fn get_ready(&mut self, settings: &Settings) {
         let names_sources = !settings.get(&table::CAUSAL_SOURCE_SCOPE).0.is_empty();
         self.warnings.extend(self.program.path.as_deref().and_then(|path| program::warning(path, names_sources)));
         self.warnings.iter().for_each(output::warn);
-        if self.facts.job.as_ref().is_some_and(Job::spans_hosts) {
-            output::warn("each host of this job is profiled by itself, and experiments do not cross hosts");
+        if self.spans_hosts() {
+            output::warn(ON_SEVERAL_HOSTS);
         }
         for path in settings.get(&table::CAUSAL_PLUGIN).0 {
             match Plugin::load(Path::new(&path)) {

@@ -74,6 +74,8 @@ pub struct Config {
     pub options: Vec<String>,
     /// What the launcher has found amiss, likewise.
     pub warnings: Vec<String>,
+    /// What is known beforehand to make every gain wrong.
+    pub withheld: Vec<String>,
     /// The running program to profile, if the launcher starts none.
     pub standby: Option<crate::standby::Standby>,
     /// The executable that the command starts with, where known.

@@ -50,19 +50,21 @@ impl Standby {
         let status = read("status").map_err(|_| AttachError::Gone(process))?;
         // The real, effective, saved and file-system IDs.
         let users = status.lines().find_map(|line| line.strip_prefix("Uid:")).unwrap_or_default();
-        if let Some(user) =
-            users.split_whitespace().nth(1).and_then(|id| id.parse().ok()).filter(|&id| id != geteuid().as_raw())
-        {
-            return Err(AttachError::Foreign(process, user));
-        }
+        let user = users.split_whitespace().nth(1).and_then(|id| id.parse().ok());
+        // A daemon that has given up its privileges is still its starter's to attach to.
+        let foreign = || user.filter(|&id| id != geteuid().as_raw()).map(|user| AttachError::Foreign(process, user));
         // A segment's number stands where a file's inode would.
-        let maps = read("maps").map_err(|_| AttachError::Hidden(process))?;
+        let maps = read("maps").map_err(|_| foreign().unwrap_or(AttachError::Hidden(process)))?;
         let mut segments = maps
             .lines()
             .filter(|line| line.contains(" /SYSV"))
             .filter_map(|line| line.split_whitespace().nth(4)?.parse().ok());
         let segment = segments.find(|&segment| Mapping::of_standby(segment, token).is_some());
-        Ok(Standby { process, segment: segment.ok_or(AttachError::Unprepared(process))?, token })
+        Ok(Standby {
+            process,
+            segment: segment.ok_or_else(|| foreign().unwrap_or(AttachError::Unprepared(process)))?,
+            token,
+        })
     }
 
     /// Becomes its one coordinator, until the result is released.

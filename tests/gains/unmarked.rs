@@ -69,6 +69,25 @@ fn a_servers_progress_is_its_replies_and_a_pipelines_its_data() {
 }
 
 #[test]
+fn a_reader_of_lines_counts_every_byte_once() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(FLOW, &[UNMARKED]);
+    sandbox.write("text", "a line that does not divide the buffer\n".repeat(100_000));
+    let profile = || _ = sandbox.profile(&[], "sh", &["-c", "cat text | ./flow lines"]).success();
+    assert_report(&sandbox, profile, |report| report["progress_points"][0]["visits"] == 3_900_000);
+}
+
+#[test]
+fn a_launcher_that_is_stopped_for_a_while_takes_nothing_from_the_gain() {
+    let (sandbox, first) = (Sandbox::new(), line_of(JOB, "// first"));
+    sandbox.compile(JOB, &[UNMARKED]);
+    let script =
+        "(sleep 1; kill -STOP $PPID; sleep 3.5; kill -CONT $PPID) & for run in 1 2 3 4 5; do ./job alone; done";
+    let profile = || _ = sandbox.profile(&[], "sh", &["-c", script]).success();
+    assert_report(&sandbox, profile, |report| leads(report, &first, 32.0..40.0));
+}
+
+#[test]
 fn a_mark_takes_precedence_over_replies() {
     let sandbox = Sandbox::new();
     sandbox.compile("gains/serve.c", &[]);

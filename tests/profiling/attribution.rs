@@ -90,6 +90,23 @@ fn a_plugin_that_brings_the_shim_with_it_is_profiled() {
 }
 
 #[test]
+fn time_under_a_library_that_polls_for_messages_is_spinning() {
+    const SOURCE: &str = "profiling/polling.c";
+    for (name, spins) in
+        [("libmpi_gnu_123.so", true), ("libucp.so.0", true), ("libfabric.so.1", true), ("libsolver.so", false)]
+    {
+        let sandbox = Sandbox::new();
+        let driver = sandbox.compile_with("cc", SOURCE, "libdriver.so", &["-shared", "-fPIC", "-DDRIVER"]);
+        let library =
+            sandbox.compile_with("cc", SOURCE, name, &["-shared", "-fPIC", "-DLIBRARY", driver.to_str().unwrap()]);
+        sandbox.profile(&["-s", "0"], sandbox.compile(SOURCE, &[library.to_str().unwrap()]), &[]).success();
+        let summary = latest(&sandbox).summary;
+        let stats = target(&summary, &line_of(SOURCE, "// receives"));
+        assert_eq!(2 * stats.spinning_ns > stats.computing_ns, spins, "{name}: {stats:#?}");
+    }
+}
+
+#[test]
 fn cpp_names_are_demangled_and_the_standard_library_counts_for_its_caller() {
     let summary = summary_of("profiling/names.cpp", &[], &["-m", "function"]);
     for name in ["physics::Solver<double>::relax", "physics::order"] {

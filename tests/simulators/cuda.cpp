@@ -20,6 +20,9 @@ CUresult done(int status) { return static_cast<CUresult>(status); }
 CUcontext context_of(int device) { return reinterpret_cast<CUcontext>(static_cast<intptr_t>(device) + 1); }
 int device_of(CUcontext context) { return static_cast<int>(reinterpret_cast<intptr_t>(context)) - 1; }
 thread_local std::vector<int> pushed;
+std::atomic<int> retained[device_count];
+// A kernel of a library, unlike a function of a module, is its name after this byte.
+constexpr char kernel_mark = '@';
 
 Event *event_of(CUevent event) { return reinterpret_cast<Event *>(event); }
 
@@ -81,6 +84,16 @@ void add_context_functions(Table &table) {
     ADD(cuInit, 2000, [](unsigned) { return CUDA_SUCCESS; });
     ADD(cuDevicePrimaryCtxRetain, 7000, [](CUcontext *context, CUdevice device) {
         *context = context_of(device);
+        retained[device]++;
+        return CUDA_SUCCESS;
+    });
+    ADD(cuDevicePrimaryCtxRelease, 11000, [](CUdevice device) {
+        if (--retained[device] == 0) machine().reset();
+        return CUDA_SUCCESS;
+    });
+    ADD(cuDevicePrimaryCtxGetState, 7000, [](CUdevice device, unsigned *flags, int *active) {
+        *flags = 0;
+        *active = retained[device] > 0;
         return CUDA_SUCCESS;
     });
     ADD(cuDevicePrimaryCtxReset, 11000, [](CUdevice) {
@@ -109,8 +122,18 @@ void add_context_functions(Table &table) {
     });
     ADD(cuFuncGetName, 12030, [](const char **name, CUfunction function) {
         *name = reinterpret_cast<const char *>(function);
-        return function ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+        return function && **name != kernel_mark ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
     });
+    ADD(cuLibraryGetKernel, 12000, [](CUkernel *kernel, CUlibrary, const char *name) {
+        *kernel = reinterpret_cast<CUkernel>(strdup((kernel_mark + std::string(name)).c_str()));
+        return CUDA_SUCCESS;
+    });
+    ADD(cuKernelGetName, 12030, [](const char **name, CUkernel kernel) {
+        *name = reinterpret_cast<const char *>(kernel) + 1;
+        return kernel && (*name)[-1] == kernel_mark ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+    });
+    ADD(cuGraphAddNode, 12020,
+        [](CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUgraphNodeParams *) { return CUDA_SUCCESS; });
 }
 
 void add_object_functions(Table &table) {

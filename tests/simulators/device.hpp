@@ -67,6 +67,7 @@ struct Event {
     int device = 0;
     std::optional<Nanos> time;
     Stream *stream = nullptr;
+    bool fences = false;
 };
 
 // What tests read back, to see what a profiler did behind the program's back.
@@ -74,11 +75,14 @@ struct Counts {
     std::atomic<long> waits{0};
     std::atomic<long> most_events{0};
     std::atomic<long> misuses{0};
+    // Recordings of events that flush the device's caches.
+    std::atomic<long> fences{0};
     std::atomic<long> last_stream_asked_about{0};
 
     long named(const char *name) const {
         if (!strcmp(name, "waits")) return waits;
         if (!strcmp(name, "most events")) return most_events;
+        if (!strcmp(name, "fences")) return fences;
         if (!strcmp(name, "misuses")) return misuses;
         if (!strcmp(name, "last stream asked about")) return last_stream_asked_about;
         abort();
@@ -98,10 +102,18 @@ class Machine {
 
     // The stream that a handle names, or null. 0 and 1 are the default stream, and 2 is the thread's own.
     Stream *stream(const void *handle) {
-        static thread_local Stream *own[device_count];
+        // They end with their thread.
+        static thread_local struct Own {
+            Machine &machine;
+            Stream *streams[device_count];
+            ~Own() {
+                for (Stream *stream : streams) machine.destroy_stream(stream);
+            }
+        } own{*this, {}};
         const auto number = reinterpret_cast<uintptr_t>(handle);
         if (number <= 1) return &defaults[current_device];
-        if (number == 2) return own[current_device] ? own[current_device] : own[current_device] = create_stream(true);
+        Stream *&mine = own.streams[current_device];
+        if (number == 2) return mine ? mine : mine = create_stream(true);
         const Lock lock(mutex);
         const auto found = streams.find(static_cast<Stream *>(const_cast<void *>(handle)));
         return found == streams.end() ? nullptr : *found;
@@ -122,9 +134,9 @@ class Machine {
         return streams.erase(stream) ? success : invalid_handle;
     }
 
-    Event *create_event() {
+    Event *create_event(bool fences = false) {
         const Lock lock(mutex);
-        Event *event = *events.insert(new Event{current_device, {}, nullptr}).first;
+        Event *event = *events.insert(new Event{current_device, {}, nullptr, fences}).first;
         counts.most_events = std::max<long>(counts.most_events, static_cast<long>(events.size()));
         return event;
     }
@@ -169,6 +181,7 @@ class Machine {
         } else {
             event->time = enqueue(lock, *stream, 0);
             event->stream = stream;
+            counts.fences += event->fences;
         }
         return success;
     }

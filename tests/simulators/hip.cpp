@@ -1,9 +1,10 @@
 // A simulated libamdhip64, built against the real HIP headers and with the real symbol versions (hip.map).
 //
-// The last error is the result of the latest call, as before ROCm 7. With SIMULATED_STICKY_ERRORS set, a failure stays
-// until it is taken, as since.
+// The last error is the result of the latest call, as before ROCm 7. With SIMULATED_ROCM_7 set, a failure stays until it
+// is taken, and an event can do without its fence.
 #include "device.hpp"
 
+#include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 
 #include <map>
@@ -28,20 +29,29 @@ std::map<const void *, std::string> &kernels() {
     return *kernels;
 }
 
+bool is_recent() {
+    static const bool recent = getenv("SIMULATED_ROCM_7");
+    return recent;
+}
+
+// A module's function is its name. A launch takes one in place of a stub.
+std::set<const void *> module_functions;
+
 hipError_t done(int status) {
-    static const bool sticky = getenv("SIMULATED_STICKY_ERRORS");
+    // Any call sets up the runtime's state of the thread.
+    machine().stream(nullptr);
     const auto error = static_cast<hipError_t>(status);
-    if (!sticky || (error != hipSuccess && error != hipErrorNotReady)) last_error = error;
+    if (!is_recent() || (error != hipSuccess && error != hipErrorNotReady)) last_error = error;
     return error;
 }
 
 Stream *stream_of(hipStream_t stream) { return machine().stream(stream); }
-hipStream_t per_thread(hipStream_t stream) { return stream ? stream : hipStreamPerThread; }
+hipStream_t per_thread(hipStream_t stream) { return reinterpret_cast<uintptr_t>(stream) > 1 ? stream : hipStreamPerThread; }
 Event *event_of(hipEvent_t event) { return reinterpret_cast<Event *>(event); }
 
 // The runtime's functions never call each other by their exported names, which a profiler would see.
 hipError_t launch(const void *function, void **arguments, hipStream_t stream) {
-    if (!kernels().count(function)) return done(hipErrorInvalidDeviceFunction);
+    if (!kernels().count(function) && !module_functions.count(function)) return done(hipErrorInvalidDeviceFunction);
     return done(machine().launch(stream_of(stream), kernel_duration(arguments)));
 }
 
@@ -81,6 +91,19 @@ hipError_t __hipPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared, hi
 const char *hipKernelNameRefByPtr(const void *stub, hipStream_t) {
     const auto found = kernels().find(stub);
     return found == kernels().end() ? nullptr : found->second.c_str();
+}
+const char *hipKernelNameRef(hipFunction_t function) {
+    if (!module_functions.count(function)) abort();
+    return reinterpret_cast<const char *>(function);
+}
+hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t, const char *name) {
+    module_functions.insert(*function = reinterpret_cast<hipFunction_t>(strdup(name)));
+    return done(success);
+}
+// It searches the runtime alone, so it finds no profiler's wrapper.
+hipError_t hipGetProcAddress(const char *name, void **function, int, uint64_t, void *) {
+    *function = dlvsym(dlopen("libamdhip64.so.5", RTLD_LAZY | RTLD_NOLOAD), name, "hip_4.2");
+    return done(*function ? success : invalid_value);
 }
 
 hipError_t hipPeekAtLastError() { return last_error; }
@@ -164,8 +187,10 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
 }
 hipError_t hipStreamWaitValue32(hipStream_t, void *, uint32_t, unsigned, uint32_t) { return done(success); }
 
-hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) {
-    *event = reinterpret_cast<hipEvent_t>(machine().create_event());
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned flags) {
+    const bool fences = !(flags & 0x20000000); // hipEventDisableSystemFence
+    if (!fences && !is_recent()) return done(invalid_value);
+    *event = reinterpret_cast<hipEvent_t>(machine().create_event(fences));
     return done(success);
 }
 hipError_t hipEventDestroy(hipEvent_t event) { return done(machine().destroy_event(event_of(event))); }

@@ -127,6 +127,9 @@ fn analyse_point(
     let busy = busy.filter(|(judgement, _)| matches!(judgement.trust, Trust::Within(_)));
     let busy_time_only = busy.is_some();
     let (Judgement { mut trust, check, placebo }, paired) = busy.unwrap_or((judgement, paired));
+    if let Some(reason) = totals.health.withheld.first() {
+        trust = Trust::Failed(reason.clone());
+    }
     let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
     let mut measured = gains::measure(point.metric, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));

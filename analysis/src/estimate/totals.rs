@@ -131,5 +131,6 @@ fn add_health(sum: &mut Health, older: &Health) {
     add(&mut sum.lost_samples, older.lost_samples);
     add(&mut sum.waits, older.waits);
     add(&mut sum.guessed_waits, older.guessed_waits);
+    sum.withheld = distinct([&sum.withheld[..], &older.withheld].concat());
     sum.warnings.extend(older.warnings.iter().cloned());
 }

@@ -90,10 +90,11 @@ pub fn runs_ahead(contrasts: &[Contrast], is_proved: bool) -> bool {
 /// What the runs that used this point add up to.
 #[derive(Default)]
 pub struct WholeRuns<'a> {
-    /// The virtual length of each.
+    /// The length of each.
     lengths: Vec<f64>,
     /// Each target's time, with the variance that sampling leaves in that.
     times: HashMap<&'a Target, (f64, f64)>,
+    /// The virtual time for which they were sampled.
     total: f64,
     /// The part of the total in which something was sped up.
     sped_up: f64,
@@ -103,7 +104,8 @@ impl<'a> WholeRuns<'a> {
     pub fn of(runs: &[&'a Run]) -> WholeRuns<'a> {
         let mut whole = WholeRuns::default();
         for summary in runs.iter().filter(|run| is_used_by(run)).map(|run| &run.summary) {
-            whole.lengths.push(summary.virtual_ns as f64);
+            whole.lengths.push(summary.virtual_ns as f64 + summary.unwatched_ns as f64);
+            whole.total += summary.virtual_ns as f64;
             whole.sped_up += summary.sped_up_ns as f64;
             let scale =
                 Some(summary.metered_ns as f64 / summary.work_ns as f64).filter(|scale| (0.5..2.0).contains(scale));
@@ -118,7 +120,6 @@ impl<'a> WholeRuns<'a> {
                 *variance += stats.squares as f64 * 1e6 * rest / 2.0;
             }
         }
-        whole.total = whole.lengths.iter().sum();
         whole
     }
 
@@ -142,7 +143,7 @@ impl<'a> WholeRuns<'a> {
     /// The length of a run at native speed, and its standard error.
     pub fn length(&self, paired: &Paired) -> (Option<f64>, Option<f64>) {
         let (count, scale) = (self.lengths.len() as f64, self.lengthening(paired));
-        let mean = self.total / count;
+        let mean = self.lengths.iter().sum::<f64>() / count;
         let variance = self.lengths.iter().map(|length| (length - mean).powi(2)).sum::<f64>() / (count - 1.0);
         // A single run has no spread, but a part of its length is worked out from noisy windows.
         let error = if count > 1.0 { (variance / count).sqrt() } else { 0.0 }.hypot(mean * (scale - 1.0) / 10.0);

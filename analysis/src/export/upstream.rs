@@ -64,8 +64,18 @@ struct Place<'a> {
     func: &'a str,
     file: &'a str,
     inlines: Nothing,
-    dwarf_info: Nothing,
+    /// Upstream's GUI counts a line's samples by this.
+    dwarf_info: Vec<LineEntry<'a>>,
     dfunc: &'a str,
+}
+
+#[derive(Default, Serialize)]
+struct LineEntry<'a> {
+    file: &'a str,
+    line: u32,
+    col: u32,
+    address: Range,
+    discriminator: u32,
 }
 
 #[derive(Serialize)]
@@ -206,5 +216,6 @@ fn place<'a>(target: &'a Target, stats: Option<&'a TargetStats>) -> Place<'a> {
             (file, stats.and_then(|stats| stats.line).unwrap_or(0), target.name.as_str())
         }
     };
-    Place { line, func: function, file, inlines: [], dwarf_info: [], dfunc: function }
+    let entry = (target.kind == TargetKind::Line).then(|| LineEntry { file, line, ..LineEntry::default() });
+    Place { line, func: function, file, inlines: [], dwarf_info: entry.into_iter().collect(), dfunc: function }
 }

@@ -48,7 +48,9 @@ fn upstreams_formula_gives_the_true_gains_for_every_target() {
         assert!((gain - truth).abs() < 1.0, "line {line} at {point}: {gain}");
     }
     let sample = &document["rocprofsys"]["causal"]["records"][0]["samples"][0];
-    assert_eq!((&sample["info"]["dfunc"], &sample["info"]["dwarf_info"]), (&json!("decode"), &json!([])));
+    let line =
+        json!([{ "file": "/src/app.c", "line": 7, "col": 0, "address": { "low": 0, "high": 0 }, "discriminator": 0 }]);
+    assert_eq!((&sample["info"]["dfunc"], &sample["info"]["dwarf_info"]), (&json!("decode"), &line));
 }
 
 #[test]

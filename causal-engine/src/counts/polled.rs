@@ -4,7 +4,7 @@
 use crate::os::tls;
 use crate::shared::MAX_PLACES;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 const _: () = assert!(MAX_PLACES == tls::PLACES);
 
@@ -52,6 +52,18 @@ pub fn watch_place(place: usize, point: usize) {
 #[inline(always)]
 pub fn are_used() -> bool {
     USED.load(Relaxed) | PLACES_USED.load(Relaxed) != 0
+}
+
+/// Drops what Coz's counters gathered before this `coordinator` attached.
+pub fn start_over_for(coordinator: u32) {
+    static LATEST: AtomicU32 = AtomicU32::new(0);
+    if LATEST.load(Acquire) != coordinator {
+        COUNTERS
+            .iter()
+            .take(USED.load(Acquire))
+            .for_each(|counter| _ = counter.counted.fetch_max(counter.count.load(Relaxed), Relaxed));
+        LATEST.store(coordinator, Release);
+    }
 }
 
 /// The visits to each patched place that a thread has counted.

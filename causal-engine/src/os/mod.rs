@@ -16,6 +16,6 @@ pub mod timer;
 pub mod tls;
 
 pub use clock::*;
-pub use next::Next;
+pub use next::{Next, object_of};
 pub use signals::*;
 pub use syscalls::*;

@@ -62,7 +62,7 @@ impl Next {
                 libc::dlerror();
             }
             // A library that stands in for every version, as a sanitizer does, is passed over when one is asked for.
-            exact.filter(|&exact| object_of(exact) == object_of(first)).unwrap_or(first)
+            exact.filter(|&exact| object_of(exact.addr()) == object_of(first.addr())).unwrap_or(first)
         };
         self.address.store(address, Relaxed);
         super::set_errno(errno);
@@ -70,11 +70,12 @@ impl Next {
     }
 }
 
-fn object_of(address: *mut c_void) -> *mut c_void {
+/// The base of the loaded object that holds an address, or null.
+pub fn object_of(address: usize) -> *mut c_void {
     // SAFETY: zeroes are a valid `Dl_info`, and `dladdr` only compares the address.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(address, &mut info);
+        libc::dladdr(address as *const c_void, &mut info);
         info.dli_fbase
     }
 }

@@ -8,15 +8,21 @@ use libc::c_int;
 
 #[inline(always)]
 fn point_of(inferred: Inferred) -> Option<(&'static Thread, usize)> {
-    let thread = Thread::current()?;
+    let thread = Thread::current().filter(|thread| !thread.shared.board.is_dormant())?;
     Some((thread, thread.shared.settings.point_of(inferred)?))
+}
+
+/// Whether [`received`] has any use for the input of `fd`.
+#[inline(always)]
+pub fn counts_input(fd: c_int) -> bool {
+    channels::is_pipe_or_socket(fd) && point_of(Inferred::PipedByte).is_some()
 }
 
 /// Call when `bytes` have come from `fd`.
 #[inline(always)]
 pub fn received(fd: c_int, bytes: u64) {
     if let Some((_, point)) = point_of(Inferred::PipedByte).filter(|_| bytes > 0 && channels::received(fd)) {
-        count(point, |_, _| bytes);
+        count(point, false, |_, _| bytes);
     }
 }
 
@@ -26,16 +32,18 @@ pub fn sent(fd: c_int) {
     if let Some((thread, point)) = point_of(Inferred::Reply).filter(|_| channels::sent(fd))
         && !thread.block.batches.add(point)
     {
-        count(point, |thread, now| thread.block.batches.renew(point, now) + 1);
+        count(point, true, |thread, now| thread.block.batches.renew(point, now) + 1);
     }
 }
 
 /// Unlike a mark, it adopts no thread: a signal handler may read and write.
 #[inline(never)]
-fn count(point: usize, visits: impl FnOnce(&Thread, u64) -> u64) {
+fn count(point: usize, is_reply: bool, visits: impl FnOnce(&Thread, u64) -> u64) {
     let Some(thread) = life::enter() else { return };
     thread.keep_books(State::Program, |books| {
-        (books.tally.engaged, books.tally.marks_progress) = (true, true);
+        books.tally.engaged = true;
+        // A thread that has once read from a pipe may well be idle from then on.
+        books.tally.marks_progress |= is_reply;
         books.follow();
         let now = os::now();
         stamps::count_visits(books.shared, point, visits(thread, now), now, || books.visit_time(now));

@@ -7,7 +7,7 @@ mod marks;
 
 pub use coz::{CounterKind, counter};
 pub use handle::Point;
-pub use inferred::{received, sent};
+pub use inferred::{counts_input, received, sent};
 pub use marks::{
     Origin, are_counted, begin, begin_c, end, end_c, is_enabled, pause, resume, stop_counting, visit, visit_c,
 };

@@ -10,6 +10,7 @@ mod stack;
 mod step;
 mod unwinder;
 
+pub use modules::Sort;
 pub(crate) use modules::{announce_executable, forget_modules, identify};
 pub(crate) use sampler::{Reading, Sampler, Source};
 pub(crate) use spin::{Snapshot, SpinDetector};

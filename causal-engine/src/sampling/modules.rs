@@ -6,42 +6,69 @@ use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// Libraries that wait for peers by spinning, or with futex calls that no wrapper sees.
-const RUNTIMES: [&[u8]; 10] = [
-    b"libgomp",
-    b"libomp.",
-    b"libomp-",
-    b"libiomp",
-    b"libtbb.",
-    b"libopen-pal",
-    b"libmpi.",
-    b"libmpich",
-    b"mca_btl_",
-    b"mca_pml_",
+/// What sort of code a module holds, as far as spins go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    /// The executable, or libc: its time is work, whoever calls it.
+    Working,
+    /// Any other library.
+    Other,
+    /// A runtime that waits for peers by spinning, or with futex calls that no wrapper sees, and that calls the program back.
+    Threads,
+    /// A library that polls for messages, through the drivers and clocks that it calls.
+    Messages,
+}
+
+/// By the starts of their file names.
+const SORTS: [(&str, Sort); 21] = [
+    ("libc.", Sort::Working),
+    ("libc-", Sort::Working),
+    ("libgomp", Sort::Threads),
+    ("libomp.", Sort::Threads),
+    ("libomp-", Sort::Threads),
+    ("libiomp", Sort::Threads),
+    ("libtbb.", Sort::Threads),
+    ("libopen-pal", Sort::Messages),
+    ("libmpi.", Sort::Messages),
+    ("libmpich", Sort::Messages),
+    ("mca_btl_", Sort::Messages),
+    ("mca_pml_", Sort::Messages),
+    // Cray's are named for their compilers, as in `libmpi_gnu_123.so`.
+    ("libmpi_gnu", Sort::Messages),
+    ("libmpi_cray", Sort::Messages),
+    ("libmpi_intel", Sort::Messages),
+    ("libmpi_nvidia", Sort::Messages),
+    ("libmpi_amd", Sort::Messages),
+    ("libmpi_aocc", Sort::Messages),
+    ("libucp.", Sort::Messages),
+    ("libuct", Sort::Messages),
+    ("libfabric", Sort::Messages),
 ];
 
-const INDEX: u64 = 0x7fff;
-const IS_RUNTIME: u64 = 0x8000;
+/// The bits of a module's index, which its sort follows.
+const INDEX_BITS: u64 = 14;
 
-/// A digest of an object's name and place, above its index and flag.
+/// A digest of an object's name and place, above its sort and index.
 static KNOWN: [AtomicU64; 2048] = [const { AtomicU64::new(0) }; 2048];
 /// The executable's index, found at the start: later its link may be gone, as after `pthread_exit` or `chroot`.
 static EXECUTABLE: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-/// The module's index, and whether it is a parallel runtime.
-pub(crate) fn identify(shared: &Shared, object: &Object) -> Option<(usize, bool)> {
+/// The module's index and sort.
+pub(crate) fn identify(shared: &Shared, object: &Object) -> Option<(usize, Sort)> {
     let name = object.name();
     let digest = crate::digest(object.bias ^ object.unwind_index.rotate_left(32), name.to_bytes());
     let slot = &KNOWN[digest as usize % KNOWN.len()];
     let mut entry = slot.load(Relaxed);
     if entry >> 16 != digest >> 16 {
         let file_name = name.to_bytes().rsplit(|&byte| byte == b'/').next()?;
-        let is_runtime = RUNTIMES.iter().any(|runtime| file_name.starts_with(runtime));
+        let known = SORTS.iter().find(|(start, _)| file_name.starts_with(start.as_bytes()));
+        let sort = known.map_or(if name.is_empty() { Sort::Working } else { Sort::Other }, |&(_, sort)| sort);
         let index = if name.is_empty() { executable() } else { register_library(shared, object) }?;
-        entry = digest & !0xffff | if is_runtime { IS_RUNTIME } else { 0 } | index as u64;
+        entry = digest & !0xffff | (sort as u64) << INDEX_BITS | index as u64;
         slot.store(entry, Relaxed);
     }
-    Some(((entry & INDEX) as usize, entry & IS_RUNTIME != 0))
+    let sort = [Sort::Working, Sort::Other, Sort::Threads, Sort::Messages][(entry >> INDEX_BITS) as usize % 4];
+    Some(((entry % (1 << INDEX_BITS)) as usize, sort))
 }
 
 /// Forgets which module is where, because a rebuilt library may come back under the same name.

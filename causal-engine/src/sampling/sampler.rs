@@ -265,6 +265,9 @@ impl Sampler {
         } else if self.period.take() != 0 {
             self.parked.get().inspect(|&fd| perf::set_running(fd, false));
         }
+        if dormant && self.parked.vacate() {
+            self.openings.set(0);
+        }
         if !(was_running && self.has_clock()) {
             self.counted.set(self.ticks());
         }

@@ -1,5 +1,6 @@
 //! An unwound stack, of any depth.
 
+use super::modules::Sort;
 use super::unwinder::unwind;
 use crate::os::stack::Registers;
 use crate::shared::{Frame, SampleHeader, Shared};
@@ -15,7 +16,7 @@ pub(crate) struct Stack {
     frames: &'static Frames,
     depth: usize,
     pub on_target: bool,
-    /// The innermost frame is in a parallel runtime's library.
+    /// It is inside a parallel runtime, or in a library that one which passes messages has called.
     pub in_runtime: bool,
 }
 
@@ -32,8 +33,10 @@ impl Stack {
     pub fn unwind(&mut self, shared: &Shared, from: Registers, bounds: Range<u64>) {
         (self.depth, self.on_target, self.in_runtime) = (0, false, false);
         let (mut recent, mut fits) = ([Frame(0); 128], true);
-        let is_whole = unwind(shared, from, bounds, |frame, is_runtime| {
-            self.in_runtime |= is_runtime && self.depth == 0;
+        let mut is_working = false;
+        let is_whole = unwind(shared, from, bounds, |frame, sort| {
+            is_working |= sort == Sort::Working;
+            self.in_runtime |= (sort == Sort::Messages && !is_working) || (sort == Sort::Threads && self.depth == 0);
             if std::mem::replace(&mut recent[crate::mix(0, frame.0) as usize % 128], frame) != frame {
                 self.on_target |= shared.board.contains(frame);
                 fits = self.frames.get(self.depth).map(|slot| slot.set(frame)).is_some();

@@ -4,7 +4,7 @@
 //! date, and no allocation, when the program loads a library.
 
 use super::cfi::{self, Rule};
-use super::modules;
+use super::modules::{self, Sort};
 use crate::os::objects::{self, Object};
 use crate::os::{self, stack::Registers};
 use crate::shared::{Frame, Shared};
@@ -81,25 +81,25 @@ impl Memory {
     }
 }
 
-/// Hands `visit` each frame from `at` outwards, and whether it is in a parallel runtime. A caller's frame is an
+/// Hands `visit` each frame from `at` outwards, with its module's sort. A caller's frame is an
 /// address within its call instruction. `stack` is the calling thread's, or empty. False if there were too many.
-pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: impl FnMut(Frame, bool)) -> bool {
+pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: impl FnMut(Frame, Sort)) -> bool {
     let mut memory =
         Memory { live: if stack.contains(&at.sp) { at.sp..stack.end } else { 0..0 }, proven_page: u64::MAX };
-    let mut module: Option<(Object, (usize, bool))> = None;
+    let mut module: Option<(Object, (usize, Sort))> = None;
     let mut address = at.ip;
     for _ in 0..MAX_DEPTH {
         if !module.as_ref().is_some_and(|(object, _)| object.span.contains(&address)) {
             module = objects::find(address)
                 .and_then(|object| modules::identify(shared, &object).map(|known| (object, known)));
         }
-        let rule = module.as_ref().map_or(Rule::GUESS, |(object, (index, is_runtime))| {
+        let rule = module.as_ref().map_or(Rule::GUESS, |(object, (index, sort))| {
             let frame = Frame::new(*index, address.wrapping_sub(object.bias));
-            visit(frame, *is_runtime);
+            visit(frame, *sort);
             rule_for(object, frame, address)
         });
         if module.is_none() {
-            visit(Frame::GENERATED, false);
+            visit(Frame::GENERATED, Sort::Working);
         }
         // A guessed caller may be any stale address, also one in a library that is being unmapped.
         if module.is_none() && objects::is_unloading() {

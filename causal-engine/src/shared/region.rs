@@ -227,9 +227,10 @@ impl Shared {
     /// Forgets the totals so far, which are those of an earlier coordinator or of none.
     pub fn start_over(&self) {
         let Counters { waits, guessed_waits, cut_stacks, slow_readings, preempted, .. } = &self.counters;
-        let Counters { kernel_time, kernel_time_in_calls, progress, .. } = &self.counters;
+        let Counters { kernel_time, kernel_time_in_calls, progress, threads_on_timer, threads_in_step, .. } =
+            &self.counters;
         let counts = [waits, guessed_waits, cut_stacks, slow_readings, preempted, kernel_time, kernel_time_in_calls];
-        let totals = (counts.into_iter().chain(progress))
+        let totals = (counts.into_iter().chain(progress).chain([threads_on_timer, threads_in_step]))
             .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
             .chain(self.points.iter().map(|(_, point)| &point.visits))
             .chain(self.kernels.iter().flat_map(|(_, kernel)| [&kernel.runs, &kernel.device_time, &kernel.host_wait]));

@@ -284,6 +284,8 @@ pub struct KernelTally {
 pub enum NoteKind {
     /// Then the warning's text.
     Warning = b'w',
+    /// Then why no gain can be quoted.
+    Withheld = b'o',
     /// Then what is named. The value is the name.
     Name = b'n',
     /// Then a point's label and an annotation's name. The value is a tag and the datum.

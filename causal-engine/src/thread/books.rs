@@ -302,6 +302,7 @@ impl Books {
     pub fn poll_counters(&mut self) {
         #[inline(never)]
         fn poll(books: &mut Books) {
+            polled::start_over_for(books.shared.settings.coordinator.load(Relaxed));
             // Other threads may keep a counter moving.
             for _ in 0..16 {
                 let Some((point, visits)) = books.polled.next() else { return };

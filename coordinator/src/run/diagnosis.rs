@@ -62,7 +62,12 @@ impl Run<'_> {
         let with = |more: &[&str]| {
             Some(self.config.options.iter().cloned().chain(more.iter().map(|&word| word.into())).collect())
         };
-        if summary.health.processes == 0 || self.recorder.failure.is_some() || !self.monitor.obstacles().is_empty() {
+        let has_died = self.link.cut_short.get().is_some_and(Option::is_some);
+        if has_died
+            || summary.health.processes == 0
+            || self.recorder.failure.is_some()
+            || !self.monitor.obstacles().is_empty()
+        {
             None
         } else if self.is_scope_empty(summary) {
             (!self.config.options.is_empty()).then(Vec::new)

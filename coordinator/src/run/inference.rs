@@ -61,8 +61,8 @@ impl Inference {
     }
 }
 
-/// What the analysis needs to tell background work from the job's.
-pub(super) fn crews(shared: &Shared) -> Vec<Crew> {
+/// What the analysis needs to tell background work from the job's. A program that `goes_on` has cut no thread off.
+pub(super) fn crews(shared: &Shared, goes_on: bool) -> Vec<Crew> {
     let end = shared.crews.iter().map(|crew| crew.worked_at.load(Relaxed)).max().unwrap_or(0);
     let describe = |crew: &shared::Crew| {
         let half = crew.work.load(Relaxed) / 2;
@@ -70,7 +70,7 @@ pub(super) fn crews(shared: &Shared) -> Vec<Crew> {
             is_alone: crew.alone.load(Relaxed) > half,
             is_main: crew.main.load(Relaxed) > half,
             works_to_the_end: end.saturating_sub(crew.worked_at.load(Relaxed)) < TO_THE_END,
-            is_cut_off: crew.unfinished.load(Relaxed) > 0,
+            is_cut_off: !goes_on && crew.unfinished.load(Relaxed) > 0,
         }
     };
     shared.crews.iter().map(describe).collect()

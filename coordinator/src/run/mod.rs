@@ -18,7 +18,7 @@ mod windows;
 use crate::config::{Backend, Config};
 use crate::planner::{self, Planner};
 use crate::profiler::{Error, Profiler};
-use crate::symbols::Scope;
+use crate::symbols::{Scope, debuginfod};
 use catalogue::Catalogue;
 use causal_analysis::estimate::same_builds;
 use causal_analysis::record::{self, Inferred, Record, RunStart, Summary};
@@ -92,6 +92,7 @@ impl Stopper {
     pub fn stop(&self) {
         let _ = self.0.stopped_at.compare_exchange(0, os::now(), Relaxed, Relaxed);
         self.0.shared.ring_doorbell();
+        debuginfod::wait_patiently(false);
     }
 
     /// Says that the command was killed, so that its length is no end-to-end measurement. Call it before stopping.
@@ -202,6 +203,10 @@ impl<'a> Run<'a> {
             run.infer();
         }
         run.monitor.start();
+        if run.config.standby.is_some() {
+            run.monitor.await_revival();
+        }
+        debuginfod::wait_patiently(true);
         if run.config.end_to_end {
             run.plan_whole_run();
         } else if run.resumes {
@@ -357,10 +362,11 @@ impl<'a> Run<'a> {
             Inferred::named(&point.name).filter(|_| point.automatic).is_none_or(|inferred| Some(inferred) == chosen)
         });
         if chosen == Some(Inferred::WholeRun) {
-            summary.crews = inference::crews(shared);
+            summary.crews = inference::crews(shared, self.config.standby.is_some());
         }
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
+        summary.health.withheld.extend(self.config.withheld.clone());
         summary.health.warnings.extend(self.fallback.clone());
         summary.health.warnings.extend(self.counted.warnings());
         summary.health.warnings.extend(self.recorder.warnings.iter().cloned());

@@ -32,6 +32,8 @@ pub(super) fn summarise(shared: &Shared, summary: &mut Summary) {
         let value = || note.get().map(|(value, _)| text(&value)).unwrap_or_default();
         if let Some(warning) = body(&name, NoteKind::Warning) {
             summary.health.warnings.push(text(warning));
+        } else if let Some(reason) = body(&name, NoteKind::Withheld) {
+            summary.health.withheld.push(text(reason));
         } else if let Some(what) = body(&name, NoteKind::Name) {
             summary.names.insert(text(what), value());
         } else if let Some(place) = body(&name, NoteKind::HitCount)

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
 use std::{env, fs, io};
 use ureq::tls::{RootCerts, TlsConfig};
 
@@ -15,6 +15,27 @@ const LARGEST: u64 = 16 << 30;
 
 /// The files that were not found, and the servers that did not answer, with the cause. Neither is asked for twice.
 static FAILED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+
+/// When downloads are given up, once the run has been stopped.
+static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// Says whether a run is under way. After its end, downloads get only a few seconds more.
+pub fn wait_patiently(is_running: bool) {
+    const GRACE: Duration = Duration::from_secs(5);
+    *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner) = (!is_running).then(|| Instant::now() + GRACE);
+}
+
+fn while_patient(url: &str, path: &Path) -> Result<(), ureq::Error> {
+    let ((sender, outcome), url, path) = (mpsc::channel(), url.to_owned(), path.to_owned());
+    std::thread::Builder::new().spawn(move || sender.send(download(&url, &path)))?;
+    while DEADLINE.lock().unwrap_or_else(PoisonError::into_inner).is_none_or(|deadline| Instant::now() < deadline) {
+        match outcome.recv_timeout(Duration::from_millis(100)) {
+            Err(mpsc::RecvTimeoutError::Timeout) => {}
+            ended => return ended.map_err(io::Error::other)?,
+        }
+    }
+    Err(io::Error::other("the run ended first").into())
+}
 
 fn cache() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -35,7 +56,7 @@ pub fn fetch(id: &str, warnings: &mut Vec<String>) -> Option<PathBuf> {
             continue;
         }
         if !failed.contains_key(server) {
-            match download(&url, &path) {
+            match while_patient(&url, &path) {
                 Ok(()) => {}
                 Err(cause @ ureq::Error::StatusCode(404)) => _ = failed.insert(url, cause.to_string()),
                 Err(cause) => _ = failed.insert(server.into(), cause.to_string()),

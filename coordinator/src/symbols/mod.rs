@@ -5,7 +5,7 @@
 
 mod binary;
 mod companions;
-mod debuginfod;
+pub(crate) mod debuginfod;
 mod dwarf;
 mod elf;
 mod explain;

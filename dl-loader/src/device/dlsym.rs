@@ -5,7 +5,7 @@
 
 use super::entry::Entry;
 use super::library::{Dlsym, is_ours, real_dlsym};
-use super::{opencl, streams};
+use super::{hsa, opencl, streams};
 use std::ffi::{CStr, c_char, c_void};
 
 #[unsafe(naked)]
@@ -53,6 +53,8 @@ unsafe fn wrapped(name: *const c_char) -> Option<&'static Entry> {
         streams::cuda::ENTRIES
     } else if starts_with(b"cl") {
         opencl::ENTRIES
+    } else if has_prefix(b"hsa_queue_") {
+        hsa::ENTRIES
     } else if starts_with(b"roctx") {
         crate::foreign::roctx::ENTRIES
     } else if starts_with(b"MPI_") {

@@ -115,9 +115,16 @@ macro_rules! entries {
                 use $crate::device::entry::Entry;
                 type W = usize;
 
-                pub static ENTRY: Entry = Entry::wrapped(concat!(stringify!($name), "\0"), wrapper);
+                pub static ENTRY: Entry = Entry::wrapped(concat!(stringify!($name), "\0"), handed_out);
 
                 // Apart from the exported symbol, whose address a definition in the program would replace.
+                #[unsafe(naked)]
+                unsafe extern "C-unwind" fn handed_out(
+                    _: W, _: W, _: W, _: W, _: W, _: W, _: W, _: W, _: W, _: W, _: W, _: W, _: W, _: W,
+                ) -> W {
+                    enter_wrapper!(wrapper)
+                }
+
                 extern "C-unwind" fn wrapper(
                     a: W, b: W, c: W, d: W, e: W, f: W, g: W, h: W, i: W, j: W, k: W, l: W, m: W, n: W,
                 ) -> W {

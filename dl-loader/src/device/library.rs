@@ -1,6 +1,6 @@
 //! Finds a runtime's own functions, wherever the program has loaded it.
 
-use causal_engine::os::recovery::attempt;
+use causal_engine::os::{object_of, recovery::attempt};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -32,15 +32,7 @@ pub fn find(name: &CStr) -> Option<*mut c_void> {
 
 /// Whether an address lies in the loader.
 pub fn is_ours(address: *mut c_void) -> bool {
-    let base = |address: *const c_void| {
-        // SAFETY: all zeroes is a valid `Dl_info`, and `dladdr` only compares the address.
-        unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(address, &mut info);
-            info.dli_fbase
-        }
-    };
-    base(address) == base(is_ours as *const c_void)
+    object_of(address.addr()) == object_of((is_ours as *const ()).addr())
 }
 
 fn symbol(handle: *mut c_void, name: &CStr) -> Option<*mut c_void> {

@@ -5,6 +5,7 @@
 
 mod dlsym;
 pub mod entry;
+mod hsa;
 pub mod library;
 mod opencl;
 mod streams;

@@ -21,54 +21,72 @@ pub(crate) struct Stream {
     fd: c_int,
 }
 
-/// Makes `call`, timed if `size` bytes are more than the buffer has, or has room for. The peek takes no lock: a
-/// stale one only times a call needlessly, or leaves a wait to be guessed.
+/// What a buffer holds, or has room for. The peek takes no lock: a stale one only times a call needlessly, or leaves a
+/// wait to be guessed.
 #[inline(always)]
-unsafe fn buffered<T>(stream: *mut Stream, direction: Direction, size: usize, mut call: impl FnMut() -> T) -> T {
-    if stream.is_null() {
-        return call();
-    }
+unsafe fn available(stream: *mut Stream, direction: Direction) -> usize {
     // SAFETY: the caller passes an open stream.
-    let (fd, available) = unsafe {
+    unsafe {
         let (at, end) = match direction {
             Direction::In => (&raw const (*stream).read_at, &raw const (*stream).read_end),
             Direction::Out => (&raw const (*stream).write_at, &raw const (*stream).write_end),
         };
-        ((*stream).fd, end.read_volatile().saturating_sub(at.read_volatile()))
-    };
-    if size <= available || fd < 0 {
+        end.read_volatile().saturating_sub(at.read_volatile())
+    }
+}
+
+/// Makes a call that reads at least `size` bytes, timed if the buffer has fewer. `taken` says how many it did read.
+#[inline(always)]
+unsafe fn input<T>(stream: *mut Stream, size: usize, mut call: impl FnMut() -> T, taken: impl Fn(&T) -> usize) -> T {
+    if stream.is_null() {
         return call();
     }
-    let result = transfer(fd, direction, call);
-    if direction == Direction::Out {
-        points::sent(fd);
-    } else {
-        // SAFETY: as above.
-        let (base, end) = unsafe {
-            ((&raw const (*stream).read_base).read_volatile(), (&raw const (*stream).read_end).read_volatile())
-        };
-        // What does not fill the buffer goes past it.
-        let refill = end.saturating_sub(base);
-        points::received(fd, (size - available).checked_next_multiple_of(refill).unwrap_or(size - available) as u64);
+    // SAFETY: the caller passes an open stream.
+    let (fd, held) = (unsafe { (*stream).fd }, || unsafe { available(stream, Direction::In) });
+    let before = held();
+    let is_served = size <= before || fd < 0;
+    let result = if is_served { call() } else { transfer(fd, Direction::In, call) };
+    // A line can outlast the buffer in which it began.
+    if points::counts_input(fd) {
+        points::received(fd, taken(&result).saturating_add(held()).saturating_sub(before) as u64);
     }
     result
 }
 
+/// Makes a call that writes `size` bytes, timed if the buffer has no room for them.
+#[inline(always)]
+unsafe fn output<T>(stream: *mut Stream, size: usize, mut call: impl FnMut() -> T) -> T {
+    // SAFETY: the caller passes an open stream, or null.
+    let fd = (!stream.is_null()).then(|| unsafe { (available(stream, Direction::Out) < size).then_some((*stream).fd) });
+    let Some(fd @ 0..) = fd.flatten() else { return call() };
+    let result = transfer(fd, Direction::Out, call);
+    points::sent(fd);
+    result
+}
+
+/// # Safety
+/// `text` must be what `fgets` returned.
+unsafe fn length(text: Pointer) -> usize {
+    // SAFETY: by this function's contract.
+    if text.is_null() { 0 } else { unsafe { libc::strlen(text.cast()) } }
+}
+
 interpose! {
     fn fread | fread_unlocked (data: Pointer, size: usize, count: usize, stream: *mut Stream) -> usize = |real|
-        buffered(stream, Direction::In, size.saturating_mul(count), || real(data, size, count, stream));
+        input(stream, size.saturating_mul(count), || real(data, size, count, stream), |items| items * size);
     fn __fread_chk(data: Pointer, room: usize, size: usize, count: usize, stream: *mut Stream) -> usize = |real|
-        buffered(stream, Direction::In, size.saturating_mul(count), || real(data, room, size, count, stream));
+        input(stream, size.saturating_mul(count), || real(data, room, size, count, stream), |items| items * size);
     fn fgets(text: Pointer, size: c_int, stream: *mut Stream) -> Pointer = |real|
-        buffered(stream, Direction::In, 1, || real(text, size, stream));
+        input(stream, 1, || real(text, size, stream), |&text| length(text));
     fn __fgets_chk(text: Pointer, room: usize, size: c_int, stream: *mut Stream) -> Pointer = |real|
-        buffered(stream, Direction::In, 1, || real(text, room, size, stream));
+        input(stream, 1, || real(text, room, size, stream), |&text| length(text));
     fn getdelim | __getdelim (text: Pointer, size: Pointer, delimiter: c_int, stream: *mut Stream) -> isize = |real|
-        buffered(stream, Direction::In, 1, || real(text, size, delimiter, stream));
+        input(stream, 1, || real(text, size, delimiter, stream), |&bytes| bytes.max(0).cast_unsigned());
     fn getline(text: Pointer, size: Pointer, stream: *mut Stream) -> isize = |real|
-        buffered(stream, Direction::In, 1, || real(text, size, stream));
-    fn fgetc | getc (stream: *mut Stream) -> c_int = |real| buffered(stream, Direction::In, 1, || real(stream));
+        input(stream, 1, || real(text, size, stream), |&bytes| bytes.max(0).cast_unsigned());
+    fn fgetc | getc (stream: *mut Stream) -> c_int = |real|
+        input(stream, 1, || real(stream), |&byte| usize::from(byte != libc::EOF));
     fn fwrite | fwrite_unlocked (data: Pointer, size: usize, count: usize, stream: *mut Stream) -> usize = |real|
-        buffered(stream, Direction::Out, size.saturating_mul(count), || real(data, size, count, stream));
-    fn fflush(stream: *mut Stream) -> c_int = |real| buffered(stream, Direction::Out, usize::MAX, || real(stream));
+        output(stream, size.saturating_mul(count), || real(data, size, count, stream));
+    fn fflush(stream: *mut Stream) -> c_int = |real| output(stream, usize::MAX, || real(stream));
 }

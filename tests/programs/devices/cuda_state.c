@@ -28,6 +28,20 @@ int main(int argc, char **argv) {
     CALL(cuCtxGetCurrent, 4000, &current);
     printf("context kept: %d\n", current == near);
 
+    /* As UCX does around each copy. */
+    CUkernel of_library;
+    CALL(cuLibraryGetKernel, 12000, &of_library, NULL, "from_a_library");
+    launch((CUfunction)of_library, stream, 20000);
+    CALL(cuDevicePrimaryCtxRetain, 7000, &current, 0);
+    CALL(cuDevicePrimaryCtxRelease, 11000, 0);
+    CALL(cuStreamSynchronize, 2000, stream);
+
+    CUgraphNodeParams node = {.type = argc > 1 ? CU_GRAPH_NODE_TYPE_WAIT_EVENT : CU_GRAPH_NODE_TYPE_KERNEL};
+    CUlaunchAttribute attributes[2] = {{.id = CU_LAUNCH_ATTRIBUTE_PRIORITY}, {.id = CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT}};
+    const CUlaunchConfig config = {.hStream = stream, .attrs = attributes, .numAttrs = (unsigned)argc};
+    CALL(cuGraphAddNode, 12020, NULL, NULL, NULL, 0, &node);
+    CALL(cuLaunchKernelEx, 11060, &config, kernel, (void *[]){&(int64_t){1000}}, NULL);
+
     launch(kernel, NULL, 5000);
     CALL(cuStreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
     launch(kernel, stream, 100);
@@ -42,6 +56,11 @@ int main(int argc, char **argv) {
     CALL(cuDevicePrimaryCtxReset, 11000, 0);
     launch(kernel, CU_STREAM_LEGACY, 100);
     CALL(cuStreamSynchronize, 2000, CU_STREAM_LEGACY);
+
+    launch(kernel, NULL, 20000);
+    CALL(cuDevicePrimaryCtxRelease, 11000, 0);
+    launch(kernel, NULL, 100);
+    CALL(cuCtxSynchronize, 2000);
 
     long (*from_the_future)(long) = (long (*)(long))driver_function("cuStreamQuery", 99000);
     long (*count)(const char *) = (long (*)(const char *))driver_function("simulator_count", 12000);

@@ -13,6 +13,7 @@ void __hipRegisterFunction(void **, const void *, char *, const char *, unsigned
                            int *);
 hipError_t hipLaunchKernel_spt(const void *, dim3, dim3, void **, size_t, hipStream_t);
 hipError_t hipStreamSynchronize_spt(hipStream_t);
+hipError_t hipGetProcAddress(const char *, void **, int, uint64_t, void *);
 }
 
 #define SHOW(call) show(#call, call)
@@ -89,6 +90,29 @@ static void devices_and_streams() {
     SHOW(hipDeviceSynchronize());
 }
 
+static void a_thread_that_ends() {
+    auto *const legacy = reinterpret_cast<hipStream_t>(1);
+    std::thread([&] {
+        SHOW(launch(legacy, 100, hipLaunchKernel_spt));
+        SHOW(hipStreamSynchronize_spt(nullptr));
+        SHOW(launch(nullptr, 20000, hipLaunchKernel_spt));
+    }).join();
+    SHOW(launch(nullptr, 30000));
+    SHOW(hipDeviceSynchronize());
+}
+
+// As Triton launches its kernels.
+static void a_handle_through_a_pointer() {
+    hipFunction_t function = nullptr;
+    decltype(hipLaunchKernel_spt) *how = nullptr;
+    int64_t nanoseconds = 1000;
+    void *arguments[] = {&nanoseconds};
+    SHOW(hipModuleGetFunction(&function, nullptr, "from_a_module"));
+    SHOW(hipGetProcAddress("hipLaunchKernel", reinterpret_cast<void **>(&how), 0, 0, nullptr));
+    SHOW(how(function, dim3(1), dim3(1), arguments, 0, nullptr));
+    SHOW(hipDeviceSynchronize());
+}
+
 int main(int argc, char **argv) {
     __hipRegisterFunction(nullptr, &stub, nullptr, "_Z5scaleIfEvPT_", 0, nullptr, nullptr, nullptr, nullptr, nullptr);
     if (argc > 1) {
@@ -97,8 +121,11 @@ int main(int argc, char **argv) {
         printf("%ld\n", simulator_count("most events"));
         return 0;
     }
+    a_thread_that_ends();
+    a_handle_through_a_pointer();
     errors();
     capture();
     devices_and_streams();
     printf("%ld waits, %ld misuses\n", simulator_count("waits"), simulator_count("misuses"));
+    if (getenv("SIMULATED_ROCM_7")) printf("%ld fences\n", simulator_count("fences"));
 }

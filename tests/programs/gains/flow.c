@@ -1,4 +1,4 @@
-// Programs with no marks that pass data on: `produce | consume`, or a server and a client that `converse`.
+// Programs with no marks that pass data on: `produce | consume`, a reader of `lines`, or a server and a client that `converse`.
 #include "work.h"
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -35,5 +35,7 @@ int main(int count, char **arguments) {
         WORK(280);
         exit_in_time();
     }
+    size_t size = 0;
+    for (char *line = NULL; strcmp(way, "lines") == 0 && getline(&line, &size, stdin) > 0;) WORK(5);
     while (strcmp(way, "consume") == 0 && fread(block, sizeof block, 1, stdin)) WORK(200); // consumes
 }

@@ -12,6 +12,7 @@ impl Monitor {
         let counters = &shared.counters;
         summary.elapsed_ns = self.elapsed();
         (summary.virtual_ns, summary.sped_up_ns) = (self.virtual_elapsed(), self.sped_up_time());
+        summary.unwatched_ns = self.unwatched.0;
         summary.metered_ns = counters.progress().work;
         summary.points = shared
             .points
@@ -33,6 +34,7 @@ impl Monitor {
             steal: self.steal(),
             unslowed: self.threads.unslowed as f64 / self.elapsed().max(1) as f64,
             preempted: self.preempted(),
+            withheld: Vec::new(),
             warnings: self.warnings(),
         };
     }

@@ -110,6 +110,8 @@ pub(super) struct Monitor {
     lease: Nanos,
     /// When the lease was last found to have run out.
     lapsed: Nanos,
+    /// How long all its lapses lasted, in real and in virtual time.
+    unwatched: (Nanos, Nanos),
     slow_reading_cost: Nanos,
 }
 
@@ -162,6 +164,7 @@ impl Monitor {
             polled: 0,
             lease: LEASE,
             lapsed: 0,
+            unwatched: (0, 0),
             slow_reading_cost: calibration::slow_reading_cost(),
             link,
         }
@@ -174,6 +177,11 @@ impl Monitor {
         self.set_free();
         self.virtual_span.0 = self.experiment.virtual_time(self.started);
         self.shared().board.renew_lease(self.started + 5 * LEASE);
+    }
+
+    /// Holds experiments back until the threads of a program that was dormant have all noticed.
+    pub fn await_revival(&mut self) {
+        self.lapsed = self.started;
     }
 
     /// No more experiments will be made, so the program can run at full speed.
@@ -190,7 +198,7 @@ impl Monitor {
     /// The virtual time for which the run has been sampled.
     pub fn virtual_elapsed(&self) -> Nanos {
         let (began, ended) = self.virtual_span;
-        ended.unwrap_or_else(|| self.experiment.virtual_time(self.end())).saturating_sub(began)
+        ended.unwrap_or_else(|| self.experiment.virtual_time(self.end())).saturating_sub(began + self.unwatched.1)
     }
 
     /// The part of that in which something was sped up.
@@ -298,7 +306,10 @@ impl Monitor {
         }
         if self.is_sampling {
             if shared.board.is_abandoned(now) {
+                let length = now.saturating_sub(self.polled + self.lease);
                 self.lapsed = now;
+                self.unwatched.0 += length;
+                self.unwatched.1 += (length as f64 / self.experiment.slowdown) as Nanos;
             }
             let absence = now - std::mem::replace(&mut self.polled, now);
             self.lease = self.lease.max(absence.saturating_mul(4)).min(10 * LEASE);

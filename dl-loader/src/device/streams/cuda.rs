@@ -48,6 +48,10 @@ entries! {
     cuMemPrefetchAsync_v2 cuMemPrefetchAsync_v2_ptsz cuMemcpyWithAttributesAsync cuMemcpyWithAttributesAsync_ptsz
     cuMemcpy3DBatchAsync cuMemcpy3DBatchAsync_ptsz => Launch(Copy(Unknown), Word(4)),
     cuMemcpy3DBatchAsync_v2 cuMemcpy3DBatchAsync_v2_ptsz => Launch(Copy(Unknown), Word(3)),
+    cuFabricCpyBatchAsync cuFabricCpyBatchAsync_ptsz => Launch(Copy(Unknown), Word(3)),
+    cuMemBatchDecompressAsync cuMemBatchDecompressAsync_ptsz => Launch(Copy(Unknown), Word(4)),
+    cuMemPrefetchBatchAsync cuMemPrefetchBatchAsync_ptsz cuMemDiscardAndPrefetchBatchAsync
+    cuMemDiscardAndPrefetchBatchAsync_ptsz => Launch(Copy(Unknown), Word(7)),
     cuMemcpyBatchAsync cuMemcpyBatchAsync_ptsz => Launch(Copy(Unknown), Word(8)),
     cuMemcpyBatchAsync_v2 cuMemcpyBatchAsync_v2_ptsz => Launch(Copy(Unknown), Word(7)),
 
@@ -70,21 +74,28 @@ entries! {
     cuEventQuery => Role::PollEvent,
     cuStreamBeginCapture cuStreamBeginCapture_ptsz cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz
     cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz cuStreamBeginCaptureToCig
-    cuStreamBeginCaptureToCig_ptsz => Role::BeginCapture,
+    cuStreamBeginCaptureToCig_ptsz cuStreamBeginRecaptureToGraph cuStreamBeginRecaptureToGraph_ptsz => Role::BeginCapture,
     cuStreamEndCapture cuStreamEndCapture_ptsz cuStreamEndCaptureToCig cuStreamEndCaptureToCig_ptsz => Role::EndCapture,
     cuEventDestroy_v2 => Role::DestroyEvent,
     cuStreamDestroy_v2 => Role::DestroyStream,
-    cuCtxDestroy_v2 cuDevicePrimaryCtxRelease cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxReset
-    cuDevicePrimaryCtxReset_v2 => Role::Reset,
+    cuCtxDestroy_v2 cuDevicePrimaryCtxReset cuDevicePrimaryCtxReset_v2 => Role::Reset,
+    cuDevicePrimaryCtxRelease cuDevicePrimaryCtxRelease_v2 => Role::Release,
+
+    cuGraphAddNode => Role::AddNode(4),
+    cuGraphAddNode_v2 cuGraphAddNode_v3 => Role::AddNode(5),
 
     cuStreamAddCallback cuStreamAddCallback_ptsz cuLaunchHostFunc cuLaunchHostFunc_ptsz cuLaunchHostFunc_v2
-    cuLaunchHostFunc_v2_ptsz cuGraphAddHostNode cuStreamWriteValue32_v2 cuStreamWriteValue32_v2_ptsz
-    cuStreamWriteValue64_v2 cuStreamWriteValue64_v2_ptsz => Role::Callback,
-    cuStreamWaitValue32_v2 cuStreamWaitValue32_v2_ptsz cuStreamWaitValue64_v2 cuStreamWaitValue64_v2_ptsz
+    cuLaunchHostFunc_v2_ptsz cuGraphAddHostNode cuStreamWriteValue32 cuStreamWriteValue32_ptsz cuStreamWriteValue32_v2
+    cuStreamWriteValue32_v2_ptsz cuStreamWriteValue64 cuStreamWriteValue64_ptsz cuStreamWriteValue64_v2
+    cuStreamWriteValue64_v2_ptsz => Role::Callback,
+    cuStreamWaitValue32 cuStreamWaitValue32_ptsz cuStreamWaitValue32_v2 cuStreamWaitValue32_v2_ptsz cuStreamWaitValue64
+    cuStreamWaitValue64_ptsz cuStreamWaitValue64_v2 cuStreamWaitValue64_v2_ptsz cuStreamBatchMemOp cuStreamBatchMemOp_ptsz
     cuStreamBatchMemOp_v2 cuStreamBatchMemOp_v2_ptsz cuWaitExternalSemaphoresAsync cuWaitExternalSemaphoresAsync_ptsz
-    cuSignalExternalSemaphoresAsync cuSignalExternalSemaphoresAsync_ptsz cuIpcOpenEventHandle cuLaunchGrid
+    cuSignalExternalSemaphoresAsync cuSignalExternalSemaphoresAsync_ptsz cuIpcOpenEventHandle cuLaunch cuLaunchGrid
     cuLaunchGridAsync cuLaunchCooperativeKernelMultiDevice cuGraphAddEventRecordNode cuGraphAddEventWaitNode
-    cuCtxWaitEvent cuCtxRecordEvent cuMemPrefetchBatchAsync cuMemPrefetchBatchAsync_ptsz => Role::Unmodelled,
+    cuGraphAddExternalSemaphoresSignalNode cuGraphAddExternalSemaphoresWaitNode cuGraphAddBatchMemOpNode cuCtxWaitEvent
+    cuCtxRecordEvent cuGreenCtxCreate cuGreenCtxRecordEvent cuGreenCtxWaitEvent cuGraphicsMapResources
+    cuGraphicsMapResources_ptsz cuGraphicsUnmapResources cuGraphicsUnmapResources_ptsz => Role::Unmodelled,
 }
 
 #[inline(never)]
@@ -103,6 +114,7 @@ static STREAM_CONTEXT: Fetched = Fetched::new(c"cuStreamGetCtx");
 static CURRENT_CONTEXT: Fetched = Fetched::new(c"cuCtxGetCurrent");
 static PUSH_CONTEXT: Fetched = Fetched::new(c"cuCtxPushCurrent");
 static POP_CONTEXT: Fetched = Fetched::new(c"cuCtxPopCurrent");
+static PRIMARY_STATE: Fetched = Fetched::new(c"cuDevicePrimaryCtxGetState");
 static FUNCTION_NAME: Fetched = Fetched::new(c"cuFuncGetName");
 static KERNEL_NAME: Fetched = Fetched::new(c"cuKernelGetName");
 
@@ -110,6 +122,7 @@ struct Cuda;
 
 impl Vendor for Cuda {
     const EVENTS_OUTLIVE_STREAMS: bool = true;
+    const TIMING_FLAGS: usize = 0;
 
     fn tracker() -> &'static Tracker<host::Kernel, EventTimer<Self>> {
         static TRACKER: LazyLock<Tracker<host::Kernel, EventTimer<Cuda>>> =
@@ -169,4 +182,11 @@ impl Vendor for Cuda {
     }
 
     fn restore_last_error() {}
+
+    fn has_primary_context(device: usize) -> bool {
+        let mut is_active = 0_i32;
+        // SAFETY: it writes the context's flags and whether it is active, each an `int`.
+        succeeded(unsafe { PRIMARY_STATE.call(&[device, out(&mut 0_u32), out(&mut is_active)]) }).is_some()
+            && is_active != 0
+    }
 }

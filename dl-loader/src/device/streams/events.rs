@@ -111,10 +111,16 @@ impl<V: Vendor> EventTimer<V> {
 
     /// Destroys all events while their devices still exist.
     pub fn destroy_events(&mut self) {
-        self.generation += 1;
         for device in std::mem::take(&mut self.devices).into_values() {
             device.idle.into_iter().chain(device.origin.map(|origin| origin.event)).for_each(destroy::<V>);
         }
+        self.forget_events();
+    }
+
+    /// Lets go of all events, since some have gone with their context.
+    pub fn forget_events(&mut self) {
+        self.generation += 1;
+        self.devices.clear();
     }
 
     fn query(&self, query: Own, handle: usize) -> Option<i32> {
@@ -167,7 +173,7 @@ impl<V: Vendor> Timer for EventTimer<V> {
         let spare = match probe.start_ns.get().filter(is_due) {
             Some(device_ns) => device
                 .origin
-                .replace(Origin { event: first, stream: probe.stream.handle, device_ns })
+                .replace(Origin { event: first, stream: probe.stream.key.handle, device_ns })
                 .map(|old| old.event),
             None => Some(first),
         };
@@ -182,7 +188,8 @@ impl<V: Vendor> Timer for EventTimer<V> {
 fn create<V: Vendor>() -> Option<usize> {
     let mut event = 0_usize;
     // SAFETY: it writes one handle. No flags means timed.
-    succeeded(unsafe { V::own(Own::CreateEvent, &[out(&mut event), 0]) }).map(|()| event)
+    let mut with = |flags| succeeded(unsafe { V::own(Own::CreateEvent, &[out(&mut event), flags]) });
+    with(V::TIMING_FLAGS).or_else(|| with(0)).map(|()| event)
 }
 
 fn destroy<V: Vendor>(event: usize) {

@@ -6,14 +6,18 @@ use super::Role::{self, Launch, LaunchWithEvent};
 use super::events::EventTimer;
 use super::launch::Direction::{OnDevice, ToDevice, ToHost, Unknown};
 use super::launch::Work::{Copy, CopyByKind, Fill, Graph, Kernel, Stub};
-use super::{Own, Vendor, intercept, succeeded};
+use super::{Own, Vendor, intercept, leave_stream, succeeded};
 use causal_engine::device::Tracker;
-use causal_engine::host;
+use causal_engine::host::{self, DeviceCall};
+use causal_engine::os::{object_of, recovery};
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::LazyLock;
 
 entries! {
     intercept::<Hip>;
+
+    hipGetProcAddress hipGetProcAddress_spt hipGetDriverEntryPoint hipGetDriverEntryPoint_spt => Role::LookUp(|| ENTRIES),
 
     hipInit hipGetDeviceCount hipGetDevice hipSetDevice hipSetDeviceFlags hipDeviceGet hipDeviceGetAttribute
     hipGetDeviceProperties hipGetDevicePropertiesR0600 hipRuntimeGetVersion hipDriverGetVersion hipMemGetInfo hipMalloc
@@ -59,11 +63,14 @@ entries! {
         => Launch(Copy(Unknown), Default),
     hipMemcpy3DAsync hipMemcpy3DAsync_spt hipMemcpyParam2DAsync hipDrvMemcpy3DAsync => Launch(Copy(Unknown), Word(1)),
     hipMemPrefetchAsync => Launch(Copy(Unknown), Word(3)),
+    hipMemcpy3DPeer => Launch(Copy(OnDevice), Default),
+    hipMemcpy3DPeerAsync => Launch(Copy(OnDevice), Word(1)),
+    hipMemcpy3DBatchAsync => Launch(Copy(Unknown), Word(4)),
 
     hipMemset hipMemset_spt hipMemsetD8 hipMemsetD16 hipMemsetD32 hipMemset2D hipMemset2D_spt hipMemset3D
-    hipMemset3D_spt => Launch(Fill, Default),
+    hipMemset3D_spt hipMemsetD2D8 hipMemsetD2D16 hipMemsetD2D32 => Launch(Fill, Default),
     hipMemsetAsync hipMemsetAsync_spt hipMemsetD8Async hipMemsetD16Async hipMemsetD32Async => Launch(Fill, Word(3)),
-    hipMemset2DAsync hipMemset2DAsync_spt => Launch(Fill, Word(5)),
+    hipMemset2DAsync hipMemset2DAsync_spt hipMemsetD2D8Async hipMemsetD2D16Async hipMemsetD2D32Async => Launch(Fill, Word(5)),
     hipMemset3DAsync hipMemset3DAsync_spt => Launch(Fill, Word(1)),
 
     hipEventRecord hipEventRecord_spt hipEventRecordWithFlags => Role::RecordEvent,
@@ -79,14 +86,18 @@ entries! {
     hipEventDestroy => Role::DestroyEvent,
     hipStreamDestroy => Role::DestroyStream,
     hipDeviceReset => Role::Reset,
+    hipGraphAddNode => Role::AddNode(4),
 
     hipStreamAddCallback hipStreamAddCallback_spt hipLaunchHostFunc hipLaunchHostFunc_spt hipGraphAddHostNode
     hipStreamWriteValue32 hipStreamWriteValue64 => Role::Callback,
     hipStreamWaitValue32 hipStreamWaitValue64 hipStreamBatchMemOp hipWaitExternalSemaphoresAsync
     hipSignalExternalSemaphoresAsync hipIpcOpenEventHandle hipLaunchByPtr hipLaunchCooperativeKernelMultiDevice
     hipExtLaunchMultiKernelMultiDevice hipModuleLaunchCooperativeKernelMultiDevice hipHccModuleLaunchKernel
-    hipGraphAddEventRecordNode hipGraphAddEventWaitNode hipMemcpyBatchAsync hipMemcpy3DBatchAsync hipMemcpy3DPeer
-    hipMemcpy3DPeerAsync => Role::Unmodelled,
+    hipGraphAddEventRecordNode hipGraphAddEventWaitNode hipGraphAddExternalSemaphoresSignalNode
+    hipGraphAddExternalSemaphoresWaitNode hipGraphAddBatchMemOpNode hipGraphicsMapResources hipGraphicsUnmapResources
+    hipCtxSynchronize hipGreenCtxCreate hipExecutionCtxStreamCreate hipExecutionCtxSynchronize hipExecutionCtxRecordEvent
+    hipExecutionCtxWaitEvent hipMemcpyBatchAsync hipExtMemcpyBatchAsync hipMemPrefetchAsync_v2 hipMemPrefetchBatchAsync
+    hipMemDiscardAndPrefetchBatchAsync hipDrvMemDiscardAndPrefetchBatchAsync => Role::Unmodelled,
 }
 
 static STREAM_FLAGS: Entry = Entry::unwrapped(c"hipStreamGetFlags");
@@ -102,6 +113,8 @@ struct Hip;
 impl Vendor for Hip {
     /// Querying an event follows a pointer to the stream that it was recorded on.
     const EVENTS_OUTLIVE_STREAMS: bool = false;
+    /// `hipEventDisableSystemFence`, without which recording an event flushes the device's caches.
+    const TIMING_FLAGS: usize = 0x2000_0000;
 
     fn tracker() -> &'static Tracker<host::Kernel, EventTimer<Self>> {
         static TRACKER: LazyLock<Tracker<host::Kernel, EventTimer<Hip>>> =
@@ -156,12 +169,28 @@ impl Vendor for Hip {
     }
 
     fn kernel_name<'a>(function: usize, is_host_stub: bool) -> Option<&'a CStr> {
+        // A launch that finds no such stub takes it for a module's handle. Unlike a stub, that lies in no binary.
+        let is_stub = || is_host_stub && !object_of(function).is_null();
         // SAFETY: the runtime has just accepted the function, and keeps its name for as long as its module. The second
         // argument is the default stream.
         unsafe {
-            let name = if is_host_stub { &STUB_NAME } else { &KERNEL_NAME }.call(&[function, 0])?;
+            let name = is_host_stub.then(|| STUB_NAME.call(&[function, 0])).flatten().filter(|&name| name != 0);
+            let name =
+                name.or_else(|| (function != 0 && !is_stub()).then(|| KERNEL_NAME.call(&[function])).flatten())?;
             (name != 0).then(|| CStr::from_ptr(name as *const _))
         }
+    }
+
+    /// The runtime's own thread-local destructor ends the stream. Ours is registered later, and so runs earlier.
+    fn uses_own_stream(stream: usize) {
+        struct OwnStream(Cell<usize>);
+        impl Drop for OwnStream {
+            fn drop(&mut self) {
+                recovery::guarded(|| leave_stream::<Hip>(DeviceCall::enter().as_ref(), self.0.get()));
+            }
+        }
+        thread_local!(static OWN: OwnStream = const { OwnStream(Cell::new(0)) });
+        let _ = OWN.try_with(|own| own.0.set(stream));
     }
 
     /// Before ROCm 7, and for `hipExtGetLastError` since, the last error is simply the result of the latest call.

@@ -5,11 +5,25 @@ use super::super::{launched, names, warn_unmodelled};
 use super::events::Probe;
 use super::{On, SUCCESS, Stream, Vendor, Wrapped};
 use causal_engine::device::{self, Timer};
-use causal_engine::host::Kernel;
+use causal_engine::host::{Kernel, withhold};
+use std::ffi::CStr;
 use std::sync::Mutex;
 
 /// How many graphs get a number. Programs that build graphs as they go would have no end of them.
 const NUMBERED_GRAPHS: usize = 16;
+
+const SPINS_FOR_RANKS: &str = "The program runs collectives of NCCL or RCCL. Their kernels spin until the other ranks arrive, \
+    which the device timeline cannot tell from work. Profile it on one device.";
+
+/// Whether a kernel's symbol is one of NCCL's or RCCL's own.
+fn is_collective(symbol: &[u8]) -> bool {
+    let name = symbol
+        .strip_prefix(b"_Z")
+        .map_or(symbol, |rest| &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..]);
+    ["ncclDevKernel", "ncclKernel", "ncclSymDevKernel", "ncclSymkDevKernel", "rccl_main_kernel", "mscclKernel"]
+        .iter()
+        .any(|start| name.starts_with(start.as_bytes()))
+}
 
 /// What a call puts on its stream.
 #[derive(Clone, Copy)]
@@ -58,10 +72,26 @@ impl Wrapped<'_> {
         if launch.is_timed() && probe.is_none() {
             warn_unmodelled(self.call, self.entry);
         }
+        if matches!(on, On::Config) && self.records_own_event() {
+            warn_unmodelled(self.call, self.entry);
+        }
         let event = stop_event.map(|index| self.args[index]).filter(|&event| event != 0);
         launch.finish(device::Work { kernel, probe, blocked, event });
         V::restore_last_error();
         Some(result)
+    }
+
+    /// Whether a launch's configuration has the device record an event before the kernel ends.
+    fn records_own_event(&self) -> bool {
+        /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT` and `_LAUNCH_COMPLETION_EVENT`. HIP's attributes have CUDA's numbers.
+        const EVENTS: [u32; 2] = [7, 12];
+        /// The identifier, and padding; then the value.
+        type Attribute = [u32; 2 + 16];
+        // SAFETY: the runtime has accepted the configuration, which ends in its attributes and their number.
+        unsafe {
+            let &[.., attributes, count] = &*(self.args[0] as *const [usize; 7]);
+            (0..count as u32 as usize).any(|index| EVENTS.contains(&(*(attributes as *const Attribute).add(index))[0]))
+        }
     }
 
     fn transfer(&self, work: Work) -> Option<(&'static str, Direction)> {
@@ -90,8 +120,12 @@ impl Wrapped<'_> {
         match work {
             Work::Graph => launched(self.call, graph_name(handle).as_bytes()),
             Work::Kernel | Work::Stub => {
-                let name = V::kernel_name(handle, matches!(work, Work::Stub));
-                launched(self.call, name.map_or(b"unnamed kernel", |name| name.to_bytes()))
+                let name =
+                    V::kernel_name(handle, matches!(work, Work::Stub)).map_or(&b"unnamed kernel"[..], CStr::to_bytes);
+                if is_collective(name) {
+                    withhold(SPINS_FOR_RANKS);
+                }
+                launched(self.call, name)
             }
             Work::Copy(_) | Work::CopyByKind(_) | Work::Fill => None,
         }

@@ -24,6 +24,10 @@ const LEGACY_STREAM: usize = 1;
 const PER_THREAD_STREAM: usize = 2;
 const NON_BLOCKING_FLAG: u32 = 1;
 
+const HOST_NODE: u32 = 3;
+/// Kernels, copies, fills, child graphs, empty nodes, allocations and frees: none waits for anything outside its graph.
+const PLAIN_NODES: [u32; 7] = [0, 1, 2, 4, 5, 10, 11];
+
 /// The adapter's own calls that both runtimes have.
 #[derive(Clone, Copy)]
 enum Own {
@@ -40,6 +44,8 @@ enum Own {
 trait Vendor: Sized + 'static {
     /// Whether an event may point to a stream that has been destroyed.
     const EVENTS_OUTLIVE_STREAMS: bool;
+    /// The flags that make an event cheapest for timing. Older runtimes may refuse them.
+    const TIMING_FLAGS: usize;
 
     fn tracker() -> &'static Tracker<Kernel, EventTimer<Self>>;
     /// Makes one of the adapter's own calls, and returns its status.
@@ -57,6 +63,12 @@ trait Vendor: Sized + 'static {
     fn kernel_name<'a>(function: usize, is_host_stub: bool) -> Option<&'a CStr>;
     /// Hides the adapter's own calls from a thread whose latest call succeeded.
     fn restore_last_error();
+    /// Whether a device's primary context is alive.
+    fn has_primary_context(_device: usize) -> bool {
+        false
+    }
+    /// Says that the thread has used its own default stream.
+    fn uses_own_stream(_stream: usize) {}
 }
 
 /// Where a call's stream is.
@@ -73,6 +85,8 @@ enum On {
 #[derive(Clone, Copy)]
 enum Role {
     SetUp,
+    /// Gives out the function that word 0 names, through word 1. These are the wrapped ones.
+    LookUp(fn() -> &'static [&'static Entry]),
     Launch(Work, On),
     /// A launch that also records the event in this word when it ends.
     LaunchWithEvent(Work, On, usize),
@@ -95,6 +109,10 @@ enum Role {
     DestroyStream,
     /// May destroy every stream and event of a device.
     Reset,
+    /// The same, but only if it gives up the last use of the primary context of the device in word 0.
+    Release,
+    /// Adds a node to a graph, whose type starts what this word points to.
+    AddNode(usize),
     /// Has the device call the host.
     Callback,
     Unmodelled,
@@ -137,6 +155,7 @@ impl Wrapped<'_> {
         let capturing = !tracker.books().timer.captures.is_empty();
         match role {
             Role::SetUp => Some(set_up(self.call, self.entry, self.args)),
+            Role::LookUp(entries) => Some(self.on_success(|| self.hand_out_wrapper(entries()))),
             Role::BeginCapture => Some(self.begin_capture::<V>()),
             Role::EndCapture => Some(self.end_capture::<V>()),
             Role::DestroyStream => self.before_destroying_stream::<V>(),
@@ -146,9 +165,19 @@ impl Wrapped<'_> {
             }
             Role::Reset => {
                 let mut books = tracker.books();
-                books.abandon(|_| true);
+                books.catch_up(self.call);
+                warn_if_lost(books.abandon(|_| true));
                 books.timer.destroy_events();
                 None
+            }
+            Role::Release => Some(self.release::<V>()),
+            Role::AddNode(word) => {
+                // SAFETY: the program passes null or a node's parameters.
+                match unsafe { (self.args[word] as *const u32).as_ref() }? {
+                    &HOST_NODE => self.follow::<V>(Role::Callback),
+                    sort if PLAIN_NODES.contains(sort) => None,
+                    _ => self.follow::<V>(Role::Unmodelled),
+                }
             }
             Role::Callback | Role::Unmodelled => {
                 warn_unmodelled(self.call, self.entry);
@@ -178,6 +207,18 @@ impl Wrapped<'_> {
             Role::PollStream => Some(self.poll::<V>(Awaited::Queue(self.stream::<V>(On::Word(0))?.key))),
             Role::PollEvent => Some(self.poll::<V>(Awaited::Events(&[first]))),
         }
+    }
+
+    fn hand_out_wrapper(&self, entries: &[&Entry]) {
+        // SAFETY: the runtime has accepted the name, and written the address.
+        let (name, address) = unsafe { (CStr::from_ptr(self.args[0] as *const _), &mut *(self.args[1] as *mut usize)) };
+        // The function may be a form of it with a suffix.
+        let is_it = |entry: &&&Entry| {
+            entry.name.to_bytes().starts_with(name.to_bytes())
+                && entry.real().is_some_and(|real| real.addr() == *address)
+        };
+        *address =
+            entries.iter().find(is_it).and_then(|entry| entry.wrapper).map_or(*address, |wrapper| wrapper as usize);
     }
 
     fn forward(&self) -> usize {
@@ -222,6 +263,8 @@ impl Wrapped<'_> {
         let per_thread = [&b"_spt"[..], b"_ptsz", b"_ptds"].iter().any(|suffix| name.ends_with(suffix));
         match stream {
             DEFAULT_STREAM if per_thread => (PER_THREAD_STREAM, self.call.thread()),
+            // Unlike CUDA, HIP does not let such a call reach the legacy stream.
+            LEGACY_STREAM if name.ends_with(b"_spt") => (PER_THREAD_STREAM, self.call.thread()),
             PER_THREAD_STREAM => (PER_THREAD_STREAM, self.call.thread()),
             DEFAULT_STREAM | LEGACY_STREAM => (DEFAULT_STREAM, DEFAULT_STREAM),
             created => (created, created),
@@ -253,6 +296,9 @@ impl Wrapped<'_> {
         };
         let key = QueueKey { device, handle: unique };
         V::tracker().books().timeline.declare(key, discipline);
+        if handle == PER_THREAD_STREAM {
+            V::uses_own_stream(unique);
+        }
         Some(Stream { handle, key })
     }
 
@@ -275,20 +321,42 @@ impl Wrapped<'_> {
         result
     }
 
+    /// Libraries retain and release the context around single copies, and only the driver knows who else holds it.
+    fn release<V: Vendor>(&self) -> usize {
+        // No other thread may use an event of ours that the call destroys.
+        let mut books = V::tracker().books();
+        books.catch_up(self.call);
+        let result = self.forward();
+        if status(result) == SUCCESS && !V::has_primary_context(self.args[0]) {
+            books.timer.forget_events();
+            warn_if_lost(books.abandon(|_| true));
+        }
+        result
+    }
+
     fn before_destroying_stream<V: Vendor>(&self) -> Option<usize> {
         let stream = self.args[0];
         if !V::EVENTS_OUTLIVE_STREAMS {
-            let mut books = V::tracker().books();
-            books.catch_up(self.call);
-            if books.abandon(|key| key.handle == stream) {
-                self.call.warn(
-                    "The program destroys streams that still have work, which then cannot be timed. Gains that depend \
-                     on that work are unreliable: synchronise a stream before destroying it.",
-                );
-            }
-            books.timer.forget_stream(stream);
+            leave_stream::<V>(Some(self.call), stream);
         }
         Some(self.on_success(|| _ = V::tracker().books().timer.captures.remove(&stream)))
+    }
+}
+
+/// Stops using the events that were recorded on a stream which is about to end.
+fn leave_stream<V: Vendor>(call: Option<&DeviceCall>, stream: usize) {
+    let mut books = V::tracker().books();
+    call.inspect(|&call| books.catch_up(call));
+    warn_if_lost(books.abandon(|key| key.handle == stream));
+    books.timer.forget_stream(stream);
+}
+
+fn warn_if_lost(had_work: bool) {
+    if had_work {
+        causal_engine::host::warn(
+            "The program ends streams or contexts that still have work, which then cannot be timed. Gains that depend on \
+             that work are unreliable: synchronise a stream before it, its thread or its context ends.",
+        );
     }
 }
 

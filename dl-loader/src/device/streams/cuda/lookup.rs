@@ -24,17 +24,23 @@ fn version_of(exported: &str) -> usize {
         "cuCtxCreate_v3" => 11040,
         "cuLaunchKernelEx" => 11060,
         "cuStreamWaitValue32_v2" | "cuStreamWaitValue64_v2" | "cuStreamBatchMemOp_v2" => 11070,
-        "cuStreamWriteValue32_v2" | "cuStreamWriteValue64_v2" => 11070,
+        "cuStreamWriteValue32_v2" | "cuStreamWriteValue64_v2" | "cuGraphAddBatchMemOpNode" => 11070,
         "cuGetProcAddress_v2" => 12000,
-        "cuMemPrefetchAsync_v2" => 12020,
-        "cuFuncGetName" | "cuKernelGetName" | "cuStreamBeginCaptureToGraph" => 12030,
+        "cuMemPrefetchAsync_v2" | "cuGraphAddNode" => 12020,
+        "cuFuncGetName" | "cuKernelGetName" | "cuStreamBeginCaptureToGraph" | "cuGraphAddNode_v2" => 12030,
+        "cuGreenCtxCreate" | "cuGreenCtxRecordEvent" | "cuGreenCtxWaitEvent" => 12040,
         "cuCtxCreate_v4" | "cuCtxWaitEvent" | "cuCtxRecordEvent" => 12050,
+        "cuMemBatchDecompressAsync" => 12060,
         "cuMemcpyBatchAsync" | "cuMemcpy3DBatchAsync" => 12080,
         "cuCtxSynchronize_v2" | "cuMemcpyBatchAsync_v2" | "cuMemcpy3DBatchAsync_v2" | "cuMemPrefetchBatchAsync" => {
             13000
         }
+        "cuMemDiscardAndPrefetchBatchAsync" => 13000,
         "cuLaunchHostFunc_v2" | "cuStreamBeginCaptureToCig" | "cuStreamEndCaptureToCig" => 13010,
         "cuMemcpyWithAttributesAsync" | "cuMemcpy3DWithAttributesAsync" => 13020,
+        "cuStreamBeginRecaptureToGraph" => 13030,
+        "cuGraphAddNode_v3" => 13040,
+        "cuFabricCpyBatchAsync" => 13050,
         _ => USUAL_VERSION,
     }
 }

@@ -3,7 +3,8 @@
 //! With more busy threads than cores, a speedup changes the threads' loads, and the scheduler moves them in answer some
 //! tens of milliseconds later. Usual windows are over by then, and show a gain that does not last.
 
-use causal_analysis::record::PointWindow;
+use causal_analysis::record::{PointWindow, Target};
+use std::collections::HashSet;
 
 /// The least time without a core, as a fraction of the threads' running.
 const LEAST_PREEMPTED: f64 = 0.03;
@@ -16,6 +17,8 @@ pub(super) struct Crowding {
     latest: Option<f64>,
     steps: (u32, f64),
     is_found: bool,
+    /// The targets that have had a long window.
+    renewed: HashSet<Target>,
 }
 
 impl Crowding {
@@ -28,6 +31,11 @@ impl Crowding {
         }
         let (count, sum) = self.steps;
         self.is_found |= preempted > LEAST_PREEMPTED && count >= FEWEST_STEPS && sum > LEAST_STEP * f64::from(count);
+    }
+
+    /// Whether this is a target's first long window, to which its short ones give way.
+    pub fn renews(&mut self, target: &Target) -> bool {
+        self.is_found && self.renewed.insert(target.clone())
     }
 
     /// Whether windows have to outlast the scheduler's answer.

@@ -209,7 +209,9 @@ impl Run<'_> {
         } else if plan.check {
             measured.pacer.as_ref().inspect(|window| catching_up.checked(window, false));
         }
-        if let Some(balance) = settling.balance(sped_up).filter(|_| !plan.check && !self.follows_work()) {
+        // In a crowd, work per unit moves with the scheduler, and shows no queue.
+        let shows_queues = !self.follows_work() && !crowding.is_found();
+        if let Some(balance) = settling.balance(sped_up).filter(|_| !plan.check && shows_queues) {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
             let is_unsettled =
                 |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
@@ -235,9 +237,10 @@ impl Run<'_> {
                 measured = self.measure(plan, &aim, going_on, observer)?;
             }
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
-            let supersedes = measured.pacer.is_some() && sped_up.is_some_and(|target| settling.is_unsuperseded(target));
+            let supersedes = measured.pacer.is_some()
+                && sped_up.is_some_and(|target| settling.is_unsuperseded(target) | crowding.renews(target));
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
-                if !self.follows_work() {
+                if shows_queues {
                     settling.observe(sped_up, pacer);
                 }
                 if sped_up.is_none() {

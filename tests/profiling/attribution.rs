@@ -79,6 +79,16 @@ fn with_only_a_symbol_table_functions_are_the_targets() {
 }
 
 #[test]
+fn a_program_is_called_what_the_user_called_it() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(sandbox.compile(MIX, &["-g0"]), sandbox.path("alias")).unwrap();
+    sandbox.profile(&[], "./alias", &[]).success();
+    let summary = latest(&sandbox).summary;
+    assert!(target(&summary, "heavy").binary.as_ref().unwrap().ends_with("/alias"));
+    assert_eq!(summary.calls.places[0].name, "alias");
+}
+
+#[test]
 fn a_plugin_that_brings_the_shim_with_it_is_profiled() {
     let sandbox = Sandbox::new();
     let plugin = sandbox.compile_with("cc", MIX, "libmix.so", &["-shared", "-fPIC"]);

@@ -35,8 +35,8 @@ const GENERATED: &str = "generated code";
 /// A line or function that has been sampled, or the group of `--together`.
 struct Entry {
     site: Site,
-    /// The modules in scope that have it.
-    modules: BTreeSet<usize>,
+    /// The modules in scope that have it, with its time in each.
+    modules: BTreeMap<usize, Nanos>,
     heat: Heat,
     /// The time in which it was the innermost target.
     own: Nanos,
@@ -92,6 +92,8 @@ pub(super) fn path_of(shared: &Shared, module: &causal_engine::shared::Entry<Mod
 /// A loaded binary.
 pub(super) struct Loaded {
     pub path: PathBuf,
+    /// The same, or the link by which the user started it.
+    known_as: PathBuf,
     pub is_executable: bool,
     /// Present if it is in scope.
     pub binary: Option<Rc<Binary>>,
@@ -101,7 +103,7 @@ pub(super) struct Loaded {
 
 impl Loaded {
     fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+        self.known_as.file_name().unwrap_or_default().to_string_lossy().into()
     }
 }
 
@@ -111,6 +113,7 @@ pub(super) struct Catalogue<'a> {
     pub modules: HashMap<usize, Loaded>,
     /// Whether an executable of the run has marks of its own.
     pub marks_progress: bool,
+    program: Option<PathBuf>,
     frames: HashMap<Frame, Rc<[Step]>>,
     kinds: Kinds,
     entries: Vec<Entry>,
@@ -138,6 +141,7 @@ impl<'a> Catalogue<'a> {
             scope,
             modules: HashMap::new(),
             marks_progress: program.is_some_and(|program| program.marks_progress()),
+            program: config.program.as_ref().and_then(|path| std::path::absolute(path).ok()),
             frames: HashMap::new(),
             kinds: Kinds::default(),
             entries: Vec::new(),
@@ -167,7 +171,9 @@ impl<'a> Catalogue<'a> {
                 is_executable && self.profiler.binary(&path).is_some_and(|binary| binary.marks_progress());
             let binary =
                 self.scope.includes_binary(&path, is_executable).then(|| self.profiler.binary(&path)).flatten();
-            self.modules.insert(index, Loaded { path, is_executable, binary, is_sampled: false });
+            let is_its_link = |link: &PathBuf| link.canonicalize().is_ok_and(|file| file == path);
+            let known_as = self.program.clone().filter(is_its_link).unwrap_or_else(|| path.clone());
+            self.modules.insert(index, Loaded { known_as, path, is_executable, binary, is_sampled: false });
         }
         self.modules.get_mut(&index)
     }
@@ -199,7 +205,8 @@ impl<'a> Catalogue<'a> {
             let named_by = self.words_for(&site.target);
             let (role, index) = (site.role, self.entry(site.clone()));
             let entry = &mut self.entries[index];
-            if is_in_scope && entry.modules.insert(module) {
+            if is_in_scope && !entry.modules.contains_key(&module) {
+                entry.modules.insert(module, 0);
                 entry.ranges = None;
                 entry.named_by = named_by;
                 // A function of the same name may have been met out of scope first.
@@ -223,7 +230,7 @@ impl<'a> Catalogue<'a> {
         if index == self.entries.len() {
             self.entries.push(Entry {
                 site,
-                modules: BTreeSet::new(),
+                modules: BTreeMap::new(),
                 heat: Heat::default(),
                 own: 0,
                 of_lines: 0,
@@ -284,7 +291,7 @@ impl<'a> Catalogue<'a> {
                 let found = binary.map(|binary| binary.ranges(&entry.site.target)).into_iter().flatten();
                 found.map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
             };
-            let own = entry.ranges.get_or_insert_with(|| entry.modules.iter().flat_map(in_module).collect());
+            let own = entry.ranges.get_or_insert_with(|| entry.modules.keys().flat_map(in_module).collect());
             ranges.extend(own.iter().filter(|range| !range.is_empty()).cloned());
         }
         Aim { ranges: ranges.into_iter().collect(), kernels, shares: self.kinds.shares_of(Some(index)) }
@@ -305,6 +312,7 @@ impl<'a> Catalogue<'a> {
             let file = path.metadata().ok()?;
             let is_executable = !path.file_name()?.to_string_lossy().split('.').skip(1).any(|part| part == "so");
             let mark = |module: &Module| module.is_executable.store(is_executable.into(), Relaxed);
+            let path = path.canonicalize().ok()?;
             let name: &[&[u8]] = &[b"", path.as_os_str().as_bytes()];
             let module = shared.intern(&shared.modules, Module::key(file.dev(), file.ino()), name, mark)?;
             let ranges = self.load(shared, module)?.binary.as_ref()?.ranges(&stats.target);
@@ -325,7 +333,7 @@ impl<'a> Catalogue<'a> {
     /// The builds of the binaries in scope that mark progress, or were sampled and have debug info or a candidate.
     pub fn binaries(&self) -> Vec<record::Binary> {
         let candidates = self.entries.iter().zip(self.choose()).filter(|(_, chosen)| *chosen);
-        let holders: BTreeSet<_> = candidates.flat_map(|(entry, _)| &entry.modules).collect();
+        let holders: BTreeSet<_> = candidates.flat_map(|(entry, _)| entry.modules.keys()).collect();
         let build = |(index, loaded): (&usize, &Loaded)| {
             let matters = |binary: &&Rc<Binary>| {
                 binary.marks_progress() || (loaded.is_sampled && (holders.contains(index) || binary.has_debug_info()))

@@ -75,7 +75,7 @@ impl Catalogue<'_> {
 
     /// The entries that a stack counts for, with any group that it has a member of.
     fn entries_of(&self, steps: &[Step]) -> Vec<usize> {
-        let in_scope = |step: &&Step| self.entries[step.entry].modules.contains(&step.module);
+        let in_scope = |step: &&Step| self.entries[step.entry].modules.contains_key(&step.module);
         let mut entries: Vec<usize> = steps.iter().filter(in_scope).map(|step| step.entry).collect();
         let has_member = entries.iter().any(|&entry| self.entries[entry].named_by != 0);
         entries.extend(self.group.iter().filter(|_| has_member).map(|&(_, group)| group));
@@ -87,6 +87,9 @@ impl Catalogue<'_> {
         add(&mut self.sampled, heat.total());
         let root = steps.iter().rfind(|step| step.role != Role::System).map(|step| step.entry);
         root.into_iter().for_each(|root| add(&mut self.entries[root].as_root, heat.total()));
+        for step in steps {
+            self.entries[step.entry].modules.entry(step.module).and_modify(|time| add(time, heat.total()));
+        }
         for index in self.entries_of(steps) {
             let entry = &mut self.entries[index];
             if std::mem::replace(&mut entry.counted_in, self.stacks) != self.stacks {

@@ -53,10 +53,11 @@ impl Catalogue<'_> {
             if *count > MOST_LISTED && !entry.tried {
                 continue;
             }
-            let (site, module) = (&entry.site, entry.modules.first().and_then(|module| self.modules.get(module)));
+            let busiest = entry.modules.iter().max_by_key(|&(_, time)| time);
+            let (site, module) = (&entry.site, busiest.and_then(|(module, _)| self.modules.get(module)));
             targets.push(TargetStats {
                 target: site.target.clone(),
-                binary: module.map(|loaded| loaded.path.to_string_lossy().into()),
+                binary: module.map(|loaded| loaded.known_as.to_string_lossy().into()),
                 function: site.function.clone(),
                 file: site.file.clone(),
                 line: site.line,

@@ -435,6 +435,22 @@ fn a_cold_target_gains_no_more_than_its_time_unless_that_is_proved() {
 }
 
 #[test]
+fn a_few_windows_do_not_prove_a_gain_beyond_the_time_removed() {
+    for (rounds, is_believed) in [(1, false), (3, false), (6, true)] {
+        let mut run = run_of(&[window("a", 50, 0.7)], rounds);
+        run.experiments.extend(run_of(&[], 0).experiments.into_iter().cycle().take(12));
+        for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {
+            (point.work_ns, point.target_ns) = (WINDOW_NS as u64, WINDOW_NS as u64 / 50);
+        }
+        run.summary.work_ns = 1_000_000_000;
+        run.summary.targets.push(TargetStats { target: target("a"), active_ns: 20_000_000, ..TargetStats::default() });
+        let report = report([run]);
+        let is_advised = report.results[0].verdict == Verdict::WorthOptimising;
+        assert_eq!((headline(&report).gain > 5.0, is_advised), (is_believed, is_believed), "{:?}", report.results);
+    }
+}
+
+#[test]
 fn a_gain_at_the_ceiling_is_shown_as_an_upper_limit() {
     let mut run = run_of(&[window("a", 50, 0.7), window("a", 50, 1.1), window("a", 50, 0.85)], 1);
     for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {

@@ -20,6 +20,8 @@ const NEGLIGIBLE: (f64, f64) = (-4.0, 2.0);
 const INCREDIBLE: f64 = 100.0;
 /// One window may be an accident, however far it stands out.
 const LEAST_EXPERIMENTS: usize = 2;
+/// It takes this many to prove a gain beyond the time removed. A few may have met a change of phase.
+const LEAST_TO_EXCEED: usize = 4;
 
 /// What holds for all the targets of a progress point.
 pub struct Context<'a> {
@@ -111,7 +113,9 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         let Cell { speedup, gain, experiments, .. } = *fitted;
         // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
         let ceiling = gains.load.map(|load| load * f64::from(speedup) * (1.0 + doubt));
-        let ceiling = ceiling.filter(|&ceiling| ceiling >= interval(fitted, usual).0);
+        let ceiling =
+            ceiling.filter(|&ceiling| ceiling >= interval(fitted, usual).0 || gains.experiments < LEAST_TO_EXCEED);
+        let low = if ceiling.is_some_and(|ceiling| low > ceiling) { 0.0 } else { low };
         let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));
         CurvePoint { speedup, gain: capped(gain), low, high: capped(high), measured: measured.gain, experiments }
     };
@@ -187,7 +191,7 @@ fn judge(cell: &Cell, headline: &CurvePoint, (least, most): (f64, f64), gains: &
     let repeated = gains.experiments >= LEAST_EXPERIMENTS;
     let is_cold = gains.load.is_some_and(|load| load * f64::from(cell.speedup) < NEGLIGIBLE.1 * scale);
     let is_harmless = repeated && headline.low > NEGLIGIBLE.0 * scale;
-    if repeated && least > WORTHWHILE * scale {
+    if repeated && least.min(headline.low) > WORTHWHILE * scale {
         Verdict::WorthOptimising
     } else if repeated && most < -HARMFUL * scale {
         Verdict::Harmful

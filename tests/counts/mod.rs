@@ -12,7 +12,9 @@ pub type Count<'a> = (&'a str, Metric, u64);
 /// Asserts all the points of the latest run, in order of label, and whether they are automatic.
 #[track_caller]
 pub fn assert_points(sandbox: &Sandbox, automatic: bool, expected: &[Count]) {
-    let points = sandbox.journal().runs.pop().unwrap().summary.points;
+    let mut points = sandbox.journal().runs.pop().unwrap().summary.points;
+    // A program with no other point has this one, if it lasts until a tick.
+    points.retain(|point| !expected.is_empty() || point.name != "(whole run)");
     let mut counts: Vec<_> = points.iter().map(|point| (point.name.as_str(), point.metric, point.visits)).collect();
     counts.sort();
     assert_eq!(counts, expected);

@@ -3,17 +3,16 @@
 use crate::common::{Sandbox, line_of, run};
 use crate::counts::assert_points;
 use crate::{latest, target};
-use causal_analysis::record::{Metric::Throughput, Run};
+use causal_analysis::record::Metric::Throughput;
 
 const FAMILY: &str = "profiling/family.c";
 
 /// Whatever starts the program is not tried, and its work was sampled.
 #[track_caller]
 fn assert_only_the_program_is_tried(sandbox: &Sandbox) {
-    let Run { summary, experiments, .. } = latest(sandbox);
-    let mut tried =
-        experiments.iter().filter(|experiment| experiment.speedup > 0).map(|experiment| &experiment.target.name);
-    assert!(tried.all(|name| !name.starts_with("dash") && !name.starts_with("orterun")), "{:#?}", summary.targets);
+    let (summary, report) = (latest(sandbox).summary, sandbox.report());
+    let mut tried = report["results"].as_array().unwrap().iter().map(|result| result["target"].as_str().unwrap());
+    assert!(tried.all(|name| !name.starts_with("dash") && !name.starts_with("orterun")), "{:#}", report["results"]);
     // The line that calls it is as hot, or a little hotter.
     let working = target(&summary, &line_of(FAMILY, "// working"));
     assert!(2 * working.samples > summary.targets[0].samples, "{:#?}", summary.targets);

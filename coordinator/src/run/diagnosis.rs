@@ -1,7 +1,7 @@
 //! Says why a run has no usable result, and what to do about it.
 
 use super::Run;
-use causal_analysis::record::{Experiment, Summary};
+use causal_analysis::record::{Experiment, Metric, Summary};
 use causal_analysis::words::duration;
 use causal_engine::{MILLISECOND, Nanos};
 use std::collections::HashSet;
@@ -146,7 +146,7 @@ impl Run<'_> {
                 "No progress point was reached. Put ROCPROFSYS_CAUSAL_PROGRESS where a unit of work ends, count visits to a function or line with --progress{hint}, or time whole runs with -e -n 20.{unfound}"
             ));
         };
-        if self.monitor.first_visit.is_none() {
+        if busiest.metric == Metric::Latency && self.monitor.first_visit.is_none() {
             return Some(format!(
                 "Requests began at \"{}\" but none ended. Give ROCPROFSYS_CAUSAL_END the same label as ROCPROFSYS_CAUSAL_BEGIN.",
                 busiest.name

@@ -1,0 +1,123 @@
+//! Gathers the engine's samples by stack, until the catalogue has time for them.
+
+use super::Monitor;
+use causal_engine::motion::Kind;
+use causal_engine::shared::{Activity, SampleHeader, StretchEnd};
+use causal_engine::{MICROSECOND, MILLISECOND, Nanos};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+const MOST_OPEN_STRETCHES: usize = 20_000;
+
+/// The time that the samples of one stack stand for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::run) struct Heat {
+    pub samples: u64,
+    pub computing: Nanos,
+    pub waiting: Nanos,
+    /// The part of both since the first progress visit.
+    pub active: Nanos,
+    /// The part of the computing that was spinning.
+    pub spinning: Nanos,
+    /// The sum of the squared weights, in square microseconds.
+    pub squares: u64,
+}
+
+impl Heat {
+    pub fn total(&self) -> Nanos {
+        self.computing.saturating_add(self.waiting)
+    }
+
+    pub fn and(self, more: Heat) -> Heat {
+        Heat {
+            samples: self.samples.saturating_add(more.samples),
+            computing: self.computing.saturating_add(more.computing),
+            waiting: self.waiting.saturating_add(more.waiting),
+            active: self.active.saturating_add(more.active),
+            spinning: self.spinning.saturating_add(more.spinning),
+            squares: self.squares.saturating_add(more.squares),
+        }
+    }
+}
+
+/// Samples that have not been looked up in debug info yet.
+#[derive(Default)]
+pub(in crate::run) struct Backlog {
+    /// The second is that of idle threads, while others were busy.
+    pub stacks: HashMap<Rc<[u64]>, (Heat, Heat)>,
+    /// The same samples one by one, once their stretches have ended.
+    pub of_kinds: Vec<(Kind, Nanos, Rc<[u64]>)>,
+    /// The work among them since the first progress visit.
+    pub work: Nanos,
+    /// Whether there was a visit meanwhile.
+    pub progressed: bool,
+}
+
+impl Monitor {
+    pub(super) fn add_sample(&mut self, mut sample: SampleHeader, frames: &[u64]) {
+        sample.weight = sample.weight.min(sample.time.saturating_sub(self.started).saturating_add(10 * MILLISECOND));
+        let active = self.first_visit.map_or(0, |first| sample.weight.min(sample.time.saturating_sub(first)));
+        let is_waiting = matches!(sample.activity, Activity::Waiting | Activity::Idling);
+        let (waiting, computing) = if is_waiting { (sample.weight, 0) } else { (0, sample.weight) };
+        let spinning = if sample.activity == Activity::Spinning { computing } else { 0 };
+        // A wait is timed whole, and no draw.
+        let heat = Heat {
+            samples: 1,
+            computing,
+            waiting,
+            active,
+            spinning,
+            squares: (computing / MICROSECOND).saturating_pow(2),
+        };
+        let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
+        let frames =
+            self.backlog.stacks.get_key_value(frames).map_or_else(|| frames.into(), |(known, _)| known.clone());
+        let (busy, idle) = self.backlog.stacks.entry(frames.clone()).or_default();
+        let sum = if is_idle { idle } else { busy };
+        *sum = sum.and(heat);
+        if sample.stretch != 0 {
+            let worth = (sample.weight as f64 * self.shared().settings.worth(sample.is_coarse)) as Nanos;
+            // The ends of stretches are lost with the threads that are killed.
+            if self.open_stretches.len() > MOST_OPEN_STRETCHES {
+                self.open_stretches.clear();
+            }
+            self.open_stretches.entry(sample.stretch).or_default().push((worth, frames));
+        }
+        if sample.is_work {
+            self.backlog.work = self.backlog.work.saturating_add(active);
+        }
+        if computing > 0 {
+            let other = if self.computing[0].0 == sample.thread { self.computing[1] } else { self.computing[0] };
+            self.computing = [(sample.thread, sample.time), other];
+        }
+        self.sample_count += 1;
+        self.selected_samples += u64::from(sample.on_target);
+    }
+
+    /// Whether another thread was computing as a wait ended.
+    fn is_other_busy(&self, wait: &SampleHeader) -> bool {
+        const LATELY: Nanos = 50 * MILLISECOND;
+        self.computing.iter().any(|&(thread, time)| thread != wait.thread && wait.time.saturating_sub(time) < LATELY)
+    }
+
+    /// Whether one thread has been doing all the work, and hardly ever waits.
+    pub fn has_one_worker(&self) -> bool {
+        const LATELY: Nanos = 200 * MILLISECOND;
+        let ([(_, latest), (_, other)], progress) = (self.computing, self.shared().counters.progress());
+        latest.saturating_sub(other) > LATELY && progress.waiting < progress.work / 50
+    }
+
+    pub(super) fn end_stretch(&mut self, end: StretchEnd) {
+        if let Some((samples, kind)) = self.open_stretches.remove(&end.stretch).zip(end.kind) {
+            self.backlog.of_kinds.extend(samples.into_iter().map(|(weight, frames)| (kind, weight, frames)));
+        }
+    }
+
+    pub fn is_backlog_large(&self) -> bool {
+        self.backlog.stacks.len().max(self.backlog.of_kinds.len()) > 50_000
+    }
+
+    pub fn take_backlog(&mut self) -> Backlog {
+        std::mem::take(&mut self.backlog)
+    }
+}

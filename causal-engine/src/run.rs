@@ -4,12 +4,15 @@ use crate::os;
 use crate::shared::Shared;
 use crate::{MILLISECOND, Nanos};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(std::ptr::null_mut());
 static NO_PROCESS: AtomicU32 = AtomicU32::new(u32::MAX);
 /// This process's ID, in a page that every kind of fork zeroes, also those that run no `atfork` handlers.
 static OWNER: AtomicPtr<AtomicU32> = AtomicPtr::new(std::ptr::from_ref(&NO_PROCESS).cast_mut());
+
+/// Whether nobody was watching at this process's latest sample. Unlike the board, it can be read in one instruction.
+pub static IS_DORMANT: AtomicBool = AtomicBool::new(false);
 
 /// The run that this process has joined.
 #[inline]

@@ -57,11 +57,34 @@ macro_rules! jump_to_choice {
 ///
 /// Where glibc has an old and a new function of one name, `name @ "OLD" "NEW"` exports a wrapper for each version.
 ///
+/// `@hot` is for one that programs call millions of times a second. While the engine is dormant, it is a bare jump.
+///
 /// All are `"C-unwind"`, because cancellation unwinds through them. A variadic function is declared with its most
 /// arguments, which x86-64 passes in the same registers.
 macro_rules! interpose {
     ($(fn $($name:ident $(@ $old:literal $new:literal)?)|+ ($($arguments:tt)*) -> $result:ty = |$real:ident| $body:expr;)*) => {
         $(interpose!(@each [$([$name $($old $new)?])+] ($($arguments)*) $result, $real, $body);)*
+    };
+    (@hot $name:ident ($($argument:ident: $type:ty),*) -> $result:ty = |$real:ident| $body:expr) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        pub(crate) unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "cmp byte ptr [rip + {dormant}], 0",
+                "je 2f",
+                "jmp qword ptr [rip + {next} + {offset}]",
+                ".cfi_endproc",
+                "2:",
+                note_caller_and_jump!(),
+                sym $name::wrapper,
+                dormant = sym causal_engine::run::IS_DORMANT,
+                next = sym $name::NEXT,
+                offset = const causal_engine::os::Next::ADDRESS_OFFSET,
+            )
+        }
+
+        interpose!(@wrapper $name $name, None, ($($argument: $type),*) $result, $real, $body);
     };
     (@each [$($names:tt)+] $arguments:tt $result:ty, $real:ident, $body:expr) => {
         $(interpose!(@one $names $arguments $result, $real, $body);)+

@@ -11,6 +11,9 @@ pub struct Next {
 }
 
 impl Next {
+    /// Where in it the address is, once it has been looked up.
+    pub const ADDRESS_OFFSET: usize = std::mem::offset_of!(Next, address);
+
     /// A symbol that has not been looked up yet.
     pub const fn new(name: &'static CStr) -> Next {
         Next::in_version(name, None)

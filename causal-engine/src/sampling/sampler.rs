@@ -240,6 +240,9 @@ impl Sampler {
     pub fn rearm(&self, reading: &Reading, has_padded: bool) {
         let (settings, board) = (&self.shared.settings, &self.shared.board);
         let dormant = board.is_abandoned(os::now());
+        if crate::run::IS_DORMANT.load(Relaxed) != dormant {
+            crate::run::IS_DORMANT.store(dormant, Relaxed);
+        }
         let interval = if dormant {
             DORMANT_PERIOD
         } else {

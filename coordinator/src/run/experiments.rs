@@ -266,7 +266,8 @@ impl Run<'_> {
     }
 
     pub(super) fn record(&mut self, experiment: Experiment, observer: &mut dyn Observer) {
-        if self.monitor.is_damaged() {
+        // If marks began meanwhile, its target belongs to what came before them.
+        if self.monitor.is_damaged() || (self.inference.is_some() && self.monitor.has_marks()) {
             return;
         }
         if let Some(inference) = &mut self.inference {

@@ -91,6 +91,11 @@ pub(super) unsafe fn pad_without(lock: Lock) {
     }
 }
 
+interpose!(@hot pthread_mutex_lock(lock: Lock) -> c_int = |real| take_mutex(lock, move || real(lock)));
+// No unlock is a cancellation point, and saying so makes the real call a jump.
+interpose!(@hot pthread_mutex_unlock(lock: Lock) -> c_int = |real|
+    free_mutex(lock, move || std::mem::transmute::<Real, unsafe extern "C" fn(Lock) -> c_int>(real)(lock)));
+
 interpose! {
     fn pthread_mutex_trylock | mtx_trylock | pthread_rwlock_tryrdlock | pthread_rwlock_trywrlock | pthread_spin_trylock
         | sem_trywait (lock: Lock) -> c_int = |real| {
@@ -105,11 +110,8 @@ interpose! {
         }
         real(lock)
     };
-    // No unlock is a cancellation point, and saying so makes the real call a jump.
-    fn pthread_mutex_unlock | mtx_unlock (lock: Lock) -> c_int = |real|
-        free_mutex(lock, move || std::mem::transmute::<Real, unsafe extern "C" fn(Lock) -> c_int>(real)(lock));
-
-    fn pthread_mutex_lock | mtx_lock (lock: Lock) -> c_int = |real| take_mutex(lock, move || real(lock));
+    fn mtx_unlock(lock: Lock) -> c_int = |real| free_mutex(lock, move || real(lock));
+    fn mtx_lock(lock: Lock) -> c_int = |real| take_mutex(lock, move || real(lock));
     fn pthread_spin_lock(lock: Lock) -> c_int = |real|
         if is_slowed() { wait::wait(Expect::Spin, |_| real(lock), |_, _| Ending::Peer(0)) } else { real(lock) };
     fn pthread_rwlock_rdlock | pthread_rwlock_wrlock (lock: Lock) -> c_int = |real|

@@ -410,6 +410,13 @@ pub struct PointStats {
     pub visits: u64,
 }
 
+impl PointStats {
+    /// Which inferred point it is, if any.
+    pub fn inferred(&self) -> Option<Inferred> {
+        Inferred::named(&self.name).filter(|_| self.automatic)
+    }
+}
+
 /// How often an instrumented place was reached.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -47,9 +47,12 @@ pub struct Report {
 impl Report {
     /// Whether it names a target that is worth optimising, or shows that none is.
     pub fn has_answer(&self) -> bool {
-        let has = |verdict| self.results.iter().any(|finding| finding.verdict == verdict);
-        has(Verdict::WorthOptimising)
-            || (!has(Verdict::NotEnoughData) && (has(Verdict::NoEffect) || has(Verdict::Harmful)))
+        self.has(Verdict::WorthOptimising)
+            || (!self.has(Verdict::NotEnoughData) && (self.has(Verdict::NoEffect) || self.has(Verdict::Harmful)))
+    }
+
+    pub(crate) fn has(&self, verdict: Verdict) -> bool {
+        self.results.iter().any(|finding| finding.verdict == verdict)
     }
 }
 

@@ -19,9 +19,8 @@ pub fn advise(report: &mut Report, runs: &[&Run]) {
 }
 
 fn next_command(report: &Report, Run { start, summary, .. }: &Run) -> Option<String> {
-    let has = |verdict| report.results.iter().any(|finding| finding.verdict == verdict);
     let owned = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>();
-    let needs_more = has(Verdict::NotEnoughData) || (report.results.is_empty() && summary.problems.is_empty());
+    let needs_more = report.has(Verdict::NotEnoughData) || (report.results.is_empty() && summary.problems.is_empty());
     let is_whole_run = report.results.iter().any(|finding| finding.progress_point == Inferred::WholeRun.name());
     let words = if let Some(process) = start.attached_to {
         let seconds = (3 * summary.elapsed_ns.div_ceil(10_000_000_000) * 10).to_string();
@@ -32,7 +31,7 @@ fn next_command(report: &Report, Run { start, summary, .. }: &Run) -> Option<Str
         let options = match &summary.next_options {
             Some(options) => options.clone(),
             None if needs_more => own().chain(owned(&["-n", &(3 * report.runs).to_string()])).collect(),
-            None if is_whole_run && has(Verdict::Withheld) => own().chain(owned(&["-e", "-n", "30"])).collect(),
+            None if is_whole_run && report.has(Verdict::Withheld) => own().chain(owned(&["-e", "-n", "30"])).collect(),
             None => return None,
         };
         [options, owned(&["--"]), start.command.clone()].concat()

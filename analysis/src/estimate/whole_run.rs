@@ -18,7 +18,7 @@ fn is_its_point(window: &&PointWindow) -> bool {
 
 /// Whether a run settled on this point.
 fn is_used_by(run: &Run) -> bool {
-    run.summary.points.iter().any(|point| point.automatic && point.name == Inferred::WholeRun.name())
+    run.summary.points.iter().any(|point| point.inferred() == Some(Inferred::WholeRun))
 }
 
 /// The crews of one run whose work is progress.

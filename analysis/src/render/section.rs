@@ -1,7 +1,7 @@
 //! One progress point's results, and what they say in plain words.
 
 use super::names::Names;
-use crate::record::{HitCount, Inferred, Metric, TargetKind, TargetStats};
+use crate::record::{HitCount, Metric, TargetKind, TargetStats};
 use crate::report::{CurvePoint, Finding, PointReport, Report, Verdict};
 use crate::words::{self, count, duration, interval, is_named, percent};
 use std::cmp::Reverse;
@@ -60,7 +60,7 @@ impl<'a> Section<'a> {
         if self.is_busy_time() {
             return Some(words::CLIENTS_SET_THE_PACE);
         }
-        Inferred::named(self.name).filter(|_| self.point.is_some_and(|point| point.stats.automatic)).map(words::choice)
+        self.point?.stats.inferred().map(words::choice)
     }
 
     pub(crate) fn leader(&self) -> Option<&'a Finding> {

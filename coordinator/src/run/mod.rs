@@ -358,9 +358,7 @@ impl<'a> Run<'a> {
             summary.points = vec![self.whole_run_point()];
         }
         let chosen = self.inference.as_ref().map(Inference::choice);
-        summary.points.retain(|point| {
-            Inferred::named(&point.name).filter(|_| point.automatic).is_none_or(|inferred| Some(inferred) == chosen)
-        });
+        summary.points.retain(|point| point.inferred().is_none_or(|inferred| Some(inferred) == chosen));
         if chosen == Some(Inferred::WholeRun) {
             summary.crews = inference::crews(shared, self.config.standby.is_some());
         }

@@ -1,6 +1,6 @@
 //! The parts of the page that hold for every progress point: the run's health, and what the program told us.
 
-use crate::record::{Inferred, Profile};
+use crate::record::Profile;
 use crate::render::names::Names;
 use crate::render::section;
 use crate::report::Report;
@@ -51,7 +51,7 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
         ]
     });
     let points = report.progress_points.iter().map(|point| {
-        let origin = match (point.stats.automatic, Inferred::named(&point.stats.name)) {
+        let origin = match (point.stats.automatic, point.stats.inferred()) {
             (false, _) => "the program",
             (true, None) => "a runtime",
             (true, Some(_)) => "the profiler",

@@ -10,7 +10,7 @@ use super::catalogue::Aim;
 use super::procfs::{self, CpuTicks};
 use super::windows::Track;
 use crate::config::Config;
-use causal_analysis::record::{self, Metric, PointStats};
+use causal_analysis::record::{Metric, PointStats};
 use causal_engine::calibration::{self, Costs};
 use causal_engine::motion::Experiment;
 use causal_engine::shared::{Cursor, Inferred, Runtime, SampleHeader, Shared, Stamp, StretchEnd};
@@ -166,7 +166,7 @@ impl Monitor {
 
     /// Whether the program, or a runtime, has marked progress.
     pub fn has_marks(&self) -> bool {
-        self.shared().points.iter().any(|(_, point)| !is_inferred(&point_stats(self.shared(), point)))
+        self.shared().points.iter().any(|(_, point)| point_stats(self.shared(), point).inferred().is_none())
     }
 
     /// Drops the inferred points' visits, and waits for the first of another.
@@ -320,7 +320,7 @@ impl Monitor {
         // A thread may have been counting as inference stopped.
         if shared.settings.point_of(Inferred::Work).is_none()
             && self.tracks.get(stamp.point).is_none_or(Option::is_none)
-            && is_inferred(&point_stats(shared, point))
+            && point_stats(shared, point).inferred().is_some()
         {
             return;
         }
@@ -348,10 +348,6 @@ impl Monitor {
         let is_reviving = self.lapsed != 0 && os::now() < self.lapsed + REVIVAL;
         (pauses != counters.resumes.load(Relaxed) || is_reviving, pauses.wrapping_add(self.lapsed))
     }
-}
-
-fn is_inferred(point: &PointStats) -> bool {
-    point.automatic && record::Inferred::named(&point.name).is_some()
 }
 
 fn point_stats(shared: &Shared, point: &causal_engine::shared::Entry<causal_engine::shared::Point>) -> PointStats {

@@ -15,7 +15,8 @@ fn assert_only_the_program_is_tried(sandbox: &Sandbox) {
     assert!(tried.all(|name| !name.starts_with("dash") && !name.starts_with("orterun")), "{:#}", report["results"]);
     // The line that calls it is as hot, or a little hotter.
     let working = target(&summary, &line_of(FAMILY, "// working"));
-    assert!(2 * working.samples > summary.targets[0].samples, "{:#?}", summary.targets);
+    let hottest = summary.targets.iter().find(|stats| stats.binary == working.binary).unwrap();
+    assert!(2 * working.samples > hottest.samples, "{:#?}", summary.targets);
 }
 
 #[test]

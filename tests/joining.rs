@@ -4,6 +4,10 @@ mod common;
 
 use common::background::Background;
 use common::{BINARY, Sandbox, run};
+use nix::sys::signal::Signal;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 /// The launcher of one of two ranks, of which `local` are on this host.
@@ -98,15 +102,109 @@ fn ranks_stay_together_through_a_series() {
 }
 
 #[test]
-fn a_job_on_several_hosts_has_a_journal_for_each_and_no_gain() {
+fn hosts_that_never_meet_make_no_experiment_and_say_so() {
     let sandbox = Sandbox::new();
-    run(rank(&sandbox, 1, 1).args(["--", "true"])).success().says("experiments do not cross hosts");
-    let host = nix::unistd::gethostname().unwrap();
-    assert!(sandbox.output().join(format!("causal/experiments-{}.journal", host.display())).exists());
-    assert!(sandbox.journal().runs[0].start.job.is_some());
+    let program = sandbox.compile("cli/steady.c", &[]);
+    let alone = |n| run(rank(&sandbox, n, 1).arg("--").arg(&program).arg("5000")).success();
+    alone(1).says("never reached the launcher of rank 0");
+    assert!(!sandbox.output().exists());
+    alone(0).says("rank 1 of 2 never joined");
+    assert_eq!(sandbox.experiments(), [0]);
+}
 
-    run(rank(&sandbox, 1, 1).arg("--").arg(sandbox.compile("cli/steady.c", &[])).arg("20000")).success();
-    assert_eq!(sandbox.report()["results"][0]["verdict"], "withheld");
+#[test]
+fn a_host_that_is_late_stopped_or_killed_is_done_without() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cli/steady.c", &[]);
+    let start = |n| Background::start(rank(&sandbox, n, 1).arg("--").arg(&program));
+    let mut leader = start(0);
+    leader.line();
+    let mut other = start(1);
+    other.line();
+    sandbox.await_experiments(1, 4);
+
+    // Experiments that were under way may still be recorded.
+    let assert_they_cease = || {
+        let mut counts = Vec::new();
+        common::wait_until("experiments had ceased", || {
+            counts.push(sandbox.experiments()[0]);
+            counts.len() > 150 && counts[counts.len() - 150] == counts[counts.len() - 1]
+        });
+        counts[counts.len() - 1]
+    };
+    other.signal(Signal::SIGSTOP);
+    let made = assert_they_cease();
+    other.signal(Signal::SIGCONT);
+    sandbox.await_experiments(1, made + 4);
+    other.signal(Signal::SIGKILL);
+    assert_they_cease();
+    sandbox.write("stop", "");
+    leader.finish().success().says("was late, cut off or killed");
+    assert_eq!(other.finish().stdout, "finished\n");
+    assert_eq!(sandbox.journal().runs[0].summary.health.processes, 2);
+}
+
+#[test]
+fn a_stranger_at_the_leaders_port_is_turned_away_and_disturbs_nothing() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cli/steady.c", &[]);
+    let start = |n| Background::start(rank(&sandbox, n, 1).arg("--").arg(&program));
+    let mut leader = start(0);
+    leader.line();
+    let files = sandbox.output().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let invitation = files.into_iter().find(|path| path.is_file()).unwrap();
+    assert_eq!(invitation.metadata().unwrap().mode() & 0o777, 0o600);
+    let port: u16 = std::fs::read_to_string(invitation).unwrap().split(',').nth(1).unwrap().parse().unwrap();
+    let _silent: Vec<_> = (0..300).map(|_| TcpStream::connect(("localhost", port)).unwrap()).collect();
+    let mut guesser = TcpStream::connect(("localhost", port)).unwrap();
+    guesser.write_all(&[[0, 48].as_slice(), &[9; 48]].concat()).unwrap();
+    assert_eq!(guesser.read(&mut [0; 64]).unwrap_or(0), 0);
+
+    let other = start(1);
+    sandbox.await_experiments(1, 4);
+    sandbox.write("stop", "");
+    assert_eq!(other.finish().success().stderr, "");
+    leader.finish().success();
+}
+
+#[test]
+fn more_hosts_than_one_can_talk_to_make_one_run() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cli/steady.c", &[]);
+    let start = |n| {
+        let mut launcher = rank(&sandbox, n, 1);
+        launcher.env("OMPI_COMM_WORLD_SIZE", "40").args(["-b", "timer", "--"]);
+        Background::start(if n == 0 { launcher.arg(&program) } else { launcher.args(["flock", "-s", "gate", "true"]) })
+    };
+    let gate = std::fs::File::create(sandbox.path("gate")).unwrap();
+    gate.lock().unwrap();
+    let mut hosts = (0..40).map(start).collect::<Vec<_>>().into_iter();
+    sandbox.await_experiments(1, 4);
+    gate.unlock().unwrap();
+    sandbox.write("stop", "");
+    hosts.by_ref().for_each(|host| _ = host.finish().success());
+    assert_eq!(sandbox.report()["ranks"]["count"], 40);
+}
+
+#[test]
+fn whole_runs_span_hosts_too() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cli/steady.c", &[]);
+    let wait = "touch $OMPI_COMM_WORLD_RANK; until [ -e 0 ] && [ -e 1 ]; do sleep 0.01; done; sleep 1; exec $0 3000";
+    for _ in 0..3 {
+        let start = |n| {
+            Background::start(
+                rank(&sandbox, n, 1).args(["-e", "-S", "steady", "-s", "50", "--", "sh", "-c", wait]).arg(&program),
+            )
+        };
+        [0, 1].map(start).into_iter().for_each(|host| _ = host.finish().success());
+        ["0", "1"].into_iter().for_each(|file| std::fs::remove_file(sandbox.path(file)).unwrap());
+    }
+    let runs = sandbox.journal().runs;
+    let (last, stats) = (&runs[2].experiments[0], &runs[2].summary.targets);
+    let by_rank = &stats.iter().find(|stats| stats.target == last.target).unwrap().by_rank;
+    assert_eq!((last.speedup, by_rank.ranks), (50, 2));
+    assert!(last.points[0].target_ns > by_rank.times[0].1, "both hosts found the target");
 }
 
 #[test]

@@ -95,6 +95,9 @@ pub struct RunStart {
     pub host: String,
     /// The MPI or Slurm job that the run was part of.
     pub job: Option<String>,
+    /// The only ranks in which targets were sped up, as in `0,4-7`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<String>,
     /// The seed of the choice of experiments.
     pub seed: u64,
     /// Whether the whole run is one experiment.
@@ -262,6 +265,9 @@ pub struct Summary {
     /// Where the rest was, in words.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub uncovered_ns: BTreeMap<String, u64>,
+    /// How long each rank's busiest thread, or its device, worked since the first progress visit.
+    #[serde(skip_serializing_if = "ByRank::is_empty")]
+    pub work_by_rank: ByRank,
     /// Who called whom.
     pub calls: Calls,
     /// For [`Inferred::WholeRun`], the groups into which the run's threads were dealt.
@@ -292,6 +298,45 @@ pub struct Calls {
     /// For each node: the number from 1 of its parent, which comes earlier, or 0; the index of its place; its time; and
     /// the part of that in no child.
     pub nodes: Vec<(usize, usize, u64, u64)>,
+}
+
+/// A time in each rank of a job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ByRank {
+    /// How many ranks have one.
+    pub ranks: u64,
+    /// Its sum over all of them.
+    pub total_ns: u64,
+    /// Ranks with their times, the longest first. Of more than 32, only the first and the last 16 are kept.
+    pub times: Vec<(u32, u64)>,
+}
+
+impl ByRank {
+    /// From each rank's time.
+    pub fn of(times: impl IntoIterator<Item = (u32, u64)>) -> ByRank {
+        let (times, mut sum): (Vec<_>, _) = (times.into_iter().collect(), ByRank::default());
+        let total_ns = times.iter().fold(0, |sum: u64, &(_, ns)| sum.saturating_add(ns));
+        sum.add(&ByRank { ranks: times.len() as u64, total_ns, times });
+        sum
+    }
+
+    /// Whether it is of no job.
+    pub fn is_empty(&self) -> bool {
+        self.times.is_empty()
+    }
+
+    /// Adds other ranks.
+    pub fn add(&mut self, more: &ByRank) {
+        const KEPT: usize = 16;
+        self.ranks = self.ranks.saturating_add(more.ranks);
+        self.total_ns = self.total_ns.saturating_add(more.total_ns);
+        self.times.extend(&more.times);
+        self.times.sort_unstable_by_key(|&(rank, ns)| (std::cmp::Reverse(ns), rank));
+        if self.times.len() > 2 * KEPT {
+            self.times.drain(KEPT..self.times.len() - KEPT);
+        }
+    }
 }
 
 /// Some of a run's threads.
@@ -360,6 +405,9 @@ pub struct TargetStats {
     pub launched_from: Option<String>,
     /// For a kernel, how long host threads waited for it.
     pub host_wait_ns: u64,
+    /// Its time in each rank of one run.
+    #[serde(skip_serializing_if = "ByRank::is_empty")]
+    pub by_rank: ByRank,
 }
 
 impl TargetStats {

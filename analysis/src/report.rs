@@ -30,6 +30,8 @@ pub struct Report {
     pub sampled_ns: u64,
     /// What part of that time the targets cover; unknown for other tools' profiles and those of version 1.
     pub coverage: Option<Coverage>,
+    /// The ranks of the latest run, if it was of a parallel job.
+    pub ranks: Option<Ranks>,
     /// Who called whom. A node comes after its parent.
     pub calls: Vec<Call>,
     /// Why there is no result, or why the latest run added none.
@@ -63,6 +65,21 @@ pub struct Coverage {
     pub share: f64,
     /// Where the rest is, in words, with its percent, the greatest first.
     pub rest: Vec<(String, f64)>,
+}
+
+/// How a job's work is spread.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Ranks {
+    /// How many there were.
+    pub count: u64,
+    /// Those that work for longest, so that the others wait for them. None if the work is even.
+    pub awaited: Vec<u32>,
+    /// The percent by which the longest time exceeds the mean.
+    pub excess: f64,
+    /// Ranks with the time that they worked for, as in [`crate::record::ByRank::times`].
+    pub work_ns: Vec<(u32, u64)>,
+    /// The only ranks in which targets were sped up.
+    pub sped_up: Option<String>,
 }
 
 /// A place, as it was reached by one path.
@@ -162,6 +179,8 @@ pub struct Finding {
     pub launched_from: Option<String>,
     /// For a kernel, how long host threads waited for it.
     pub host_wait_ns: Option<u64>,
+    /// Ranks with their percent of the target's time, the greatest first.
+    pub by_rank: Vec<(u32, f64)>,
 }
 
 /// The estimate at one speedup. All gains are percentages by which time per unit, or latency, falls.

@@ -26,7 +26,7 @@ pub(crate) fn is_hidden(c: char) -> bool {
 }
 
 /// `1 run`, `2 runs`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

@@ -72,10 +72,10 @@ impl Case {
     /// `file:line` of the line marked `TARGET(variant)`, or else `TARGET`.
     pub fn target_line(&self) -> Result<String> {
         let find = |mark: &str| {
-            let is_marked = |line: &str| line.trim_end_matches([' ', '*', '/']).ends_with(mark);
+            let is_marked = |line: &str| line.split([' ', '*']).any(|word| word == mark);
             self.text.lines().position(is_marked)
         };
-        let index = find(&format!(" TARGET({})", self.variant)).or_else(|| find(" TARGET"));
+        let index = find(&format!("TARGET({})", self.variant)).or_else(|| find("TARGET"));
         let file = self.source.file_name().unwrap_or_default().display();
         Ok(format!("{file}:{}", index.context("no line is marked TARGET")? + 1))
     }

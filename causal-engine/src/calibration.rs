@@ -62,6 +62,7 @@ fn cost_of(read: fn() -> Nanos) -> Nanos {
 pub fn measure() -> Result<Costs, libc::c_int> {
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
+    os::find_clock();
     // SAFETY: the handler only reads clocks and stores atomics.
     let handler = unsafe { libc::signal(SIGNAL, on_signal as *const () as usize) };
     let mask = os::change_signal_mask(libc::SIG_UNBLOCK, os::bit(SIGNAL));
@@ -90,7 +91,8 @@ fn observe() -> Result<Costs, libc::c_int> {
             let after = os::now();
             let stopped = if now < ENTRY.load(SeqCst) { now } else { last };
             costs.push((after - stopped).saturating_sub(exit.saturating_sub(ENTRY.load(SeqCst))));
-            runs.push(stopped.saturating_sub(resumed));
+            // A period that ends while the clock is read by a system call raises no signal.
+            runs.push((stopped.saturating_sub(resumed) + PERIOD / 2) % PERIOD + PERIOD / 2);
             (resumed, seen) = (after, exit);
         } else if now.saturating_sub(resumed) > 50 * MILLISECOND && os::timer::cpu_time() > give_up {
             return Err(libc::ETIMEDOUT);

@@ -1,10 +1,11 @@
 //! Tells whether a profiled peer is at the other end of a descriptor.
 //!
 //! Each direction of a pipe or connection has a key that both ends can compute. Whoever sends or receives marks it in
-//! shared memory, and whoever waited looks for the opposite mark.
+//! shared memory, and whoever waited looks for the opposite mark. A connection to another host of the job is a peer's too.
 
 use crate::motion::Ending;
-use crate::shared::Wakes;
+use crate::os::sockets;
+use crate::shared::{Job, Wakes};
 use crate::{Nanos, mix, os, run};
 use libc::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -53,6 +54,8 @@ const SOCKET: u8 = 2;
 const PIPE: u8 = 4;
 /// A socket that has brought a request, and has not been sent to since.
 const OWED: u8 = 8;
+/// The [`Job::key`] of the host that each descriptor is connected to; 0 if there is none.
+static HOSTS: [AtomicU64; 65536] = [const { AtomicU64::new(0) }; 65536];
 /// For epoll, which reports the program's own data and not the descriptor: a digest of that, above the descriptor.
 static WATCHED: [AtomicU64; 16384] = [const { AtomicU64::new(0) }; 16384];
 
@@ -88,6 +91,7 @@ fn keys(fd: c_int) -> (u32, u32) {
 fn classify(fd: c_int) -> Option<(u32, u32)> {
     let status = os::fstat(fd).ok()?;
     let sort = status.st_mode & libc::S_IFMT;
+    set_host(fd, 0);
     set_role(
         fd,
         role(fd) & CALLED
@@ -105,18 +109,19 @@ fn classify(fd: c_int) -> Option<(u32, u32)> {
 }
 
 fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
-    let (family, port) = os::socket_port(fd, false).ok()?;
-    let listening = os::socket_option(fd, libc::SO_ACCEPTCONN) == Ok([1]);
+    let (family, port) = sockets::socket_port(fd, false).ok()?;
+    let listening = sockets::socket_option(fd, libc::SO_ACCEPTCONN) == Ok([1]);
     Some(match family {
         libc::AF_UNIX => {
-            let [pid, _, _] = os::socket_option(fd, libc::SO_PEERCRED).ok()?;
+            let [pid, _, _] = sockets::socket_option(fd, libc::SO_PEERCRED).ok()?;
             both(if !listening && run::shared()?.processes.contains(pid) { PEER } else { STRANGER })
         }
         libc::AF_INET | libc::AF_INET6 => {
-            let peer = os::socket_port(fd, true).map(|(_, port)| port);
-            if listening || os::socket_option(fd, libc::SO_TYPE) == Ok([libc::SOCK_DGRAM as u32]) {
+            let peer = sockets::socket_port(fd, true).map(|(_, port)| port);
+            if listening || sockets::socket_option(fd, libc::SO_TYPE) == Ok([libc::SOCK_DGRAM as u32]) {
                 (port != 0).then_some((port_key(port, 0), OUTSIDE))?
             } else {
+                set_host(fd, sockets::peer_host(fd).map_or(0, Job::key));
                 (port_key(port, peer.ok()?), port_key(peer.ok()?, port))
             }
         }
@@ -141,6 +146,7 @@ pub fn reset(fd: c_int, origin: Origin) {
         shared.channels.mark(key ^ RECEIVED);
     }
     store(fd, both(keys));
+    set_host(fd, 0);
     set_role(fd, if origin == Origin::Pair { role(fd) & PIPE } else { 0 });
 }
 
@@ -152,6 +158,22 @@ fn set_role(fd: c_int, new: u8) {
     if let Some(slot) = ROLES.get(fd as usize).filter(|_| role(fd) != new) {
         slot.store(new, Relaxed);
     }
+}
+
+fn host(fd: c_int) -> u64 {
+    HOSTS.get(fd as usize).map_or(0, |slot| slot.load(Relaxed))
+}
+
+fn set_host(fd: c_int, key: u64) {
+    if let Some(slot) = HOSTS.get(fd as usize).filter(|_| host(fd) != key) {
+        slot.store(key, Relaxed);
+    }
+}
+
+/// Whether `fd`, which has been used, is connected to another host of the job.
+#[inline]
+pub(crate) fn is_far(fd: c_int) -> bool {
+    host(fd) != 0 && run::shared().is_some_and(|shared| shared.job.has_host(host(fd)))
 }
 
 /// Notes that this process connected `fd`.
@@ -187,6 +209,7 @@ pub fn copy(from: c_int, to: c_int) {
     let known = KEYS.get(from as usize).filter(|_| run::is_own_process()).map_or(0, |slot| slot.load(Relaxed));
     store(to, ((known >> 32) as u32, known as u32));
     set_role(to, role(from));
+    set_host(to, host(from));
 }
 
 /// Notes that this process is about to connect or send to a port on this host, given in network order.
@@ -231,6 +254,7 @@ pub fn party(fd: c_int, direction: Direction) -> Party {
         (_, PEER) => Party::Peer(Wakes::ANY),
         (Direction::In, key) if marked(key) => Party::Peer(key.into()),
         (Direction::Out, key) if marked(key ^ RECEIVED) => Party::Peer(key.into()),
+        (_, key) if is_far(fd) => Party::Peer(key.into()),
         _ => Party::Stranger,
     }
 }
@@ -238,6 +262,7 @@ pub fn party(fd: c_int, direction: Direction) -> Party {
 /// What ended a wait on `fd` that began at `since`.
 pub fn ending(fd: c_int, direction: Direction, since: Nanos) -> Ending {
     match party(fd, direction) {
+        Party::Peer(_) if is_far(fd) => Ending::Peer(0),
         Party::Peer(key) => {
             let woken_at = run::woken_at(key);
             Ending::Peer(if woken_at >= since { woken_at } else { run::woken_at(Wakes::ANY) })

@@ -6,7 +6,7 @@ use crate::device::{Host, Moment};
 use crate::motion::{Kind, Site, Totals};
 use crate::shared::{Activity, KernelTally, Shared};
 use crate::thread::{Books, State, Thread};
-use crate::{MICROSECOND, MILLISECOND, Nanos, life, os, run};
+use crate::{Nanos, life, os, rank, run};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A thread's stay inside a device runtime. Meanwhile the wrappers let its calls through, its samples are ignored,
@@ -67,7 +67,7 @@ impl Host for DeviceCall {
     }
 
     fn speedup(&self, kernel: Kernel) -> f64 {
-        let is_target = self.thread.shared.board.targets_kernel(kernel.index);
+        let is_target = self.thread.shared.board.targets_kernel(kernel.index) && rank::is_chosen();
         if is_target { self.books(|books| books.brake.experiment().speedup) } else { 0.0 }
     }
 
@@ -81,27 +81,11 @@ impl Host for DeviceCall {
     }
 
     fn resume_at(&self, virtual_ns: i64, has_waited: bool) {
-        /// Sleeps overshoot by less than this. The rest is spun.
-        const MARGIN: Nanos = 150 * MICROSECOND;
         self.books(|books| {
-            let board = &books.shared.board;
             books.tally.waits += u64::from(has_waited);
             // The runtime's own time is on the timeline, and stays on the CPU clocks.
             books.meter.lap();
-            loop {
-                let early = books.brake.resume_at(virtual_ns.cast_unsigned(), books.meter.now);
-                if early == 0 || board.is_abandoned(books.meter.now) {
-                    return;
-                }
-                if has_waited && early > MARGIN {
-                    os::sleep((early - MARGIN).min(10 * MILLISECOND));
-                }
-                let held = books.meter.lap();
-                books.hide(held.ran);
-                if !board.holds(books.brake.experiment()) {
-                    books.brake.follow(board.experiment(), None);
-                }
-            }
+            books.resume_at(virtual_ns.cast_unsigned(), has_waited);
         });
         if has_waited {
             self.thread.block.batches.expire();
@@ -115,6 +99,10 @@ impl Host for DeviceCall {
     fn record_run(&self, kernel: Kernel, ns: i64) {
         kernel.tally.runs.fetch_add(1, Relaxed);
         kernel.tally.device_time.fetch_add(length(ns), Relaxed);
+        if let Some(rank) = rank::own() {
+            let shared = self.thread.shared;
+            shared.job.add_device_time(&shared.text, rank, kernel.index, length(ns));
+        }
     }
 
     fn record_wait(&self, kernel: Kernel, ns: i64) {

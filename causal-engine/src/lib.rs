@@ -15,6 +15,7 @@ pub mod os;
 
 pub mod shared;
 
+pub mod rank;
 pub mod run;
 
 pub mod channels;
@@ -37,6 +38,7 @@ pub mod stand_down;
 pub mod wait;
 
 pub mod seccomp;
+pub mod transit;
 
 pub mod process;
 

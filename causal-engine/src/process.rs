@@ -3,7 +3,7 @@
 use crate::life::{self, Origin};
 use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes, standby};
 use crate::thread::{Meter, State, Thread};
-use crate::{counts, cpu_time, footprint, notes, os, run, sampling, seccomp, signal, wait};
+use crate::{counts, cpu_time, footprint, notes, os, rank, run, sampling, seccomp, signal, wait};
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -73,6 +73,7 @@ fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static 
     sampling::announce_executable(shared);
     life::prepare_process();
     run::enrol(shared);
+    rank::enrol(shared);
     // Another thread that finds the run joined would be adopted before this one is.
     life::exclude(shared);
     run::set_shared(shared);

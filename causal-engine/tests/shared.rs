@@ -190,15 +190,15 @@ fn a_long_record_whose_start_was_overwritten_is_dropped_whole() {
 #[test]
 fn racing_threads_add_to_the_shares_that_the_coordinator_gave() {
     let shared = region();
-    shared.shares.reset(0.25);
-    shared.shares.add(Kind(7), 4e6, 0.0);
-    race(|_| (0..1000).for_each(|_| shared.shares.add(Kind(7), 1e3, 1e3)));
+    shared.shares[0].reset(0.25);
+    shared.shares[0].add(Kind(7), 4e6, 0.0);
+    race(|_| (0..1000).for_each(|_| shared.shares[0].add(Kind(7), 1e3, 1e3)));
     assert_eq!(
-        (shared.shares.of(Kind(7)), shared.shares.of(Kind(8)), shared.shares.of_unsampled()),
+        (shared.shares[0].of(Kind(7)), shared.shares[0].of(Kind(8)), shared.shares[0].of_unsampled()),
         (Some(0.5), None, 0.25)
     );
-    shared.shares.reset(0.0);
-    assert_eq!(shared.shares.of(Kind(7)), None);
+    shared.shares[0].reset(0.0);
+    assert_eq!(shared.shares[0].of(Kind(7)), None);
 }
 
 #[test]
@@ -274,7 +274,7 @@ proptest! {
     #[test]
     fn records_survive_packing(words: [u64; 18], activity in 0..4usize, on_target: bool, is_work: bool, is_coarse: bool) {
         let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning, Activity::Idling][activity];
-        let header = SampleHeader { time: words[0], thread: words[3] as u32, weight: words[1] >> 8, activity, on_target, is_work, is_coarse, stretch: words[2] };
+        let header = SampleHeader { time: words[0], thread: words[3] as u32, weight: words[1] >> 8, activity, on_target, is_work, is_coarse, passes_messages: words[4] % 2 == 0, rank: (words[5] as u32).checked_sub(1), stretch: words[2] };
         prop_assert_eq!(SampleHeader::from_words(header.words()), header);
         for words in [&words[..10], &words] {
             prop_assert_eq!(Stamp::from_words(words).unwrap().words().collect::<Vec<_>>(), words);

@@ -33,6 +33,7 @@ pub fn config(settings: &Settings, facts: &Facts) -> Config {
             keep_internal_functions: !settings.get(&table::CAUSAL_FUNCTION_EXCLUDE_DEFAULTS),
         },
         together: settings.get(&table::CAUSAL_TOGETHER).0,
+        ranks: settings.get(&table::CAUSAL_RANKS),
         speedups: speedups(settings),
         slowdown: settings.get(&table::CAUSAL_SLOWDOWN).map(|factor| factor.0),
         seed: Some(settings.get(&table::CAUSAL_RANDOM_SEED)).filter(|&seed| seed != 0),

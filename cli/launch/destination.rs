@@ -1,6 +1,5 @@
 //! Where a run's results go, and how earlier ones are put out of the way.
 
-use super::job::Job;
 use super::placeholders::Facts;
 use crate::settings::{Settings, table};
 use anyhow::{Context, Result};
@@ -18,8 +17,8 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// `<OUTPUT_PATH>[/<time>][/<prefix>]/causal/[<prefix>-]<CAUSAL_FILE>[-<rank, PID or host>]`
-    pub fn new(settings: &Settings, facts: &Facts, host: &str) -> Self {
+    /// `<OUTPUT_PATH>[/<time>][/<prefix>]/causal/[<prefix>-]<CAUSAL_FILE>[-<rank or PID>]`
+    pub fn new(settings: &Settings, facts: &Facts) -> Self {
         let expand = |text: &str| facts.expand(text, settings, str::to_owned);
         let mut folder = PathBuf::from(expand(&settings.get(&table::OUTPUT_PATH)));
         if settings.get(&table::TIME_OUTPUT) {
@@ -35,8 +34,6 @@ impl Destination {
         let mut name = format!("{}{}", &prefix[name_starts..], stem.unwrap_or(&file).replace('/', "_"));
         if settings.get(&table::USE_PID) {
             name += &expand("-%nid%");
-        } else if facts.job.as_ref().is_some_and(Job::spans_hosts) {
-            name += &format!("-{host}");
         }
         Self { folder, name }
     }
@@ -88,7 +85,7 @@ mod tests {
         for (spec, value) in values {
             settings.set(spec, value, Origin::Default).unwrap();
         }
-        let journal = Destination::new(&settings, facts, "node7").journal();
+        let journal = Destination::new(&settings, facts).journal();
         journal.strip_prefix("rocprofsys-a.out-output").unwrap().display().to_string()
     }
 
@@ -110,12 +107,5 @@ mod tests {
             (&CAUSAL_FILE.spec, "v1.2.json"),
         ];
         assert_eq!(journal(&values, &Facts::example()), "2001/causal/v1.2-1.journal");
-    }
-
-    #[test]
-    fn each_host_of_a_job_has_its_own_journal() {
-        let mut facts = Facts::example();
-        facts.job.as_mut().unwrap().local_size = Some(2);
-        assert_eq!(journal(&[], &facts), "causal/experiments-node7.journal");
     }
 }

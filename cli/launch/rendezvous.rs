@@ -27,27 +27,38 @@ const LATECOMERS: Duration = Duration::from_secs(2);
 /// A host may be reading debug info before it answers.
 const ANSWER: Duration = Duration::from_secs(120);
 
+/// How long the other ranks of a host leave the place to its first, which on one host is the job's leader.
+const DEFERENCE: Duration = Duration::from_secs(2);
+
 /// What this launcher is to the others.
 pub enum Role {
     /// It coordinates the run.
     Host(Host),
+    /// The same, with no guests.
+    Alone,
     /// It only starts its command.
     Guest(Guest),
 }
 
-/// Finds the other launchers that have the same job and `purpose`.
-pub fn meet(job: &Job, purpose: &str) -> Result<Role> {
-    let name = format!("rocprofsys-causal/{}/{:x}", geteuid(), md5::compute(format!("{}\0{purpose}", job.id)));
-    let address = SocketAddr::from_abstract_name(name)?;
+/// Finds the other launchers of the run with this name. Rank 0 of a job that spans hosts leads it, and is nobody's guest.
+pub fn meet(job: &Job, name: &str) -> Result<Role> {
+    let address = SocketAddr::from_abstract_name(format!("{name}/{}", geteuid()))?;
+    let (began, defers) = (Instant::now(), job.spans_hosts() && job.local_rank.is_some_and(|place| place > 0));
     // A host may go away between any two of these steps, which leaves its place free.
-    for _ in 0..500 {
-        match UnixListener::bind_addr(&address) {
+    for _ in 0..700 {
+        let bound = if defers && began.elapsed() < DEFERENCE {
+            Err(io::ErrorKind::AddrInUse.into())
+        } else {
+            UnixListener::bind_addr(&address)
+        };
+        match bound {
             Ok(listener) => {
                 return Ok(Role::Host(Host {
                     listener,
                     expected: job.local_size.map(|ranks| ranks.saturating_sub(1)),
                 }));
             }
+            Err(_) if job.rank == 0 && job.spans_hosts() => return Ok(Role::Alone),
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
             Err(error) => return Err(error.into()),
         }

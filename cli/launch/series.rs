@@ -18,15 +18,14 @@ use anyhow::Result;
 use causal_analysis::record::Profile;
 use causal_analysis::report::Report;
 use causal_coordinator::Profiler;
+use causal_coordinator::cluster::Meeting;
 use causal_coordinator::config::{Config, ScopePatterns};
 use causal_coordinator::symbols::{Binary, Scope};
-use nix::unistd::{Pid, gethostname};
+use nix::unistd::Pid;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
-
-const ON_SEVERAL_HOSTS: &str = "The job runs on several hosts, and experiments do not cross hosts, so no gain can be quoted. Run all its ranks on one host.";
 
 /// Past this many runs a command line is a mistake.
 const RUN_LIMIT: u64 = 1_000_000;
@@ -47,7 +46,6 @@ pub struct Series<'a> {
     invocation: &'a Invocation,
     program: Program,
     facts: Facts,
-    host_name: String,
     amend: fn(&mut Profile),
     signals: Signals,
     profiler: Profiler,
@@ -95,7 +93,6 @@ impl<'a> Series<'a> {
             invocation,
             program,
             facts,
-            host_name: gethostname()?.to_string_lossy().into(),
             amend,
             signals: Signals::take_over()?,
             profiler: Profiler::new(),
@@ -215,10 +212,11 @@ impl<'a> Series<'a> {
             }
             return Ok((subject.start(delegate::variables(settings, more_follow), self.signals)?(), false));
         }
-        let host = match self.meet(index, settings) {
-            Some(Role::Guest(guest)) => return self.join(subject, guest, variables, more_follow),
-            Some(Role::Host(host)) => Some(host),
-            None => None,
+        let meeting = self.meeting(index, settings);
+        let host = match meeting.as_ref().map_or(Role::Alone, |meeting| self.meet(&meeting.name)) {
+            Role::Guest(guest) => return self.join(subject, guest, variables, more_follow),
+            Role::Host(host) => Some(host),
+            Role::Alone => None,
         };
 
         if runs > 1 {
@@ -227,7 +225,8 @@ impl<'a> Series<'a> {
         for (name, value) in &variables {
             output::log(Level::Debug, format!("{}{name}={value}", self.progress.label));
         }
-        let result = self.coordinate(subject, host, settings, config, variables)?;
+        let meeting = meeting.filter(|_| self.facts.job.as_ref().is_some_and(Job::spans_hosts));
+        let result = self.coordinate(subject, host, settings, Config { meeting, ..config }, variables)?;
         // The next run may be another launcher's, and then nobody would come back to these results.
         if more_follow && (self.facts.job.is_some() || self.exported.elapsed() > EXPORT_INTERVAL) {
             self.export_quietly();
@@ -235,13 +234,27 @@ impl<'a> Series<'a> {
         Ok(result)
     }
 
-    fn meet(&mut self, index: u64, settings: &Settings) -> Option<Role> {
-        let job = self.facts.job.as_ref().filter(|job| job.local_size.unwrap_or(job.size) > 1)?;
+    /// What the launchers of a job know a run by.
+    fn meeting(&self, index: u64, settings: &Settings) -> Option<Meeting> {
+        let job = self.facts.job.as_ref().filter(|job| job.size > 1)?;
         // Tasks that were sent to different places are not meant to be one run.
         let places = [&table::OUTPUT_PATH, &table::OUTPUT_PREFIX, &table::CAUSAL_FILE].map(|place| settings.get(place));
-        let alone =
-            |cause| format!("rank {} runs alone, so its experiments do not reach the others: {cause:#}", job.rank);
-        rendezvous::meet(job, &format!("{index} {places:?}")).map_err(|cause| self.progress.warn(&alone(cause))).ok()
+        Some(Meeting {
+            name: format!("rocprofsys-causal-{:x}", md5::compute(format!("{}\0{index} {places:?}", job.id))),
+            leads: job.rank == 0,
+            size: job.size,
+            folder: self.facts.expand(&places[0], settings, str::to_owned).into(),
+            slurm_step: job.slurm_step.clone(),
+        })
+    }
+
+    /// Finds the job's other launchers on this host.
+    fn meet(&mut self, name: &str) -> Role {
+        let Some(job) = self.facts.job.as_ref().filter(|job| job.local_size != Some(1)) else { return Role::Alone };
+        rendezvous::meet(job, name).unwrap_or_else(|cause| {
+            self.progress.warn(&format!("rank {} did not meet the others on its host: {cause:#}", job.rank));
+            Role::Alone
+        })
     }
 
     fn join(
@@ -265,21 +278,21 @@ impl<'a> Series<'a> {
         config: Config,
         mut variables: Vec<(String, String)>,
     ) -> Result<(Ended, bool)> {
-        let destination = Destination::new(settings, &self.facts, &self.host_name);
+        let destination = Destination::new(settings, &self.facts);
+        let leads = config.meeting.as_ref().is_none_or(|meeting| meeting.leads);
         if self.hosted.as_ref().is_some_and(|previous| *previous != destination) {
             self.export_quietly();
         }
         let journal = destination.journal();
-        let earlier = if settings.get(&table::CAUSAL_FILE_RESET) { SetAside::new(&journal)? } else { None };
+        let earlier = if leads && settings.get(&table::CAUSAL_FILE_RESET) { SetAside::new(&journal)? } else { None };
         let command = self.invocation.command.iter().map(|word| word.to_string_lossy().into()).collect();
-        if !std::mem::replace(&mut self.has_hosted, true) {
+        if leads && !std::mem::replace(&mut self.has_hosted, true) {
             self.get_ready(settings);
         }
         let run = self.profiler.prepare(Config {
             command,
             options: self.invocation.options.clone(),
             warnings: self.warnings.clone(),
-            withheld: Vec::from_iter(self.spans_hosts().then(|| ON_SEVERAL_HOSTS.into())),
             standby: self.invocation.standby.clone(),
             program: self.program.path.clone(),
             journal,
@@ -289,7 +302,7 @@ impl<'a> Series<'a> {
         variables.push(variable.clone());
         let wait = subject.start(variables, self.signals)?;
         earlier.into_iter().for_each(SetAside::discard);
-        self.hosted = Some(destination);
+        self.hosted = leads.then_some(destination);
 
         let (stopper, signals, ended) = (run.stopper(), self.signals, OnceLock::new());
         let (outcome, guests) = thread::scope(|threads| {
@@ -298,6 +311,9 @@ impl<'a> Series<'a> {
             let closer = start_in(threads, move || {
                 let guests = host.map_or_else(Guests::default, |host| host.serve(&variable, ended, signals));
                 let ended = waiter.join().unwrap_or_default();
+                if ended.last || ended.status != 0 {
+                    stopper.mark_failed();
+                }
                 if ended.last {
                     stopper.mark_cut_short(ended.death());
                 }
@@ -316,18 +332,11 @@ impl<'a> Series<'a> {
         Ok((ended.into_inner().unwrap_or_default(), is_settled))
     }
 
-    fn spans_hosts(&self) -> bool {
-        self.facts.job.as_ref().is_some_and(Job::spans_hosts)
-    }
-
     /// What only the launcher that coordinates has to do, once.
     fn get_ready(&mut self, settings: &Settings) {
         let names_sources = !settings.get(&table::CAUSAL_SOURCE_SCOPE).0.is_empty();
         self.warnings.extend(self.program.path.as_deref().and_then(|path| program::warning(path, names_sources)));
         self.warnings.iter().for_each(output::warn);
-        if self.spans_hosts() {
-            output::warn(ON_SEVERAL_HOSTS);
-        }
         for path in settings.get(&table::CAUSAL_PLUGIN).0 {
             match Plugin::load(Path::new(&path)) {
                 Ok(plugin) => self.progress.plugins.push(plugin),

@@ -122,7 +122,7 @@ proptest! {
         for (spec, value) in table::ALL.iter().zip(values.iter().cycle()) {
             let _ = settings.set(spec, value, Origin::Default);
         }
-        let journal = Destination::new(&settings, &Facts::example(), "host").journal();
+        let journal = Destination::new(&settings, &Facts::example()).journal();
         prop_assert!(journal.parent().unwrap().ends_with("causal"), "{journal:?}");
     }
 

@@ -1,6 +1,7 @@
 //! Every setting, once: its type, default, flag and help. Flags, variables, files and `--help` all come from here.
 
 use super::value::{Arity, Frequency, Level, List, Members, Patterns, Points, Slowdown, Speedups, Step, Tool, Value};
+use causal_coordinator::cluster::RankSet;
 use causal_coordinator::config::{Backend, Mode};
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -81,6 +82,8 @@ settings! {
         CAUSAL_FIXED_SPEEDUP: Speedups = "", "s" "speedups" "GROUP";
         /// Speed these lines, functions or kernels up at once, and each alone: gains do not add
         CAUSAL_TOGETHER: Members = "", "" "together" "TARGET";
+        /// Speed targets up only in these ranks of an MPI or Slurm job, such as 0,4-7
+        CAUSAL_RANKS: Option<RankSet> = "", "" "ranks" "RANKS";
         /// Try every multiple of this speedup, when no speedups are given
         CAUSAL_SPEEDUP_DIVISIONS: Option<Step> = "";
         /// How many times slower the program runs during experiments; by default 2.4, or what the speedups need

@@ -1,6 +1,8 @@
 //! The types that settings have, and how each is read from text.
 
+use causal_coordinator::cluster::RankSet;
 use causal_coordinator::config::{Backend, Mode};
+use causal_engine::shared::MAX_RANK_RANGES;
 use std::time::Duration;
 
 /// How a setting's flag takes its values.
@@ -127,6 +129,16 @@ impl Value for Step {
     fn parse(text: &str) -> Result<Self, String> {
         let step = text.trim().parse().ok().filter(|step| (1..=100).contains(step));
         step.map(Step).ok_or_else(|| "expected a step from 1 to 100".into())
+    }
+}
+
+impl Value for RankSet {
+    fn parse(text: &str) -> Result<Self, String> {
+        let ranks: RankSet = text.parse()?;
+        let is_sensible = (1..=MAX_RANK_RANGES).contains(&ranks.ranges().count());
+        is_sensible
+            .then_some(ranks)
+            .ok_or_else(|| format!("expected from 1 to {MAX_RANK_RANGES} ranks or ranges, such as 0,4-7"))
     }
 }
 

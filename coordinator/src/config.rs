@@ -1,5 +1,6 @@
 //! What the launcher asks of one run.
 
+use crate::cluster::{Meeting, RankSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -74,8 +75,10 @@ pub struct Config {
     pub options: Vec<String>,
     /// What the launcher has found amiss, likewise.
     pub warnings: Vec<String>,
-    /// What is known beforehand to make every gain wrong.
-    pub withheld: Vec<String>,
+    /// How to meet the other hosts, if the job has any.
+    pub meeting: Option<Meeting>,
+    /// The only ranks in which targets are sped up.
+    pub ranks: Option<RankSet>,
     /// The running program to profile, if the launcher starts none.
     pub standby: Option<crate::standby::Standby>,
     /// The executable that the command starts with, where known.

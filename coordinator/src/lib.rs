@@ -2,6 +2,7 @@
 //!
 //! It lives in the launcher, outside the profiled processes, and trusts nothing that they put in shared memory.
 
+pub mod cluster;
 pub mod config;
 mod perf_access;
 pub mod planner;

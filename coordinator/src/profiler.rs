@@ -33,6 +33,9 @@ pub enum Error {
     /// `-b perf` was asked for and refused.
     #[error("{0}")]
     Perf(String),
+    /// This host cannot look for the others.
+    #[error("cannot listen for the job's other hosts: {0}; check the limits on open files and threads (ulimit -a)")]
+    Meeting(#[source] std::io::Error),
     /// The shared memory cannot be made.
     #[error(
         "cannot make the run's shared memory: {0}; check the limits on memory, open files and file size (ulimit -a)"

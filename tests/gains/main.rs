@@ -4,6 +4,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod hosts;
 mod marked;
 mod scope;
 mod unmarked;

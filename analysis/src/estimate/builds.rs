@@ -1,5 +1,5 @@
-//! Keeps apart the runs that must not be pooled: those of different builds, where a line number names other code, and
-//! those that were checked from those that were not.
+//! Keeps apart the runs that must not be pooled: those of different builds, where a line number names other code,
+//! those that sped up different ranks, and those that were checked from those that were not.
 
 use crate::record::{Binary, Profile, Run};
 use std::collections::HashMap;
@@ -18,7 +18,7 @@ pub(super) fn newest<'a>(profile: &'a Profile, warnings: &mut Vec<String>) -> Ve
     let mut changed = None;
     let is_checked = |run: &Run| run.start.slowdown.is_some();
     let any_checked = profile.runs.iter().any(is_checked);
-    let comparable: Vec<&Run> = profile.runs.iter().filter(|run| is_checked(run) == any_checked).collect();
+    let mut comparable: Vec<&Run> = profile.runs.iter().filter(|run| is_checked(run) == any_checked).collect();
     if comparable.len() < profile.runs.len() {
         warnings.push(format!(
             "The results leave out {} of an earlier release or another tool, which had no check of their instrument. To see those, report on a file that holds nothing newer, such as the lines of a journal before its first header of version 2.",
@@ -28,6 +28,14 @@ pub(super) fn newest<'a>(profile: &'a Profile, warnings: &mut Vec<String>) -> Ve
         warnings.push(
             "This profile is from an earlier release or another tool, which did not check its instrument on the program. Its intervals cover only noise, and its gains can be far off. Profile the program again for checked ones.".into(),
         );
+    }
+    let (ranks, before) = (comparable.last().map(|run| &run.start.ranks), comparable.len());
+    comparable.retain(|run| Some(&run.start.ranks) == ranks);
+    if comparable.len() < before {
+        warnings.push(format!(
+            "The results leave out {} that sped up other ranks. To keep the answers for several --ranks, give each its own --output-name.",
+            crate::words::count(before - comparable.len(), "earlier run")
+        ));
     }
     for &run in comparable.iter().rev() {
         if let Some(binary) = rebuilt(run, &builds) {

@@ -11,6 +11,7 @@ mod gains;
 mod math;
 mod next;
 mod pairing;
+mod ranks;
 mod ratio;
 mod shape;
 mod stalls;
@@ -20,6 +21,7 @@ mod whole_run;
 mod windows;
 
 pub use builds::same_builds;
+pub use calls::merge_calls;
 pub use verdict::widened;
 pub use windows::SPOILING_STEAL;
 
@@ -71,6 +73,7 @@ fn estimate(profile: &Profile, allows_for_check: bool) -> Report {
         runs: runs.len(),
         experiments: gathered.experiments,
         coverage: totals.coverage(),
+        ranks: runs.last().and_then(|run| ranks::balance(run)),
         calls: totals.calls.nodes,
         problems: Vec::new(),
         next_command: None,
@@ -218,14 +221,15 @@ fn in_order_of_results(mut points: Vec<PointReport>, reached: &[PointStats], res
     points
 }
 
+/// In version 1, each host of a job made a run of its own.
 fn warn_of_several_hosts(runs: &[&Run], warnings: &mut Vec<String>) {
     let mut first_host = HashMap::new();
-    for run in runs {
+    for run in runs.iter().filter(|run| run.start.slowdown.is_none()) {
         let Some(job) = &run.start.job else { continue };
         if *first_host.entry(job).or_insert(&run.start.host) != &run.start.host {
             warnings.push(format!(
                 "Job {job} ran on several hosts, and experiments did not cross hosts: each host experimented by itself, so \
-                 gains are wrong wherever a rank waits for one on another host. Profile the ranks on one host."
+                 gains are wrong wherever a rank waits for one on another host. Profile the job again with this release."
             ));
         }
     }

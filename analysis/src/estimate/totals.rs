@@ -101,6 +101,12 @@ impl Totals {
             waiting_share: percent(stats.waiting_ns as f64, time),
             launched_from: stats.launched_from.clone(),
             host_wait_ns: (target.kind == crate::record::TargetKind::Kernel).then_some(stats.host_wait_ns),
+            by_rank: stats
+                .by_rank
+                .times
+                .iter()
+                .filter_map(|&(rank, ns)| Some((rank, percent(ns as f64, stats.by_rank.total_ns as f64)?)))
+                .collect(),
             ..finding
         }
     }

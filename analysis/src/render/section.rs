@@ -2,7 +2,7 @@
 
 use super::names::Names;
 use crate::record::{HitCount, Metric, TargetKind, TargetStats};
-use crate::report::{CurvePoint, Finding, PointReport, Report, Verdict};
+use crate::report::{CurvePoint, Finding, PointReport, Ranks, Report, Verdict};
 use crate::words::{self, count, duration, interval, is_named, percent};
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -211,6 +211,36 @@ pub(crate) fn time_split(finding: &Finding) -> Option<String> {
     }
     let waiting = finding.waiting_share.filter(|&share| share >= 0.5)?.round();
     Some(format!("Its time is {}% computing and {waiting}% waiting.", 100.0 - waiting))
+}
+
+/// How a target's time is spread over the ranks: all of a few, or the ends of many.
+pub(crate) fn rank_split(finding: &Finding) -> Option<String> {
+    const ENDS: usize = 3;
+    let describe = |&(rank, share): &(u32, f64)| format!("{share:.0}% in {rank}");
+    let mut parts: Vec<_> = finding.by_rank.iter().map(describe).collect();
+    if parts.len() > 2 * ENDS {
+        parts.splice(ENDS..parts.len() - ENDS, ["…".to_owned()]);
+    }
+    (!parts.is_empty()).then(|| format!("Its time by rank: {}.", parts.join(", ")))
+}
+
+/// Whom a job waits for, and which of its ranks were sped up.
+pub(crate) fn balance(report: &Report) -> Option<String> {
+    let Ranks { count: all, awaited, excess, sped_up, .. } = report.ranks.as_ref()?;
+    let names = awaited.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+    let who = match awaited.len() {
+        0 => format!("All {all} ranks work for about as long."),
+        1 => format!(
+            "The other ranks wait for rank {names}, which works {excess:.0}% longer than the mean of all {all}."
+        ),
+        _ => format!(
+            "The other ranks wait for ranks {names}, which work up to {excess:.0}% longer than the mean of all {all}."
+        ),
+    };
+    let only = sped_up
+        .as_ref()
+        .map(|ranks| format!(" Gains and shares are those of --ranks {} alone.", words::printable(ranks)));
+    Some(who + &only.unwrap_or_default())
 }
 
 /// The targets with at least 1% of the time on which no experiment was made, hottest first, with their shares.

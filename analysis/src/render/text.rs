@@ -25,6 +25,7 @@ pub(super) fn render(report: &Report, style: &Style) -> String {
     let command = words::shorten(&command, out.width.saturating_sub(extent.len() + 20));
     let of = if command.is_empty() { "" } else { " of " };
     out.line(0, Ink::BOLD, &format!("Causal profile{of}{command}: {extent}"));
+    out.paragraph(0, Ink::PLAIN, &section::balance(report).unwrap_or_default());
 
     let sections = section::sections(report);
     let shown = if style.top == 0 { sections.len() } else { sections.len().min(SECTIONS) };
@@ -194,7 +195,8 @@ fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is
         (None, None) => {}
     }
     let advice = section::caveats(finding).filter(|_| !is_explained);
-    let sentences: Vec<_> = advice.into_iter().chain(section::time_split(finding)).collect();
+    let sentences: Vec<_> =
+        advice.into_iter().chain(section::time_split(finding)).chain(section::rank_split(finding)).collect();
     out.paragraph(indent, Ink::FAINT, &sentences.join(" "));
 }
 

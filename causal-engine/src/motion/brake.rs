@@ -322,7 +322,7 @@ impl Brake {
         self.rest = planned.saturating_sub(now) as f64;
     }
 
-    /// The thread is at `virtual_time` after a call into a device. Returns how long that is from `now`.
+    /// The thread is at `virtual_time` after waiting for what cannot be slowed: a device, or a network. Returns how long that is from `now`.
     pub fn resume_at(&mut self, virtual_time: Nanos, now: Nanos) -> Nanos {
         let early = self.experiment.real_time(virtual_time).wrapping_sub(now) as i64 as f64;
         self.padding = if self.experiment.is_slowed() { early.clamp(-MOST_LATENESS, 0.0) } else { 0.0 };

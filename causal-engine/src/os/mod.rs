@@ -10,6 +10,7 @@ pub mod objects;
 pub mod perf;
 pub mod recovery;
 mod signals;
+pub mod sockets;
 pub mod stack;
 mod syscalls;
 pub mod timer;

@@ -251,25 +251,6 @@ pub fn is_readable(address: u64) -> bool {
         && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) } == Err(libc::EINVAL)
 }
 
-/// The `T` that `getsockopt` gives for a socket-level option.
-pub(crate) fn socket_option<const N: usize>(fd: c_int, option: c_int) -> Outcome<[u32; N]> {
-    let mut length = size_of::<[u32; N]>() as u32;
-    let level = libc::SOL_SOCKET as usize;
-    // SAFETY: the call writes at most `length` bytes.
-    unsafe {
-        fetch(libc::SYS_getsockopt, |value| [fd as usize, level, option as usize, value, &raw mut length as usize])
-    }
-}
-
-/// The family and port of a socket's own address, or of its peer's.
-pub(crate) fn socket_port(fd: c_int, peer: bool) -> Outcome<(c_int, u16)> {
-    let number = if peer { libc::SYS_getpeername } else { libc::SYS_getsockname };
-    let mut length = 4u32;
-    // SAFETY: the call writes at most `length` bytes. Both internet families begin with the family and the port.
-    let [family, port]: [u16; 2] = unsafe { fetch(number, |name| [fd as usize, name, &raw mut length as usize]) }?;
-    Ok((family.into(), port))
-}
-
 /// The calling thread's `errno`.
 #[inline]
 pub fn errno() -> c_int {

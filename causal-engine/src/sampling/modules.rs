@@ -64,6 +64,10 @@ pub(crate) fn identify(shared: &Shared, object: &Object) -> Option<(usize, Sort)
         let known = SORTS.iter().find(|(start, _)| file_name.starts_with(start.as_bytes()));
         let sort = known.map_or(if name.is_empty() { Sort::Working } else { Sort::Other }, |&(_, sort)| sort);
         let index = if name.is_empty() { executable() } else { register_library(shared, object) }?;
+        if let Some(module) = shared.modules.get(index).filter(|_| sort == Sort::Messages) {
+            module.passes_messages.store(1, Relaxed);
+            shared.job.passes_messages.store(1, Relaxed);
+        }
         entry = digest & !0xffff | (sort as u64) << INDEX_BITS | index as u64;
         slot.store(entry, Relaxed);
     }

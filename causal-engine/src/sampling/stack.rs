@@ -18,11 +18,13 @@ pub(crate) struct Stack {
     pub on_target: bool,
     /// It is inside a parallel runtime, or in a library that one which passes messages has called.
     pub in_runtime: bool,
+    /// Such a library is anywhere on it.
+    pub passes_messages: bool,
 }
 
 impl Stack {
     pub fn new(frames: &'static Frames) -> Stack {
-        Stack { frames, depth: 0, on_target: false, in_runtime: false }
+        Stack { frames, depth: 0, on_target: false, in_runtime: false, passes_messages: false }
     }
 
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame> + ExactSizeIterator {
@@ -31,14 +33,15 @@ impl Stack {
 
     /// Replaces it with the calling thread's stack at `from`. `bounds` are those of that stack, or empty.
     pub fn unwind(&mut self, shared: &Shared, from: Registers, bounds: Range<u64>) {
-        (self.depth, self.on_target, self.in_runtime) = (0, false, false);
+        *self = Stack::new(self.frames);
         let (mut recent, mut fits) = ([Frame(0); 128], true);
         let mut is_working = false;
         let is_whole = unwind(shared, from, bounds, |frame, sort| {
             is_working |= sort == Sort::Working;
+            self.passes_messages |= sort == Sort::Messages;
             self.in_runtime |= (sort == Sort::Messages && !is_working) || (sort == Sort::Threads && self.depth == 0);
             if std::mem::replace(&mut recent[crate::mix(0, frame.0) as usize % 128], frame) != frame {
-                self.on_target |= shared.board.contains(frame);
+                self.on_target |= crate::rank::is_chosen() && shared.board.contains(frame);
                 fits = self.frames.get(self.depth).map(|slot| slot.set(frame)).is_some();
                 self.depth += usize::from(fits);
             }

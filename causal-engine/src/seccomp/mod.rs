@@ -57,6 +57,9 @@ pub const CALLS: &[Call] = &[
 /// What it asks besides where it uses perf events.
 pub const PERF_CALLS: &[Call] = &[any(libc::SYS_perf_event_open), any(libc::SYS_ioctl)];
 
+/// What it asks to learn when a message came from another host. It can do without.
+pub const NETWORK_CALLS: &[Call] = &[any(libc::SYS_ioctl), any(libc::SYS_recvmsg), any(libc::SYS_setsockopt)];
+
 /// Why a process is not profiled.
 pub(crate) const CONFINED: &str =
     "its seccomp filter forbids system calls that the profiler makes. To profile it, run it without its sandbox.";
@@ -84,7 +87,12 @@ pub fn before_installing(filter: &[sock_filter]) {
 
 /// Has the engine's calls fail without being made, unless `filter` allows them.
 pub(crate) fn avoid_what_is_forbidden_by(filter: &[sock_filter]) {
-    CALLS.iter().chain(PERF_CALLS).filter(|call| !allows(filter, call)).for_each(|call| os::forbid(call.number));
+    CALLS
+        .iter()
+        .chain(PERF_CALLS)
+        .chain(NETWORK_CALLS)
+        .filter(|call| !allows(filter, call))
+        .for_each(|call| os::forbid(call.number));
 }
 
 /// Whether a new program may have inherited a filter that made another stand down. Makes only calls that the dynamic

@@ -5,6 +5,7 @@
 
 mod board;
 mod crews;
+mod job;
 mod mapping;
 mod members;
 mod probes;
@@ -18,6 +19,7 @@ mod wakes;
 
 pub use board::{Board, MAX_KERNELS, MAX_RANGES, MAX_SLOWDOWN};
 pub use crews::{CREWS, Crew};
+pub use job::{Errand, Job, MAX_RANK_RANGES};
 pub use mapping::{ADDRESS_VARIABLE, Mapping, attach};
 pub use members::{Channels, Member, Processes, Suspect, Suspects, Threads};
 pub use probes::{Link, MAX_PLACES, MAX_PROBES, Probes, Recipe};

@@ -2,6 +2,7 @@
 
 use super::board::Board;
 use super::crews::{CREWS, Crew};
+use super::job::Job;
 use super::members::{Channels, Processes, Suspects, Threads};
 use super::probes::Probes;
 use super::ring::Ring;
@@ -33,8 +34,8 @@ pub struct Shared {
     /// The experiment in force.
     pub board: Board,
     after_board: AtomicU64,
-    /// The target's share of each kind of stretch.
-    pub shares: ShareTable,
+    /// The target's share of each kind of stretch: in the ranks that are sped up, and in the others.
+    pub shares: [ShareTable; 2],
     /// When threads were woken, and which cores are free.
     pub wakes: Wakes,
     /// Totals over all processes.
@@ -60,6 +61,8 @@ pub struct Shared {
     pub notes: Table<Note, 16384, 32768>,
     /// The patches that count visits.
     pub probes: Probes,
+    /// The ranks and hosts of a parallel job.
+    pub job: Job,
     after_tables: AtomicU64,
     /// A [`super::SampleHeader`] and then its [`super::Frame`]s, or a [`super::StretchEnd`].
     pub samples: Ring<15, 16384>,

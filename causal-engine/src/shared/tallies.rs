@@ -35,6 +35,8 @@ impl Frame {
 pub struct Module {
     /// Non-zero if it is the executable of some process.
     pub is_executable: AtomicU64,
+    /// Non-zero if it is a library that passes messages.
+    pub passes_messages: AtomicU32,
     /// 0, [`Module::ASKED`] or [`Module::ANSWERED`]: whether its probes are known. A futex.
     pub probes: AtomicU32,
 }
@@ -71,6 +73,8 @@ pub struct SampleHeader {
     pub time: Nanos,
     /// The ID of its thread.
     pub thread: u32,
+    /// The rank of its process.
+    pub rank: Option<u32>,
     /// The time that it stands for.
     pub weight: Nanos,
     /// What the thread was doing.
@@ -81,6 +85,8 @@ pub struct SampleHeader {
     pub is_work: bool,
     /// Whether it is a tick that stands for all of the thread's running.
     pub is_coarse: bool,
+    /// Whether a library that passes messages was on the stack.
+    pub passes_messages: bool,
     /// The stretch that it fell in, if a [`StretchEnd`] will follow; else 0.
     pub stretch: u64,
 }
@@ -114,13 +120,14 @@ impl SampleHeader {
     pub fn words(self) -> [u64; Self::WORDS] {
         [
             self.time,
-            self.weight << 5
+            self.weight << 6
+                | u64::from(self.passes_messages) << 5
                 | u64::from(self.is_coarse) << 4
                 | (self.activity as u64) << 2
                 | u64::from(self.on_target) << 1
                 | u64::from(self.is_work),
             self.stretch,
-            self.thread.into(),
+            self.rank.map_or(0, |rank| u64::from(rank) + 1) << 32 | u64::from(self.thread),
         ]
     }
 
@@ -135,7 +142,9 @@ impl SampleHeader {
         SampleHeader {
             time,
             thread: thread as u32,
-            weight: rest >> 5,
+            rank: ((thread >> 32) as u32).checked_sub(1),
+            weight: rest >> 6,
+            passes_messages: rest & 32 != 0,
             is_coarse: rest & 16 != 0,
             activity,
             on_target: rest & 2 != 0,

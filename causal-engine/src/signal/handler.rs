@@ -3,10 +3,10 @@
 use super::{cancellation, restart};
 use crate::motion::{Sample, Totals};
 use crate::os::{self, objects, stack::Registers};
-use crate::run;
 use crate::sampling::{Reading, Snapshot, Source};
 use crate::shared::Activity;
 use crate::thread::{Books, State, Thread};
+use crate::{rank, run};
 use libc::{c_int, c_void, siginfo_t, ucontext_t};
 
 /// A timed call with this many samples has been left by a jump that no wrapper saw.
@@ -67,7 +67,7 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
         );
         if is_slowed {
             let sample = Sample { weight, cost: reading.cost, on_target, spinning, is_tick: reading.is_tick };
-            if let Some(verdict) = books.brake.sampled(sample, period, &thread.shared.shares) {
+            if let Some(verdict) = books.brake.sampled(sample, period, rank::shares(thread.shared)) {
                 books.tally.conclude(verdict);
             }
             books.count_work();

@@ -10,7 +10,7 @@ use crate::counts::{Regions, stamps};
 use crate::motion::{Brake, Ending, Kind, Site, Totals, Wait};
 use crate::sampling::SpinDetector;
 use crate::shared::{Activity, Inferred, Shared, Suspect};
-use crate::{MICROSECOND, MILLISECOND, Nanos, os, run};
+use crate::{MICROSECOND, MILLISECOND, Nanos, os, rank, run};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -137,7 +137,7 @@ impl Books {
     #[inline(always)]
     pub fn end_stretch(&mut self, site: Site) {
         self.discount(self.shared.settings.wrapper_cost.load(Relaxed).min(MICROSECOND));
-        let verdict = self.brake.interact(site, self.period(), &self.shared.shares);
+        let verdict = self.brake.interact(site, self.period(), rank::shares(self.shared));
         self.tally.conclude(verdict);
         self.count_work();
     }
@@ -243,6 +243,27 @@ impl Books {
             self.brake.stop_resting();
         }
         self.mark_accounted(false);
+    }
+
+    /// Holds the thread until its virtual clock reads `virtual_time`: asleep if it `has_waited`, and else on its core.
+    pub fn resume_at(&mut self, virtual_time: Nanos, has_waited: bool) {
+        /// Sleeps overshoot by less than this. The rest is spun.
+        const MARGIN: Nanos = 150 * MICROSECOND;
+        let board = &self.shared.board;
+        loop {
+            let early = self.brake.resume_at(virtual_time, self.meter.now);
+            if early == 0 || board.is_abandoned(self.meter.now) {
+                return;
+            }
+            if has_waited && early > MARGIN {
+                os::sleep((early - MARGIN).min(LONGEST_SLEEP));
+            }
+            let held = self.meter.lap();
+            self.hide(held.ran);
+            if !board.holds(self.brake.experiment()) {
+                self.brake.follow(board.experiment(), None);
+            }
+        }
     }
 
     /// Where no tick samples the kernel, gives the `time` that a call ran to the code that made it.

@@ -2,10 +2,9 @@
 
 use super::blocks::Block;
 use crate::motion::{Kind, Outcome, Shares, Totals, Verdict};
-use crate::os;
 use crate::sampling::Stack;
 use crate::shared::{Activity, CREWS, Crew, Inferred, Progress, SampleHeader, Shared, StretchEnd};
-use crate::{MICROSECOND, MILLISECOND, Nanos};
+use crate::{MICROSECOND, MILLISECOND, Nanos, os, rank};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -115,11 +114,13 @@ impl Tally {
             SampleHeader {
                 time,
                 thread: self.block.tid.load(Relaxed),
+                rank: rank::own(),
                 weight,
                 activity,
                 on_target,
                 is_work,
                 is_coarse: self.is_coarse,
+                passes_messages: self.stack.passes_messages,
                 stretch,
             },
         );
@@ -131,7 +132,7 @@ impl Tally {
     pub fn conclude(&mut self, verdict: Verdict) {
         if let Some((kind, evidence)) = verdict.kind.zip(verdict.evidence) {
             let worth = self.shared.settings.worth(self.is_coarse);
-            self.shared.shares.add(kind, worth * evidence.all, worth * evidence.target);
+            rank::shares(self.shared).add(kind, worth * evidence.all, worth * evidence.target);
         }
         self.end_stretch(verdict.kind);
     }
@@ -146,7 +147,7 @@ impl Tally {
     /// Gives `length`, which a wrapper has timed and no sample sees, to the code that called it. Returns the target's
     /// part. No stretch may have samples at present.
     pub fn charge_caller(&mut self, kind: Kind, now: Nanos, length: Nanos, activity: Activity) -> f64 {
-        let known = self.shared.shares.of(kind);
+        let known = rank::shares(self.shared).of(kind);
         self.unsampled += length;
         // A varied step keeps the samples from locking onto one call in a repeating sequence.
         let step = LONG_CALL - crate::mix(0, now) % (LONG_CALL / 4);
@@ -159,7 +160,7 @@ impl Tally {
         self.is_coarse = false;
         let share = f64::from(u8::from(self.stack.on_target));
         self.report(now, weight, activity, true);
-        self.shared.shares.add(kind, weight as f64, share * weight as f64);
+        rank::shares(self.shared).add(kind, weight as f64, share * weight as f64);
         self.end_stretch(Some(kind));
         length as f64 * share
     }

@@ -47,7 +47,7 @@ pub struct Options {
 }
 
 /// A target that could be tried.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Candidate {
     /// The target.
     pub target: Target,

@@ -30,10 +30,11 @@ impl Run<'_> {
         let measured = || self.recorder.run.experiments.iter().filter(|experiment| is_measured(experiment, summary));
         let wants_only_baselines =
             !self.config.speedups.is_empty() && self.config.speedups.iter().all(|&speedup| speedup == 0);
-        if measured().any(|experiment| self.config.end_to_end || wants_only_baselines || experiment.is_sped_up())
+        let has_result = measured()
+            .any(|experiment| self.config.end_to_end || wants_only_baselines || experiment.is_sped_up())
             || self.resumes
-            || self.planner.as_ref().is_some_and(|planner| planner.is_precise())
-        {
+            || self.planner.as_ref().is_some_and(|planner| planner.is_precise());
+        if has_result && self.meeting_problem().is_none() {
             return;
         }
         let death = self.link.cut_short.get().cloned().flatten();
@@ -67,6 +68,7 @@ impl Run<'_> {
             || summary.health.processes == 0
             || self.recorder.failure.is_some()
             || !self.monitor.obstacles().is_empty()
+            || self.meeting_problem().or(self.choice_problem()).or(self.build_problems().next()).is_some()
         {
             None
         } else if self.is_scope_empty(summary) {
@@ -90,7 +92,9 @@ impl Run<'_> {
         if let Some(failure) = &self.recorder.failure {
             return vec![failure.clone()];
         }
-        let obstacles = self.monitor.obstacles();
+        let mut obstacles = self.monitor.obstacles();
+        obstacles.extend(self.meeting_problem().filter(|_| summary.health.processes > 0));
+        obstacles.extend(self.build_problems().chain(self.choice_problem()));
         if !obstacles.is_empty() {
             return obstacles;
         }
@@ -116,6 +120,16 @@ impl Run<'_> {
             problems.push(self.timing_problem(summary));
         }
         problems
+    }
+
+    fn choice_problem(&self) -> Option<String> {
+        let size = self.link.shared.job.size();
+        let chosen = self.config.ranks.as_ref().filter(|ranks| ranks.missing(size).count() == u64::from(size))?;
+        Some(match size {
+            0 => "--ranks was given, and no process was a rank of a job that mpirun or srun started. Leave it out."
+                .into(),
+            _ => format!("--ranks {chosen} names none of the job's ranks, which are 0 to {}.", size - 1),
+        })
     }
 
     fn progress_problem(&self, summary: &Summary) -> Option<String> {

@@ -1,16 +1,16 @@
 //! The loop of experiments: choose one, put it in force, let the program settle, measure, record.
 
-use super::catalogue::Aim;
 use super::catching_up::CatchingUp;
 use super::crowding::Crowding;
 use super::notes::Annotations;
-use super::procfs::CpuTicks;
 use super::settling::Settling;
-use super::windows::{self, Pace};
 use super::{Observer, Run};
-use crate::planner::Plan;
+use crate::cluster::answer::{Aimed, Choice, Pace, Reading};
+use crate::cluster::question::Question;
+use crate::planner::{Candidate, Plan};
+use crate::symbols::file_name;
 use causal_analysis::record::{Experiment, Inferred, Metric, PointWindow, Record, Target};
-use causal_engine::shared::{self, MAX_KERNELS, MAX_RANGES};
+use causal_engine::shared::{MAX_KERNELS, MAX_RANGES};
 use causal_engine::{MILLISECOND, Nanos, SECOND, os};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -44,6 +44,7 @@ struct Measured {
     experiment: Experiment,
     /// That of the point that sets the pace.
     pacer: Option<PointWindow>,
+    preempted: f64,
 }
 
 impl Run<'_> {
@@ -55,29 +56,31 @@ impl Run<'_> {
         self.measure_opening(observer);
         loop {
             let now = os::now();
-            self.monitor.turn_over();
-            self.digest();
+            let survey = self.survey(observer);
             let is_done = self.planner.as_ref().is_some_and(|planner| planner.is_precise());
             if is_done || now > last || self.recorder.failure.is_some() {
                 return self.stand_by(observer);
             }
-            let is_open = now >= first && self.link.stopped_at.load(Relaxed) == 0 && !self.monitor.gate().0;
-            let next = (windows::pace(&self.monitor.tracks, now, self.slowdown).filter(|_| is_open))
-                .map(|pace| self.suited(pace, &memory.crowding))
-                .and_then(|pace| Some((self.plan()?, pace)));
-            let running = match next {
-                Some((plan, pace)) => {
-                    if self.recorder.is_summary_due() {
-                        self.summarise(false, observer);
-                    }
-                    self.carry_out(&plan, pace, &mut memory, observer).is_some()
+            let is_open = now >= first && self.link.stopped_at.load(Relaxed) == 0;
+            let next = survey.filter(|survey| is_open && !survey.is_paused).and_then(|survey| {
+                let pace = self.suited(survey.pace?, &memory.crowding);
+                self.renew_choice(observer)?;
+                Some((self.plan(survey.has_latency)?, pace))
+            });
+            if let Some((plan, pace)) = next {
+                if self.recorder.is_summary_due() {
+                    self.summarise(false, observer);
                 }
-                None => {
-                    self.monitor.set_free();
-                    self.watch_until(now + (self.monitor.elapsed() / 2).clamp(IDLE_STEP / 4, IDLE_STEP), observer)
+                if self.carry_out(&plan, &pace, &mut memory, observer).is_some() {
+                    continue;
                 }
-            };
-            if !running {
+            }
+            if self.monitor.experiment.is_measured {
+                self.tell(&Question::Free);
+            }
+            let longest =
+                if self.team.is_some() { self.monitor.elapsed() / 16 } else { 0 }.clamp(IDLE_STEP, 10 * IDLE_STEP);
+            if !self.watch_until(now + (self.monitor.elapsed() / 2).clamp(IDLE_STEP / 4, longest), observer) {
                 return;
             }
         }
@@ -86,7 +89,7 @@ impl Run<'_> {
     fn suited(&self, pace: Pace, crowding: &Crowding) -> Pace {
         if crowding.is_found() {
             pace.at_least(Pace::FOR_A_CROWD)
-        } else if self.follows_work() && self.monitor.has_one_worker() {
+        } else if self.has_one_worker() {
             Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER)
         } else {
             pace
@@ -95,24 +98,23 @@ impl Run<'_> {
 
     /// A job that is run again is measured from its start, since it may be over before a later experiment could begin.
     pub(super) fn plan_opening(&mut self) {
-        self.opening = self.plan();
-        if let Some(plan) = &self.opening {
-            let aim = self.catalogue.aim(&self.link.shared, &plan.target);
+        self.roll.choice.0 = self.choose_here(None);
+        self.opening = self.plan(false);
+        if let Some(plan) = self.opening.clone() {
+            self.answer(&Question::Aim(plan.target.clone(), None));
             self.monitor.start();
-            self.monitor.put_in_force(&aim, if plan.check { 1.0 } else { self.slowdown }, plan.speedup);
+            self.answer(&self.switch_to(&plan));
+            self.open_gauge(self.monitor.started);
         }
     }
 
     fn measure_opening(&mut self, observer: &mut dyn Observer) {
-        let (Some(plan), Some(point)) =
-            (self.opening.take(), self.link.shared.settings.point_of(shared::Inferred::Work))
-        else {
-            return;
-        };
+        let Some(plan) = self.opening.take() else { return };
         observer.experiment_started(1);
-        let aim = self.catalogue.aim(&self.link.shared, &plan.target);
-        let pace = Pace { point, warm_up: 0, length: Pace::FOR_WORK.1 };
-        let measured = self.measure_from(self.monitor.started, &plan, &aim, pace, observer);
+        let point = (Inferred::WholeRun.name().into(), Metric::Throughput);
+        let pace = Pace { point, length: Pace::FOR_WORK.1, ..Pace::default() };
+        let aimed = self.answer(&Question::Aim(plan.target.clone(), None)).aimed.unwrap_or_default();
+        let measured = self.measure_from(self.monitor.started, &plan, &aimed, &pace, observer);
         // Even one that saw nothing has had its turn.
         let experiment =
             measured.map_or_else(|| self.describe(&plan, self.monitor.started), |measured| measured.experiment);
@@ -120,76 +122,98 @@ impl Run<'_> {
     }
 
     /// Whether progress is the work that the program gets through.
-    fn follows_work(&self) -> bool {
+    pub(super) fn follows_work(&self) -> bool {
         self.inference.as_ref().is_some_and(|inference| inference.choice() == Inferred::WholeRun)
     }
 
     /// Lets the program run undisturbed to its end.
     fn stand_by(&mut self, observer: &mut dyn Observer) {
-        self.monitor.set_free();
+        self.tell(&Question::Free);
         self.summarise(false, observer);
-        self.monitor.stop_sampling();
+        self.tell(&Question::Stop);
         while self.watch_until(os::now() + SECOND, observer) {
             self.monitor.turn_over();
         }
     }
 
-    fn plan(&mut self) -> Option<Plan> {
-        if let Some(leader) = self
-            .planner
-            .as_ref()
-            .filter(|_| self.recorder.run.experiments.len().is_multiple_of(8))
-            .and_then(|planner| planner.leader())
-            && leader.headline.is_some_and(|point| point.low > 0.0)
-        {
-            self.catalogue.widen(&Target { kind: leader.kind, name: leader.target });
+    /// Asks for the candidates again. Those of many hosts are long lists, which are asked for ever more rarely.
+    fn renew_choice(&mut self, observer: &mut dyn Observer) -> Option<()> {
+        let (Choice { candidates, .. }, asked_at) = &self.roll.choice;
+        let is_fresh = os::now() - asked_at < (self.monitor.elapsed() / 8).min(SECOND);
+        if self.team.is_some() && is_fresh && !candidates.is_empty() {
+            return Some(());
         }
-        // Start-up says little about the loop that follows, and must not make the loop's lines look cold.
-        let since = self.monitor.first_visit.or(self.resumes.then_some(self.monitor.started))?;
-        let elapsed =
-            if self.follows_work() { self.monitor.virtual_elapsed() } else { os::now().saturating_sub(since) };
-        let mut candidates = self.catalogue.candidates(&self.link.shared, elapsed);
+        let widens = self.team.is_some() || self.recorder.run.experiments.len().is_multiple_of(8);
+        let leader = self.planner.as_ref().filter(|_| widens).and_then(|planner| planner.leader());
+        let leader = leader.filter(|leader| leader.headline.is_some_and(|point| point.low > 0.0));
+        let question = Question::Candidates(leader.map(|leader| Target { kind: leader.kind, name: leader.target }));
+        self.roll.choice = (self.ask(&question, observer)?.choice?, os::now());
+        self.catalogue.members_elsewhere = self.roll.choice.0.members;
+        Some(())
+    }
+
+    fn plan(&mut self, has_latency: bool) -> Option<Plan> {
+        self.catalogue.missing_members(&self.link.shared).is_empty().then_some(())?;
+        let Choice { candidates, builds, .. } = &self.roll.choice.0;
+        let is_disputed = |path: &str| builds.get(file_name(path)).is_some_and(Option::is_none);
+        let candidates =
+            candidates.iter().filter(|(_, anchor)| !anchor.as_ref().is_some_and(|it| is_disputed(&it.binary.path)));
+        let mut candidates: Vec<Candidate> = candidates.map(|(candidate, _)| candidate.clone()).collect();
         // Marks say which phases matter, and their windows must fall in each by chance.
         candidates.iter_mut().for_each(|candidate| candidate.is_absent &= self.inference.is_some());
         if self.planner.is_none() && !candidates.is_empty() {
             self.start_planner();
         }
-        let has_latency = self.monitor.tracks.iter().flatten().any(|track| track.metric == Metric::Latency);
         self.planner.as_mut()?.next(&candidates, has_latency)
     }
 
-    /// `None` once the run has been stopped. An experiment that it cuts short is dropped, unless progress is work.
+    pub(super) fn switch_to(&self, plan: &Plan) -> Question {
+        Question::Switch {
+            slowdown: if plan.check { 1.0 } else { self.slowdown },
+            speedup: plan.speedup,
+            learns: false,
+        }
+    }
+
+    fn aim_at(&mut self, target: &Target, observer: &mut dyn Observer) -> Option<Aimed> {
+        let known = self.roll.choice.0.candidates.iter().find(|(candidate, _)| candidate.target == *target);
+        let anchor = known.and_then(|(_, anchor)| anchor.clone());
+        self.ask(&Question::Aim(target.clone(), anchor), observer)?.aimed
+    }
+
+    /// `None` if a host is missing or the run has been stopped. An experiment that this cuts short is dropped, unless
+    /// progress is work.
     fn carry_out(
         &mut self,
         plan: &Plan,
-        pace: Pace,
+        pace: &Pace,
         Memory { settling, catching_up, crowding, annotations, learning }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
-        let mut aim = self.catalogue.aim(&self.link.shared, &plan.target);
+        let mut aimed = self.aim_at(&plan.target, observer)?;
         // Work is set against the time that was really removed, however well the shares were known.
-        let is_vague = aim.shares.error > PRECISE_SHARE && !self.follows_work();
+        let is_vague = aimed.error > PRECISE_SHARE && !self.follows_work();
         if plan.speedup > 0 && is_vague && *learning * LEARNING.1 <= self.monitor.elapsed() {
             *learning += LEARNING.0;
-            self.learn(&aim, observer)?;
-            aim = self.catalogue.aim(&self.link.shared, &plan.target);
+            self.learn(observer)?;
+            aimed = self.aim_at(&plan.target, observer)?;
         }
         observer.experiment_started(self.recorder.run.experiments.len() + 1);
-        if aim.ranges.len() > MAX_RANGES {
+        if aimed.ranges > MAX_RANGES {
             self.recorder.warnings.insert(format!(
                 "A target is inlined in more than {MAX_RANGES} places, and only those were sped up. Narrow the scope to its callers."
             ));
         }
-        if aim.kernels.len() > MAX_KERNELS {
+        if aimed.kernels > MAX_KERNELS {
             self.recorder.failure = Some(format!("--together names over {MAX_KERNELS} kernels; name fewer."));
             return Some(());
         }
         let before = self.monitor.experiment;
-        self.monitor.put_in_force(&aim, if plan.check { 1.0 } else { self.slowdown }, plan.speedup);
+        self.ask(&self.switch_to(plan), observer)?;
         let sped_up = (plan.speedup > 0).then_some(&plan.target);
         let began = os::now();
-        let mut measured = self.measure(plan, &aim, pace, observer)?;
-        let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace });
+        let mut measured = self.measure(plan, &aimed, pace, false, observer)?;
+        let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace.clone() });
         let mut windows = 1;
         if plan.check && before.is_slowed() {
             let give_up = began + CATCHING_UP * (began - before.slowed_since).min(SECOND);
@@ -197,13 +221,11 @@ impl Run<'_> {
                 |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| catching_up.shows_in(window));
             let has_waited = is_behind(&measured);
             while is_behind(&measured) && os::now() < give_up {
-                self.monitor.turn_over();
-                measured = self.measure(plan, &aim, going_on, observer)?;
+                measured = self.measure(plan, &aimed, &going_on, true, observer)?;
             }
             if has_waited {
                 // The window that ended the wait was picked for being slow, and may hold the last of the rush.
-                self.monitor.turn_over();
-                measured = self.measure(plan, &aim, going_on, observer)?;
+                measured = self.measure(plan, &aimed, &going_on, true, observer)?;
             }
             measured.pacer.as_ref().inspect(|window| catching_up.checked(window, has_waited));
         } else if plan.check {
@@ -216,8 +238,7 @@ impl Run<'_> {
             let is_unsettled =
                 |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
             while is_unsettled(&measured) && os::now() - began < patience {
-                self.monitor.turn_over();
-                measured = self.measure(plan, &aim, going_on, observer)?;
+                measured = self.measure(plan, &aimed, &going_on, true, observer)?;
                 windows = if os::now() - began > 4 * pace.length { WINDOWS_AFTER_SETTLING } else { 1 };
             }
             if let (true, Some(first), Some(last)) = (is_unsettled(&measured), &first, &measured.pacer) {
@@ -227,14 +248,12 @@ impl Run<'_> {
                 }
             } else if os::now() - began > 2 * pace.length {
                 // The window in which the balance returned still holds the end of the change.
-                self.monitor.turn_over();
-                measured = self.measure(plan, &aim, going_on, observer)?;
+                measured = self.measure(plan, &aimed, &going_on, true, observer)?;
             }
         }
         for window in 0..windows {
             if window > 0 {
-                self.monitor.turn_over();
-                measured = self.measure(plan, &aim, going_on, observer)?;
+                measured = self.measure(plan, &aimed, &going_on, true, observer)?;
             }
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some()
@@ -244,7 +263,7 @@ impl Run<'_> {
                     settling.observe(sped_up, pacer);
                 }
                 if sped_up.is_none() {
-                    crowding.observe(pacer, self.monitor.preempted());
+                    crowding.observe(pacer, measured.preempted);
                 }
             }
             let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };
@@ -255,14 +274,10 @@ impl Run<'_> {
     }
 
     /// Samples every thread finely for a while. That makes context switches dearer, so nothing is measured meanwhile.
-    fn learn(&mut self, aim: &Aim, observer: &mut dyn Observer) -> Option<()> {
-        self.monitor.put_in_force(aim, self.slowdown, 0);
-        let was_fine = self.monitor.sample_finely(true);
-        let running = self.watch_until(os::now() + LEARNING.0, observer);
-        self.monitor.sample_finely(was_fine);
-        self.monitor.turn_over();
-        self.digest();
-        running.then_some(())
+    fn learn(&mut self, observer: &mut dyn Observer) -> Option<()> {
+        self.ask(&Question::Switch { slowdown: self.slowdown, speedup: 0, learns: true }, observer)?;
+        self.watch_until(os::now() + LEARNING.0, observer).then_some(())?;
+        self.survey(observer).map(drop)
     }
 
     pub(super) fn record(&mut self, experiment: Experiment, observer: &mut dyn Observer) {
@@ -296,76 +311,65 @@ impl Run<'_> {
         }
     }
 
-    fn measure(&mut self, plan: &Plan, aim: &Aim, pace: Pace, observer: &mut dyn Observer) -> Option<Measured> {
-        self.measure_from(os::now(), plan, aim, pace, observer)
+    /// One that `goes_on` follows another of the same experiment.
+    fn measure(
+        &mut self,
+        plan: &Plan,
+        aimed: &Aimed,
+        pace: &Pace,
+        goes_on: bool,
+        observer: &mut dyn Observer,
+    ) -> Option<Measured> {
+        let start = os::now();
+        self.ask(&Question::Open { goes_on }, observer)?;
+        self.measure_from(start, plan, aimed, pace, observer)
     }
 
     fn measure_from(
         &mut self,
         start: Nanos,
         plan: &Plan,
-        aim: &Aim,
-        pace: Pace,
+        aimed: &Aimed,
+        pace: &Pace,
         observer: &mut dyn Observer,
     ) -> Option<Measured> {
-        let link = self.link.clone();
-        let kernels = || aim.kernels.iter().filter_map(|&index| link.shared.kernels.get(index));
-        let device_time = || kernels().fold(0, |sum: Nanos, kernel| sum.wrapping_add(kernel.device_time.load(Relaxed)));
-        let (ticks, gate, device_time_before) = (CpuTicks::read(), self.monitor.gate(), device_time());
-        let preempted_before = link.shared.counters.preempted.load(Relaxed);
-        let selected_before = self.monitor.selected_samples;
         let planned = pace.warm_up.saturating_add(pace.length);
-        let mut running = self.watch_until(start.saturating_add(planned), observer);
-        let has_window = |run: &Run| {
-            run.monitor.tracks.get(pace.point).into_iter().flatten().any(|track| track.has_window(start, pace.warm_up))
+        let mut read_at = |run: &mut Run, time: Nanos| {
+            let running = run.watch_until(time, observer);
+            // A missing host has ended the experiment.
+            run.monitor.experiment.is_measured.then_some(())?;
+            Some((run.ask(&Question::Read(pace.warm_up), observer)?.reading?, running))
         };
+        let (mut reading, mut running) = read_at(self, start.saturating_add(planned))?;
         // The program may have slowed down by itself.
-        while running && !has_window(self) && os::now() - start < planned.saturating_mul(4) {
-            running = self.watch_until(os::now() + pace.length / 4, observer);
+        let lacks_window = |reading: &Reading| !reading.is_disturbed && reading.window(&pace.point).is_none();
+        while running && lacks_window(&reading) && os::now() - start < planned.saturating_mul(4) {
+            (reading, running) = read_at(self, os::now() + pace.length / 4)?;
         }
         // A target that runs in phases is waited for.
-        let has_target = |run: &Run| {
-            let window = run
-                .monitor
-                .tracks
-                .get(pace.point)
-                .into_iter()
-                .flatten()
-                .find_map(|track| track.window(start, pace.warm_up));
-            !aim.kernels.is_empty() || window.is_some_and(|window| window.target_ns >= LEAST_EXPOSURE)
+        let has_target = |reading: &Reading| {
+            aimed.kernels > 0 || reading.window(&pace.point).is_some_and(|window| window.target_ns >= LEAST_EXPOSURE)
         };
         while running
             && plan.speedup > 0
             && self.follows_work()
-            && !has_target(self)
+            && !has_target(&reading)
             && os::now() - start < planned + LONGEST_WAIT_FOR_TARGET
         {
-            running = self.watch_until(os::now() + pace.length / 2, observer);
+            (reading, running) = read_at(self, os::now() + pace.length / 2)?;
         }
-        (running || (self.follows_work() && has_window(self))).then_some(())?;
+        let pacer = reading.window(&pace.point);
+        (running || (self.follows_work() && pacer.is_some())).then_some(())?;
         let end = self.monitor.end().max(start + 1);
-        let undisturbed = self.monitor.gate() == gate;
-        let window = |track: &Option<windows::Track>| {
-            let mut window = track.as_ref().filter(|_| undisturbed)?.window(start, pace.warm_up)?;
-            if !aim.kernels.is_empty() {
-                let share = device_time().wrapping_sub(device_time_before) as f64 / (end - start) as f64;
-                window.target_ns = window.target_ns.saturating_add((share * window.real_ns as f64) as u64);
-            }
-            Some(window)
-        };
-        // A lone thread can lose its core only to strangers, and a job has too few windows for that to show as a stall.
-        let preempted = link.shared.counters.preempted.load(Relaxed).saturating_sub(preempted_before);
-        let taken = Some(preempted as f64 / (end - start) as f64)
-            .filter(|_| self.follows_work() && self.monitor.has_one_worker());
         let experiment = Experiment {
             real_ns: end - start,
             delay_ns: self.monitor.delay_since(start, end),
-            selected_samples: self.monitor.selected_samples - selected_before,
-            share_error: aim.shares.error.hypot(self.monitor.hidden_error()),
-            steal: CpuTicks::read().steal_since(ticks).max(taken.unwrap_or(0.0)),
-            points: self.monitor.tracks.iter().filter_map(window).collect(),
+            selected_samples: reading.selected_samples,
+            share_error: aimed.error.hypot(reading.hidden_error),
+            steal: reading.steal,
+            points: reading.windows().collect(),
             ..self.describe(plan, start)
         };
-        Some(Measured { experiment, pacer: self.monitor.tracks.get(pace.point).and_then(window) })
+        Some(Measured { experiment, pacer, preempted: reading.preempted })
     }
 }

@@ -1,5 +1,9 @@
 //! One run: waits for the program, makes experiments until it ends, and records them.
+//!
+//! The steps of an experiment are [questions](crate::cluster::question), so that they can be put to several hosts at once.
 
+mod answering;
+mod asking;
 mod catalogue;
 mod catching_up;
 mod counted;
@@ -7,6 +11,7 @@ mod crowding;
 mod diagnosis;
 mod end_to_end;
 mod experiments;
+mod following;
 mod inference;
 mod monitor;
 mod notes;
@@ -15,15 +20,17 @@ mod recorder;
 mod settling;
 mod windows;
 
+use crate::cluster::Team;
+use crate::cluster::question::Question;
 use crate::config::{Backend, Config};
 use crate::planner::{self, Planner};
 use crate::profiler::{Error, Profiler};
 use crate::symbols::{Scope, debuginfod};
-use catalogue::Catalogue;
+use catalogue::{Aim, Catalogue};
 use causal_analysis::estimate::same_builds;
-use causal_analysis::record::{self, Inferred, Record, RunStart, Summary};
+use causal_analysis::record::{self, Health, Inferred, Record, RunStart, Summary};
 use causal_analysis::report::Finding;
-use causal_engine::shared::{ADDRESS_VARIABLE, Mapping};
+use causal_engine::shared::{ADDRESS_VARIABLE, Mapping, Shared};
 use causal_engine::{Nanos, os};
 use counted::Counted;
 pub use counted::check_places;
@@ -79,6 +86,7 @@ struct Link {
     /// When the run was told to stop, or 0.
     stopped_at: AtomicU64,
     stop_when_idle: AtomicBool,
+    has_failed: AtomicBool,
     /// What ended the command before its time, as sentences.
     cut_short: OnceLock<Option<String>>,
 }
@@ -100,10 +108,26 @@ impl Stopper {
         self.0.cut_short.get_or_init(|| cause);
     }
 
+    /// Says that the command has failed, so that no other host is waited for. Call it before stopping.
+    pub fn mark_failed(&self) {
+        self.0.has_failed.store(true, Relaxed);
+    }
+
     /// Ends the run once every process that joined has gone.
     pub fn stop_when_idle(&self) {
         self.0.stop_when_idle.store(true, Relaxed);
         self.0.shared.ring_doorbell();
+    }
+}
+
+/// Keeps the shared memory mapped for other threads.
+struct Mapped(Arc<Link>);
+
+impl std::ops::Deref for Mapped {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0.shared
     }
 }
 
@@ -119,6 +143,12 @@ pub struct Run<'a> {
     counted: Counted,
     recorder: Recorder,
     planner: Option<Planner>,
+    /// The job's other hosts.
+    team: Option<Team>,
+    roll: asking::Roll,
+    /// The target of the experiment in force, or of the next.
+    aim: Aim,
+    gauge: answering::Gauge,
     /// Present while the program seems to mark no progress.
     inference: Option<Inference>,
     /// Whether it goes on from earlier runs of the same job, whose work was its progress.
@@ -153,6 +183,7 @@ impl<'a> Run<'a> {
             shared,
             stopped_at: AtomicU64::new(0),
             stop_when_idle: AtomicBool::new(false),
+            has_failed: AtomicBool::new(false),
             cut_short: OnceLock::new(),
         });
         // Repeats of one command must not repeat one sequence of experiments.
@@ -167,13 +198,20 @@ impl<'a> Run<'a> {
             attached_to: config.standby.as_ref().map(|standby| standby.process),
             host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
             job: config.job.clone(),
+            ranks: config.ranks.as_ref().map(ToString::to_string),
             seed,
             end_to_end: config.end_to_end,
             slowdown: Some(slowdown),
             imported_from: None,
         };
+        let leads = config.meeting.as_ref().is_none_or(|meeting| meeting.leads);
+        let form = |meeting| Team::form(meeting, Mapped(link.clone())).map_err(Error::Meeting);
         let mut run = Run {
-            recorder: Recorder::open(&config.journal, start)?,
+            recorder: Recorder::open(leads.then_some(&*config.journal), start)?,
+            team: config.meeting.clone().map(form).transpose()?,
+            roll: Default::default(),
+            aim: Aim::default(),
+            gauge: Default::default(),
             monitor: Monitor::new(link.clone(), &config, costs),
             catalogue: Catalogue::new(profiler, scope, &config),
             config,
@@ -207,7 +245,7 @@ impl<'a> Run<'a> {
             run.monitor.await_revival();
         }
         debuginfod::wait_patiently(true);
-        if run.config.end_to_end {
+        if run.config.end_to_end && leads {
             run.plan_whole_run();
         } else if run.resumes {
             run.plan_opening();
@@ -220,6 +258,7 @@ impl<'a> Run<'a> {
         let mut earlier = self.earlier_runs();
         earlier.retain(|run| run.summary.points.iter().any(|point| point.name == Inferred::WholeRun.name()));
         self.resumes = self.config.standby.is_none()
+            && self.team.is_none()
             && self.config.wait.is_zero()
             && !self.catalogue.resume(&self.link.shared, &earlier).is_empty();
     }
@@ -228,7 +267,10 @@ impl<'a> Run<'a> {
     fn earlier_runs(&mut self) -> Vec<record::Run> {
         const MOST: usize = 8;
         let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
-        let alike = history.runs.iter().rev().filter(|run| run.start.command == self.config.command).take(MOST);
+        let is_alike = |run: &&record::Run| {
+            run.start.command == self.config.command && run.start.ranks == self.recorder.run.start.ranks
+        };
+        let alike = history.runs.iter().rev().filter(is_alike).take(MOST);
         let mut runs: Vec<_> =
             alike.map(|run| record::Run { summary: run.summary.clone(), ..record::Run::default() }).collect();
         let mut is_current = |known: &record::Binary| {
@@ -250,6 +292,9 @@ impl<'a> Run<'a> {
 
     /// Makes experiments until the run is stopped.
     pub fn drive(mut self, observer: &mut dyn Observer) -> Outcome {
+        if self.team.as_ref().is_some_and(|team| !team.meeting().leads) {
+            return self.follow(observer);
+        }
         self.recorder.begin(observer);
         if let Some(fallback) = self.fallback.as_ref().filter(|_| self.catalogue.profiler.runs == 1) {
             observer.notice(fallback);
@@ -260,10 +305,8 @@ impl<'a> Run<'a> {
             self.experiment(observer);
         }
         // What outlives the command runs on at full speed.
-        self.monitor.stop_sampling();
-        self.monitor.set_free();
+        self.tell(&Question::Stop);
         self.link.shared.release();
-        self.digest();
         let summary = self.summarise(true, observer);
         let outcome = Outcome {
             experiments: self.recorder.run.experiments.len(),
@@ -271,25 +314,31 @@ impl<'a> Run<'a> {
             is_hopeless: self.is_hopeless(&summary),
             summary,
         };
+        self.team.iter().for_each(|team| team.finish(outcome.precise || outcome.is_hopeless));
         self.catalogue.profiler.remember(&self.config.journal, self.recorder.run);
         outcome
     }
 
-    /// Keeps watch until `deadline`. False once the run has been stopped.
+    /// Does what must be done every few milliseconds. False once the run has been stopped.
+    fn keep_watch(&mut self, observer: &mut dyn Observer) -> bool {
+        self.counted.attend(&self.link.shared, &mut self.catalogue, self.monitor.is_sampling());
+        let running = self.monitor.poll();
+        if self.recorder.failure.is_none() && self.monitor.is_damaged() {
+            observer.notice(self.recorder.failure.insert(OVERWRITTEN.into()));
+        }
+        if self.monitor.is_backlog_large() {
+            self.digest();
+        }
+        running
+    }
+
+    /// Keeps watch until `deadline`, or until a missing host ends the experiment. False once the run has been stopped.
     fn watch_until(&mut self, deadline: Nanos, observer: &mut dyn Observer) -> bool {
         loop {
-            let shared = &self.link.shared;
-            let bell = shared.counters.doorbell.load(Relaxed);
-            self.counted.attend(shared, &mut self.catalogue, self.monitor.is_sampling());
-            let (now, running) = (os::now(), self.monitor.poll());
-            if self.recorder.failure.is_none() && self.monitor.is_damaged() {
-                observer.notice(self.recorder.failure.insert(OVERWRITTEN.into()));
-            }
-            if !running || now >= deadline {
+            let bell = self.link.shared.counters.doorbell.load(Relaxed);
+            let (now, running) = (os::now(), self.keep_watch(observer));
+            if !running || self.call_roll() || now >= deadline {
                 return running;
-            }
-            if self.monitor.is_backlog_large() {
-                self.digest();
             }
             self.report_status(observer);
             self.monitor.sleep(bell, (deadline - now).min(LONGEST_SLEEP));
@@ -301,12 +350,19 @@ impl<'a> Run<'a> {
         if !self.monitor.is_damaged() {
             self.catalogue.digest(&self.link.shared, self.monitor.take_backlog());
         }
-        // Marks take precedence, also those of a program that starts late.
-        if let Some(inference) = self.inference.take_if(|_| self.catalogue.marks_progress || self.monitor.has_marks()) {
+        if self.inference.is_some() && (self.catalogue.marks_progress || self.monitor.has_marks()) {
+            self.stop_inferring();
+        }
+    }
+
+    /// Marks take precedence, also those of a program that starts late.
+    fn stop_inferring(&mut self) {
+        if let Some(inference) = self.inference.take() {
             inference.stop(&self.link.shared);
             self.monitor.forget_inferred();
             self.catalogue.await_first_visit();
             (self.planner, self.opening, self.resumes) = (None, None, false);
+            self.roll.choice = Default::default();
             self.recorder.outdate_summary();
         }
     }
@@ -335,39 +391,29 @@ impl<'a> Run<'a> {
         };
         let binaries = self.catalogue.binaries();
         let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
-        self.planner = Some(Planner::new(options, &same_builds(history, &binaries)));
+        let mut alike = same_builds(history, &binaries);
+        alike.runs.retain(|run| run.start.ranks == self.recorder.run.start.ranks);
+        self.planner = Some(Planner::new(options, &alike));
     }
 
     /// Writes the totals so far to the journal.
     fn summarise(&mut self, finished: bool, observer: &mut dyn Observer) -> Summary {
-        if self.monitor.is_damaged() {
-            let mut summary =
-                Summary { run: self.recorder.run.start.run, finished, ..self.recorder.run.summary.clone() };
-            summary.health.warnings.retain(|warning| warning != OVERWRITTEN);
-            summary.health.warnings.push(OVERWRITTEN.into());
-            if finished {
-                self.diagnose(&mut summary);
-            }
-            self.recorder.write(Record::Summary(summary.clone()), observer);
-            return summary;
-        }
-        let shared = &self.link.shared;
-        let mut summary = Summary { run: self.recorder.run.start.run, finished, ..Summary::default() };
-        self.monitor.summarise(&mut summary);
+        let (answer, is_complete) = self.ask_any(&Question::Summary, observer);
+        let (latest, earlier) = (*answer.summary.unwrap_or_default(), &self.recorder.run.summary);
+        // Totals that lack a host would misstate every share that the experiments so far are scaled by.
+        let is_partial = self.monitor.is_damaged() || (!is_complete && self.roll.has_met && earlier.sampled_ns > 0);
+        let mut summary = if is_partial {
+            Summary { health: Health { warnings: latest.health.warnings, ..earlier.health.clone() }, ..earlier.clone() }
+        } else {
+            latest
+        };
+        (summary.run, summary.finished) = (self.recorder.run.start.run, finished);
         if self.config.end_to_end {
             summary.points = vec![self.whole_run_point()];
         }
         let chosen = self.inference.as_ref().map(Inference::choice);
         summary.points.retain(|point| point.inferred().is_none_or(|inferred| Some(inferred) == chosen));
-        if chosen == Some(Inferred::WholeRun) {
-            summary.crews = inference::crews(shared, self.config.standby.is_some());
-        }
-        self.catalogue.summarise(shared, &mut summary);
-        notes::summarise(shared, &mut summary);
-        summary.health.withheld.extend(self.config.withheld.clone());
-        summary.health.warnings.extend(self.fallback.clone());
-        summary.health.warnings.extend(self.counted.warnings());
-        summary.health.warnings.extend(self.recorder.warnings.iter().cloned());
+        summary.health.warnings.extend(self.recorder.warnings.iter().cloned().chain(self.roll_warnings()));
         if finished {
             let unmeasured = self.unmeasured_points(&summary);
             summary.health.warnings.extend(unmeasured);

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Recorder {
-    writer: Writer,
+    /// Only the leader of a job has one.
+    writer: Option<Writer>,
     /// What has been written.
     pub run: record::Run,
     /// Why the journal takes no more.
@@ -22,10 +23,10 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub fn open(path: &Path, start: RunStart) -> Result<Recorder, JournalError> {
+    pub fn open(path: Option<&Path>, start: RunStart) -> Result<Recorder, JournalError> {
         let now = Instant::now();
         Ok(Recorder {
-            writer: Writer::open(path)?,
+            writer: path.map(Writer::open).transpose()?,
             run: record::Run { start, ..record::Run::default() },
             failure: None,
             warnings: BTreeSet::new(),
@@ -40,7 +41,7 @@ impl Recorder {
     }
 
     pub fn write(&mut self, record: Record, observer: &mut dyn Observer) {
-        if let Err(error) = self.writer.append(&record) {
+        if let Some(Err(error)) = self.writer.as_mut().map(|writer| writer.append(&record)) {
             if self.failure.is_none() {
                 let failure = format!("{error}. Experiments stop here; the finished ones are kept.");
                 observer.notice(self.failure.insert(failure));

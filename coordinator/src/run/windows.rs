@@ -3,6 +3,7 @@
 //! A window opens at the last visit before the warm-up ends and closes at the last visit before the experiment does.
 //! With the same rule at both edges it spans whole cycles, however the visits bunch.
 
+use crate::cluster::answer::Pace;
 use causal_analysis::record::{Inferred, Metric, PointWindow};
 use causal_engine::shared::Stamp;
 use causal_engine::{MILLISECOND, Nanos};
@@ -27,25 +28,16 @@ pub(super) struct Track {
     cycles: Vec<Nanos>,
 }
 
-/// How long an experiment takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Pace {
-    /// The point that must get a window.
-    pub point: usize,
-    pub warm_up: Nanos,
-    pub length: Nanos,
-}
-
 impl Pace {
     /// For work, whose visits keep to no cycle of the program's, so that a window must span several.
-    pub const FOR_WORK: (Nanos, Nanos) = (10 * MILLISECOND, 50 * MILLISECOND);
+    pub(super) const FOR_WORK: (Nanos, Nanos) = (10 * MILLISECOND, 50 * MILLISECOND);
     /// For that of one thread which never waits, and so has no cycle to span.
-    pub const FOR_ONE_WORKER: (Nanos, Nanos) = (4 * MILLISECOND, 24 * MILLISECOND);
+    pub(super) const FOR_ONE_WORKER: (Nanos, Nanos) = (4 * MILLISECOND, 24 * MILLISECOND);
     /// For a program that is [crowded](super::crowding).
-    pub const FOR_A_CROWD: (Nanos, Nanos) = (60 * MILLISECOND, 140 * MILLISECOND);
+    pub(super) const FOR_A_CROWD: (Nanos, Nanos) = (60 * MILLISECOND, 140 * MILLISECOND);
 
     /// With at least this warm-up and length.
-    pub fn at_least(self, (warm_up, length): (Nanos, Nanos)) -> Pace {
+    pub(super) fn at_least(self, (warm_up, length): (Nanos, Nanos)) -> Pace {
         Pace { warm_up: self.warm_up.max(warm_up), length: self.length.max(length), ..self }
     }
 }
@@ -104,8 +96,18 @@ impl Track {
         self.stamps.get(opening..).filter(|span| span.len() > fewest)
     }
 
-    pub fn has_window(&self, start: Nanos, warm_up: Nanos) -> bool {
-        self.span(start, warm_up).is_some()
+    /// Its bare visits in the `length` of time since `start`, for a host that has too few for a window.
+    pub fn count(&self, start: Nanos, length: Nanos, slowdown: f64) -> Option<PointWindow> {
+        let before = self.stamps.iter().rfind(|stamp| stamp.time <= start).map_or(0, |stamp| stamp.visits);
+        let visits = self.stamps.last()?.visits - before;
+        (visits > 0 && self.metric == Metric::Throughput).then(|| PointWindow {
+            name: self.name.clone(),
+            automatic: self.automatic,
+            visits,
+            virtual_ns: (length as f64 / slowdown) as Nanos,
+            real_ns: length,
+            ..PointWindow::default()
+        })
     }
 
     /// What the point saw. With no warm-up, the window goes on from the previous one.
@@ -154,23 +156,22 @@ fn area(stamps: &[Stamp]) -> i64 {
 /// have fallen silent do not count while another has not.
 pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64) -> Option<Pace> {
     let slowed = |cycle: Nanos| (cycle as f64 * slowdown) as Nanos;
-    let known = tracks.iter().enumerate().filter_map(|(point, track)| {
-        let track = track.as_ref()?;
+    let known = tracks.iter().flatten().filter_map(|track| {
         let cycle = track.cycle()?;
         let is_silent =
             now.saturating_sub(track.last_visit()?) > slowed(cycle).saturating_mul(4).max(4 * SHORTEST_WINDOW);
         let is_pacer = (!track.automatic || track.inferred() == Some(Inferred::Replies)) && cycle <= SLOWEST_PACER;
-        Some((
-            (is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }),
-            point,
-            track,
-            cycle,
-        ))
+        Some(((is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }), track, cycle))
     });
-    let (_, point, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
+    let (rank, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
     let cycle = slowed(cycle);
     let length = cycle.saturating_mul(if track.polled { 8 } else { 4 }).max(SHORTEST_WINDOW);
-    let pace = Pace { point, warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP), length };
+    let pace = Pace {
+        rank,
+        point: (track.name.clone(), track.metric),
+        warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP),
+        length,
+    };
     Some(if track.inferred() == Some(Inferred::WholeRun) { pace.at_least(Pace::FOR_WORK) } else { pace })
 }
 
@@ -214,7 +215,7 @@ mod tests {
     fn the_slowest_brisk_explicit_point_sets_the_pace() {
         let tracks = [learnt(1, true), learnt(2, false), learnt(20, false), learnt(500, false), learnt(250, true)];
         let pace = pace(&tracks, 1000 * MILLISECOND, 2.0).unwrap();
-        assert_eq!(pace, Pace { point: 2, warm_up: 40 * MILLISECOND, length: 80 * MILLISECOND });
+        assert_eq!((pace.warm_up, pace.length), (40 * MILLISECOND, 80 * MILLISECOND));
     }
 
     #[test]

@@ -55,6 +55,7 @@ impl Site {
 pub struct Binary {
     elf: Rc<Elf>,
     debug_folder: PathBuf,
+    build: OnceCell<String>,
     companions: OnceCell<Companions>,
     debug_info: OnceCell<Option<DebugInfo>>,
     has_debug_info: OnceCell<bool>,
@@ -111,6 +112,7 @@ impl Binary {
         Ok(Self {
             elf: Rc::new(Elf::open(path)?),
             debug_folder: debug_folder.into(),
+            build: OnceCell::new(),
             companions: OnceCell::new(),
             debug_info: OnceCell::new(),
             has_debug_info: OnceCell::new(),
@@ -127,7 +129,7 @@ impl Binary {
     /// Its build ID, or else its length and checksum.
     pub fn build(&self) -> String {
         let digest = || format!("{:x}-{:08x}", self.elf.bytes.len(), crc32fast::hash(&self.elf.bytes));
-        self.elf.build_id().map_or_else(digest, companions::hex)
+        self.build.get_or_init(|| self.elf.build_id().map_or_else(digest, companions::hex)).clone()
     }
 
     /// Whether it has line tables for code of the user's own.

@@ -24,3 +24,4 @@ pub use inspect::{Inspection, inspect};
 pub use locate::{Detour, LocateError};
 pub use names::{demangle, nearest};
 pub use scope::{Scope, ScopeError, is_profilers_own, is_system_library};
+pub(crate) use sources::base_name as file_name;

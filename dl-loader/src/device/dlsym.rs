@@ -57,6 +57,8 @@ unsafe fn wrapped(name: *const c_char) -> Option<&'static Entry> {
         hsa::ENTRIES
     } else if starts_with(b"roctx") {
         crate::foreign::roctx::ENTRIES
+    } else if has_prefix(b"MPI_Init") {
+        crate::foreign::mpi_names::ENTRIES
     } else if starts_with(b"MPI_") {
         crate::foreign::mpi::ENTRIES
     } else if has_prefix(b"io_uring_") || has_prefix(b"__io_uring_") {

@@ -9,6 +9,7 @@ mod engine_api;
 mod environment;
 mod kokkos;
 pub mod mpi;
+pub mod mpi_names;
 mod ompt;
 mod open;
 pub mod roctx;

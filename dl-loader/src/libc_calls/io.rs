@@ -5,6 +5,7 @@ use causal_engine::channels::{self, Direction, Origin, Party};
 use causal_engine::motion::Ending;
 use causal_engine::points;
 use causal_engine::shared::Wakes;
+use causal_engine::transit::Transit;
 use causal_engine::wait::{Expect, release, wait};
 use libc::{c_int, c_uint, c_void, off_t, sockaddr, socklen_t};
 
@@ -22,8 +23,11 @@ pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut(
 
 #[inline(always)]
 pub(super) fn input<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T) -> T {
+    let transit = Transit::of(fd);
     let result = transfer(fd, Direction::In, call);
-    points::received(fd, result.try_into().unwrap_or(0));
+    let bytes = result.try_into().unwrap_or(0);
+    transit.filter(|_| bytes > 0).into_iter().for_each(Transit::complete);
+    points::received(fd, bytes);
     result
 }
 

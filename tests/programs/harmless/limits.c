@@ -55,11 +55,11 @@ static long count_lines(const char *command) {
 }
 
 static void short_threads(void) {
-    // The most that each may grow by: the pipe's far end may or may not be closed yet.
+    // The most that each may grow by. The main thread, which lives on, may get its one perf event at any time.
     static const struct {
         const char *command;
         long growth;
-    } gauges[] = {{"wc -l <maps", 8}, {"ls fd | wc -l", 1}, {"cat timers 2>/dev/null | wc -l", 8}, {"awk '/RssAnon/ {print $2}' status", 512}};
+    } gauges[] = {{"wc -l <maps", 8}, {"ls -l fd 2>/dev/null | grep -c -v -e pipe: -e '[0-9]$'", 1}, {"cat timers 2>/dev/null | wc -l", 8}, {"awk '/RssAnon/ {print $2}' status", 512}};
     long before[COUNT(gauges)];
     for (int i = 0; i < 100000; i++) {
         join(start(work_a_while, (void *)(i % 1000 == 0 ? 5000L : 0L), 0));

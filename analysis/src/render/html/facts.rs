@@ -70,6 +70,10 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
         .into_iter()
         .map(|place| [section::place(place), place.hits.to_string(), place.function.clone(), place.source.clone()]);
     let given = report.names.iter().map(|(what, name)| [what.clone(), name.clone()]);
+    let ranks = report.ranks.iter().flat_map(|ranks| {
+        let remark = |rank| if ranks.awaited.contains(&rank) { "the others wait for it" } else { "" };
+        ranks.work_ns.iter().map(move |&(rank, ns)| [rank.to_string(), duration(ns as f64), remark(rank).to_owned()])
+    });
     let runs = profile.runs.iter().map(|run| {
         let command = match &run.start.imported_from {
             Some(tool) => format!("recorded by {tool}"),
@@ -81,6 +85,7 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
     let mut tables = vec![
         table("Hot, but not tried", &["Target", "Hot", "Own", "Function", "Source"], untried),
         table("Progress points", &["Name", "Metric", "Visits", "Baseline", "Slowed by", "Marked by"], points),
+        table("Ranks", &["Rank", "Worked for", "Remark"], ranks),
         table("Latest annotations", &["Progress point", "Name", "Value"], annotations),
         table("Hit counts", &["Place", "Hits", "Function", "Source"], hits),
         table("Names", &["Thread, stream or device", "Name"], given),

@@ -144,7 +144,10 @@ pub(super) fn render(profile: &Profile, report: &Report) -> Result<Vec<u8>, Fail
         problems: report.problems.iter().map(|problem| printable(problem).into_owned()).collect(),
         next_command: report.next_command.clone(),
         hot: hot.filter(|_| sections.is_empty()).collect(),
-        coverage: section::coverage(report),
+        coverage: section::balance(report)
+            .into_iter()
+            .chain(section::coverage(report))
+            .reduce(|first, second| format!("{first} {second}")),
         command: words::shorten(&words::command_line(&report.command), 300).into_owned(),
         extent: section::extent(report),
         panels: panels.map(|(number, section)| panel(number, section, &names, &flame, &mut sources)).collect(),
@@ -199,7 +202,12 @@ fn row(finding: &Finding, names: &Names, scale: Scale, bars: Axis) -> Row {
     let bar = |value: f64| Bar { value, text: percent(value), span: Span::new(bars, 0.0, value) };
     let advice = printable(&finding.advice).into_owned();
     let basis = format!("From {} that sped it up.", count(finding.experiments, "experiment"));
-    let notes: Vec<_> = [advice].into_iter().chain(section::time_split(finding)).chain([basis]).collect();
+    let notes: Vec<_> = [advice]
+        .into_iter()
+        .chain(section::time_split(finding))
+        .chain(section::rank_split(finding))
+        .chain([basis])
+        .collect();
     let source = finding.source.as_deref().map(str::trim).filter(|source| !source.is_empty());
     let context = names.context(finding);
     Row {

@@ -81,9 +81,6 @@ impl Catalogue<'_> {
 
     /// The candidates, in an order that does not depend on chance, with their time over `elapsed`.
     pub fn candidates(&self, shared: &Shared, elapsed: Nanos) -> Vec<Candidate> {
-        if !self.missing_members(shared).is_empty() {
-            return Vec::new();
-        }
         let (chosen, now) = (self.choose(), os::now());
         let mut kernels = self.kernels(shared);
         kernels.retain(|(_, kernel, time)| *time > 0 && (self.group.is_none() || self.words_for(kernel) != 0));
@@ -111,11 +108,20 @@ impl Catalogue<'_> {
         candidates
     }
 
-    /// The words of `--together` that name nothing that has been sampled.
+    /// A bit for each word of `--together` that names something which has been sampled.
+    pub(super) fn found_members(&self, shared: &Shared) -> u64 {
+        let kernels = self.kernels(shared).into_iter().map(|(_, kernel, _)| self.words_for(&kernel));
+        self.entries
+            .iter()
+            .map(|entry| entry.named_by)
+            .chain(kernels)
+            .fold(self.members_elsewhere, |all, bits| all | bits)
+    }
+
+    /// The other words.
     pub fn missing_members(&self, shared: &Shared) -> Vec<&str> {
         let Some((words, _)) = &self.group else { return Vec::new() };
-        let kernels = self.kernels(shared).into_iter().map(|(_, kernel, _)| self.words_for(&kernel));
-        let found = self.entries.iter().map(|entry| entry.named_by).chain(kernels).fold(0, |all, bits| all | bits);
+        let found = self.found_members(shared);
         words.iter().zip(0..64).filter(|(_, place)| found >> place & 1 == 0).map(|(word, _)| word.as_str()).collect()
     }
 
@@ -162,7 +168,12 @@ impl Catalogue<'_> {
             load: load(stats),
             ..Candidate::default()
         });
-        self.candidates(shared, 0).into_iter().filter(|candidate| candidate.load > 0.0).chain(kernels).collect()
+        let is_whole = self.missing_members(shared).is_empty();
+        self.candidates(shared, 0)
+            .into_iter()
+            .filter(|candidate| is_whole && candidate.load > 0.0)
+            .chain(kernels)
+            .collect()
     }
 
     /// Functions that take a large part of the time, outermost first, as a unit of work would.

@@ -5,6 +5,7 @@
 
 mod calls;
 mod choice;
+mod hosts;
 mod kinds;
 mod quotes;
 mod stacks;
@@ -38,6 +39,9 @@ struct Entry {
     /// The modules in scope that have it, with its time in each.
     modules: BTreeMap<usize, Nanos>,
     heat: Heat,
+    by_rank: BTreeMap<u32, Nanos>,
+    /// A frame in scope that has it, and its place among that frame's entries.
+    first_met: Option<(Frame, usize)>,
     /// The time in which it was the innermost target.
     own: Nanos,
     /// For a function, the same for its lines.
@@ -80,6 +84,8 @@ pub(super) struct Aim {
     pub ranges: Vec<Range<Frame>>,
     pub kernels: Vec<usize>,
     pub shares: Shares,
+    /// Its sampled time so far.
+    pub time: Nanos,
 }
 
 /// The canonical path of a module.
@@ -118,6 +124,10 @@ pub(super) struct Catalogue<'a> {
     kinds: Kinds,
     entries: Vec<Entry>,
     indices: HashMap<Target, usize>,
+    /// What the leader calls the targets that it has asked for.
+    aliases: HashMap<Target, Target>,
+    /// A bit for each word of `--together` that names something which another host has sampled.
+    pub members_elsewhere: u64,
     calls: CallTree,
     /// The words of `--together`, and the entry that stands for them all.
     group: Option<(Vec<String>, usize)>,
@@ -146,6 +156,8 @@ impl<'a> Catalogue<'a> {
             kinds: Kinds::default(),
             entries: Vec::new(),
             indices: HashMap::new(),
+            aliases: HashMap::new(),
+            members_elsewhere: 0,
             calls: CallTree::default(),
             group: None,
             kernels: HashMap::new(),
@@ -201,20 +213,21 @@ impl<'a> Catalogue<'a> {
         }
         let (sites, module) = (self.sites(shared, frame), frame.module());
         let is_in_scope = self.modules.get(&module).is_some_and(|loaded| loaded.binary.is_some());
-        let step = |site: Site| {
+        let step = |(depth, site): (usize, Site)| {
             let named_by = self.words_for(&site.target);
             let (role, index) = (site.role, self.entry(site.clone()));
             let entry = &mut self.entries[index];
             if is_in_scope && !entry.modules.contains_key(&module) {
                 entry.modules.insert(module, 0);
                 entry.ranges = None;
+                entry.first_met.get_or_insert((frame, depth));
                 entry.named_by = named_by;
                 // A function of the same name may have been met out of scope first.
                 entry.site = if entry.modules.len() == 1 { site } else { entry.site.clone() };
             }
             Step { entry: index, role, module }
         };
-        let steps: Rc<[Step]> = sites.into_iter().map(step).collect();
+        let steps: Rc<[Step]> = sites.into_iter().enumerate().map(step).collect();
         self.frames.insert(frame, steps.clone());
         steps
     }
@@ -232,6 +245,8 @@ impl<'a> Catalogue<'a> {
                 site,
                 modules: BTreeMap::new(),
                 heat: Heat::default(),
+                by_rank: BTreeMap::new(),
+                first_met: None,
                 own: 0,
                 of_lines: 0,
                 since_last_visit: 0,
@@ -294,7 +309,17 @@ impl<'a> Catalogue<'a> {
             let own = entry.ranges.get_or_insert_with(|| entry.modules.keys().flat_map(in_module).collect());
             ranges.extend(own.iter().filter(|range| !range.is_empty()).cloned());
         }
-        Aim { ranges: ranges.into_iter().collect(), kernels, shares: self.kinds.shares_of(Some(index)) }
+        let (shares, time) = (self.kinds.shares_of(Some(index)), self.entries[index].heat.total());
+        Aim { ranges: ranges.into_iter().collect(), kernels, shares, time }
+    }
+
+    /// Gives a binary its index before any process has loaded it.
+    fn expect_module(&self, shared: &Shared, path: &Path) -> Option<usize> {
+        let file = path.metadata().ok()?;
+        let is_executable = !path.file_name()?.to_string_lossy().split('.').skip(1).any(|part| part == "so");
+        let mark = |module: &Module| module.is_executable.store(is_executable.into(), Relaxed);
+        let path = path.canonicalize().ok()?;
+        shared.intern(&shared.modules, Module::key(file.dev(), file.ino()), &[b"", path.as_os_str().as_bytes()], mark)
     }
 
     /// Makes a target of an earlier run known before the program starts. False if it is gone or out of scope.
@@ -308,13 +333,7 @@ impl<'a> Catalogue<'a> {
             return index.map(|index| self.kernels.insert(index, Some(stats.target.name.clone()))).is_some();
         }
         let mut find = || {
-            let path = Path::new(stats.binary.as_ref()?);
-            let file = path.metadata().ok()?;
-            let is_executable = !path.file_name()?.to_string_lossy().split('.').skip(1).any(|part| part == "so");
-            let mark = |module: &Module| module.is_executable.store(is_executable.into(), Relaxed);
-            let path = path.canonicalize().ok()?;
-            let name: &[&[u8]] = &[b"", path.as_os_str().as_bytes()];
-            let module = shared.intern(&shared.modules, Module::key(file.dev(), file.ino()), name, mark)?;
+            let module = self.expect_module(shared, Path::new(stats.binary.as_ref()?))?;
             let ranges = self.load(shared, module)?.binary.as_ref()?.ranges(&stats.target);
             let steps = self.resolve(shared, Frame::new(module, ranges.first()?.start));
             let place = steps.iter().position(|step| self.entries[step.entry].site.target == stats.target)?;

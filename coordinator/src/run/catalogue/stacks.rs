@@ -30,11 +30,13 @@ impl Catalogue<'_> {
             }
         }
         for (kind, weight, frames) in backlog.of_kinds {
-            let steps = self.steps(shared, &frames);
-            let mut entries = self.entries_of(&steps);
-            entries.sort_unstable();
-            entries.dedup();
+            let entries = self.distinct_entries(shared, &frames);
             self.kinds.add(kind, weight, &entries);
+        }
+        for ((rank, frames), time) in backlog.of_ranks {
+            for entry in self.distinct_entries(shared, &frames) {
+                add(self.entries[entry].by_rank.entry(rank).or_default(), time);
+            }
         }
         add(&mut self.work.1, backlog.work);
         if backlog.progressed {
@@ -53,12 +55,21 @@ impl Catalogue<'_> {
     }
 
     /// A stack's entries, innermost first. A function with no name is a part of the named one of its binary that called
-    /// it, and a target only if there is none.
+    /// it, and a target only if there is none. The libraries that MPI calls are a part of it, unless binaries were named.
     fn steps(&mut self, shared: &Shared, frames: &[u64]) -> Vec<Step> {
         // The last frames of a stack may have been guessed.
         let known = frames.iter().rposition(|&frame| Frame(frame) != Frame::GENERATED).map_or(1, |last| last + 1);
-        let (mut steps, mut named_in) = (Vec::new(), None);
+        let (mut steps, mut named_in, mut is_in_mpi) = (Vec::new(), None, false);
         for &frame in frames.iter().take(known).rev() {
+            if let Some(module) =
+                shared.modules.get(Frame(frame).module()).filter(|_| !self.scope.has_binary_patterns())
+            {
+                let was_in_mpi = is_in_mpi && module.is_executable.load(Relaxed) == 0;
+                is_in_mpi = was_in_mpi || module.passes_messages.load(Relaxed) != 0;
+                if was_in_mpi {
+                    continue;
+                }
+            }
             for &step in self.resolve(shared, Frame(frame)).iter().rev() {
                 named_in = named_in.filter(|&module| module == step.module);
                 match step.role {
@@ -79,6 +90,14 @@ impl Catalogue<'_> {
         let mut entries: Vec<usize> = steps.iter().filter(in_scope).map(|step| step.entry).collect();
         let has_member = entries.iter().any(|&entry| self.entries[entry].named_by != 0);
         entries.extend(self.group.iter().filter(|_| has_member).map(|&(_, group)| group));
+        entries
+    }
+
+    fn distinct_entries(&mut self, shared: &Shared, frames: &[u64]) -> Vec<usize> {
+        let steps = self.steps(shared, frames);
+        let mut entries = self.entries_of(&steps);
+        entries.sort_unstable();
+        entries.dedup();
         entries
     }
 

@@ -3,7 +3,7 @@
 use super::quotes::Quotes;
 use super::{Catalogue, GENERATED};
 use crate::symbols::{Role, Site};
-use causal_analysis::record::{Calls, Summary, Target, TargetKind, TargetStats};
+use causal_analysis::record::{ByRank, Calls, Summary, Target, TargetKind, TargetStats};
 use causal_engine::Nanos;
 use causal_engine::shared::{Frame, Shared};
 use std::cmp::Reverse;
@@ -28,6 +28,8 @@ impl Catalogue<'_> {
         summary.covered_ns =
             summary.uncovered_ns.values().fold(summary.sampled_ns, |rest, &ns| rest.saturating_sub(ns));
         summary.targets.sort_by_key(|stats| Reverse(stats.time_ns()));
+        let named = summary.targets.iter_mut().map(|stats| &mut stats.target).chain(&mut summary.calls.places);
+        named.for_each(|target| self.rename(target));
         let binaries = self.modules.values().filter_map(|loaded| loaded.binary.as_ref());
         summary.health.warnings.extend(binaries.flat_map(|binary| binary.warnings()));
     }
@@ -63,6 +65,7 @@ impl Catalogue<'_> {
                 line: site.line,
                 source: entry.source.get_or_insert_with(|| files.line(site.file.as_ref()?, site.line?)).clone(),
                 only_calls: !chosen[index],
+                by_rank: ByRank::of(entry.by_rank.clone()),
                 ..times
             });
         }
@@ -107,7 +110,10 @@ impl Catalogue<'_> {
     }
 
     fn summarise_kernels(&mut self, shared: &Shared, summary: &mut Summary) {
-        let (mut root, mut files) = (None, Quotes::default());
+        let (mut root, mut files, mut by_rank) = (None, Quotes::default(), HashMap::<_, Vec<_>>::new());
+        for (kernel, rank, time) in shared.job.device_times().filter(|_| shared.job.size() > 1) {
+            by_rank.entry(kernel).or_default().push((rank, time));
+        }
         for (index, kernel) in shared.kernels.iter() {
             let Some(Some(name)) = self.kernels.get(&index).cloned().filter(|_| kernel.runs.load(Relaxed) > 0) else {
                 continue;
@@ -142,6 +148,7 @@ impl Catalogue<'_> {
                 source: launch.as_ref().and_then(|site| files.line(site.file.as_ref()?, site.line?)),
                 launched_from: launch.and_then(|site| Some(format!("{}:{}", site.file?, site.line?))),
                 host_wait_ns: kernel.host_wait.load(Relaxed),
+                by_rank: ByRank::of(by_rank.remove(&index).unwrap_or_default()),
                 ..TargetStats::default()
             });
         }

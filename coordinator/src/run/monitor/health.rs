@@ -13,6 +13,7 @@ impl Monitor {
         summary.elapsed_ns = self.elapsed();
         (summary.virtual_ns, summary.sped_up_ns) = (self.virtual_elapsed(), self.sped_up_time());
         summary.unwatched_ns = self.unwatched.0;
+        summary.work_by_rank = self.work_of_ranks.by_rank(&shared.job);
         summary.metered_ns = counters.progress().work;
         summary.points = shared
             .points

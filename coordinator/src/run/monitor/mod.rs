@@ -1,6 +1,7 @@
 //! Watches the shared memory: collects samples and stamps, and keeps the engine's settings and lease up to date.
 
 mod health;
+mod ranks;
 mod requests;
 mod samples;
 mod threads;
@@ -57,9 +58,12 @@ pub(super) struct Monitor {
     /// By point index.
     requests: HashMap<usize, Requests>,
     threads: Threads,
+    work_of_ranks: ranks::Work,
     /// By point index.
     pub tracks: Vec<Option<Track>>,
     pub first_visit: Option<Nanos>,
+    /// Whether a point has been visited on this host since this was last cleared.
+    pub was_visited: bool,
     sample_count: u64,
     polls: u64,
     polled: Nanos,
@@ -84,6 +88,7 @@ impl Monitor {
         settings
             .period
             .store(config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos), Relaxed);
+        link.shared.job.choose(config.ranks.iter().flat_map(|ranks| ranks.ranges()));
         settings.has_probes.store((!config.places.is_empty()).into(), Relaxed);
         let on = config.automatic;
         let runtimes = [
@@ -113,8 +118,10 @@ impl Monitor {
             selected_samples: 0,
             requests: HashMap::new(),
             threads: Threads::default(),
+            work_of_ranks: ranks::Work::default(),
             tracks: Vec::new(),
             first_visit: None,
+            was_visited: false,
             sample_count: 0,
             polls: 0,
             polled: 0,
@@ -187,7 +194,7 @@ impl Monitor {
 
     /// Puts a measured experiment in force.
     pub fn put_in_force(&mut self, aim: &Aim, slowdown: f64, speedup: u8) {
-        let shares = &self.link.shared.shares;
+        let [shares, _] = &self.link.shared.shares;
         shares.reset(aim.shares.unsampled);
         aim.shares.kinds.iter().for_each(|&(kind, all, target)| shares.add(kind, all, target));
         self.publish(self.experiment.followed_by(slowdown, f64::from(speedup) / 100.0, os::now()), aim);
@@ -203,9 +210,9 @@ impl Monitor {
         self.lapsed != 0 && self.experiment.is_slowed()
     }
 
-    /// Has every thread take fine samples, or only those that need them. Returns which it was.
-    pub fn sample_finely(&self, always: bool) -> bool {
-        self.shared().settings.always_fine.swap(always.into(), Relaxed) != 0
+    /// Has every thread take fine samples, or only those that need them.
+    pub fn sample_finely(&self, always: bool) {
+        self.shared().settings.always_fine.store(always.into(), Relaxed);
     }
 
     /// Lets the program run as it does alone.
@@ -331,7 +338,13 @@ impl Monitor {
         });
         track.polled = point.is_polled.load(Relaxed) != 0;
         track.add(stamp);
-        self.first_visit.get_or_insert(stamp.time);
+        self.was_visited = true;
+        self.note_progress(stamp.time);
+    }
+
+    /// The program made progress at `time`, on this host or another.
+    pub fn note_progress(&mut self, time: Nanos) {
+        self.first_visit.get_or_insert(time);
         self.backlog.progressed = true;
     }
 

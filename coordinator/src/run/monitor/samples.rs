@@ -47,6 +47,8 @@ pub(in crate::run) struct Backlog {
     pub stacks: HashMap<Rc<[u64]>, (Heat, Heat)>,
     /// The same samples one by one, once their stretches have ended.
     pub of_kinds: Vec<(Kind, Nanos, Rc<[u64]>)>,
+    /// Their time by rank, also in the ranks that are not sped up and so have none of the above.
+    pub of_ranks: HashMap<(u32, Rc<[u64]>), Nanos>,
     /// The work among them since the first progress visit.
     pub work: Nanos,
     /// Whether there was a visit meanwhile.
@@ -72,10 +74,19 @@ impl Monitor {
         let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
         let frames =
             self.backlog.stacks.get_key_value(frames).map_or_else(|| frames.into(), |(known, _)| known.clone());
-        let (busy, idle) = self.backlog.stacks.entry(frames.clone()).or_default();
-        let sum = if is_idle { idle } else { busy };
-        *sum = sum.and(heat);
-        if sample.stretch != 0 {
+        let job = &self.link.shared.job;
+        let is_chosen = job.is_chosen(sample.rank);
+        if let Some(rank) = sample.rank.filter(|_| job.size() > 1 && !is_idle) {
+            let time = self.backlog.of_ranks.entry((rank, frames.clone())).or_default();
+            *time = time.saturating_add(sample.weight);
+            self.work_of_ranks.add(&sample, active);
+        }
+        if is_chosen {
+            let (busy, idle) = self.backlog.stacks.entry(frames.clone()).or_default();
+            let sum = if is_idle { idle } else { busy };
+            *sum = sum.and(heat);
+        }
+        if sample.stretch != 0 && is_chosen {
             let worth = (sample.weight as f64 * self.shared().settings.worth(sample.is_coarse)) as Nanos;
             // The ends of stretches are lost with the threads that are killed.
             if self.open_stretches.len() > MOST_OPEN_STRETCHES {
@@ -114,7 +125,7 @@ impl Monitor {
     }
 
     pub fn is_backlog_large(&self) -> bool {
-        self.backlog.stacks.len().max(self.backlog.of_kinds.len()) > 50_000
+        self.backlog.stacks.len().max(self.backlog.of_kinds.len()).max(self.backlog.of_ranks.len()) > 50_000
     }
 
     pub fn take_backlog(&mut self) -> Backlog {

@@ -1,0 +1,58 @@
+//! What the leader asks of every host, its own included. No question holds a time of day, so clocks need not agree.
+
+use causal_analysis::record::Target;
+use causal_engine::Nanos;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+/// A step of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    /// Work in the samples so far, and say whether experiments can be made.
+    Survey {
+        /// Whether progress is still to be inferred.
+        infers: bool,
+        /// Whether any host saw progress before the last survey.
+        has_progressed: bool,
+    },
+    /// What could be tried? Consider the callers of this leader too.
+    Candidates(Option<Target>),
+    /// What are the hosts' addresses? Those given are known to be the job's.
+    Addresses(BTreeSet<IpAddr>),
+    /// Find a target's code, and say how well its time is known.
+    Aim(Target, Option<Anchor>),
+    /// Put an experiment on that target in force.
+    Switch {
+        /// 1 for a check.
+        slowdown: f64,
+        /// In percent.
+        speedup: u8,
+        /// Whether every thread is to take fine samples.
+        learns: bool,
+    },
+    /// All hosts have switched, so a measurement may begin.
+    Open {
+        /// Whether it follows another of the same experiment.
+        goes_on: bool,
+    },
+    /// What has the measurement seen, after a warm-up of this length?
+    Read(Nanos),
+    /// Let the program run at native speed.
+    Free,
+    /// The same, and stop sampling for good.
+    Stop,
+    /// What are the totals?
+    Summary,
+}
+
+/// Says which code a target is, whatever path its binary has and whatever it is called there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anchor {
+    /// The binary, with its path on the host that sampled it.
+    pub binary: causal_analysis::record::Binary,
+    /// An address in its file.
+    pub address: u64,
+    /// The target's place among the lines and functions there, from the innermost.
+    pub depth: usize,
+}

@@ -1,0 +1,96 @@
+//! MPI jobs on two test hosts.
+
+use crate::common::{BINARY, Sandbox, line_of, repository, run};
+use crate::{ABOUT_A_THIRD, assert_report, gain_of, result_of};
+use serde_json::{Value, json};
+
+const SOURCE: &str = "gains/ranks.c";
+
+fn built_with(mpi: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.compile_with(&format!("mpicc.{mpi}"), SOURCE, "app", &[]);
+    sandbox
+}
+
+/// Profiles the line that both ranks run.
+#[track_caller]
+fn assert_job(
+    sandbox: &Sandbox,
+    hosts: &[&str],
+    options: &[&str],
+    program: &[&str],
+    holds: impl Fn(&Value, &str) -> bool,
+) {
+    let line = line_of(SOURCE, "// both");
+    let profile = || {
+        let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
+        run(job.args(hosts).args([BINARY, "-s", "0,50", "-S", &line]).args(options).arg("--").args(program)).success();
+    };
+    assert_report(sandbox, profile, |report| holds(report, &line));
+}
+
+fn gains_a_third(report: &Value, line: &str) -> bool {
+    ABOUT_A_THIRD.contains(&gain_of(report, line))
+}
+
+#[test]
+fn the_slower_rank_is_named_and_its_line_is_worth_its_time_to_a_point_on_another_host() {
+    let sandbox = built_with("openmpi");
+    assert_job(&sandbox, &["openmpi"], &[], &["./app", "messages"], |report, line| {
+        let busiest = &result_of(report, line)["by_rank"][0];
+        let has_most = busiest[0] == 1 && (60.0..80.0).contains(&busiest[1].as_f64().unwrap_or(0.0));
+        gains_a_third(report, line) && has_most && report["ranks"]["awaited"] == json!([1])
+    });
+    assert_eq!(sandbox.journal().runs.len(), 1);
+    assert_eq!(std::fs::read_dir(sandbox.output()).unwrap().count(), 1, "the invitation is gone");
+}
+
+#[test]
+fn a_line_is_worth_nothing_in_the_rank_that_waits() {
+    let sandbox = built_with("openmpi");
+    assert_job(&sandbox, &["openmpi"], &["--ranks", "0"], &["./app"], |report, line| {
+        (-8.0..8.0).contains(&gain_of(report, line))
+    });
+    assert_job(&sandbox, &["openmpi"], &["--ranks", "1"], &["./app"], gains_a_third);
+}
+
+#[test]
+fn hosts_that_share_no_folder_meet_through_their_launcher() {
+    for (launcher, mpi) in [("openmpi", "openmpi"), ("mpich", "mpich"), ("slurm", "openmpi")] {
+        let sandbox = built_with(mpi);
+        assert_job(&sandbox, &["--apart", "output", launcher], &[], &["./app"], gains_a_third);
+    }
+}
+
+#[test]
+fn a_target_is_found_in_the_same_build_at_another_path_and_not_in_another_build() {
+    let sandbox = built_with("openmpi");
+    let by_rank = ["sh", "-c", "exec $OMPI_COMM_WORLD_RANK/app"];
+    for rank in ["0", "1"] {
+        std::fs::create_dir(sandbox.path(rank)).unwrap();
+        std::fs::copy(sandbox.path("app"), sandbox.path(rank).join("app")).unwrap();
+    }
+    assert_job(&sandbox, &["openmpi"], &[], &by_rank, gains_a_third);
+    sandbox.compile_with("mpicc.openmpi", SOURCE, "1/app", &["-O1"]);
+    assert_job(&sandbox, &["openmpi"], &[], &by_rank, |report, _| {
+        report["results"] == json!([]) && report["problems"].to_string().contains("different builds of app")
+    });
+}
+
+/// A step takes half of both ranks' work and one way of the network. Without that way, the gain would be 36%.
+#[test]
+fn the_networks_delay_is_slowed_with_everything_else() {
+    assert_job(&built_with("openmpi"), &["--delay", "3000", "openmpi"], &[], &["./app"], |report, line| {
+        let check = report["progress_points"][0]["check"]["measured"].as_f64().unwrap_or(0.0);
+        (2.2..2.6).contains(&check) && (8.0..20.0).contains(&gain_of(report, line))
+    });
+}
+
+#[test]
+fn ranks_that_are_not_under_the_profiler_leave_no_gain() {
+    let sandbox = built_with("openmpi");
+    let only_first = format!("[ $OMPI_COMM_WORLD_RANK = 0 ] && exec {BINARY} -- ./app; exec ./app");
+    let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
+    run(job.args(["openmpi", "sh", "-c", &only_first])).success().says("rank 1 of 2 never joined");
+    assert_eq!(sandbox.report()["results"], json!([]));
+}

@@ -194,7 +194,7 @@ fn whole_runs_span_hosts_too() {
     for _ in 0..3 {
         let start = |n| {
             Background::start(
-                rank(&sandbox, n, 1).args(["-e", "-S", "steady", "-s", "50", "--", "sh", "-c", wait]).arg(&program),
+                rank(&sandbox, n, 1).args(["-e", "-S", "steady.c", "-s", "50", "--", "sh", "-c", wait]).arg(&program),
             )
         };
         [0, 1].map(start).into_iter().for_each(|host| _ = host.finish().success());

@@ -398,7 +398,7 @@ pub struct TargetStats {
     /// Nearly all of its time is in what it calls, so it was no candidate in this run.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_calls: bool,
-    /// For a kernel, the runtime's name for it, if that is not the demangled one.
+    /// For a kernel, the runtime's name for it, if that is not the demangled one. For Python, a frame that has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub symbol: Option<String>,
     /// For a kernel, the `file:line` that launched it.

@@ -134,7 +134,7 @@ pub fn is_named(kind: TargetKind, name: &str, word: &str) -> bool {
         TargetKind::Line => ends_in_word(name, &['/']),
         TargetKind::Function | TargetKind::Kernel => {
             let mut ends = name.match_indices(['(', '<']).map(|(at, _)| at).take(1).chain([name.len()]);
-            ends.any(|end| ends_in_word(&name[..end], &[':', ' ']))
+            ends.any(|end| ends_in_word(&name[..end], &[':', ' ', '.']))
         }
         TargetKind::Group => false,
     }

@@ -35,7 +35,9 @@ pub struct Bench<'a> {
 pub fn discover(folder: &Path) -> Result<Vec<Case>> {
     let entries = std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let mut sources: Vec<_> = entries.map(|entry| entry?.path().canonicalize()).collect::<Result<_, _>>()?;
-    sources.retain(|path| ["c", "cpp", "cu", "hip", "rs"].iter().any(|known| path.extension() == Some(known.as_ref())));
+    sources.retain(|path| {
+        ["c", "cpp", "cu", "hip", "py", "rs"].iter().any(|known| path.extension() == Some(known.as_ref()))
+    });
     sources.sort();
     let mut cases = Vec::new();
     for source in sources {
@@ -50,8 +52,9 @@ pub fn discover(folder: &Path) -> Result<Vec<Case>> {
 }
 
 fn header_value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    let header = text.lines().take_while(|line| [" *", "/*", "//"].iter().any(|start| line.starts_with(start)));
-    let mut lines = header.map(|line| line.trim_start_matches([' ', '*', '/', '!']));
+    let header =
+        text.lines().take_while(|line| [" *", "/*", "//", "#!", "# "].iter().any(|start| line.starts_with(start)));
+    let mut lines = header.map(|line| line.trim_start_matches([' ', '*', '/', '!', '#']));
     lines.find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
 }
 
@@ -125,6 +128,9 @@ impl<'a> Bench<'a> {
         let built = &self.programs[annotations as usize];
         if let Some(program) = built.get() {
             return Ok(program);
+        }
+        if self.case.source.extension() == Some("py".as_ref()) {
+            return Ok(&self.case.source);
         }
         let is_c = self.case.source.extension() == Some("c".as_ref());
         let compiler = self.case.setting("compiler").unwrap_or(if is_c { "gcc" } else { "g++ -std=c++20" });

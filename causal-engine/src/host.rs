@@ -30,7 +30,7 @@ impl DeviceCall {
         thread.pin_state();
         thread.engaged.set(true);
         thread.keep_books(State::Device, |books| {
-            books.interact(site);
+            books.interact(|| site);
             books.mark_accounted(true);
         });
         Some(DeviceCall { thread, site })
@@ -161,7 +161,9 @@ impl Kernel {
         if self.tally.launch_site[0].load(Relaxed) == 0 {
             call.books(|books| {
                 books.tally.unwind_here();
-                for (slot, frame) in self.tally.launch_site.iter().zip(books.tally.stack.frames()).rev() {
+                let stack = &books.tally.stack;
+                let frames = stack.frames().filter(|frame| !stack.has_python() || frame.python_line().is_some());
+                for (slot, frame) in self.tally.launch_site.iter().zip(frames.collect::<Vec<_>>()).rev() {
                     slot.store(frame.0, Relaxed);
                 }
             });

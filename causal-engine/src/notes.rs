@@ -62,6 +62,24 @@ pub(crate) fn stood_down(shared: &Shared, reason: &str) {
     shared.counters.stand_downs.fetch_add(1, Relaxed);
 }
 
+/// The note of a place of `--progress`.
+pub fn place_in<'a>(shared: &'a Shared, name: &[u8]) -> Option<&'a Note> {
+    note_in(shared, &[&[NoteKind::Place as u8], name])
+}
+
+/// The names of all those, with a NUL between each two. It allocates.
+pub fn places() -> Vec<u8> {
+    let names =
+        run::shared().into_iter().flat_map(|shared| shared.notes.iter().map(|(_, note)| shared.text.name_of(note)));
+    let places = names.filter_map(|name| Some(name.strip_prefix(&[NoteKind::Place as u8, 0])?.to_vec()));
+    places.collect::<Vec<_>>().join(&0)
+}
+
+/// Says that a Python file has one of them.
+pub fn found_place(name: &[u8]) {
+    run::shared().and_then(|shared| place_in(shared, name)).inspect(|note| _ = note.count.fetch_add(1, Relaxed));
+}
+
 /// Records the name that the program gave to `what`, such as `thread 412`.
 pub fn name(what: &str, name: &[u8]) {
     if let Some(note) = note(&[&[NoteKind::Name as u8], what.as_bytes()]) {

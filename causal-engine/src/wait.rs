@@ -4,6 +4,7 @@
 
 use crate::channels::Party;
 use crate::motion::{Ending, Kind, Site, Wait};
+use crate::sampling::python;
 use crate::shared::{Activity, Wakes};
 use crate::thread::{Books, State, Thread};
 use crate::{MICROSECOND, Nanos, life, os};
@@ -71,7 +72,7 @@ pub fn before_locking() {
 #[inline(never)]
 pub fn interact() {
     if let Some(thread) = is_slowed().then(life::enter).flatten() {
-        thread.keep_books(State::Program, |books| books.interact(thread.site()));
+        thread.keep_books(State::Program, |books| books.interact(|| thread.site()));
     }
 }
 
@@ -107,7 +108,7 @@ pub fn release(key: u64) {
     if let Some(thread) = enter_if_watched() {
         thread.engaged.set(true);
         thread.keep_books(State::Program, |books| {
-            books.interact(thread.site());
+            books.interact(|| thread.site());
             wakes(books, key);
         });
     }
@@ -204,6 +205,9 @@ impl Call {
             }
             let began = if is_slowed { books.meter.now } else { os::now() };
             books.poll_counters();
+            if matches!(expect, Expect::Peer | Expect::Condition) && python::has_orphans() {
+                books.tally.unwind_here();
+            }
             if is_slowed && expect == Expect::Event {
                 books.padded();
             } else if is_slowed {

@@ -1,6 +1,6 @@
 //! The engine knows which system calls it makes, and whether a filter allows them.
 
-use causal_engine::seccomp::{CALLS, Call, NETWORK_CALLS, PERF_CALLS, allows};
+use causal_engine::seccomp::{CALLS, Call, OPTIONAL_CALLS, PERF_CALLS, allows};
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, sock_filter};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -47,7 +47,7 @@ fn calls_named_in(path: &Path) -> BTreeSet<String> {
 fn every_system_call_of_the_engine_is_listed() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let listed = calls_named_in(&source.join("seccomp"));
-    let numbers: BTreeSet<_> = CALLS.iter().chain(PERF_CALLS).chain(NETWORK_CALLS).map(|call| call.number).collect();
+    let numbers: BTreeSet<_> = CALLS.iter().chain(PERF_CALLS).chain(OPTIONAL_CALLS).map(|call| call.number).collect();
     assert_eq!(listed.len(), numbers.len());
     // The coordinator alone makes the first, and the second is the program's own. A standby makes the rest only as a
     // program starts, and under no filter but those that the launcher tried them with.

@@ -149,7 +149,7 @@ pub fn missing_debug_info(path: &Path, inspection: &Inspection) -> Option<String
             format!("no debug info, so results can name the {exported} functions that it exports, and no lines")
         }
     };
-    (!inspection.is_script && !inspection.has_debug_info)
+    (!inspection.is_script && !inspection.is_python && !inspection.has_debug_info)
         .then(|| format!("{} has {consequence}; build it with -g, or install its debug package", path.display()))
 }
 

@@ -77,7 +77,7 @@ fn answer(host: usize, question: &Question) -> Answer {
         }
         Question::Candidates(_) => {
             let binary = Binary { path: "/home/user/project/build/solver".into(), build: "ab".repeat(20) };
-            let anchor = Some(Anchor { binary, address: 0x12345, depth: 0 });
+            let anchor = Some(Anchor { binary, address: 0x12345, symbol: None, depth: 0 });
             let candidate =
                 |line| (Candidate { target: target(line), load: 1.0 / 3.0, ..Default::default() }, anchor.clone());
             answer.choice = Some(Choice { candidates: (0..60).map(candidate).collect(), ..Choice::default() });
@@ -141,7 +141,7 @@ fn main() -> std::io::Result<()> {
             (time, (network.hosts[0].traffic.1 - bytes) / 1000)
         };
         let experiment = |_| {
-            ask(&mut network, Question::Survey { infers: false, has_progressed: true });
+            ask(&mut network, Question::Survey { infers: false, flows: false, has_progressed: true });
             ask(&mut network, Question::Aim(Target::default(), None));
             let (switch, _) = ask(&mut network, Question::Switch { slowdown: 2.4, speedup: 50, learns: false });
             ask(&mut network, Question::Open { goes_on: false });

@@ -13,6 +13,7 @@ mod failure;
 mod foreign;
 mod libc_calls;
 mod loading;
+mod python;
 mod rebind;
 mod start;
 #[cfg(panic = "abort")]

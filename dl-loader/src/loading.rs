@@ -35,6 +35,7 @@ extern "C" fn before_constructors() {
         let (errno, caller) = (os::errno(), os::tls::caller());
         objects::refresh();
         guarded(|| probes::patch_object_at(caller));
+        guarded(|| crate::python::on_loading(caller));
         os::set_errno(errno);
     }
 }

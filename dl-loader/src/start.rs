@@ -31,6 +31,7 @@ fn after_joining() {
     crate::libc_calls::glibc_mutex::enable();
     crate::annotations::register_with_shim();
     crate::foreign::start();
+    crate::python::start();
     crate::loading::patch_all();
 }
 

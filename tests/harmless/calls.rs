@@ -26,3 +26,8 @@ fn every_descriptor_can_be_closed_or_replaced() {
 fn select_up_to_the_limit_stays_within_its_sets() {
     Trial::new("calls.c", "select_to_the_limit").behind(&["prlimit", "--nofile=4096"]).is_unharmed();
 }
+
+#[test]
+fn floating_point_flags_stay_clear_and_traps_are_not_sprung() {
+    Trial::new("calls.c", "floating_point").is_unharmed();
+}

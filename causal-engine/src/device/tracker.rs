@@ -6,8 +6,11 @@ use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
 use super::queue::{OpId, QueueKey};
 use super::timeline::{Awaited, Timeline, Timing};
+use crate::os::float::SetAside;
+use crate::os::recovery;
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard};
 
 /// The most threads, and the most polled things of one thread, that are remembered.
@@ -33,6 +36,25 @@ pub struct Books<K, T: Timer> {
     shown_until_ns: i64,
     /// The program may know of the end of work up to this one by means that the timeline does not follow.
     shown_up_to: OpId,
+}
+
+struct Held<'a, B> {
+    books: MutexGuard<'a, B>,
+    _float: SetAside,
+}
+
+impl<B> Deref for Held<'_, B> {
+    type Target = B;
+
+    fn deref(&self) -> &B {
+        &self.books
+    }
+}
+
+impl<B> DerefMut for Held<'_, B> {
+    fn deref_mut(&mut self) -> &mut B {
+        &mut self.books
+    }
 }
 
 /// What one thread has done since its latest progress visit.
@@ -74,8 +96,8 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
     }
 
     /// Takes the lock.
-    pub fn books(&self) -> MutexGuard<'_, Books<K, T>> {
-        crate::os::recovery::lock(&self.0)
+    pub fn books(&self) -> impl DerefMut<Target = Books<K, T>> {
+        Held { books: recovery::lock(&self.0), _float: SetAside::now() }
     }
 
     /// Runs the program's `wait`, which tells whether it succeeded, and sets the thread's clock by the awaited work.

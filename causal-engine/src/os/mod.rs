@@ -5,6 +5,7 @@
 pub mod allocator;
 mod clock;
 pub mod descriptors;
+pub mod float;
 mod next;
 pub mod objects;
 pub mod perf;

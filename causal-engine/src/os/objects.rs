@@ -127,6 +127,11 @@ impl Object {
         if self.name.is_null() { c"" } else { unsafe { CStr::from_ptr(self.name) } }
     }
 
+    /// The last part of that.
+    pub fn file_name(&self) -> &[u8] {
+        self.name().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
     /// Its program headers.
     pub fn segments(&self) -> &[Elf64_Phdr] {
         // The kernel may leave holes in an executable, and glibc then gives the span of one segment only.

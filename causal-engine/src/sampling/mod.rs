@@ -4,6 +4,7 @@
 
 mod cfi;
 mod modules;
+pub mod python;
 mod sampler;
 mod spin;
 mod stack;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 /// What sort of code a module holds, as far as spins go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sort {
-    /// The executable, or libc: its time is work, whoever calls it.
+    /// The executable, or a language's runtime: its time is work, whoever calls it, and it has no pool of threads.
     Working,
     /// Any other library.
     Other,
@@ -20,9 +20,13 @@ pub enum Sort {
 }
 
 /// By the starts of their file names.
-const SORTS: [(&str, Sort); 21] = [
+const SORTS: [(&str, Sort); 25] = [
     ("libc.", Sort::Working),
     ("libc-", Sort::Working),
+    ("libstdc++", Sort::Working),
+    ("libc++", Sort::Working),
+    ("libpthread", Sort::Working),
+    ("librocprof", Sort::Working),
     ("libgomp", Sort::Threads),
     ("libomp.", Sort::Threads),
     ("libomp-", Sort::Threads),
@@ -60,8 +64,7 @@ pub(crate) fn identify(shared: &Shared, object: &Object) -> Option<(usize, Sort)
     let slot = &KNOWN[digest as usize % KNOWN.len()];
     let mut entry = slot.load(Relaxed);
     if entry >> 16 != digest >> 16 {
-        let file_name = name.to_bytes().rsplit(|&byte| byte == b'/').next()?;
-        let known = SORTS.iter().find(|(start, _)| file_name.starts_with(start.as_bytes()));
+        let known = SORTS.iter().find(|(start, _)| object.file_name().starts_with(start.as_bytes()));
         let sort = known.map_or(if name.is_empty() { Sort::Working } else { Sort::Other }, |&(_, sort)| sort);
         let index = if name.is_empty() { executable() } else { register_library(shared, object) }?;
         if let Some(module) = shared.modules.get(index).filter(|_| sort == Sort::Messages) {

@@ -81,9 +81,9 @@ impl Memory {
     }
 }
 
-/// Hands `visit` each frame from `at` outwards, with its module's sort. A caller's frame is an
+/// Hands `visit` each frame from `at` outwards, with its module's sort and its stack pointer. A caller's frame is an
 /// address within its call instruction. `stack` is the calling thread's, or empty. False if there were too many.
-pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: impl FnMut(Frame, Sort)) -> bool {
+pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: impl FnMut(Frame, Sort, u64)) -> bool {
     let mut memory =
         Memory { live: if stack.contains(&at.sp) { at.sp..stack.end } else { 0..0 }, proven_page: u64::MAX };
     let mut module: Option<(Object, (usize, Sort))> = None;
@@ -95,11 +95,11 @@ pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: 
         }
         let rule = module.as_ref().map_or(Rule::GUESS, |(object, (index, sort))| {
             let frame = Frame::new(*index, address.wrapping_sub(object.bias));
-            visit(frame, *sort);
+            visit(frame, *sort, at.sp);
             rule_for(object, frame, address)
         });
         if module.is_none() {
-            visit(Frame::GENERATED, Sort::Working);
+            visit(Frame::GENERATED, Sort::Working, at.sp);
         }
         // A guessed caller may be any stale address, also one in a library that is being unmapped.
         if module.is_none() && objects::is_unloading() {

@@ -57,8 +57,9 @@ pub const CALLS: &[Call] = &[
 /// What it asks besides where it uses perf events.
 pub const PERF_CALLS: &[Call] = &[any(libc::SYS_perf_event_open), any(libc::SYS_ioctl)];
 
-/// What it asks to learn when a message came from another host. It can do without.
-pub const NETWORK_CALLS: &[Call] = &[any(libc::SYS_ioctl), any(libc::SYS_recvmsg), any(libc::SYS_setsockopt)];
+/// What it can do without: learning when a message came from another host, and reading another thread's Python frames.
+pub const OPTIONAL_CALLS: &[Call] =
+    &[any(libc::SYS_ioctl), any(libc::SYS_process_vm_readv), any(libc::SYS_recvmsg), any(libc::SYS_setsockopt)];
 
 /// Why a process is not profiled.
 pub(crate) const CONFINED: &str =
@@ -90,7 +91,7 @@ pub(crate) fn avoid_what_is_forbidden_by(filter: &[sock_filter]) {
     CALLS
         .iter()
         .chain(PERF_CALLS)
-        .chain(NETWORK_CALLS)
+        .chain(OPTIONAL_CALLS)
         .filter(|call| !allows(filter, call))
         .for_each(|call| os::forbid(call.number));
 }

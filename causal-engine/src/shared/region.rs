@@ -57,6 +57,8 @@ pub struct Shared {
     pub points: Table<Point, MAX_POINTS, 2048>,
     /// Device kernels and copies.
     pub kernels: Table<KernelTally, 4096, 8192>,
+    /// Python's code objects, each named by its file and its own name, with its first line.
+    pub python_code: Table<AtomicU32, 32768, 65536>,
     /// Warnings, names, annotations and hit counts.
     pub notes: Table<Note, 16384, 32768>,
     /// The patches that count visits.
@@ -253,6 +255,12 @@ impl Shared {
             self.counters.dropped_names.fetch_add(1, Relaxed);
         }
         index
+    }
+
+    /// The index of a code object in [`Self::python_code`].
+    pub fn python_code(&self, file: &[u8], name: &[u8], first_line: u32) -> Option<usize> {
+        let key = crate::digest(crate::digest(first_line.into(), file), name);
+        self.intern(&self.python_code, key, &[file, name], |line| line.store(first_line, Relaxed))
     }
 
     /// Wakes the coordinator.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-const ARENA_BYTES: usize = 4 << 20;
+const ARENA_BYTES: usize = 8 << 20;
 /// Longer names are cut, though their keys still tell them apart.
 const NAME_BYTES: usize = 8192;
 

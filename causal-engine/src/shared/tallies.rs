@@ -14,6 +14,20 @@ impl Frame {
     /// Code that is in no file, such as a JIT compiler's output.
     pub const GENERATED: Frame = Frame(u64::MAX << 48);
 
+    /// Ends each stack of a Python program. Its module is that of all Python frames.
+    pub const PYTHON: Frame = Frame(0xfffe << 48);
+
+    /// A line of the code that has this index in [`super::Shared::python_code`].
+    pub fn python(code: usize, line: u32) -> Frame {
+        Frame::new(Frame::PYTHON.module(), (code as u64 + 1) << 24 | u64::from(line.min(0xff_ffff)))
+    }
+
+    /// Undoes [`Frame::python`].
+    pub fn python_line(self) -> Option<(usize, u32)> {
+        let code = ((self.file_address() >> 24) as usize).checked_sub(1);
+        code.filter(|_| self.module() == Frame::PYTHON.module()).map(|code| (code, self.0 as u32 & 0xff_ffff))
+    }
+
     /// The frame at `file_address` in the module with this index.
     pub fn new(module: usize, file_address: u64) -> Frame {
         Frame((module as u64) << 48 | file_address & ((1 << 48) - 1))
@@ -303,6 +317,8 @@ pub enum NoteKind {
     HitCount = b'h',
     /// Then the name of a process that is not profiled, and the reason.
     StoodDown = b's',
+    /// Then a place of `--progress`. The count is of the Python files that were found to have it.
+    Place = b'p',
 }
 
 /// A small message to the coordinator.

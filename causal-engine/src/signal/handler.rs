@@ -102,12 +102,18 @@ fn look(
 ) -> bool {
     let began = os::timer::cpu_time();
     books.tally.stack.unwind(thread.shared, at, thread.stack.clone());
+    let spinning =
+        if in_call || reading.in_kernel { in_call && books.call.1 } else { spins(thread, books, reading, at, context) };
+    if !spinning {
+        books.tally.stack.borrow_python(thread.shared);
+    }
     // The first unwinding through any code is slow, so it takes two in a row to make the samples rarer.
     let taken = os::timer::cpu_time().saturating_sub(began);
     thread.sampler.unwinding.set(taken.min(thread.sampler.unwinding.get() * 4 + 4 * crate::MICROSECOND));
-    if in_call || reading.in_kernel {
-        return in_call && books.call.1;
-    }
+    spinning
+}
+
+fn spins(thread: &Thread, books: &mut Books, reading: &Reading, at: Registers, context: &ucontext_t) -> bool {
     let snapshot = Snapshot::of(context, &thread.stack, objects::find(at.ip).is_some());
     let spinning = books.spin.observe(snapshot, books.tally.stack.in_runtime);
     thread.sampler.hurries.set(!reading.is_tick && books.spin.wants_second_look());

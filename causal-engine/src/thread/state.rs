@@ -4,7 +4,7 @@ use super::blocks::{Block, Room};
 use super::books::Books;
 use crate::motion::Site;
 use crate::os;
-use crate::sampling::Sampler;
+use crate::sampling::{Sampler, python};
 use crate::shared::Shared;
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
@@ -135,7 +135,7 @@ impl Thread {
     }
 
     /// The site of the call that the thread has just entered the engine for. It is the same in every process, since it
-    /// rests on nothing that the loader places at random.
+    /// rests on nothing that the loader places at random; only Python's part of it differs between programs that did not fork.
     #[inline(always)]
     pub fn site(&self) -> Site {
         self.site_of(os::tls::caller() % os::PAGE as u64)
@@ -145,7 +145,8 @@ impl Thread {
     #[inline(always)]
     pub fn site_of(&self, number: u64) -> Site {
         let sp = self.entered_at.get();
-        Site(crate::mix(number << 32, if self.stack.contains(&sp) { self.stack.end - sp } else { 0 }))
+        let site = crate::mix(number << 32, if self.stack.contains(&sp) { self.stack.end - sp } else { 0 });
+        Site(python::interpreter().map_or(site, |python| site ^ python.position()))
     }
 
     /// Keeps the present state in force at any depth of the stack.
@@ -174,7 +175,7 @@ impl Thread {
         if self.engaged.take() {
             books.tally.deals_with_peer();
         }
-        let result = work(books);
+        let result = os::float::SetAside::during(|| work(books));
         self.set_state(after);
         result
     }

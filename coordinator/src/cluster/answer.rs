@@ -75,7 +75,7 @@ pub struct Choice {
     pub candidates: Vec<(Candidate, Option<Anchor>)>,
     /// A bit for each word of `--together` that names something sampled.
     pub members: u64,
-    /// The build of each binary that matters, by file name. None where hosts differ in it.
+    /// The build of each binary that matters, by its [key](Choice::key). None where hosts differ in it.
     pub builds: BTreeMap<String, Option<String>>,
 }
 
@@ -209,6 +209,11 @@ impl Survey {
 }
 
 impl Choice {
+    /// What a binary is known by where its builds are compared. One program may have many Python files of one name.
+    pub fn key(path: &str) -> &str {
+        if path.ends_with(".py") { path } else { crate::symbols::file_name(path) }
+    }
+
     fn add(&mut self, more: Choice) {
         self.members |= more.members;
         for (name, build) in more.builds {

@@ -13,6 +13,8 @@ pub enum Question {
     Survey {
         /// Whether progress is still to be inferred.
         infers: bool,
+        /// Whether data has lately been flowing through pipes, and so sets the pace.
+        flows: bool,
         /// Whether any host saw progress before the last survey.
         has_progressed: bool,
     },
@@ -53,6 +55,9 @@ pub struct Anchor {
     pub binary: causal_analysis::record::Binary,
     /// An address in its file.
     pub address: u64,
+    /// For Python, whose binary is a source file, what stands for the address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
     /// The target's place among the lines and functions there, from the innermost.
     pub depth: usize,
 }

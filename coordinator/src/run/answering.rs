@@ -31,8 +31,8 @@ impl Run<'_> {
         let shared = &*link.shared;
         let mut answer = Answer { ranks: shared.job.ranks().count() as u64, ..Answer::default() };
         match *question {
-            Question::Survey { infers, has_progressed } => {
-                answer.survey = Some(self.survey_here(infers, has_progressed))
+            Question::Survey { infers, flows, has_progressed } => {
+                answer.survey = Some(self.survey_here(infers, flows, has_progressed))
             }
             Question::Candidates(ref leader) => answer.choice = Some(self.choose_here(leader.as_ref())),
             Question::Addresses(ref known) => {
@@ -70,7 +70,7 @@ impl Run<'_> {
         answer
     }
 
-    fn survey_here(&mut self, infers: bool, has_progressed: bool) -> Survey {
+    fn survey_here(&mut self, infers: bool, flows: bool, has_progressed: bool) -> Survey {
         // A host with no progress point of its own works for those of the others.
         if has_progressed && self.team.is_some() {
             self.monitor.note_progress(os::now());
@@ -81,7 +81,7 @@ impl Run<'_> {
             self.stop_inferring();
         }
         Survey {
-            pace: windows::pace(&self.monitor.tracks, os::now(), self.slowdown),
+            pace: windows::pace(&self.monitor.tracks, os::now(), self.slowdown, flows),
             is_paused: self.monitor.gate().0 || !self.monitor.is_sampling(),
             has_marks: self.catalogue.marks_progress || self.monitor.has_marks(),
             has_latency: self.monitor.tracks.iter().flatten().any(|track| track.metric == Metric::Latency),
@@ -177,7 +177,7 @@ impl Run<'_> {
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
         summary.health.warnings.extend(self.fallback.clone());
-        summary.health.warnings.extend(self.counted.warnings());
+        summary.health.warnings.extend(self.counted.warnings(shared));
         summary
     }
 }

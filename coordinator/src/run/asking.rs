@@ -105,7 +105,11 @@ impl Run<'_> {
 
     /// Has every host work its samples in. Nothing unless all did.
     pub(super) fn survey(&mut self, observer: &mut dyn Observer) -> Option<Survey> {
-        let question = Question::Survey { infers: self.inference.is_some(), has_progressed: self.roll.has_progressed };
+        let question = Question::Survey {
+            infers: self.inference.is_some(),
+            flows: self.inference.as_ref().is_some_and(|inference| inference.flows()),
+            has_progressed: self.roll.has_progressed,
+        };
         let was_complete = self.roll.is_complete;
         let survey = self.ask(&question, observer)?.survey?;
         if survey.has_marks {

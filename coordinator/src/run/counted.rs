@@ -3,9 +3,10 @@
 use super::catalogue::{Catalogue, path_of};
 use crate::config::Config;
 use crate::profiler::{Error, Profiler};
+use crate::symbols::python::is_python_place;
 use crate::symbols::{self, Binary, LocateError, Scope};
 use causal_engine::shared::{Frame, MAX_PLACES, Module, Recipe, Shared};
-use causal_engine::{Nanos, SECOND, os};
+use causal_engine::{Nanos, SECOND, notes, os};
 use rangemap::RangeSet;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -34,7 +35,7 @@ pub fn check_places(program: &Binary, places: &[String]) -> Result<(), Error> {
     if places.len() > MAX_PLACES {
         return Err(Error::TooManyPlaces(places.len()));
     }
-    for place in places {
+    for place in places.iter().filter(|_| !program.is_python()) {
         match program.locate(place) {
             Err(LocateError::NotFound { .. } | LocateError::Stripped { .. }) if program.may_import(place) => {}
             located => _ = located?,
@@ -58,6 +59,11 @@ impl Counted {
         Ok(Counted { places: config.places.iter().map(place).collect(), refusals: BTreeSet::new() })
     }
 
+    /// Names the places to Python's interpreters, which find them by themselves.
+    pub fn post(&self, shared: &Shared) {
+        self.places.iter().for_each(|place| _ = notes::place_in(shared, place.name.as_bytes()));
+    }
+
     /// Answers the processes that wait for a module's probes.
     pub fn attend(&mut self, shared: &Shared, catalogue: &mut Catalogue, is_sampling: bool) {
         let modules = (!self.places.is_empty()).then(|| shared.modules.iter()).into_iter().flatten();
@@ -77,6 +83,7 @@ impl Counted {
         let mut taken = RangeSet::new();
         for (number, place) in self.places.iter_mut().enumerate() {
             let is_searched = is_named || !(place.is_in_executable || symbols::is_profilers_own(path));
+            let is_searched = is_searched && !is_python_place(&place.name);
             let Some(binary) = is_searched.then(|| catalogue.profiler.binary(path)).flatten() else { continue };
             let name = &place.name;
             let detours = match binary.locate_beside(name, &mut taken) {
@@ -106,11 +113,15 @@ impl Counted {
         }
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        let unfound = self.places.iter().filter(|place| !place.is_found && self.refusals.is_empty());
+    pub fn warnings(&self, shared: &Shared) -> Vec<String> {
+        let is_in_python = |place: &Place| {
+            notes::place_in(shared, place.name.as_bytes()).is_some_and(|note| note.count.load(Relaxed) > 0)
+        };
+        let unfound =
+            self.places.iter().filter(|place| !place.is_found && !is_in_python(place) && self.refusals.is_empty());
         let warn = |place: &Place| {
             format!(
-                "No program or library of this run had code for --progress {}. Check the name, and that it has symbols.",
+                "No program or library of this run had code for --progress {}. Check the name, and that it has symbols. A Python line must be the first of a statement.",
                 place.name
             )
         };

@@ -155,7 +155,12 @@ impl Run<'_> {
                 .map(|name| format!("--progress '{}'", name.replace('\'', r"'\''")))
                 .collect();
             let hint = if units.is_empty() { String::new() } else { format!(" (likely: {})", units.join(", ")) };
-            let unfound = self.counted.warnings().iter().map(|warning| format!(" {warning}")).collect::<String>();
+            let unfound = self
+                .counted
+                .warnings(&self.link.shared)
+                .iter()
+                .map(|warning| format!(" {warning}"))
+                .collect::<String>();
             return Some(format!(
                 "No progress point was reached. Put ROCPROFSYS_CAUSAL_PROGRESS where a unit of work ends, count visits to a function or line with --progress{hint}, or time whole runs with -e -n 20.{unfound}"
             ));
@@ -192,6 +197,7 @@ impl Run<'_> {
         };
         let mut explanations: Vec<_> = self.catalogue.missing_members(&self.link.shared).iter().map(explain).collect();
         if explanations.is_empty() {
+            explanations.extend(self.catalogue.explain_no_python());
             let sampled = modules.values().filter(|loaded| loaded.is_sampled);
             explanations.extend(sampled.filter_map(|loaded| Some(loaded.binary.as_ref()?.explain_no_match(scope))));
         }

@@ -37,7 +37,9 @@ impl Run<'_> {
             self.watch_until(os::now() + 5 * MILLISECOND, observer).then_some(())?;
         }
         let target = self.opening.as_ref().map(|plan| plan.target.clone()).unwrap_or_default();
-        let aimed = self.ask(&Question::Aim(target.clone(), self.catalogue.anchor(&target)), observer)?.aimed?;
+        let aimed = self
+            .ask(&Question::Aim(target.clone(), self.catalogue.anchor(&self.link.shared, &target)), observer)?
+            .aimed?;
         let switched = os::now();
         self.ask(&self.whole_run_switch(), observer)?;
         self.ask(&Question::Open { goes_on: false }, observer)?;

@@ -8,7 +8,6 @@ use super::{Observer, Run};
 use crate::cluster::answer::{Aimed, Choice, Pace, Reading};
 use crate::cluster::question::Question;
 use crate::planner::{Candidate, Plan};
-use crate::symbols::file_name;
 use causal_analysis::record::{Experiment, Inferred, Metric, PointWindow, Record, Target};
 use causal_engine::shared::{MAX_KERNELS, MAX_RANGES};
 use causal_engine::{MILLISECOND, Nanos, SECOND, os};
@@ -71,7 +70,11 @@ impl Run<'_> {
                 if self.recorder.is_summary_due() {
                     self.summarise(false, observer);
                 }
-                if self.carry_out(&plan, &pace, &mut memory, observer).is_some() {
+                memory.settling.follow(&pace.point.0);
+                // A check cannot tell when a queue has settled, so a baseline sees to that first.
+                let before = (plan.check && memory.settling.lingers()).then(|| Plan { check: false, ..plan.clone() });
+                if before.iter().chain([&plan]).all(|plan| self.carry_out(plan, &pace, &mut memory, observer).is_some())
+                {
                     continue;
                 }
             }
@@ -89,7 +92,7 @@ impl Run<'_> {
     fn suited(&self, pace: Pace, crowding: &Crowding) -> Pace {
         if crowding.is_found() {
             pace.at_least(Pace::FOR_A_CROWD)
-        } else if self.has_one_worker() {
+        } else if self.has_one_worker() && pace.point.0 == Inferred::WholeRun.name() {
             Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER)
         } else {
             pace
@@ -155,7 +158,7 @@ impl Run<'_> {
     fn plan(&mut self, has_latency: bool) -> Option<Plan> {
         self.catalogue.missing_members(&self.link.shared).is_empty().then_some(())?;
         let Choice { candidates, builds, .. } = &self.roll.choice.0;
-        let is_disputed = |path: &str| builds.get(file_name(path)).is_some_and(Option::is_none);
+        let is_disputed = |path: &str| builds.get(Choice::key(path)).is_some_and(Option::is_none);
         let candidates =
             candidates.iter().filter(|(_, anchor)| !anchor.as_ref().is_some_and(|it| is_disputed(&it.binary.path)));
         let mut candidates: Vec<Candidate> = candidates.map(|(candidate, _)| candidate.clone()).collect();
@@ -232,7 +235,7 @@ impl Run<'_> {
             measured.pacer.as_ref().inspect(|window| catching_up.checked(window, false));
         }
         // In a crowd, work per unit moves with the scheduler, and shows no queue.
-        let shows_queues = !self.follows_work() && !crowding.is_found();
+        let shows_queues = pace.point.0 != Inferred::WholeRun.name() && !crowding.is_found();
         if let Some(balance) = settling.balance(sped_up).filter(|_| !plan.check && shows_queues) {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
             let is_unsettled =
@@ -243,7 +246,7 @@ impl Run<'_> {
             }
             if let (true, Some(first), Some(last)) = (is_unsettled(&measured), &first, &measured.pacer) {
                 let period = |window: &PointWindow| window.virtual_ns as f64 / window.visits as f64;
-                if (period(last) / period(first)).ln().abs() < 0.05 {
+                if sped_up.is_none() || (period(last) / period(first)).ln().abs() < 0.05 {
                     settling.waited_in_vain(sped_up, last);
                 }
             } else if os::now() - began > 2 * pace.length {

@@ -12,13 +12,16 @@ const LEAST_FLOW: f64 = 50_000.0;
 /// A crew that worked this shortly before the last one did works to the end.
 const TO_THE_END: Nanos = 50 * MILLISECOND;
 
-/// What the experiments so far have seen.
+/// What the experiments so far have seen. Those of data are counted by their time, since start-up has the shortest.
 #[derive(Default)]
 pub(super) struct Inference {
     experiments: usize,
     /// Those that saw replies, and all since the first that did.
     with_replies: (usize, usize),
-    with_data: usize,
+    time: Nanos,
+    with_data: Nanos,
+    /// Whether the latest saw data.
+    flows: bool,
 }
 
 impl Inference {
@@ -41,10 +44,18 @@ impl Inference {
         let has_replies = window(Inferred::Replies).is_some();
         let flows = window(Inferred::PipedData)
             .is_some_and(|data| data.visits as f64 >= LEAST_FLOW * data.virtual_ns as f64 / 1e9);
+        let time = if experiment.points.is_empty() { 0 } else { experiment.real_ns.max(1) };
+        self.time += time;
         self.experiments += usize::from(!experiment.points.is_empty());
         self.with_replies.0 += usize::from(has_replies);
         self.with_replies.1 += usize::from(self.with_replies.0 > 0 && !experiment.points.is_empty());
-        self.with_data += usize::from(flows);
+        self.with_data += if flows { time } else { 0 };
+        self.flows = flows;
+    }
+
+    /// Whether the program is a pipeline just now. It may turn out to be one for most of its run, so its windows must suit that.
+    pub fn flows(&self) -> bool {
+        self.flows
     }
 
     /// Replies, if they have mostly been coming since they began. Data, if it has flowed throughout: what flows in one
@@ -53,7 +64,7 @@ impl Inference {
         let (replies, since_first) = self.with_replies;
         if replies > 0 && 2 * replies >= since_first && 4 * replies >= self.experiments {
             Inferred::Replies
-        } else if self.with_data > 0 && 10 * self.with_data >= 9 * self.experiments {
+        } else if self.with_data > 0 && 10 * self.with_data >= 9 * self.time {
             Inferred::PipedData
         } else {
             Inferred::WholeRun

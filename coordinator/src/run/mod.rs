@@ -25,6 +25,7 @@ use crate::cluster::question::Question;
 use crate::config::{Backend, Config};
 use crate::planner::{self, Planner};
 use crate::profiler::{Error, Profiler};
+use crate::symbols::python::source_build;
 use crate::symbols::{Scope, debuginfod};
 use catalogue::{Aim, Catalogue};
 use causal_analysis::estimate::same_builds;
@@ -226,6 +227,7 @@ impl<'a> Run<'a> {
             fallback,
             announced: HashSet::new(),
         };
+        run.counted.post(&run.link.shared);
         let reach = planner::reach(slowdown);
         if run.config.speedups.iter().any(|&speedup| speedup > reach) {
             run.recorder.warnings.insert(format!(
@@ -274,7 +276,11 @@ impl<'a> Run<'a> {
         let mut runs: Vec<_> =
             alike.map(|run| record::Run { summary: run.summary.clone(), ..record::Run::default() }).collect();
         let mut is_current = |known: &record::Binary| {
-            self.catalogue.profiler.binary(known.path.as_ref()).is_none_or(|now| now.build() == known.build)
+            let binary = self.catalogue.profiler.binary(known.path.as_ref());
+            binary
+                .map(|now| now.build())
+                .or_else(|| source_build(known.path.as_ref()))
+                .is_none_or(|now| now == known.build)
         };
         runs.retain(|run| run.summary.binaries.iter().all(&mut is_current));
         runs

@@ -45,6 +45,10 @@ pub(super) struct Settling {
     /// Work per unit before anything was sped up.
     untouched: Option<f64>,
     baseline: Option<f64>,
+    /// The work and the visits of all windows. A queue gives back what it has taken, so this too comes to the balance.
+    totals: (f64, f64),
+    /// The point that all this is about.
+    point: String,
     findings: HashMap<Target, Finding>,
     /// The shift of the latest experiment, if its effects may linger.
     lingering: Option<f64>,
@@ -58,10 +62,23 @@ impl Settling {
             Some(Finding::Unchanged { .. }) => return None,
             _ => self.lingering?,
         };
-        Some(Balance { work_per_unit: self.untouched?, tolerance: (shift.abs() / 4.0).max(SMALLEST_SHIFT / 2.0) })
+        let work_per_unit = self.untouched.unwrap_or(self.totals.0 / self.totals.1);
+        Some(Balance { work_per_unit, tolerance: (shift.abs() / 4.0).max(SMALLEST_SHIFT / 2.0) })
     }
 
-    /// Notes that waiting for the balance ran out of time, and the period was what it had been at once.
+    /// Forgets everything if another point sets the pace from now on.
+    pub fn follow(&mut self, point: &str) {
+        if self.point != point {
+            *self = Settling { point: point.into(), ..Settling::default() };
+        }
+    }
+
+    /// Whether the latest experiment may have left a queue fuller or emptier than it usually is.
+    pub fn lingers(&self) -> bool {
+        self.lingering.is_some()
+    }
+
+    /// Notes that waiting for the balance ran out of time: in a baseline, or with the period what it had been at once.
     pub fn waited_in_vain(&mut self, target: Option<&Target>, last: &PointWindow) {
         match target.and_then(|target| self.findings.get_mut(target)) {
             Some(finding @ &mut Finding::Slow { shift, .. }) => *finding = Finding::Unchanged { shift },
@@ -74,6 +91,7 @@ impl Settling {
     pub fn observe(&mut self, target: Option<&Target>, window: &PointWindow) {
         self.lingering = None;
         let Some(work) = work_per_unit(window) else { return };
+        self.totals = (self.totals.0 + window.work_ns as f64, self.totals.1 + window.visits as f64);
         let Some(target) = target else {
             if self.findings.is_empty() {
                 self.untouched = Some(work);

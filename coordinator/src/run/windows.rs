@@ -153,14 +153,16 @@ fn area(stamps: &[Stamp]) -> i64 {
 }
 
 /// The pace that gives the explicit points their windows, or failing those the busiest automatic one. Points that
-/// have fallen silent do not count while another has not.
-pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64) -> Option<Pace> {
+/// have fallen silent do not count while another has not. Replies count as explicit, and so does piped data while it `flows`.
+pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64, flows: bool) -> Option<Pace> {
     let slowed = |cycle: Nanos| (cycle as f64 * slowdown) as Nanos;
     let known = tracks.iter().flatten().filter_map(|track| {
         let cycle = track.cycle()?;
         let is_silent =
             now.saturating_sub(track.last_visit()?) > slowed(cycle).saturating_mul(4).max(4 * SHORTEST_WINDOW);
-        let is_pacer = (!track.automatic || track.inferred() == Some(Inferred::Replies)) && cycle <= SLOWEST_PACER;
+        let is_telling =
+            track.inferred() == Some(Inferred::Replies) || (flows && track.inferred() == Some(Inferred::PipedData));
+        let is_pacer = (!track.automatic || is_telling) && cycle <= SLOWEST_PACER;
         Some(((is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }), track, cycle))
     });
     let (rank, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
@@ -214,14 +216,14 @@ mod tests {
     #[test]
     fn the_slowest_brisk_explicit_point_sets_the_pace() {
         let tracks = [learnt(1, true), learnt(2, false), learnt(20, false), learnt(500, false), learnt(250, true)];
-        let pace = pace(&tracks, 1000 * MILLISECOND, 2.0).unwrap();
+        let pace = pace(&tracks, 1000 * MILLISECOND, 2.0, false).unwrap();
         assert_eq!((pace.warm_up, pace.length), (40 * MILLISECOND, 80 * MILLISECOND));
     }
 
     #[test]
     fn a_rare_automatic_point_never_slows_the_experiments() {
         assert_eq!(
-            pace(&[learnt(250, true), learnt(2, true)], 1000 * MILLISECOND, 2.0).unwrap().length,
+            pace(&[learnt(250, true), learnt(2, true)], 1000 * MILLISECOND, 2.0, false).unwrap().length,
             SHORTEST_WINDOW
         );
     }

@@ -128,8 +128,7 @@ impl Binary {
 
     /// Its build ID, or else its length and checksum.
     pub fn build(&self) -> String {
-        let digest = || format!("{:x}-{:08x}", self.elf.bytes.len(), crc32fast::hash(&self.elf.bytes));
-        self.build.get_or_init(|| self.elf.build_id().map_or_else(digest, companions::hex)).clone()
+        self.build.get_or_init(|| self.elf.build_id().map_or_else(|| digest(&self.elf.bytes), companions::hex)).clone()
     }
 
     /// Whether it has line tables for code of the user's own.
@@ -140,6 +139,11 @@ impl Binary {
     /// Whether it calls any progress-point API that the profiler knows.
     pub fn marks_progress(&self) -> bool {
         inspect::marks_progress(&self.elf)
+    }
+
+    /// Whether it is CPython, or starts it.
+    pub fn is_python(&self) -> bool {
+        inspect::is_python(&self.elf)
     }
 
     /// What was found wrong with its debug info so far, as sentences with a remedy.
@@ -356,6 +360,11 @@ impl Binary {
             Companions { files: debug_file.into_iter().chain(supplement.map(Rc::new)).collect(), symbols, warnings }
         })
     }
+}
+
+/// Stands in for a build ID.
+pub(super) fn digest(bytes: &[u8]) -> String {
+    format!("{:x}-{:08x}", bytes.len(), crc32fast::hash(bytes))
 }
 
 /// Stands in for a definition that the debug info leaves out: the line that the function executes first.

@@ -35,6 +35,8 @@ pub struct Inspection {
     pub is_script: bool,
     /// It has no dynamic loader, so nothing can be preloaded.
     pub is_static: bool,
+    /// As [`Binary::is_python`].
+    pub is_python: bool,
     /// Go built it.
     pub is_go: bool,
     /// It would run as another user or group, so the loader ignores preloads.
@@ -49,6 +51,10 @@ pub struct Inspection {
     pub has_debug_info: bool,
     /// As [`Binary::marks_progress`].
     pub marks_progress: bool,
+}
+
+pub(super) fn is_python(elf: &Elf) -> bool {
+    elf.parse().is_some_and(|elf| elf.dynamic_symbols().any(|symbol| symbol.name() == Ok("Py_BytesMain")))
 }
 
 /// Looks at a program's file.
@@ -72,6 +78,7 @@ pub fn inspect(path: &Path) -> Result<Inspection, OpenError> {
     });
     Ok(Inspection {
         is_static: !has_loader,
+        is_python: binary.is_python(),
         is_go: !binary.elf().section(".go.buildinfo").is_empty(),
         is_setuid: changes_identity(&file, &metadata),
         has_symbols: binary.symbols().is_full(),

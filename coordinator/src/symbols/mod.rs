@@ -13,6 +13,7 @@ mod inspect;
 mod locate;
 mod mapping;
 mod names;
+pub(crate) mod python;
 mod scope;
 mod sources;
 mod table;

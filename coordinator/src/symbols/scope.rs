@@ -219,6 +219,19 @@ impl Scope {
         is_wanted && !self.source_exclude.any(selects) && self.passes_function_patterns(function)
     }
 
+    /// A function's patterns may match its own name, its qualified `name`, or the `title` that a report gives it.
+    pub(super) fn includes_python(&self, place: &Place, name: &str, title: &str) -> bool {
+        let names = [name.rsplit('.').next().unwrap_or(name), name, title];
+        let is_named = |pattern: &Pattern| names.iter().any(|name| pattern.matches(name) || pattern.text == *name);
+        let selects = |pattern: &Pattern| pattern.matches_place(&place.file.path, place.line);
+        let is_wanted = match self.source.is_empty() {
+            true => !place.file.is_system || self.function.any(|pattern| pattern.is_specific() && is_named(pattern)),
+            false => self.selects_source(&place.file, selects),
+        };
+        let is_excluded = self.source_exclude.any(selects) || self.function_exclude.any(is_named);
+        is_wanted && !is_excluded && (self.function.is_empty() || self.function.any(is_named))
+    }
+
     /// `lines` lists the function's lines, for the patterns that name one.
     pub(super) fn includes_function(
         &self,

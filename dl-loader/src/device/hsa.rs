@@ -17,7 +17,7 @@ entries! {
 
 fn make_queue(entry: &Entry, (): &(), args: &Args) -> usize {
     let is_followed = |caller: objects::Object| {
-        let name = caller.name().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let name = caller.file_name();
         FOLLOWED.iter().any(|start| name.starts_with(start.as_bytes()))
     };
     let is_followed = objects::find(tls::caller()).is_some_and(is_followed);

@@ -23,6 +23,7 @@ pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut(
 
 #[inline(always)]
 pub(super) fn input<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T) -> T {
+    crate::python::before_reading();
     let transit = Transit::of(fd);
     let result = transfer(fd, Direction::In, call);
     let bytes = result.try_into().unwrap_or(0);

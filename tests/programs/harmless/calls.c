@@ -183,5 +183,27 @@ static void select_to_the_limit(void) {
     CHECK(!memchr(memory.beyond, 0, sizeof memory.beyond));
 }
 
+// NumPy warns of the flags after each operation, and Fortran programs often trap on the exceptions.
+static void floating_point(void) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    const unsigned usual = __builtin_ia32_stmxcsr(), no_flags = 0x1f80, all_traps = 0;
+    int ends[2];
+    char byte;
+    CHECK(pipe(ends) == 0);
+    for (int turn = 0; turn < 200; turn++) {
+        unsigned state = turn % 2 ? no_flags : all_traps;
+        __builtin_ia32_ldmxcsr(state);
+        work(20);
+        pthread_mutex_lock(&mutex);
+        ROCPROFSYS_CAUSAL_BEGIN("request");
+        CHECK(write(ends[1], "x", 1) == 1 && read(ends[0], &byte, 1) == 1 && usleep(1) == 0);
+        ROCPROFSYS_CAUSAL_END("request");
+        pthread_mutex_unlock(&mutex);
+        CHECK(__builtin_ia32_stmxcsr() == state);
+    }
+    __builtin_ia32_ldmxcsr(usual);
+    CHECK(close(ends[0]) == 0 && close(ends[1]) == 0);
+}
+
 SCENARIOS(REPEATED(results), REPEATED(uninterrupted), ONCE(all_descriptors), REPEATED(closing_all),
-          REPEATED(select_to_the_limit))
+          REPEATED(select_to_the_limit), REPEATED(floating_point))

@@ -13,6 +13,8 @@ use std::collections::HashMap;
 
 /// Its own time must be at least one part in so many of its total.
 const OWN_SHARE: Nanos = 10;
+/// Once it has been tried, much less will do.
+const OWN_SHARE_TO_STAY: Nanos = 50;
 /// A line stands out if it has one part in so many of its function's own time.
 const STANDS_OUT: Nanos = 3;
 /// A target that has not been sampled for so long belongs to another phase.
@@ -65,7 +67,8 @@ impl Catalogue<'_> {
             let works = times.own_ns > 0 && times.own_ns >= times.time_ns() / OWN_SHARE;
             let is_start_up =
                 !self.counts_start_up && self.work.0 > 0 && times.active_ns == 0 && entry.since_last_visit == 0;
-            !times.is_driver() && !is_superfluous && ((works && !is_start_up) || entry.tried || entry.is_wanted)
+            let stays = entry.tried && (times.own_ns >= times.time_ns() / OWN_SHARE_TO_STAY);
+            !times.is_driver() && !is_superfluous && ((works && !is_start_up) || stays || entry.is_wanted)
         };
         self.entries.iter().enumerate().map(is_candidate).collect()
     }

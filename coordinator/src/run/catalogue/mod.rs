@@ -7,6 +7,7 @@ mod calls;
 mod choice;
 mod hosts;
 mod kinds;
+mod python;
 mod quotes;
 mod stacks;
 mod summary;
@@ -66,6 +67,8 @@ struct Entry {
     source: Option<Option<String>>,
     /// Its addresses, found at its first experiment.
     ranges: Option<Vec<Range<Frame>>>,
+    /// Its Python frames, as far as they have been met.
+    python: rangemap::RangeSet<Frame>,
     /// The last stack that it was counted in, so that recursion counts once.
     counted_in: u64,
 }
@@ -128,6 +131,8 @@ pub(super) struct Catalogue<'a> {
     aliases: HashMap<Target, Target>,
     /// A bit for each word of `--together` that names something which another host has sampled.
     pub members_elsewhere: u64,
+    /// The Python files in scope that ran, each with its build unless it cannot be read.
+    sources: BTreeMap<String, Option<String>>,
     calls: CallTree,
     /// The words of `--together`, and the entry that stands for them all.
     group: Option<(Vec<String>, usize)>,
@@ -158,6 +163,7 @@ impl<'a> Catalogue<'a> {
             indices: HashMap::new(),
             aliases: HashMap::new(),
             members_elsewhere: 0,
+            sources: BTreeMap::new(),
             calls: CallTree::default(),
             group: None,
             kernels: HashMap::new(),
@@ -191,6 +197,9 @@ impl<'a> Catalogue<'a> {
     }
 
     fn sites(&mut self, shared: &Shared, frame: Frame) -> Vec<Site> {
+        if frame.module() == Frame::PYTHON.module() {
+            return self.python_sites(shared, frame);
+        }
         let Some(loaded) = self.load(shared, frame.module()) else {
             return vec![Site::named(GENERATED.into(), Role::Outside)];
         };
@@ -212,7 +221,8 @@ impl<'a> Catalogue<'a> {
             return known.clone();
         }
         let (sites, module) = (self.sites(shared, frame), frame.module());
-        let is_in_scope = self.modules.get(&module).is_some_and(|loaded| loaded.binary.is_some());
+        let is_in_scope =
+            frame.python_line().is_some() || self.modules.get(&module).is_some_and(|loaded| loaded.binary.is_some());
         let step = |(depth, site): (usize, Site)| {
             let named_by = self.words_for(&site.target);
             let (role, index) = (site.role, self.entry(site.clone()));
@@ -225,6 +235,7 @@ impl<'a> Catalogue<'a> {
                 // A function of the same name may have been met out of scope first.
                 entry.site = if entry.modules.len() == 1 { site } else { entry.site.clone() };
             }
+            entry.python.extend(python::range_of(entry.site.target.kind, frame));
             Step { entry: index, role, module }
         };
         let steps: Rc<[Step]> = sites.into_iter().enumerate().map(step).collect();
@@ -261,6 +272,7 @@ impl<'a> Catalogue<'a> {
                 tried: false,
                 source: None,
                 ranges: None,
+                python: Default::default(),
                 counted_in: 0,
             });
         }
@@ -285,7 +297,7 @@ impl<'a> Catalogue<'a> {
         }
     }
 
-    /// Where a target is. It stays a candidate from now on.
+    /// Where a target is, which is about to be tried.
     pub fn aim(&mut self, shared: &Shared, target: &Target) -> Aim {
         let is_group = target.kind == TargetKind::Group;
         let is_meant = |kernel: &Target| kernel == target || (is_group && self.words_for(kernel) != 0);
@@ -307,7 +319,7 @@ impl<'a> Catalogue<'a> {
                 found.map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
             };
             let own = entry.ranges.get_or_insert_with(|| entry.modules.keys().flat_map(in_module).collect());
-            ranges.extend(own.iter().filter(|range| !range.is_empty()).cloned());
+            ranges.extend(own.iter().filter(|range| !range.is_empty()).chain(entry.python.iter()).cloned());
         }
         let (shares, time) = (self.kinds.shares_of(Some(index)), self.entries[index].heat.total());
         Aim { ranges: ranges.into_iter().collect(), kernels, shares, time }
@@ -333,13 +345,21 @@ impl<'a> Catalogue<'a> {
             return index.map(|index| self.kernels.insert(index, Some(stats.target.name.clone()))).is_some();
         }
         let mut find = || {
-            let module = self.expect_module(shared, Path::new(stats.binary.as_ref()?))?;
-            let ranges = self.load(shared, module)?.binary.as_ref()?.ranges(&stats.target);
-            let steps = self.resolve(shared, Frame::new(module, ranges.first()?.start));
+            let steps = match &stats.symbol {
+                Some(symbol) => self.expect_python(shared, symbol, None)?,
+                None => {
+                    let module = self.expect_module(shared, Path::new(stats.binary.as_ref()?))?;
+                    let ranges = self.load(shared, module)?.binary.as_ref()?.ranges(&stats.target);
+                    let steps = self.resolve(shared, Frame::new(module, ranges.first()?.start));
+                    let entry = &mut self.entries[*self.indices.get(&stats.target)?];
+                    entry.ranges = (entry.modules.len() == 1).then(|| {
+                        ranges.iter().map(|at| Frame::new(module, at.start)..Frame::new(module, at.end)).collect()
+                    });
+                    steps.to_vec()
+                }
+            };
             let place = steps.iter().position(|step| self.entries[step.entry].site.target == stats.target)?;
             let entry = &mut self.entries[steps[place].entry];
-            entry.ranges = (entry.modules.len() == 1)
-                .then(|| ranges.iter().map(|at| Frame::new(module, at.start)..Frame::new(module, at.end)).collect());
             entry.whole = steps
                 .get(place + 1)
                 .filter(|next| stats.target.kind == TargetKind::Line && next.role == Role::Whole)
@@ -362,7 +382,7 @@ impl<'a> Catalogue<'a> {
                 build: loaded.binary.as_ref().filter(matters)?.build(),
             })
         };
-        let mut binaries: Vec<_> = self.modules.iter().filter_map(build).collect();
+        let mut binaries: Vec<_> = self.modules.iter().filter_map(build).chain(self.python_builds()).collect();
         binaries.sort_unstable_by(|first, second| first.path.cmp(&second.path));
         binaries
     }

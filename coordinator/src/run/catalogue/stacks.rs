@@ -56,11 +56,18 @@ impl Catalogue<'_> {
 
     /// A stack's entries, innermost first. A function with no name is a part of the named one of its binary that called
     /// it, and a target only if there is none. The libraries that MPI calls are a part of it, unless binaries were named.
+    /// So is the native code that Python calls a part of the calling line.
     fn steps(&mut self, shared: &Shared, frames: &[u64]) -> Vec<Step> {
         // The last frames of a stack may have been guessed.
         let known = frames.iter().rposition(|&frame| Frame(frame) != Frame::GENERATED).map_or(1, |last| last + 1);
         let (mut steps, mut named_in, mut is_in_mpi) = (Vec::new(), None, false);
+        let mut is_in_python = false;
         for &frame in frames.iter().take(known).rev() {
+            let is_python = Frame(frame).module() == Frame::PYTHON.module();
+            is_in_python |= is_python;
+            if is_in_python && !is_python && !self.is_opened(shared, Frame(frame)) {
+                continue;
+            }
             if let Some(module) =
                 shared.modules.get(Frame(frame).module()).filter(|_| !self.scope.has_binary_patterns())
             {
@@ -79,6 +86,9 @@ impl Catalogue<'_> {
                 }
                 named_in = named_in.or((step.role == Role::Target).then_some(step.module));
             }
+        }
+        if steps.is_empty() && is_in_python {
+            steps.push(self.native_step());
         }
         steps.reverse();
         steps
@@ -148,8 +158,10 @@ impl Catalogue<'_> {
     /// Adds a stack to the tree, under its binary. Of the system's code, only the function that the program called shows.
     fn add_path(&mut self, steps: &[Step], time: Nanos) {
         let outermost = steps.iter().rposition(|step| step.role != Role::System).unwrap_or(0);
-        let loaded = steps.get(outermost).and_then(|step| self.modules.get(&step.module));
-        let root = self.entry(Site::named(loaded.map_or("unknown code".into(), |loaded| loaded.name()), Role::Outside));
+        let module = steps.get(outermost).map(|step| step.module);
+        let other = if module == Some(Frame::PYTHON.module()) { "Python" } else { "unknown code" };
+        let name = module.and_then(|module| self.modules.get(&module)).map_or(other.into(), |loaded| loaded.name());
+        let root = self.entry(Site::named(name, Role::Outside));
         let mut path: Vec<&Step> = steps.iter().take(outermost + 1).rev().collect();
         path.dedup_by(|inner, outer| {
             inner.entry == outer.entry || (inner.role, outer.role) == (Role::System, Role::System)

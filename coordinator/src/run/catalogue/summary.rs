@@ -1,7 +1,7 @@
 //! What the journal keeps of the catalogue: the targets, the tree of calls, and the time that no target covers.
 
 use super::quotes::Quotes;
-use super::{Catalogue, GENERATED};
+use super::{Catalogue, GENERATED, python};
 use crate::symbols::{Role, Site};
 use causal_analysis::record::{ByRank, Calls, Summary, Target, TargetKind, TargetStats};
 use causal_engine::Nanos;
@@ -21,7 +21,7 @@ impl Catalogue<'_> {
         let chosen = self.choose();
         summary.binaries = self.binaries();
         (summary.sampled_ns, summary.work_ns) = (self.sampled, self.work.0);
-        summary.targets = self.targets(&chosen);
+        summary.targets = self.targets(shared, &chosen);
         summary.calls = self.pruned_calls();
         summary.uncovered_ns = self.uncovered(&chosen);
         self.summarise_kernels(shared, summary);
@@ -35,7 +35,7 @@ impl Catalogue<'_> {
     }
 
     /// Callers are listed too: a later run may try one, and its share is over all runs.
-    fn targets(&mut self, chosen: &[bool]) -> Vec<TargetStats> {
+    fn targets(&mut self, shared: &Shared, chosen: &[bool]) -> Vec<TargetStats> {
         let is_listed = |&index: &usize| {
             let entry = &self.entries[index];
             let is_target = match entry.site.role {
@@ -65,6 +65,7 @@ impl Catalogue<'_> {
                 line: site.line,
                 source: entry.source.get_or_insert_with(|| files.line(site.file.as_ref()?, site.line?)).clone(),
                 only_calls: !chosen[index],
+                symbol: entry.first_met.and_then(|(frame, _)| python::symbol_at(shared, frame)),
                 by_rank: ByRank::of(entry.by_rank.clone()),
                 ..times
             });
@@ -120,8 +121,10 @@ impl Catalogue<'_> {
             };
             let frames =
                 kernel.launch_site.iter().map(|frame| Frame(frame.load(Relaxed))).take_while(|frame| frame.0 != 0);
-            let describe =
-                |frame: Frame| self.load(shared, frame.module())?.binary.as_ref()?.describe(frame.file_address());
+            let describe = |frame: Frame| match python::code_at(shared, frame) {
+                Some((code, line)) => code.line(line),
+                None => self.load(shared, frame.module())?.binary.as_ref()?.describe(frame.file_address()),
+            };
             // A compiler's launch stub has the kernel's name; the line that called it is the one to show. So it is
             // for a library without lines.
             let is_stub = |site: &Site| {

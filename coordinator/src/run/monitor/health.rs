@@ -78,7 +78,7 @@ impl Monitor {
         let causes = [
             (
                 &counters.dropped_names,
-                "The run has too many different progress points, kernels, libraries or annotations, and the later ones were ignored. Use at most 1024 labels, and none that is made from a file's name or a counter.",
+                "The run has too many different progress points, kernels, libraries, Python functions or annotations, and the later ones were ignored. Use at most 1024 labels, and none that is made from a file's name or a counter.",
             ),
             (
                 &counters.threads_in_step,

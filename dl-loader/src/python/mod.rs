@@ -1,0 +1,68 @@
+//! Finds CPython in the process, and has the engine read its frames.
+
+mod places;
+
+pub use places::before_reading;
+
+use crate::device::library::real_dlsym;
+use causal_engine::os::objects;
+use causal_engine::sampling::python::{self, Interpreter};
+use causal_engine::{notes, run};
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The handle by which the interpreter's symbols are found.
+static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(libc::RTLD_DEFAULT);
+
+fn symbol(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the handle is open or a pseudo-handle. `dlerror` clears a failure's message, which is not the program's to see.
+    unsafe {
+        let found = real_dlsym()(LIBRARY.load(Relaxed), name.as_ptr());
+        libc::dlerror();
+        (!found.is_null()).then_some(found)
+    }
+}
+
+/// Call once the process has joined a run.
+pub fn start() {
+    find();
+}
+
+/// Call as the object that holds `address` is loaded.
+pub fn on_loading(address: u64) {
+    let Some(object) = objects::find(address).filter(|_| python::interpreter().is_none()) else { return };
+    if object.file_name().starts_with(b"libpython3.") {
+        // SAFETY: it is loaded already, so no constructor runs. The handle is never closed, as addresses in it are kept.
+        LIBRARY.store(unsafe { libc::dlopen(object.name().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }, Relaxed);
+        find();
+    }
+}
+
+fn find() -> Option<()> {
+    // SAFETY: these are their signatures, and the version may be asked for before the interpreter has started.
+    let (version, thread_state) = unsafe {
+        let version = std::mem::transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(c"Py_GetVersion")?);
+        let state = symbol(c"PyGILState_GetThisThreadState")?;
+        (
+            CStr::from_ptr(version()).to_string_lossy(),
+            std::mem::transmute::<*mut c_void, unsafe extern "C" fn() -> u64>(state),
+        )
+    };
+    if run::shared()?.settings.has_probes.load(Relaxed) != 0 {
+        places::prepare();
+    }
+    // A build that traces references has larger objects.
+    let Some(layout) = python::layout_of(&version).filter(|_| symbol(c"_Py_ForgetReference").is_none()) else {
+        let name = version.split(['(', '|']).next().unwrap_or_default().trim();
+        notes::warn(&format!(
+            "The frames of Python {name} cannot be read, so it was profiled as native code. For Python's lines, use a usual build of CPython 3.10 to 3.14."
+        ));
+        return None;
+    };
+    let program = std::fs::read_link("/proc/self/exe").unwrap_or_default();
+    let is_program = program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"));
+    let code_type = symbol(c"PyCode_Type")?.addr() as u64;
+    python::follow(Box::leak(Box::new(Interpreter { layout, thread_state, code_type, is_program })));
+    Some(())
+}

@@ -218,6 +218,9 @@ impl Run<'_> {
         let mut measured = self.measure(plan, &aimed, pace, false, observer)?;
         let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace.clone() });
         let mut windows = 1;
+        if plan.check {
+            settling.interrupt();
+        }
         if plan.check && before.is_slowed() {
             let give_up = began + CATCHING_UP * (began - before.slowed_since).min(SECOND);
             let is_behind =
@@ -260,10 +263,10 @@ impl Run<'_> {
             }
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some()
-                && sped_up.is_some_and(|target| settling.is_unsuperseded(target) | crowding.renews(target));
+                && sped_up.is_some_and(|target| settling.renews(target) | crowding.renews(target));
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
                 if shows_queues {
-                    settling.observe(sped_up, pacer);
+                    settling.observe(sped_up.map(|target| (target, plan.speedup)), pacer);
                 }
                 if sped_up.is_none() {
                     crowding.observe(pacer, measured.preempted);

@@ -1,17 +1,19 @@
-//! Notices when windows are too short for the program to settle, as when a deep queue fills or drains.
+//! Notices when windows are too short for the program to settle, as when a queue fills or drains.
 //!
 //! In a steady state each unit of progress takes the same work, whatever is sped up. While a queue's level changes,
-//! one stage runs ahead of the progress point, and work per unit is off. So a target whose speedup shifts work per
-//! unit is watched until that comes back, and only then measured.
+//! one stage runs ahead of the progress point, and work per unit is off: one way during a speedup, and the other way after
+//! it. So a target that does this is watched until the balance comes back, and only then measured.
 
 use causal_analysis::record::{PointWindow, Target};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// A smaller shift is no queue worth waiting for.
 const SMALLEST_SHIFT: f64 = 0.06;
 /// Standard errors by which the shift must stand out.
 const CERTAINTY: f64 = 5.0;
 const FEWEST_WINDOWS: usize = 3;
+/// A lesser part of a target's greatest speedup may fill no queue, and says nothing.
+const TELLING_SPEEDUP: f64 = 0.75;
 
 pub(super) fn work_per_unit(window: &PointWindow) -> Option<f64> {
     (window.work_ns > 0).then(|| window.work_ns as f64 / window.visits as f64)
@@ -19,10 +21,10 @@ pub(super) fn work_per_unit(window: &PointWindow) -> Option<f64> {
 
 #[derive(Clone, Debug, PartialEq)]
 enum Finding {
-    /// The logarithms of work per unit against the baseline before.
-    Shifts(Vec<f64>),
+    /// At about its greatest speedup, the logarithms of work per unit against the window after.
+    Shifts(u8, Vec<f64>),
     /// It needs time to settle.
-    Slow { shift: f64, superseded: bool },
+    Slow { shift: f64 },
     /// Waiting changed nothing. Its queue may still carry over into what follows.
     Unchanged { shift: f64 },
 }
@@ -42,30 +44,22 @@ impl Balance {
 
 #[derive(Default)]
 pub(super) struct Settling {
-    /// Work per unit before anything was sped up.
-    untouched: Option<f64>,
-    baseline: Option<f64>,
-    /// The work and the visits of all windows. A queue gives back what it has taken, so this too comes to the balance.
-    totals: (f64, f64),
     /// The point that all this is about.
     point: String,
+    /// Work per unit before anything was sped up.
+    untouched: Option<f64>,
+    /// The work and the visits of all windows. A queue gives back what it has taken, so this too comes to the balance.
+    totals: (f64, f64),
+    /// The latest window's target and work per unit, if it is to be set against the next.
+    latest: Option<(Target, f64)>,
     findings: HashMap<Target, Finding>,
+    /// The targets whose windows so far were taken without waiting, beside one that needs it.
+    hasty: HashSet<Target>,
     /// The shift of the latest experiment, if its effects may linger.
     lingering: Option<f64>,
 }
 
 impl Settling {
-    /// What an experiment must wait for: one that speeds `target` up, or with none a baseline.
-    pub fn balance(&self, target: Option<&Target>) -> Option<Balance> {
-        let shift = match target.and_then(|target| self.findings.get(target)) {
-            Some(Finding::Slow { shift, .. }) => *shift,
-            Some(Finding::Unchanged { .. }) => return None,
-            _ => self.lingering?,
-        };
-        let work_per_unit = self.untouched.unwrap_or(self.totals.0 / self.totals.1);
-        Some(Balance { work_per_unit, tolerance: (shift.abs() / 4.0).max(SMALLEST_SHIFT / 2.0) })
-    }
-
     /// Forgets everything if another point sets the pace from now on.
     pub fn follow(&mut self, point: &str) {
         if self.point != point {
@@ -78,48 +72,69 @@ impl Settling {
         self.lingering.is_some()
     }
 
+    /// What an experiment must wait for: one that speeds `target` up, or with none a baseline.
+    pub fn balance(&self, target: Option<&Target>) -> Option<Balance> {
+        let shift = match target.and_then(|target| self.findings.get(target)) {
+            Some(Finding::Slow { shift }) => *shift,
+            Some(Finding::Unchanged { .. }) => return None,
+            _ => self.lingering?,
+        };
+        let work_per_unit = self.untouched.unwrap_or(self.totals.0 / self.totals.1);
+        Some(Balance { work_per_unit, tolerance: (shift.abs() / 5.0).max(SMALLEST_SHIFT / 2.0) })
+    }
+
     /// Notes that waiting for the balance ran out of time: in a baseline, or with the period what it had been at once.
     pub fn waited_in_vain(&mut self, target: Option<&Target>, last: &PointWindow) {
         match target.and_then(|target| self.findings.get_mut(target)) {
-            Some(finding @ &mut Finding::Slow { shift, .. }) => *finding = Finding::Unchanged { shift },
+            Some(finding @ &mut Finding::Slow { shift }) => *finding = Finding::Unchanged { shift },
             // A baseline that stays away from the balance shows that the balance itself has moved.
             _ => self.untouched = work_per_unit(last).or(self.untouched),
         }
     }
 
-    /// Takes in an experiment's window.
-    pub fn observe(&mut self, target: Option<&Target>, window: &PointWindow) {
+    /// A check has come between two windows.
+    pub fn interrupt(&mut self) {
+        self.latest = None;
+    }
+
+    /// Takes in an experiment's window, with any target that it sped up and by how much.
+    pub fn observe(&mut self, sped_up: Option<(&Target, u8)>, window: &PointWindow) {
         self.lingering = None;
-        let Some(work) = work_per_unit(window) else { return };
+        let (Some(work), before) = (work_per_unit(window), self.latest.take()) else { return };
         self.totals = (self.totals.0 + window.work_ns as f64, self.totals.1 + window.visits as f64);
-        let Some(target) = target else {
+        if let Some((earlier, its_work)) = before.filter(|(earlier, _)| sped_up.is_none_or(|(target, _)| target != earlier)) {
+            self.add_shift(&earlier, (its_work / work).ln());
+        }
+        let Some((target, speedup)) = sped_up else {
             if self.findings.is_empty() {
                 self.untouched = Some(work);
             }
-            self.baseline = Some(work);
             return;
         };
-        let finding = self.findings.entry(target.clone()).or_insert(Finding::Shifts(Vec::new()));
-        match finding {
-            Finding::Shifts(shifts) => {
-                shifts.extend(self.baseline.map(|baseline| (work / baseline).ln()));
-                shifts.drain(..shifts.len().saturating_sub(4 * FEWEST_WINDOWS));
-                if let Some(shift) = clear_shift(shifts) {
-                    *finding = Finding::Slow { shift, superseded: false };
-                    self.lingering = Some(shift);
-                }
+        match self.findings.entry(target.clone()).or_insert(Finding::Shifts(speedup, Vec::new())) {
+            Finding::Shifts(greatest, _) => {
+                *greatest = speedup.max(*greatest);
+                self.latest = (f64::from(speedup) >= TELLING_SPEEDUP * f64::from(*greatest)).then(|| (target.clone(), work));
             }
-            Finding::Slow { shift, superseded } => {
-                self.lingering = Some(*shift);
-                *superseded = true;
-            }
-            Finding::Unchanged { shift } => self.lingering = Some(*shift),
+            Finding::Slow { shift } | Finding::Unchanged { shift } => self.lingering = Some(*shift),
         }
     }
 
-    /// Whether the next window of `target` is the first that waited.
-    pub fn is_unsuperseded(&self, target: &Target) -> bool {
-        matches!(self.findings.get(target), Some(Finding::Slow { superseded: false, .. }))
+    fn add_shift(&mut self, target: &Target, shift: f64) {
+        let Some(Finding::Shifts(_, shifts)) = self.findings.get_mut(target) else { return };
+        shifts.push(shift);
+        shifts.drain(..shifts.len().saturating_sub(4 * FEWEST_WINDOWS));
+        if let Some(shift) = clear_shift(shifts) {
+            let is_first = self.findings.values().all(|finding| matches!(finding, Finding::Shifts(..)));
+            self.hasty.extend(self.findings.keys().filter(|&other| is_first || other == target).cloned());
+            self.findings.insert(target.clone(), Finding::Slow { shift });
+            self.lingering = Some(shift);
+        }
+    }
+
+    /// Whether a window of `target` is the first since that was found, and so replaces the earlier ones. Ask once.
+    pub fn renews(&mut self, target: &Target) -> bool {
+        self.hasty.remove(target)
     }
 }
 
@@ -140,28 +155,29 @@ mod tests {
         PointWindow { visits: 10, work_ns: 10 * work_per_unit, ..PointWindow::default() }
     }
 
-    fn after(works: &[u64]) -> Settling {
+    /// Each pair is a speedup and the baseline after it.
+    fn after(works: &[(u64, u64)]) -> Settling {
         let mut settling = Settling::default();
-        for &work in works {
-            settling.observe(None, &window(1000));
-            settling.observe(Some(&Target::default()), &window(work));
+        for &(sped_up, baseline) in works {
+            settling.observe(Some((&Target::default(), 50)), &window(sped_up));
+            settling.observe(None, &window(baseline));
         }
         settling
     }
 
     #[test]
     fn noise_in_work_per_unit_needs_no_waiting() {
-        assert_eq!(after(&[1100, 900, 1200, 1020, 850, 1150]).balance(Some(&Target::default())), None);
+        let works = [1100, 900, 1200, 1020, 850, 1150].map(|work| (work, 1000));
+        assert_eq!(after(&works).balance(Some(&Target::default())), None);
     }
 
     #[test]
-    fn a_steady_shift_is_waited_out_and_replaces_the_hasty_windows() {
-        let (mut settling, target) = (after(&[1250, 1240, 1260]), Target::default());
+    fn a_queue_that_fills_and_drains_is_waited_for_and_the_hasty_windows_are_replaced() {
+        let (mut settling, target) = (after(&[(1150, 800), (1250, 820), (1160, 840)]), Target::default());
         let balance = settling.balance(Some(&target)).unwrap();
-        assert!(!balance.is_met_by(&window(1250)) && balance.is_met_by(&window(1010)));
-        assert!(settling.is_unsuperseded(&target));
-        settling.observe(Some(&target), &window(1010));
-        assert!(!settling.is_unsuperseded(&target));
+        assert_eq!([1150, 840, 1010].map(|work| balance.is_met_by(&window(work))), [false, false, true]);
+        assert_eq!([settling.renews(&target), settling.renews(&target)], [true, false]);
+        settling.observe(Some((&target, 50)), &window(1010));
         assert!(settling.balance(None).is_some(), "the queue drains into the next baseline");
     }
 }

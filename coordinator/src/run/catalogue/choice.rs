@@ -13,8 +13,8 @@ use std::collections::HashMap;
 
 /// Its own time must be at least one part in so many of its total.
 const OWN_SHARE: Nanos = 10;
-/// Once it has been tried, much less will do.
-const OWN_SHARE_TO_STAY: Nanos = 50;
+/// Once it has been tried, less will do.
+const OWN_SHARE_TO_STAY: Nanos = 20;
 /// A line stands out if it has one part in so many of its function's own time.
 const STANDS_OUT: Nanos = 3;
 /// A target that has not been sampled for so long belongs to another phase.

@@ -159,17 +159,20 @@ fn cuda_keeps_its_context_its_captures_and_its_number_of_waits() {
 }
 
 #[test]
-fn gains_are_withheld_for_collectives_and_for_a_device_that_is_not_followed() {
+fn gains_are_withheld_for_collectives_that_cannot_be_held_back_and_for_a_device_that_is_not_followed() {
     let rig = Rig::new("cuda-simulator");
     let queues = rig.0.write("hsa.c", "int hsa_queue_create(void) { return 0; }");
     rig.0.compile_with("cc", queues, "libhsa-runtime64.so.1", &["-shared", "-fPIC"]);
     let program = rig.compile("devices/unfollowed.c", &["-ldl", "-Wl,--disable-new-dtags"]);
-    for (kernel, cause) in [
-        ("_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE", Some("NCCL")),
-        ("hsa", Some("HSA")),
-        ("_Z12use_nccl_sumv", None),
+    let collective = "_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE";
+    for (kernel, way, cause) in [
+        (collective, "capture", Some("into a graph")),
+        (collective, "ahead", Some("several steps ahead")),
+        (collective, "plain", None),
+        ("_Z12use_nccl_sumv", "capture", None),
+        ("sum", "hsa", Some("HSA")),
     ] {
-        rig.0.profile(&["-r"], &program, &[kernel]).success();
+        rig.0.profile(&["-r"], &program, &[kernel, way]).success();
         let report = rig.0.report();
         let (verdict, advice) = (&report["results"][0]["verdict"], report["results"][0]["advice"].as_str().unwrap());
         assert!(

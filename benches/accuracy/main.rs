@@ -41,6 +41,7 @@ fn arguments() -> ArgMatches {
                 .default_value("1"),
             option("user", "NAME", "As root, run every case as this user"),
             option("skip", "NAME", "Leave out cases with this in their name").action(ArgAction::Append),
+            switch("no-install", "Install no packages"),
             option("cases", "FOLDER", "Take the cases from another folder").value_parser(value_parser!(PathBuf)),
             option(
                 "time-to-answer",
@@ -84,7 +85,9 @@ fn main() -> Result<()> {
         return Ok(());
     }
 
-    support::install_packages(&[])?;
+    if !matches.get_flag("no-install") {
+        support::install_packages(&[])?;
+    }
     println!("{}; a speedup of {}%.\n", support::machine(), options.speedup);
     if lengths.is_empty() {
         print_scores(&cases, &options);

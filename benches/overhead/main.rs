@@ -8,7 +8,7 @@ mod sqlite;
 mod support;
 
 use anyhow::{Result, ensure};
-use rig::Tool::{Coz, Native, Ours, Standby};
+use rig::Tool::{Coz, Native, Ours, PySpy, Standby};
 use rig::{Rig, Rounds, Setup};
 use support::tools::Workshop;
 use support::{Common, option, print_header, print_row};
@@ -18,13 +18,14 @@ const FLAT: f64 = 1.25;
 
 type Group = fn(&mut Rig) -> Result<Vec<Row>>;
 
-const GROUPS: [(&str, Group); 10] = [
+const GROUPS: [(&str, Group); 11] = [
     ("unprofiled", unprofiled),
     ("progress", progress),
     ("mutex", mutex),
     ("sqlite", sqlite),
     ("go", go),
     ("loop", cpu_loop),
+    ("python", python),
     ("standby", standby),
     ("start-up", start_up),
     ("memory", memory),
@@ -127,6 +128,12 @@ fn cpu_loop(rig: &mut Rig) -> Result<Vec<Row>> {
         limit: 1.5,
     };
     Ok(vec![against_native("CPU loop", &all, "cost", (1e6, "µs"), 1.05), baseline])
+}
+
+fn python(rig: &mut Rig) -> Result<Vec<Row>> {
+    let [native, ours, spied] = rig.measure([Native, Ours, PySpy].map(|tool| (tool, "loop.py".into())))?;
+    rig.notes.push(format!("py-spy at 250 samples a second: {:.2}× native", spied.ratio("cost", &native, "cost")));
+    Ok(vec![against_native("Pure-Python loop", &[native, ours, Rounds::default()], "cost", (1e6, "µs"), 1.05)])
 }
 
 fn standby(rig: &mut Rig) -> Result<Vec<Row>> {

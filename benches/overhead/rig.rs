@@ -19,6 +19,7 @@ pub enum Tool {
     Ours,
     Standby,
     Coz,
+    PySpy,
 }
 
 /// A program with its arguments, and what runs it.
@@ -77,6 +78,10 @@ impl Rig {
 
     /// Builds the first word's program if need be, and returns the words with its path.
     fn build(&self, tool: Tool, words: &str) -> Result<Vec<String>> {
+        if words.ends_with(".py") {
+            let script = repository().join("benches/overhead/programs").join(words);
+            return Ok(vec!["/usr/bin/python3".into(), script.to_string_lossy().into()]);
+        }
         let mut words: Vec<_> = words.split(' ').map(String::from).collect();
         let program =
             self.workshop.path().join(format!("{}{}", words[0], if tool == Tool::Coz { "-for-coz" } else { "" }));
@@ -111,6 +116,7 @@ impl Rig {
             Tool::Native => vec![],
             Tool::Ours => self.workshop.under_profiler(&self.common, &["-s", "0"]),
             Tool::Standby => vec![self.workshop.profiler.to_string_lossy().into(), "standby".into(), "--".into()],
+            Tool::PySpy => [&py_spy()?, "record", "-r", "250", "-o", "spied.svg", "--"].map(String::from).into(),
             Tool::Coz => self.workshop.under_coz(&["--fixed-speedup", "0"]),
         };
         self.workshop.clear();
@@ -137,5 +143,22 @@ impl Rig {
 
 fn printed_values(finished: &Finished) -> Result<Vec<(String, f64)>> {
     let names = finished.stdout.lines().filter_map(|line| Some(line.split_once(' ')?.0));
-    names.map(|name| Ok((name.into(), finished.value(name)?))).collect()
+    names.filter(|&name| name != "py-spy>").map(|name| Ok((name.into(), finished.value(name)?))).collect()
+}
+
+/// Its makers' build, from PyPI, which is fetched once.
+fn py_spy() -> Result<String> {
+    let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/py-spy");
+    let program = format!("{folder}/bin/py-spy");
+    if !std::fs::exists(&program)? {
+        process::build(Command::new("/usr/bin/python3").args([
+            "-m",
+            "pip",
+            "install",
+            "--target",
+            folder,
+            "py-spy==0.4.*",
+        ]))?;
+    }
+    Ok(program)
 }

@@ -21,6 +21,17 @@ fn length(ns: i64) -> Nanos {
     ns.max(0).cast_unsigned()
 }
 
+/// Waits until a time on the run's clock, on any thread, unless slow motion ends first.
+pub fn await_real_time(time: Nanos) {
+    while let Some(left) = time.checked_sub(os::now())
+        && run::shared().is_some_and(|shared| !shared.board.is_abandoned(os::now()) && shared.board.is_slowed())
+    {
+        if left > os::SLEEP_MARGIN {
+            os::sleep((left - os::SLEEP_MARGIN).min(10 * crate::MILLISECOND));
+        }
+    }
+}
+
 impl DeviceCall {
     /// Pads, since the device could notice. Nothing if the thread is not profiled, belongs to a device, or is in such
     /// a call already.
@@ -64,6 +75,18 @@ impl Host for DeviceCall {
 
     fn experiment(&self) -> u64 {
         self.books(|books| books.brake.experiment().number.into())
+    }
+
+    fn is_slowed(&self) -> bool {
+        self.books(|books| books.brake.experiment().is_slowed())
+    }
+
+    fn virtual_at(&self, real_ns: i64) -> i64 {
+        self.books(|books| books.brake.experiment().virtual_time(length(real_ns)).cast_signed())
+    }
+
+    fn real_at(&self, virtual_ns: i64) -> i64 {
+        self.books(|books| books.brake.experiment().real_time(length(virtual_ns)).cast_signed())
     }
 
     fn speedup(&self, kernel: Kernel) -> f64 {
@@ -111,6 +134,10 @@ impl Host for DeviceCall {
 
     fn warn(&self, text: &str) {
         warn(text);
+    }
+
+    fn withhold(&self, text: &str) {
+        withhold(text);
     }
 }
 

@@ -205,9 +205,6 @@ impl Call {
             }
             let began = if is_slowed { books.meter.now } else { os::now() };
             books.poll_counters();
-            if matches!(expect, Expect::Peer | Expect::Condition) && python::has_orphans() {
-                books.tally.unwind_here();
-            }
             if is_slowed && expect == Expect::Event {
                 books.padded();
             } else if is_slowed {
@@ -257,6 +254,9 @@ impl Call {
         let overtime = thread.keep_books(State::Engine, |books| {
             let timed_out =
                 if self.in_overtime { self.end_overtime(books, judge) } else { self.end_call(books, judge) };
+            if matches!(self.expect, Expect::Peer | Expect::Condition) && python::has_orphans() {
+                books.tally.unwind_here();
+            }
             if let Some(overtime) = books.next_sleep().filter(|_| timed_out) {
                 self.in_overtime = true;
                 books.shared.wakes.vacate(os::core(), books.meter.now);

@@ -108,3 +108,24 @@ fn a_wait_for_a_reply_is_a_target_and_a_wait_for_a_request_is_not() {
     assert_report(&sandbox, || beside("server", "client"), is_served);
     assert_report(&sandbox, || beside("client", "server"), |report| (5.0..22.0).contains(&gain_of(report, &reply)));
 }
+
+/// The benchmark's case. Taken for fixed work, the collective would hide the slower rank and make the faster one matter.
+#[test]
+fn a_collective_kernel_waits_for_the_slower_rank() {
+    let sandbox = Sandbox::new();
+    let mut build = std::process::Command::new(common::repository("tests/gpu/build"));
+    common::run(build.arg("cuda-simulator").arg(sandbox.path(""))).success();
+    let (source, layer) = (common::repository("benches/accuracy/cases/collective.c"), common::repository("tests/gpu"));
+    let flags = ["-I", layer.to_str().unwrap(), "-L.", "-lgpu", "-Wl,-rpath,$ORIGIN"];
+    let program = sandbox.compile_with("cc", source, "ranks", &flags);
+    let profile = || {
+        _ = common::run(
+            sandbox.profiler().env("CASE_SECONDS", "4").args(["-m", "kernel", "-s", "0,50", "--"]).arg(&program),
+        )
+        .success()
+    };
+    assert_report(&sandbox, profile, |report| {
+        (13.0..32.0).contains(&gain_of(report, "second_kernel"))
+            && (-7.0..7.0).contains(&gain_of(report, "first_kernel"))
+    });
+}

@@ -1,20 +1,34 @@
-/* gpu.h on the simulated CUDA driver, which needs no module. */
+/* gpu.h on a CUDA driver, real or simulated. It compiles the kernels itself, so that no toolkit is needed. */
 #include "driver.h"
 #include "gpu.h"
 
 static CUstream streams[GPU_STREAMS];
-static CUfunction kernels[2];
+static CUfunction kernels[3];
+static CUdeviceptr on_device;
+static char on_host[GPU_BUFFER_BYTES];
 static CUevent event;
 static PFN_cuEventQuery_v2000 query;
+
+/* Spins for as many cycles as its argument says. */
+#define KERNEL(name)                                                                                                   \
+    ".visible .entry " name "(.param .u64 cycles) {\n.reg .u64 %length, %end, %now;\n.reg .pred %more;\n"              \
+    "ld.param.u64 %length, [cycles];\nmov.u64 %now, %clock64;\nadd.u64 %end, %now, %length;\n"                         \
+    "again:\nmov.u64 %now, %clock64;\nsetp.lt.u64 %more, %now, %end;\n@%more bra again;\nret;\n}\n"
+static const char code[] = ".version 6.0\n.target sm_50\n.address_size 64\n" KERNEL("first_kernel") KERNEL("second_kernel")
+    KERNEL("ncclDevKernel_AllReduce");
 
 void gpu_open(void) {
     per_thread_streams = getenv("GPU_PER_THREAD_STREAMS") != NULL;
     CUcontext context;
+    CUmodule module = NULL;
     CALL(cuInit, 2000, 0);
     CALL(cuDevicePrimaryCtxRetain, 7000, &context, 0);
     CALL(cuCtxPushCurrent, 4000, context);
-    CALL(cuModuleGetFunction, 2000, &kernels[GPU_FIRST], NULL, "first_kernel");
-    CALL(cuModuleGetFunction, 2000, &kernels[GPU_SECOND], NULL, "second_kernel");
+    CALL(cuModuleLoadData, 2000, &module, code);
+    CALL(cuModuleGetFunction, 2000, &kernels[GPU_FIRST], module, "first_kernel");
+    CALL(cuModuleGetFunction, 2000, &kernels[GPU_SECOND], module, "second_kernel");
+    CALL(cuModuleGetFunction, 2000, &kernels[GPU_COLLECTIVE], module, "ncclDevKernel_AllReduce");
+    CALL(cuMemAlloc, 3020, &on_device, GPU_BUFFER_BYTES);
     for (int stream = 1; stream < GPU_STREAMS; stream++) CALL(cuStreamCreate, 2000, &streams[stream], 0);
     CALL(cuEventCreate, 2000, &event, CU_EVENT_DISABLE_TIMING);
     query = (PFN_cuEventQuery_v2000)driver_function("cuEventQuery", 2000);
@@ -34,7 +48,7 @@ void gpu_launch(int stream, enum gpu_kernel kernel, double us) {
     }
 }
 
-void gpu_read(double kilobytes) { CALL(cuMemcpyDtoH, 3020, NULL, 0, (size_t)(kilobytes * 1000)); }
+void gpu_read(double kilobytes) { CALL(cuMemcpyDtoH, 3020, on_host, on_device, (size_t)(kilobytes * 1000)); }
 void gpu_record(int stream) { CALL(cuEventRecord, 2000, event, streams[stream]); }
 void gpu_hold(int stream) { CALL(cuStreamWaitEvent, 3020, streams[stream], event, 0); }
 int gpu_event_is_done(void) { return query(event) == CUDA_SUCCESS; }

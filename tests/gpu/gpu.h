@@ -10,8 +10,8 @@ extern "C" {
 #endif
 
 enum { GPU_STREAMS = 3 };
-/* The kernels are named first_kernel and second_kernel. */
-enum gpu_kernel { GPU_FIRST, GPU_SECOND };
+/* The kernels are named first_kernel and second_kernel. The third is NCCL's, and only the CUDA simulator has it. */
+enum gpu_kernel { GPU_FIRST, GPU_SECOND, GPU_COLLECTIVE };
 
 void gpu_open(void);
 /* Runs a kernel for roughly that many microseconds. */

@@ -32,7 +32,10 @@ template <bool PerThread> Stream *stream_of(CUstream stream) {
 
 template <bool PerThread> CUresult launch(CUfunction function, void **arguments, CUstream stream) {
     if (!function) return CUDA_ERROR_INVALID_HANDLE;
-    return done(machine().launch(stream_of<PerThread>(stream), kernel_duration(arguments)));
+    Stream *on = stream_of<PerThread>(stream);
+    const bool is_collective = strstr(reinterpret_cast<const char *>(function), "ncclDevKernel");
+    const Nanos duration = kernel_duration(arguments);
+    return done(is_collective ? machine().collective(on, duration) : machine().launch(on, duration));
 }
 
 // A function's forms, by the version that introduced each.
@@ -62,6 +65,9 @@ template <bool PerThread> void add_stream_functions(Table &table) {
         [](CUstream stream) { return done(machine().finish(stream_of<PerThread>(stream), false)); });
     ADD(cuStreamWaitEvent, 3020, [](CUstream stream, CUevent event, unsigned) {
         return done(machine().hold(stream_of<PerThread>(stream), event_of(event)));
+    });
+    ADD(cuStreamAddCallback, 5000, [](CUstream stream, CUstreamCallback function, void *data, unsigned) {
+        return done(machine().call_back(stream_of<PerThread>(stream), [=] { function(stream, CUDA_SUCCESS, data); }));
     });
     ADD(cuEventRecord, 2000, [](CUevent event, CUstream stream) {
         return done(machine().record(event_of(event), stream_of<PerThread>(stream)));
@@ -116,6 +122,8 @@ void add_context_functions(Table &table) {
         return CUDA_SUCCESS;
     });
     ADD(cuCtxSynchronize, 2000, [] { return done(machine().finish_device()); });
+    ADD(cuModuleLoadData, 2000, [](CUmodule *, const void *) { return CUDA_SUCCESS; });
+    ADD(cuMemAlloc, 3020, [](CUdeviceptr *, size_t) { return CUDA_SUCCESS; });
     ADD(cuModuleGetFunction, 2000, [](CUfunction *function, CUmodule, const char *name) {
         *function = reinterpret_cast<CUfunction>(strdup(name));
         return CUDA_SUCCESS;

@@ -2,20 +2,27 @@
 //
 // Work is scheduled when it is launched and finishes by the clock, so nothing can slow it. No code runs and no byte
 // moves: a kernel lasts as many nanoseconds as its first argument says, and a copy or fill one for each byte.
+// A callback or a collective has no known end, so from the first of them a stream's work is scheduled by a thread of its own.
 // Status codes are the numbers that HIP and CUDA share.
 #pragma once
+
+#include "ranks.hpp"
 
 #include <time.h>
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <set>
+#include <thread>
+#include <utility>
 #include <vector>
 
 namespace simulated {
@@ -61,6 +68,9 @@ struct Stream {
     std::deque<Nanos> packets;
     std::optional<Graph> capture;
     bool invalidated = false;
+    // What its thread has yet to schedule, the first of which it is at.
+    std::deque<std::function<void(std::unique_lock<std::mutex> &)>> deferred;
+    bool has_thread = false;
 };
 
 struct Event {
@@ -68,6 +78,8 @@ struct Event {
     std::optional<Nanos> time;
     Stream *stream = nullptr;
     bool fences = false;
+    // Its recordings that have no time yet.
+    int deferred = 0;
 };
 
 // What tests read back, to see what a profiler did behind the program's back.
@@ -161,9 +173,40 @@ class Machine {
             stream->capture->push_back(duration);
             return success;
         }
-        const Nanos end = enqueue(lock, *stream, duration);
+        in_turn(lock, *stream, [=, launched = now()](Lock &lock) { enqueue(lock, *stream, duration, launched); });
+        changed.wait(lock, [&] { return !blocking || stream->deferred.empty(); });
+        const Nanos end = stream->ready;
         lock.unlock();
         if (blocking) wait_for(end);
+        return success;
+    }
+
+    // A kernel that spins until the other rank runs its own, and then lasts for `duration`.
+    Status collective(Stream *stream, Nanos duration) {
+        if (!stream || stream->capture) return launch(stream, duration);
+        const Lock lock(mutex);
+        defer(*stream, [=, launched = now()](Lock &lock) {
+            const Nanos arrival = std::max(launched + launch_latency, earliest(*stream) + packet_gap);
+            lock.unlock();
+            const Nanos all_there = meet(arrival);
+            lock.lock();
+            stream->ready = all_there + duration;
+        });
+        return success;
+    }
+
+    // The stream's later work waits for the call to return.
+    Status call_back(Stream *stream, std::function<void()> function) {
+        if (!stream) return invalid_handle;
+        const Lock lock(mutex);
+        defer(*stream, [=](Lock &lock) {
+            const Nanos ready = earliest(*stream);
+            lock.unlock();
+            wait_for(ready);
+            function();
+            lock.lock();
+            stream->ready = now();
+        });
         return success;
     }
 
@@ -179,7 +222,11 @@ class Machine {
         if (stream->capture) {
             stream->capture->push_back(0);
         } else {
-            event->time = enqueue(lock, *stream, 0);
+            event->deferred++;
+            in_turn(lock, *stream, [=, launched = now()](Lock &lock) {
+                event->time = enqueue(lock, *stream, 0, launched);
+                event->deferred--;
+            });
             event->stream = stream;
             counts.fences += event->fences;
         }
@@ -187,25 +234,34 @@ class Machine {
     }
 
     Status hold(Stream *stream, Event *event) {
-        const Lock lock(mutex);
+        Lock lock(mutex);
         if (!stream || !events.count(event)) return invalid_handle;
-        stream->ready = std::max(earliest(*stream), event->time.value_or(0));
+        const auto step = [=](Lock &lock) {
+            changed.wait(lock, [&] { return !event->deferred; });
+            stream->ready = std::max(earliest(*stream), event->time.value_or(0));
+        };
+        event->deferred ? defer(*stream, step) : in_turn(lock, *stream, step);
         return success;
     }
 
     // Each of these waits if `wait` is set, and otherwise only asks.
     Status finish(Stream *stream, bool wait) {
         Lock lock(mutex);
-        return stream ? finish(lock, earliest(*stream), wait) : invalid_handle;
+        if (!stream) return invalid_handle;
+        changed.wait(lock, [&] { return !wait || stream->deferred.empty(); });
+        return stream->deferred.empty() ? finish(lock, earliest(*stream), wait) : not_ready;
     }
 
     Status finish(Event *event, bool wait) {
         Lock lock(mutex);
-        return events.count(event) ? finish(lock, event->time.value_or(0), wait) : misuse(invalid_handle);
+        if (!events.count(event)) return misuse(invalid_handle);
+        changed.wait(lock, [&] { return !wait || !event->deferred; });
+        return event->deferred ? not_ready : finish(lock, event->time.value_or(0), wait);
     }
 
     Status finish_device() {
         Lock lock(mutex);
+        changed.wait(lock, [&] { return undone == 0; });
         Nanos end = defaults[current_device].ready;
         for (const Stream *stream : streams) {
             if (stream->device == current_device) end = std::max(end, stream->ready);
@@ -250,6 +306,9 @@ class Machine {
     using Lock = std::unique_lock<std::mutex>;
 
     std::mutex mutex;
+    std::condition_variable changed;
+    // Deferred steps in all streams.
+    size_t undone = 0;
     size_t depth = 96;
     Stream defaults[device_count];
     std::set<Stream *> streams;
@@ -271,7 +330,26 @@ class Machine {
         return ready;
     }
 
-    Nanos enqueue(Lock &lock, Stream &stream, Nanos duration) {
+    void in_turn(Lock &lock, Stream &stream, const std::function<void(Lock &)> &step) {
+        stream.deferred.empty() ? step(lock) : defer(stream, step);
+    }
+
+    void defer(Stream &stream, const std::function<void(Lock &)> &step) {
+        stream.deferred.push_back(step);
+        undone++;
+        changed.notify_all();
+        if (std::exchange(stream.has_thread, true)) return;
+        std::thread([this, &stream] {
+            for (Lock lock(mutex);; changed.notify_all()) {
+                changed.wait(lock, [&] { return !stream.deferred.empty(); });
+                stream.deferred.front()(lock);
+                stream.deferred.pop_front();
+                undone--;
+            }
+        }).detach();
+    }
+
+    Nanos enqueue(Lock &lock, Stream &stream, Nanos duration, Nanos launched) {
         for (;;) {
             while (!stream.packets.empty() && stream.packets.front() <= now()) stream.packets.pop_front();
             if (stream.packets.size() < depth) break;
@@ -279,8 +357,9 @@ class Machine {
             lock.unlock();
             wait_for(oldest);
             lock.lock();
+            launched = now();
         }
-        stream.ready = std::max(now() + launch_latency, earliest(stream) + packet_gap) + duration;
+        stream.ready = std::max(launched + launch_latency, earliest(stream) + packet_gap) + duration;
         stream.packets.push_back(stream.ready);
         return stream.ready;
     }

@@ -82,7 +82,10 @@ impl Totals {
     /// Whether all that was sampled shows that `target`, which looked like work at first, only drives or calls other code.
     pub fn is_driver(&self, target: &Target) -> bool {
         let only_calls = |stats: &TargetStats| stats.only_calls && (1..stats.time_ns() / 20).contains(&stats.own_ns);
-        self.places.get(target).map(|&place| &self.targets[place]).is_some_and(|stats| stats.is_driver() || only_calls(stats))
+        self.places
+            .get(target)
+            .map(|&place| &self.targets[place])
+            .is_some_and(|stats| stats.is_driver() || only_calls(stats))
     }
 
     /// Adds where the target is and how hot it was.

@@ -16,6 +16,12 @@ pub trait Host {
     fn visits(&self) -> u64;
     /// Changes whenever the experiment does.
     fn experiment(&self) -> u64;
+    /// Whether the experiment is in slow motion.
+    fn is_slowed(&self) -> bool;
+    /// What its virtual clock reads at a real time.
+    fn virtual_at(&self, real_ns: i64) -> i64;
+    /// The reverse.
+    fn real_at(&self, virtual_ns: i64) -> i64;
     /// The fraction of this kernel's time that the experiment removes.
     fn speedup(&self, kernel: Self::Kernel) -> f64;
 
@@ -32,6 +38,8 @@ pub trait Host {
     fn record_wait(&self, kernel: Self::Kernel, ns: i64);
     /// Puts a sentence in the report, once.
     fn warn(&self, text: &str);
+    /// Withholds every gain, for this reason.
+    fn withhold(&self, text: &str);
 }
 
 /// Reads a runtime's own timestamps, without ever waiting for the device.

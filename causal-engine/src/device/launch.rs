@@ -63,6 +63,13 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         self.op.is_some()
     }
 
+    /// Says that the work is a kernel which waits for other devices. Returns any real time before which it must not start.
+    pub fn hold_back(&self, kernel: H::Kernel) -> Option<i64> {
+        let mut books = self.tracker.books();
+        books.catch_up(self.host);
+        books.timeline.hold_back(self.op?, kernel, self.host).filter(|&time| time > self.began.real_ns)
+    }
+
     /// Makes the program's own call, and tells when it ran.
     pub fn call<R>(&mut self, call: impl FnOnce() -> R) -> (R, Span) {
         let (result, span) = timed(self.host, call);

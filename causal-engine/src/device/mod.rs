@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod clock;
+mod collective;
 mod host;
 mod launch;
 mod moment;

@@ -103,7 +103,15 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         let Some(mut op) = self.pending.remove(&id) else { return };
         let (ran, virtual_end) = match op.timing {
             Timing::Read(ran) => {
-                let virtual_end = self.replay_start(&mut op, ran.start) + shrunk(ran.length(), op.kernel, host);
+                let (ran, virtual_start) = match op.turn {
+                    None => (ran, self.replay_start(&mut op, ran.start)),
+                    Some(turn) => {
+                        let (transfer, earlier) = (self.transfer_of(turn, ran, host), self.end_of(&op.after));
+                        let ready = self.devices.entry(op.queue.device).or_default().start.expect(op.launched, earlier);
+                        (transfer, ready.virtual_ns.max(host.virtual_at(transfer.start)))
+                    }
+                };
+                let virtual_end = virtual_start + shrunk(ran.length(), op.kernel, host);
                 if let Some(kernel) = op.kernel {
                     host.record_run(kernel, ran.length());
                     // The second run replaces the first, which may have included compiling or loading the kernel.

@@ -1,5 +1,6 @@
 //! Which work exists, and what each piece waits for.
 
+use super::collective::{Collectives, Turn};
 use super::moment::{Handoff, Moment, Span};
 use super::queue::{Discipline, OpId, Queue, QueueKey};
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -38,6 +39,8 @@ pub(super) enum Timing<P> {
 pub(super) struct Pending<K, P> {
     pub queue: QueueKey,
     pub kernel: Option<K>,
+    /// Present if it is a collective.
+    pub turn: Option<Turn<K>>,
     pub timing: Timing<P>,
     pub launched: Moment,
     pub flushed: Option<Moment>,
@@ -78,6 +81,7 @@ pub struct Timeline<K, P> {
     pub(super) devices: BTreeMap<usize, Device>,
     /// Each kernel's runs, and their mean duration.
     pub(super) mean_ns: HashMap<K, (i64, i64)>,
+    pub(super) collectives: Collectives<K>,
     events: HashMap<usize, Vec<OpId>>,
     events_after_purge: usize,
 }
@@ -92,6 +96,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             queues: BTreeMap::new(),
             devices: BTreeMap::new(),
             mean_ns: HashMap::new(),
+            collectives: Collectives::default(),
             events: HashMap::new(),
             events_after_purge: 0,
         }
@@ -162,7 +167,17 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         }
         let expected_ns = self.expected_ns(kernel);
         let (timing, forecast_ns) = (Timing::Launching, launched.virtual_ns);
-        let op = Pending { queue: key, kernel, timing, launched, flushed: None, after, expected_ns, forecast_ns };
+        let op = Pending {
+            queue: key,
+            kernel,
+            turn: None,
+            timing,
+            launched,
+            flushed: None,
+            after,
+            expected_ns,
+            forecast_ns,
+        };
         self.pending.insert(id, op);
         Some(id)
     }

@@ -6,6 +6,9 @@ use libc::{c_int, c_void, clockid_t, timespec};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
+/// Sleeps overshoot by less than this, so a wait that must end on time spins for so long.
+pub const SLEEP_MARGIN: Nanos = 150 * MICROSECOND;
+
 type ClockGettime = unsafe extern "C" fn(clockid_t, *mut timespec) -> c_int;
 
 /// glibc's `clock_gettime`, and the one that the program would reach, which may be another library's.

@@ -20,12 +20,13 @@ pub enum Sort {
 }
 
 /// By the starts of their file names.
-const SORTS: [(&str, Sort); 25] = [
+const SORTS: [(&str, Sort); 26] = [
     ("libc.", Sort::Working),
     ("libc-", Sort::Working),
     ("libstdc++", Sort::Working),
     ("libc++", Sort::Working),
     ("libpthread", Sort::Working),
+    ("libpython", Sort::Working),
     ("librocprof", Sort::Working),
     ("libgomp", Sort::Threads),
     ("libomp.", Sort::Threads),

@@ -53,6 +53,11 @@ impl Stack {
         self.line.is_some()
     }
 
+    /// Whether it runs Python, and no library that Python has called.
+    pub fn is_interpreting(&self) -> bool {
+        self.has_python() && self.libraries[5].is_none()
+    }
+
     /// Replaces it with the calling thread's stack at `from`. `bounds` are those of that stack, or empty.
     pub fn unwind(&mut self, shared: &Shared, from: Registers, bounds: Range<u64>) {
         *self = Stack::new(self.frames);

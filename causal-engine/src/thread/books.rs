@@ -177,11 +177,12 @@ impl Books {
     }
 
     /// At a sample: how much padding can wait. Code runs slower for a while after each spell of it, so a thread that has
-    /// nobody to notice saves it up.
+    /// nobody to notice saves it up. Nor is the interpreter's running noticed, until it makes a call that is wrapped.
     pub fn least_padding(&self) -> Nanos {
         let now = os::now();
         let alone_for = now.saturating_sub(self.shared.wakes.alone_since(self.block.tid.load(Relaxed), now));
-        if alone_for > LONG_ALONE && !polled::are_used() { MOST_SAVED_UP } else { 0 }
+        let is_unnoticed = alone_for > LONG_ALONE || self.tally.stack.is_interpreting();
+        if is_unnoticed && !polled::are_used() { MOST_SAVED_UP } else { 0 }
     }
 
     /// Spins for the padding that is due. It holds the core: a thread that is slowed does not hand it to another.
@@ -247,16 +248,14 @@ impl Books {
 
     /// Holds the thread until its virtual clock reads `virtual_time`: asleep if it `has_waited`, and else on its core.
     pub fn resume_at(&mut self, virtual_time: Nanos, has_waited: bool) {
-        /// Sleeps overshoot by less than this. The rest is spun.
-        const MARGIN: Nanos = 150 * MICROSECOND;
         let board = &self.shared.board;
         loop {
             let early = self.brake.resume_at(virtual_time, self.meter.now);
             if early == 0 || board.is_abandoned(self.meter.now) {
                 return;
             }
-            if has_waited && early > MARGIN {
-                os::sleep((early - MARGIN).min(LONGEST_SLEEP));
+            if has_waited && early > os::SLEEP_MARGIN {
+                os::sleep((early - os::SLEEP_MARGIN).min(LONGEST_SLEEP));
             }
             let held = self.meter.lap();
             self.hide(held.ran);

@@ -102,7 +102,9 @@ impl Settling {
         self.lingering = None;
         let (Some(work), before) = (work_per_unit(window), self.latest.take()) else { return };
         self.totals = (self.totals.0 + window.work_ns as f64, self.totals.1 + window.visits as f64);
-        if let Some((earlier, its_work)) = before.filter(|(earlier, _)| sped_up.is_none_or(|(target, _)| target != earlier)) {
+        if let Some((earlier, its_work)) =
+            before.filter(|(earlier, _)| sped_up.is_none_or(|(target, _)| target != earlier))
+        {
             self.add_shift(&earlier, (its_work / work).ln());
         }
         let Some((target, speedup)) = sped_up else {
@@ -114,7 +116,8 @@ impl Settling {
         match self.findings.entry(target.clone()).or_insert(Finding::Shifts(speedup, Vec::new())) {
             Finding::Shifts(greatest, _) => {
                 *greatest = speedup.max(*greatest);
-                self.latest = (f64::from(speedup) >= TELLING_SPEEDUP * f64::from(*greatest)).then(|| (target.clone(), work));
+                self.latest =
+                    (f64::from(speedup) >= TELLING_SPEEDUP * f64::from(*greatest)).then(|| (target.clone(), work));
             }
             Finding::Slow { shift } | Finding::Unchanged { shift } => self.lingering = Some(*shift),
         }

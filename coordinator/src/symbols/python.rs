@@ -39,10 +39,11 @@ impl Code {
     /// Whether it is of the standard library or an installed package, or was made up by one, as a dataclass's methods are.
     fn is_system(&self) -> bool {
         static INSTALLED: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r"/(site|dist)-packages/|/lib(64)?/python3[.\d]+(t|\.zip)?/|^<frozen ").ok());
+            LazyLock::new(|| Regex::new(r"/(site|dist)-packages/|/lib(64)?/python3[.\d]+(t|\.zip)?/").ok());
+        let is_typed_in = matches!(&*self.file, "<string>" | "<stdin>") || self.file.contains("python-input-");
         INSTALLED.as_ref().is_some_and(|installed| installed.is_match(self.file.as_bytes()))
             || self.file.ends_with("/rocprofsys_causal/__init__.py")
-            || (self.file == "<string>" && self.name.contains("__"))
+            || (self.file.starts_with('<') && (!is_typed_in || self.name.contains("__")))
     }
 
     /// Its file, with one spelling.

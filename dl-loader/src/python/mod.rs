@@ -52,8 +52,8 @@ fn find() -> Option<()> {
     if run::shared()?.settings.has_probes.load(Relaxed) != 0 {
         places::prepare();
     }
-    // A build that traces references has larger objects.
-    let Some(layout) = python::layout_of(&version).filter(|_| symbol(c"_Py_ForgetReference").is_none()) else {
+    // Before 3.13, a build that traces references has larger objects, and this function to tell it by.
+    let Some(layout) = python::layout_of(&version).filter(|_| symbol(c"PyModule_Create2TraceRefs").is_none()) else {
         let name = version.split(['(', '|']).next().unwrap_or_default().trim();
         notes::warn(&format!(
             "The frames of Python {name} cannot be read, so it was profiled as native code. For Python's lines, use a usual build of CPython 3.10 to 3.14."

@@ -84,6 +84,18 @@ impl Host for Thread {
     fn experiment(&self) -> u64 {
         self.experiment.get().1.number.into()
     }
+    fn is_slowed(&self) -> bool {
+        self.experiment.get().1.is_slowed()
+    }
+    fn virtual_at(&self, real_ns: i64) -> i64 {
+        self.experiment.get().1.virtual_time(real_ns as u64) as i64
+    }
+    fn real_at(&self, virtual_ns: i64) -> i64 {
+        self.experiment.get().1.real_time(virtual_ns as u64) as i64
+    }
+    fn withhold(&self, text: &str) {
+        self.warn(text);
+    }
     fn speedup(&self, kernel: u8) -> f64 {
         let (target, experiment) = self.experiment.get();
         if target == Target::Kernel(kernel) { experiment.speedup } else { 0.0 }

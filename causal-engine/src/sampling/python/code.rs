@@ -23,7 +23,8 @@ pub(super) fn frame_of(
 ) -> Option<Frame> {
     let (layout, object) = (python.layout, memory.record::<144>(code)?);
     (object.word(layout::TYPE)? == python.code_type).then_some(())?;
-    let (first_line, table) = (object.integer(layout.first_line)?, object.word(layout.lines)?);
+    // Code that begins at no line is the interpreter's own, such as what checks the result of `__init__`.
+    let (first_line, table) = (object.integer(layout.first_line).filter(|&line| line > 0)?, object.word(layout.lines)?);
     let length = memory.word(table, layout::LENGTH as u64)?.min(LONGEST_TABLE);
     let table = memory.bytes(table.checked_add(layout::BYTES)?, length);
     // A frame that has not begun is one before its first instruction.
@@ -37,8 +38,7 @@ pub(super) fn frame_of(
     let (mut file, mut name) = ([0; LONGEST.0], [0; LONGEST.1]);
     let file = text(python, memory, object.word(layout.file)?, &mut file)?;
     let name = text(python, memory, object.word(layout.name)?, &mut name)?;
-    let first_line = first_line.max(0).cast_unsigned();
-    Some(Frame::python(shared.python_code(file, name, first_line)?, line.max(1).cast_unsigned()))
+    Some(Frame::python(shared.python_code(file, name, first_line.cast_unsigned())?, line.max(1).cast_unsigned()))
 }
 
 /// A `str` as UTF-8. It has one, two or four bytes for each character.

@@ -110,6 +110,7 @@ static ELAPSED_TIME: Fetched = Fetched::new(c"cuEventElapsedTime");
 static DESTROY_EVENT: Fetched = Fetched::new(c"cuEventDestroy");
 static QUERY_STREAM: Fetched = Fetched::new(c"cuStreamQuery");
 static STREAM_FLAGS: Fetched = Fetched::new(c"cuStreamGetFlags");
+static ADD_CALLBACK: Fetched = Fetched::new(c"cuStreamAddCallback");
 static STREAM_CONTEXT: Fetched = Fetched::new(c"cuStreamGetCtx");
 static CURRENT_CONTEXT: Fetched = Fetched::new(c"cuCtxGetCurrent");
 static PUSH_CONTEXT: Fetched = Fetched::new(c"cuCtxPushCurrent");
@@ -139,6 +140,7 @@ impl Vendor for Cuda {
             Own::DestroyEvent => &DESTROY_EVENT,
             Own::QueryStream => &QUERY_STREAM,
             Own::StreamFlags => &STREAM_FLAGS,
+            Own::AddCallback => &ADD_CALLBACK,
         };
         // SAFETY: by this function's contract.
         unsafe { function.call(words) }

@@ -131,6 +131,7 @@ impl Vendor for Hip {
             Own::DestroyEvent => &hipEventDestroy::ENTRY,
             Own::QueryStream => &hipStreamQuery::ENTRY,
             Own::StreamFlags => &STREAM_FLAGS,
+            Own::AddCallback => &hipStreamAddCallback::ENTRY,
         };
         // SAFETY: by this function's contract; the two calls on the last error take no arguments.
         unsafe {

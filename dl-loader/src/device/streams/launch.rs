@@ -3,27 +3,14 @@
 use super::super::entry::status;
 use super::super::{launched, names, warn_unmodelled};
 use super::events::Probe;
-use super::{On, SUCCESS, Stream, Vendor, Wrapped};
+use super::{On, SUCCESS, Stream, Vendor, Wrapped, collective};
 use causal_engine::device::{self, Timer};
-use causal_engine::host::{Kernel, withhold};
+use causal_engine::host::Kernel;
 use std::ffi::CStr;
 use std::sync::Mutex;
 
 /// How many graphs get a number. Programs that build graphs as they go would have no end of them.
 const NUMBERED_GRAPHS: usize = 16;
-
-const SPINS_FOR_RANKS: &str = "The program runs collectives of NCCL or RCCL. Their kernels spin until the other ranks arrive, \
-    which the device timeline cannot tell from work. Profile it on one device.";
-
-/// Whether a kernel's symbol is one of NCCL's or RCCL's own.
-fn is_collective(symbol: &[u8]) -> bool {
-    let name = symbol
-        .strip_prefix(b"_Z")
-        .map_or(symbol, |rest| &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..]);
-    ["ncclDevKernel", "ncclKernel", "ncclSymDevKernel", "ncclSymkDevKernel", "rccl_main_kernel", "mscclKernel"]
-        .iter()
-        .any(|start| name.starts_with(start.as_bytes()))
-}
 
 /// What a call puts on its stream.
 #[derive(Clone, Copy)]
@@ -56,6 +43,11 @@ impl Wrapped<'_> {
         let transfer_target = transfer.and_then(|(name, _)| launched(self.call, name.as_bytes()));
 
         let mut launch = tracker.launch(self.call, stream.key, &[], transfer_target.filter(|_| synchronous));
+        if let Some(time) =
+            self.handle(work, on).and_then(collective::known).and_then(|kernel| launch.hold_back(kernel))
+        {
+            collective::hold::<V>(stream, time.cast_unsigned());
+        }
         let probe = if launch.is_timed() { Probe::start::<V>(self.call, stream) } else { None };
         let (result, call) = launch.call(|| self.forward());
         if status(result) != SUCCESS {
@@ -79,6 +71,18 @@ impl Wrapped<'_> {
         launch.finish(device::Work { kernel, probe, blocked, event });
         V::restore_last_error();
         Some(result)
+    }
+
+    /// Makes a launch while a stream is being captured.
+    pub(super) fn capture<V: Vendor>(&self, work: Work, on: On) -> Option<usize> {
+        let handle = self.handle(work, on)?;
+        V::tracker().books().show_finished_work();
+        Some(self.on_success(|| collective::captured(name_of::<V>(handle, work))))
+    }
+
+    /// That of the kernel, if the work is one.
+    fn handle(&self, work: Work, on: On) -> Option<usize> {
+        matches!(work, Work::Kernel | Work::Stub).then(|| self.args[usize::from(matches!(on, On::Config))])
     }
 
     /// Whether a launch's configuration has the device record an event before the kernel ends.
@@ -116,20 +120,20 @@ impl Wrapped<'_> {
     }
 
     fn target<V: Vendor>(&self, work: Work, on: On) -> Option<Kernel> {
-        let handle = self.args[usize::from(matches!(on, On::Config))];
-        match work {
-            Work::Graph => launched(self.call, graph_name(handle).as_bytes()),
-            Work::Kernel | Work::Stub => {
-                let name =
-                    V::kernel_name(handle, matches!(work, Work::Stub)).map_or(&b"unnamed kernel"[..], CStr::to_bytes);
-                if is_collective(name) {
-                    withhold(SPINS_FOR_RANKS);
-                }
-                launched(self.call, name)
-            }
-            Work::Copy(_) | Work::CopyByKind(_) | Work::Fill => None,
+        if matches!(work, Work::Graph) {
+            return launched(self.call, graph_name(self.args[0]).as_bytes());
         }
+        let handle = self.handle(work, on)?;
+        let name = name_of::<V>(handle, work);
+        let kernel = launched(self.call, name);
+        collective::learn(handle, name, kernel);
+        kernel
     }
+}
+
+/// The symbol of a kernel that has just been launched.
+fn name_of<'a, V: Vendor>(handle: usize, work: Work) -> &'a [u8] {
+    V::kernel_name(handle, matches!(work, Work::Stub)).map_or(b"unnamed kernel", CStr::to_bytes)
 }
 
 /// Whether a copy or fill returned only after its work. Its name does not settle that: an asynchronous copy of pageable

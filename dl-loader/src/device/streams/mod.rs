@@ -1,5 +1,6 @@
 //! What HIP and CUDA share: streams, events, a default stream and capture, with the same codes and special handles.
 
+mod collective;
 pub mod cuda;
 mod events;
 pub mod hip;
@@ -38,6 +39,7 @@ enum Own {
     DestroyEvent,
     QueryStream,
     StreamFlags,
+    AddCallback,
 }
 
 /// Where HIP and CUDA differ.
@@ -186,6 +188,7 @@ impl Wrapped<'_> {
                 }
                 None
             }
+            Role::Launch(work, on) | Role::LaunchWithEvent(work, on, _) if capturing => self.capture::<V>(work, on),
             _ if capturing => None,
             Role::Launch(work, on) => self.launch::<V>(work, on, None),
             Role::LaunchWithEvent(work, on, event) => self.launch::<V>(work, on, Some(event)),

@@ -6,6 +6,7 @@
 # coz: no
 # run: 0.5
 import asyncio
+import itertools
 import multiprocessing
 import os
 import queue
@@ -36,9 +37,10 @@ def count_unit():
 
 
 def compute(turns):
+    """Every turn costs the same, as the numbers stay small."""
     total = 0
-    for turn in range(int(turns)):
-        total += turn * turn % 7
+    for _ in itertools.repeat(None, int(turns)):
+        total = (total * 1021 + 12345) % 65521
     return total
 
 

@@ -3,6 +3,7 @@
 use super::answers::Answers;
 use super::experiment::Experiment;
 use super::habits::Habits;
+use super::polls::Polls;
 use super::stretch::{Sample, Shares, Site, Stretch, Verdict, Work};
 use super::timers::{Timers, Timing};
 use super::wait::{Ending, Outcome, Wait};
@@ -35,6 +36,8 @@ pub struct Brake {
     experiment: Experiment,
     stretch: Stretch,
     habits: Habits,
+    /// Nothing until it has been found polling.
+    polls: Option<Polls>,
     /// Padding that is due. It is negative when the thread is late.
     padding: f64,
     /// The same for waits, which are stretched by sleeping.
@@ -132,9 +135,26 @@ impl Brake {
         self.stretch.is_overlong().then(|| self.end_stretch(None, period, shares))
     }
 
+    /// Its latest sample found it polling for a message.
+    pub fn found_polling(&mut self) {
+        if let Some(site) = self.stretch.turn_from() {
+            self.polls.get_or_insert_default().add(site);
+        }
+    }
+
+    /// Whether it is in one turn of a loop that was found polling.
+    pub fn is_polling(&self) -> bool {
+        self.polls.as_ref().is_some_and(|polls| self.stretch.turn_from().is_some_and(|site| polls.include(site)))
+    }
+
     /// The thread is about to do something at `site` that another could notice, or has come back from a call there.
     pub fn interact(&mut self, site: Site, period: Nanos, shares: &impl Shares) -> Verdict {
         self.is_spinning = false;
+        if self.is_polling() {
+            // It has only been waiting, so it is not late.
+            (self.stretch, self.padding) = (Stretch::starting_at(Some(site)), self.padding.max(0.0));
+            return Verdict { kind: None, evidence: None };
+        }
         self.end_stretch(Some(site), period, shares)
     }
 

@@ -10,6 +10,7 @@ mod answers;
 mod brake;
 mod experiment;
 mod habits;
+mod polls;
 mod stretch;
 mod timers;
 mod wait;

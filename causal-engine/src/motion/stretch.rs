@@ -119,6 +119,11 @@ impl Stretch {
         self.follows_spin.then_some(self.time - self.spun > LONGEST_TURN_OF_A_SPIN)
     }
 
+    /// Where it began, if it is brief enough to be one turn of a spin.
+    pub fn turn_from(&self) -> Option<Site> {
+        self.from.filter(|_| self.time < LONGEST_TURN_OF_A_SPIN)
+    }
+
     pub fn is_overlong(&self) -> bool {
         self.samples >= MOST_SAMPLES
     }

@@ -70,6 +70,9 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
             if let Some(verdict) = books.brake.sampled(sample, period, rank::shares(thread.shared)) {
                 books.tally.conclude(verdict);
             }
+            if spinning && books.tally.stack.is_in_messaging() {
+                books.brake.found_polling();
+            }
             books.count_work();
             thread.sampler.wants_clock.set(books.brake.wants_fine_samples(period));
         } else if !spinning && !books.tally.synchronises {
@@ -102,8 +105,11 @@ fn look(
 ) -> bool {
     let began = os::timer::cpu_time();
     books.tally.stack.unwind(thread.shared, at, thread.stack.clone());
-    let spinning =
-        if in_call || reading.in_kernel { in_call && books.call.1 } else { spins(thread, books, reading, at, context) };
+    let spinning = if in_call || reading.in_kernel {
+        (in_call && books.call.1) || (books.tally.stack.is_in_messaging() && books.brake.is_polling())
+    } else {
+        spins(thread, books, reading, at, context)
+    };
     if !spinning {
         books.tally.stack.borrow_python(thread.shared);
     }

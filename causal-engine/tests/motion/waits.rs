@@ -1,6 +1,6 @@
-//! The brake's rules for waits that no peer ends, one call at a time.
+//! The brake's rules for waits that no peer wakes it from, one call at a time.
 
-use causal_engine::motion::{Brake, Ending, Experiment, Outcome, Site, Wait};
+use causal_engine::motion::{Brake, Ending, Experiment, Kind, Outcome, Shares, Site, Wait};
 use causal_engine::{MILLISECOND, Nanos};
 
 const MS: Nanos = MILLISECOND;
@@ -94,4 +94,28 @@ fn a_wake_up_is_stretched_on_a_free_core_and_not_behind_another_thread() {
         brake.waited(&Wait { core_free_since, ..wait(Ending::Peer(2 * MS), MS, MS + MS / 10) }, 0);
         assert_eq!(brake.padding_due(), padding);
     }
+}
+
+#[test]
+fn polling_for_a_message_is_no_work_once_one_turn_was_found() {
+    struct NoTarget;
+    impl Shares for NoTarget {
+        fn of(&self, _: Kind) -> Option<f64> {
+            None
+        }
+        fn of_unsampled(&self) -> f64 {
+            0.0
+        }
+    }
+    let (mut brake, poll) = (brake_at(3.0), Site(7));
+    brake.interact(poll.returning(), MS, &NoTarget);
+    brake.found_polling();
+    for site in [poll, poll.returning()].repeat(500) {
+        brake.ran(1000);
+        brake.interact(site, MS, &NoTarget);
+    }
+    assert_eq!(brake.padding_due(), 0);
+    brake.ran(MS);
+    brake.interact(poll, MS, &NoTarget);
+    assert_eq!(brake.padding_due(), 2 * MS, "what follows the last turn is work");
 }

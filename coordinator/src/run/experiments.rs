@@ -1,6 +1,7 @@
 //! The loop of experiments: choose one, put it in force, let the program settle, measure, record.
 
 use super::catching_up::CatchingUp;
+use super::coasting::{Coasting, period};
 use super::crowding::Crowding;
 use super::notes::Annotations;
 use super::settling::Settling;
@@ -27,11 +28,15 @@ const LONGEST_WAIT_FOR_TARGET: Nanos = 150 * MILLISECOND;
 /// Windows taken in a row once the wait for a balance has been paid for.
 const WINDOWS_AFTER_SETTLING: usize = 5;
 
+/// A program that coasts for more warm-ups than this may have changed its pace by itself.
+const MOST_GLANCES: usize = 12;
+
 /// What the loop carries from one experiment to the next.
 #[derive(Default)]
 struct Memory {
     settling: Settling,
     catching_up: CatchingUp,
+    coasting: Coasting,
     crowding: Crowding,
     annotations: Annotations,
     /// The time spent on nothing but learning shares.
@@ -190,10 +195,14 @@ impl Run<'_> {
         &mut self,
         plan: &Plan,
         pace: &Pace,
-        Memory { settling, catching_up, crowding, annotations, learning }: &mut Memory,
+        Memory { settling, catching_up, coasting, crowding, annotations, learning }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
         let mut aimed = self.aim_at(&plan.target, observer)?;
+        let sped_up = (plan.speedup > 0).then_some(&plan.target);
+        if let Some(awaited) = coasting.awaited(sped_up) {
+            self.coast(awaited, plan, &aimed, pace, observer)?;
+        }
         // Work is set against the time that was really removed, however well the shares were known.
         let is_vague = aimed.error > PRECISE_SHARE && !self.follows_work();
         if plan.speedup > 0 && is_vague && *learning * LEARNING.1 <= self.monitor.elapsed() {
@@ -213,7 +222,6 @@ impl Run<'_> {
         }
         let before = self.monitor.experiment;
         self.ask(&self.switch_to(plan), observer)?;
-        let sped_up = (plan.speedup > 0).then_some(&plan.target);
         let began = os::now();
         let mut measured = self.measure(plan, &aimed, pace, false, observer)?;
         let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace.clone() });
@@ -248,7 +256,6 @@ impl Run<'_> {
                 windows = if os::now() - began > 4 * pace.length { WINDOWS_AFTER_SETTLING } else { 1 };
             }
             if let (true, Some(first), Some(last)) = (is_unsettled(&measured), &first, &measured.pacer) {
-                let period = |window: &PointWindow| window.virtual_ns as f64 / window.visits as f64;
                 if sped_up.is_none() || (period(last) / period(first)).ln().abs() < 0.05 {
                     settling.waited_in_vain(sped_up, last);
                 }
@@ -268,6 +275,9 @@ impl Run<'_> {
                 if shows_queues {
                     settling.observe(sped_up.map(|target| (target, plan.speedup)), pacer);
                 }
+                if shows_queues && (self.team.is_some() || !self.monitor.has_one_worker()) {
+                    coasting.observe(sped_up, pacer);
+                }
                 if sped_up.is_none() {
                     crowding.observe(pacer, measured.preempted);
                 }
@@ -275,6 +285,26 @@ impl Run<'_> {
             let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };
             annotations.attach(&self.link.shared, &mut experiment.points);
             self.record(experiment, observer);
+        }
+        Some(())
+    }
+
+    /// Speeds nothing up until the program's period is back at `awaited`.
+    fn coast(
+        &mut self,
+        awaited: f64,
+        plan: &Plan,
+        aimed: &Aimed,
+        pace: &Pace,
+        observer: &mut dyn Observer,
+    ) -> Option<()> {
+        self.ask(&Question::Switch { slowdown: self.slowdown, speedup: 0, learns: false }, observer)?;
+        let glance = Pace { warm_up: 0, length: pace.warm_up, ..pace.clone() };
+        for turn in 0..MOST_GLANCES {
+            let pacer = self.measure(plan, aimed, &glance, turn > 0, observer)?.pacer;
+            if pacer.is_none_or(|window| period(&window) >= awaited) {
+                break;
+            }
         }
         Some(())
     }

@@ -6,6 +6,7 @@ mod answering;
 mod asking;
 mod catalogue;
 mod catching_up;
+mod coasting;
 mod counted;
 mod crowding;
 mod diagnosis;

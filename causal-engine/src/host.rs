@@ -41,7 +41,7 @@ impl DeviceCall {
         thread.pin_state();
         thread.engaged.set(true);
         thread.keep_books(State::Device, |books| {
-            books.interact(|| site);
+            books.interact(|_| site);
             books.mark_accounted(true);
         });
         Some(DeviceCall { thread, site })

@@ -175,7 +175,7 @@ pub(crate) fn wind_up(thread: &Thread, books: &mut Books) {
     thread.block.batches.drain(points.used(), |point, visits| {
         points.get(point).inspect(|entry| _ = entry.visits.fetch_add(visits, Relaxed));
     });
-    books.interact(|| END);
+    books.interact(|_| END);
     if let Some(totals) = books.brake.take_totals(1) {
         books.add_work(totals);
     }

@@ -62,7 +62,7 @@ pub fn before_locking() {
             books.ran();
             let skipped = books.brake.locks_to_skip();
             thread.skips.set(if skipped > 0 { skipped + 1 } else { 0 });
-            books.end_stretch(thread.site());
+            books.end_stretch(thread.site_after(&books.brake));
             books.pad();
         }
     });
@@ -72,7 +72,7 @@ pub fn before_locking() {
 #[inline(never)]
 pub fn interact() {
     if let Some(thread) = is_slowed().then(life::enter).flatten() {
-        thread.keep_books(State::Program, |books| books.interact(|| thread.site()));
+        thread.keep_books(State::Program, |books| books.interact(|brake| thread.site_after(brake)));
     }
 }
 
@@ -108,7 +108,7 @@ pub fn release(key: u64) {
     if let Some(thread) = enter_if_watched() {
         thread.engaged.set(true);
         thread.keep_books(State::Program, |books| {
-            books.interact(|| thread.site());
+            books.interact(|brake| thread.site_after(brake));
             wakes(books, key);
         });
     }
@@ -195,12 +195,14 @@ struct Call {
 impl Call {
     #[inline(never)]
     fn begin(thread: &'static Thread, expect: Expect) -> Call {
-        let site = thread.site();
         thread.sampler.revive();
         thread.keep_books(State::Call, |books| {
             let is_slowed = books.follow();
             if is_slowed {
                 books.ran();
+            }
+            let site = if matches!(expect, Expect::Wake(_)) { thread.site_after(&books.brake) } else { thread.site() };
+            if is_slowed {
                 books.end_stretch(site);
             }
             let began = if is_slowed { books.meter.now } else { os::now() };

@@ -142,6 +142,11 @@ impl Brake {
         }
     }
 
+    /// Whether it has run for only a moment since it last interacted.
+    pub fn has_just_interacted(&self) -> bool {
+        self.stretch.turn_from().is_some()
+    }
+
     /// Whether it is in one turn of a loop that was found polling.
     pub fn is_polling(&self) -> bool {
         self.polls.as_ref().is_some_and(|polls| self.stretch.turn_from().is_some_and(|site| polls.include(site)))

@@ -1,5 +1,7 @@
 //! Keeps the profiler's arithmetic apart from the program's, which may test the exception flags or trap on them.
 
+use std::hint::black_box;
+
 /// The bits of the SSE control register that mask its six exceptions.
 const MASKS: u32 = 0x1f80;
 
@@ -35,7 +37,8 @@ impl SetAside {
     #[inline(always)]
     pub fn during<T>(work: impl FnOnce() -> T) -> T {
         let aside = std::mem::ManuallyDrop::new(SetAside::now());
-        let result = work();
+        // The compiler takes arithmetic to have no effects, and would move it past either change of the state.
+        let result = black_box(black_box(work)());
         drop(std::mem::ManuallyDrop::into_inner(aside));
         result
     }

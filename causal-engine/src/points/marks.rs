@@ -156,7 +156,7 @@ fn at_edge(shared: &Shared, own: &mut Option<(&Thread, &mut Books)>, edge: u64) 
         let now = os::now();
         return (now, shared.board.experiment().virtual_time(now));
     };
-    books.interact(|| thread.site_of(os::PAGE as u64 + edge));
+    books.interact(|_| thread.site_of(os::PAGE as u64 + edge));
     let now = if books.brake.experiment().is_slowed() { books.meter.now } else { os::now() };
     (now, books.brake.virtual_time(now))
 }

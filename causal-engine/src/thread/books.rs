@@ -165,10 +165,10 @@ impl Books {
 
     /// Ends a stretch at `site` and pads it, if the thread is in slow motion.
     #[inline(always)]
-    pub fn interact(&mut self, site: impl FnOnce() -> Site) {
+    pub fn interact(&mut self, site: impl FnOnce(&Brake) -> Site) {
         if self.follow() {
             self.ran();
-            self.end_stretch(site());
+            self.end_stretch(site(&self.brake));
             self.poll_counters();
             self.pad();
         } else {

@@ -2,7 +2,7 @@
 
 use super::blocks::{Block, Room};
 use super::books::Books;
-use crate::motion::Site;
+use crate::motion::{Brake, Site};
 use crate::os;
 use crate::sampling::{Sampler, python};
 use crate::shared::Shared;
@@ -144,9 +144,25 @@ impl Thread {
     /// The same for an interaction that is known by a number, and not by a return address.
     #[inline(always)]
     pub fn site_of(&self, number: u64) -> Site {
-        let sp = self.entered_at.get();
-        let site = crate::mix(number << 32, if self.stack.contains(&sp) { self.stack.end - sp } else { 0 });
+        let site = self.native_site(number);
         Site(python::interpreter().map_or(site, |python| site ^ python.position()))
+    }
+
+    /// The site of a lock or a wake-up that ends the stretch of `brake`. Finding Python's line takes system calls, which
+    /// the padding of a brief stretch cannot hide, and every pass of the GIL ends several.
+    #[inline(always)]
+    pub fn site_after(&self, brake: &Brake) -> Site {
+        if brake.has_just_interacted() {
+            Site(self.native_site(os::tls::caller() % os::PAGE as u64))
+        } else {
+            self.site()
+        }
+    }
+
+    #[inline(always)]
+    fn native_site(&self, number: u64) -> u64 {
+        let sp = self.entered_at.get();
+        crate::mix(number << 32, if self.stack.contains(&sp) { self.stack.end - sp } else { 0 })
     }
 
     /// Keeps the present state in force at any depth of the stack.

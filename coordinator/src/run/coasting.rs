@@ -25,12 +25,13 @@ pub(super) struct Coasting {
 }
 
 impl Coasting {
-    /// Takes in a window in slow motion, with any target that it sped up.
-    pub fn observe(&mut self, sped_up: Option<&Target>, window: &PointWindow) {
+    /// Takes in a window in slow motion, with any target that it sped up. A coarse point may count many visits a unit.
+    pub fn observe(&mut self, sped_up: Option<&Target>, window: &PointWindow, is_coarse: bool) {
+        let has_few_units = is_coarse || window.visits <= FEW_VISITS;
         let usual = self.usual.as_ref().filter(|(point, _)| *point == window.name).map(|&(_, usual)| usual);
         let period = period(window);
         self.gained = sped_up
-            .zip(usual.filter(|usual| window.visits <= FEW_VISITS && period < (1.0 - SMALLEST_GAIN) * usual))
+            .zip(usual.filter(|usual| has_few_units && period < (1.0 - SMALLEST_GAIN) * usual))
             .map(|(target, usual)| (target.clone(), period.midpoint(usual)));
         if sped_up.is_none() {
             self.usual = Some((window.name.clone(), usual.map_or(period, |usual| usual + RECENCY * (period - usual))));
@@ -50,8 +51,8 @@ mod tests {
     fn awaited(visits: u64, sped_up_period: u64, next: Option<&Target>) -> Option<f64> {
         let window = |period| PointWindow { visits, virtual_ns: visits * period, ..PointWindow::default() };
         let mut coasting = Coasting::default();
-        coasting.observe(None, &window(1000));
-        coasting.observe(Some(&Target::default()), &window(sped_up_period));
+        coasting.observe(None, &window(1000), false);
+        coasting.observe(Some(&Target::default()), &window(sped_up_period), false);
         coasting.awaited(next)
     }
 

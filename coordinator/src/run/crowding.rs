@@ -10,6 +10,8 @@ use std::collections::HashSet;
 const LEAST_PREEMPTED: f64 = 0.03;
 /// The least mean step from one baseline to the next, as a logarithm.
 const LEAST_STEP: f64 = 0.15;
+/// The same for a pace that is merely uneven.
+const UNEVEN_STEP: f64 = 0.08;
 const FEWEST_STEPS: u32 = 5;
 
 #[derive(Default)]
@@ -17,6 +19,7 @@ pub(super) struct Crowding {
     latest: Option<f64>,
     steps: (u32, f64),
     is_found: bool,
+    is_uneven: bool,
     /// The targets that have had a long window.
     renewed: HashSet<Target>,
 }
@@ -30,12 +33,18 @@ impl Crowding {
             self.steps = (self.steps.0 + 1, self.steps.1 + (cost - latest).abs().min(2.0 * LEAST_STEP));
         }
         let (count, sum) = self.steps;
+        self.is_uneven |= count >= FEWEST_STEPS - 1 && sum > UNEVEN_STEP * f64::from(count);
         self.is_found |= preempted > LEAST_PREEMPTED && count >= FEWEST_STEPS && sum > LEAST_STEP * f64::from(count);
     }
 
     /// Whether this is a target's first long window, to which its short ones give way.
     pub fn renews(&mut self, target: &Target) -> bool {
         self.is_found && self.renewed.insert(target.clone())
+    }
+
+    /// Whether baselines differ much from one to the next, crowd or not.
+    pub fn is_uneven(&self) -> bool {
+        self.is_uneven
     }
 
     /// Whether windows have to outlast the scheduler's answer.

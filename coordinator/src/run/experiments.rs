@@ -97,6 +97,8 @@ impl Run<'_> {
     fn suited(&self, pace: Pace, crowding: &Crowding) -> Pace {
         if crowding.is_found() {
             pace.at_least(Pace::FOR_A_CROWD)
+        } else if crowding.is_uneven() && pace.is_coarse() {
+            pace.for_bursts()
         } else if self.has_one_worker() && pace.point.0 == Inferred::WholeRun.name() {
             Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER)
         } else {
@@ -276,7 +278,7 @@ impl Run<'_> {
                     settling.observe(sped_up.map(|target| (target, plan.speedup)), pacer);
                 }
                 if shows_queues && (self.team.is_some() || !self.monitor.has_one_worker()) {
-                    coasting.observe(sped_up, pacer);
+                    coasting.observe(sped_up, pacer, pace.is_coarse());
                 }
                 if sped_up.is_none() {
                     crowding.observe(pacer, measured.preempted);

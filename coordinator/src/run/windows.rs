@@ -12,6 +12,7 @@ const SHORTEST_WARM_UP: Nanos = 8 * MILLISECOND;
 const SHORTEST_WINDOW: Nanos = 40 * MILLISECOND;
 /// An explicit point with a longer cycle sets the pace only if there is no faster one.
 const SLOWEST_PACER: Nanos = 50 * MILLISECOND;
+const LONGEST_FOR_BURSTS: Nanos = 320 * MILLISECOND;
 /// Stamps between a window's edges.
 const FEWEST_STEPS: usize = 2;
 
@@ -35,6 +36,18 @@ impl Pace {
     pub(super) const FOR_ONE_WORKER: (Nanos, Nanos) = (4 * MILLISECOND, 24 * MILLISECOND);
     /// For a program that is [crowded](super::crowding).
     pub(super) const FOR_A_CROWD: (Nanos, Nanos) = (60 * MILLISECOND, 140 * MILLISECOND);
+
+    /// Whether its point's cycles are so long that a window holds only a few.
+    pub(super) fn is_coarse(&self) -> bool {
+        self.warm_up > SHORTEST_WARM_UP && self.point.0 != Inferred::WholeRun.name()
+    }
+
+    /// For units that come in bursts, as through a queue. A window's error is then a unit or two at its edges, so
+    /// one long window is worth more than many short ones.
+    pub(super) fn for_bursts(self) -> Pace {
+        let length = self.length.saturating_mul(4).min(LONGEST_FOR_BURSTS);
+        self.at_least((0, length))
+    }
 
     /// With at least this warm-up and length.
     pub(super) fn at_least(self, (warm_up, length): (Nanos, Nanos)) -> Pace {

@@ -186,6 +186,7 @@ static void select_to_the_limit(void) {
 // NumPy warns of the flags after each operation, and Fortran programs often trap on the exceptions.
 static void floating_point(void) {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
     const unsigned usual = __builtin_ia32_stmxcsr(), no_flags = 0x1f80, all_traps = 0;
     int ends[2];
     char byte;
@@ -198,6 +199,8 @@ static void floating_point(void) {
         ROCPROFSYS_CAUSAL_BEGIN("request");
         CHECK(write(ends[1], "x", 1) == 1 && read(ends[0], &byte, 1) == 1 && usleep(1) == 0);
         ROCPROFSYS_CAUSAL_END("request");
+        CHECK(pthread_cond_timedwait(&condition, &mutex, &(struct timespec){0}) == ETIMEDOUT);
+        CHECK(pthread_cond_signal(&condition) == 0);
         pthread_mutex_unlock(&mutex);
         CHECK(__builtin_ia32_stmxcsr() == state);
     }

@@ -26,7 +26,12 @@ impl Catalogue<'_> {
     /// An entry's times in this run.
     pub(super) fn times(&self, entry: &Entry) -> TargetStats {
         let is_asked = self.scope.names_code() || entry.named_by != 0 || entry.site.target.kind == TargetKind::Group;
-        let roots = entry.roots.iter().filter(|_| !is_asked).map(|&root| self.entries[root].as_root);
+        let roots = entry.roots.iter().filter(|_| !is_asked).map(|&root| &self.entries[root]);
+        let [all, active] = [|root: &Entry| root.as_root, |root: &Entry| root.as_active_root]
+            .map(|time| roots.clone().map(time).fold(0, Nanos::saturating_add));
+        // A long start-up elsewhere, such as Python's imports, does not make a main loop any less outermost.
+        let elsewhere = active.saturating_sub(entry.heat.active.saturating_add(entry.since_last_visit));
+        let is_in_loop = !self.counts_start_up && entry.heat.active > 0;
         TargetStats {
             samples: entry.heat.samples,
             computing_ns: entry.heat.computing,
@@ -35,7 +40,7 @@ impl Catalogue<'_> {
             spinning_ns: entry.heat.spinning,
             squares: entry.heat.squares,
             own_ns: entry.own.saturating_add(entry.of_lines),
-            threads_ns: roots.fold(0, Nanos::saturating_add),
+            threads_ns: if is_in_loop { all.min(entry.heat.total().saturating_add(elsewhere)) } else { all },
             ..TargetStats::default()
         }
     }
@@ -65,8 +70,10 @@ impl Catalogue<'_> {
                 && (times.is_outermost()
                     || hottest_lines.get(&index).is_some_and(|&line| line >= times.own_ns / STANDS_OUT));
             let works = times.own_ns > 0 && times.own_ns >= times.time_ns() / OWN_SHARE;
-            let is_start_up =
-                !self.counts_start_up && self.work.0 > 0 && times.active_ns == 0 && entry.since_last_visit == 0;
+            let is_start_up = !self.counts_start_up
+                && (self.work.0 > 0 || self.marks_came_late)
+                && times.active_ns == 0
+                && entry.since_last_visit == 0;
             let stays = entry.tried && (times.own_ns >= times.time_ns() / OWN_SHARE_TO_STAY);
             !times.is_driver() && !is_superfluous && ((works && !is_start_up) || stays || entry.is_wanted)
         };

@@ -57,6 +57,8 @@ struct Entry {
     roots: BTreeSet<usize>,
     /// The time of the stacks of which it is that.
     as_root: Nanos,
+    /// The part of that since the first visit.
+    as_active_root: Nanos,
     /// Its totals in the earlier runs of a job.
     earlier: TargetStats,
     sampled_at: Nanos,
@@ -146,6 +148,8 @@ pub(super) struct Catalogue<'a> {
     earlier: Nanos,
     /// Whether what runs before the first visit can be made faster to any effect.
     counts_start_up: bool,
+    /// Whether marks began after other points had been counted.
+    marks_came_late: bool,
 }
 
 impl<'a> Catalogue<'a> {
@@ -172,6 +176,7 @@ impl<'a> Catalogue<'a> {
             work: (0, 0),
             earlier: 0,
             counts_start_up: config.end_to_end,
+            marks_came_late: false,
         };
         if !config.together.is_empty() {
             let target = Target { kind: TargetKind::Group, name: config.together.join(" + ") };
@@ -265,6 +270,7 @@ impl<'a> Catalogue<'a> {
                 whole: None,
                 roots: BTreeSet::new(),
                 as_root: 0,
+                as_active_root: 0,
                 earlier: TargetStats::default(),
                 sampled_at: 0,
                 named_by: 0,

@@ -48,10 +48,12 @@ impl Catalogue<'_> {
         self.learn_kernels(shared);
     }
 
-    /// Forgets which time lay between visits, since other points count from now on.
+    /// Forgets which time lay between visits and what was tried, since other points count from now on.
     pub fn await_first_visit(&mut self) {
-        self.work = (0, 0);
-        self.entries.iter_mut().for_each(|entry| (entry.heat.active, entry.since_last_visit) = (0, 0));
+        (self.work, self.marks_came_late) = ((0, 0), true);
+        for entry in &mut self.entries {
+            (entry.heat.active, entry.since_last_visit, entry.as_active_root, entry.tried) = (0, 0, 0, false);
+        }
     }
 
     /// A stack's entries, innermost first. A function with no name is a part of the named one of its binary that called
@@ -115,7 +117,10 @@ impl Catalogue<'_> {
         self.stacks += 1;
         add(&mut self.sampled, heat.total());
         let root = steps.iter().rfind(|step| step.role != Role::System).map(|step| step.entry);
-        root.into_iter().for_each(|root| add(&mut self.entries[root].as_root, heat.total()));
+        if let Some(root) = root {
+            add(&mut self.entries[root].as_root, heat.total());
+            add(&mut self.entries[root].as_active_root, heat.active);
+        }
         for step in steps {
             self.entries[step.entry].modules.entry(step.module).and_modify(|time| add(time, heat.total()));
         }

@@ -204,14 +204,14 @@ fn runs_of_an_older_build_are_not_pooled() {
 }
 
 #[test]
-fn a_job_on_several_hosts_gets_a_warning() {
+fn a_version_1_job_on_several_hosts_gets_a_warning() {
     let on = |host: &str| {
-        let mut run = checked(1.0, 5);
+        let mut run = run_of(&[window("a", 50, 0.7)], 5);
         (run.start.host, run.start.job) = (host.into(), Some("17".into()));
         run
     };
     assert!(warns(&report([on("one"), on("two")]), "experiments did not cross hosts"));
-    assert_eq!(report([on("one"), on("one")]).health.warnings, [""; 0]);
+    assert!(!warns(&report([on("one"), on("one")]), "hosts"));
 }
 
 /// A run in slow motion with a gain of 30%, whose checks took `native` times the baselines' virtual time.

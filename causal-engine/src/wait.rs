@@ -232,7 +232,7 @@ impl Call {
                 }
                 _ => {}
             }
-            books.call = (0, expect == Expect::Spin);
+            (books.call, books.awaits_event) = ((0, expect == Expect::Spin), expect == Expect::Event);
             books.tally.synchronises = matches!(expect, Expect::Peer | Expect::Condition | Expect::Wake(_));
             books.absence = Default::default();
             books.mark_accounted(true);

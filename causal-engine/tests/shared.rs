@@ -84,7 +84,10 @@ fn racing_writers_records_arrive_whole_and_in_order_or_count_as_lost() {
             records.extend(drained(&shared.stamps, &mut cursor));
         }
     });
-    records.extend(drained(&shared.stamps, &mut cursor));
+    // A writer that was lapped has spoilt a slot, at which the reader stops once.
+    for _ in 0..WRITERS * EACH {
+        records.extend(drained(&shared.stamps, &mut cursor));
+    }
     assert_eq!(records.len() as u64 + cursor.lost, WRITERS * EACH);
     let mut next = [0; WRITERS as usize];
     for record in records {
@@ -129,6 +132,8 @@ fn keys_that_share_a_slot_stay_apart() {
 fn long_names_are_cut_but_stay_apart_until_there_is_no_room_for_text() {
     let shared = region();
     let long = "x".repeat(10_000);
+    // Python's code shares the room.
+    (1..=4000).for_each(|line| _ = shared.python_code(&long.as_bytes()[..1000], b"f", line));
     let added: Vec<_> = (0..MAX_POINTS).map_while(|n| point(&shared, &format!("{long}{n}"))).collect();
     assert!((2..MAX_POINTS).contains(&added.len()));
     assert_eq!(shared.points.iter().map(|(index, _)| index).collect::<Vec<_>>(), added);

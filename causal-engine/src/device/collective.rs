@@ -7,7 +7,6 @@
 use super::host::Host;
 use super::moment::Span;
 use super::queue::OpId;
-use super::timeline::Timeline;
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 
@@ -50,17 +49,24 @@ impl<K> Default for Collectives<K> {
     }
 }
 
-impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
-    /// Makes `id` a collective. Returns the real time before which it must not start, in slow motion.
-    pub(super) fn hold_back(&mut self, id: OpId, kernel: K, host: &impl Host<Kernel = K>) -> Option<i64> {
-        let Collectives { transfers, launched, step } = &mut self.collectives;
+impl<K: Copy + Eq + Hash> Collectives<K> {
+    /// Notes the launch `id`. Returns its turn, and in slow motion how much later than its virtual start it is to run.
+    pub fn launch(
+        &mut self,
+        id: OpId,
+        kernel: K,
+        is_pending: impl Fn(&OpId) -> bool,
+        host: &impl Host,
+    ) -> (Turn<K>, Option<i64>) {
+        let Collectives { transfers, launched, step } = self;
         let (visits, experiment) = (host.visits(), host.experiment());
         *step = (visits, if step.0 == visits { (step.1 + 1).min(MOST_TURNS) } else { 0 });
         let turn = (kernel, step.1);
-        self.pending.get_mut(&id)?.turn = Some(turn);
-        while launched.pop_front_if(|(earlier, _)| !self.pending.contains_key(earlier)).is_some() {}
+        while launched.pop_front_if(|(earlier, _)| !is_pending(earlier)).is_some() {}
         launched.push_back((id, visits));
-        host.is_slowed().then_some(())?;
+        if !host.is_slowed() {
+            return (turn, None);
+        }
         if launched.front().is_some_and(|&(_, then)| visits.saturating_sub(then) > MOST_LEAD) {
             host.withhold(RUNS_AHEAD);
         }
@@ -70,15 +76,13 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             transfer.probed = (experiment, transfer.probed.1 + 1);
             transfer.latest.1
         });
-        self.forecast(OpId::default(), host);
-        Some(host.real_at(self.pending.get(&id)?.forecast_ns) + late_ns)
+        (turn, Some(late_ns))
     }
 
     /// The part of a collective's run that came after the last rank had arrived.
-    pub(super) fn transfer_of(&mut self, turn: Turn<K>, ran: Span, host: &impl Host) -> Span {
+    pub fn transfer_of(&mut self, turn: Turn<K>, ran: Span, host: &impl Host) -> Span {
         let latest = (host.experiment(), ran.length());
-        let transfer =
-            self.collectives.transfers.entry(turn).or_insert(Transfer { least_ns: i64::MAX, latest, probed: (0, 0) });
+        let transfer = self.transfers.entry(turn).or_insert(Transfer { least_ns: i64::MAX, latest, probed: (0, 0) });
         (transfer.least_ns, transfer.latest) = (transfer.least_ns.min(ran.length()), latest);
         Span { start: ran.end - transfer.least_ns, end: ran.end }
     }

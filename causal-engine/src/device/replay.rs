@@ -99,6 +99,15 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         }
     }
 
+    /// Makes `id` a collective. Returns the real time before which it must not start, in slow motion.
+    pub(super) fn hold_back(&mut self, id: OpId, kernel: K, host: &impl Host<Kernel = K>) -> Option<i64> {
+        let (turn, late_ns) = self.collectives.launch(id, kernel, |id| self.pending.contains_key(id), host);
+        self.pending.get_mut(&id)?.turn = Some(turn);
+        let late_ns = late_ns?;
+        self.forecast(OpId::default(), host);
+        Some(host.real_at(self.pending.get(&id)?.forecast_ns) + late_ns)
+    }
+
     fn replay(&mut self, id: OpId, host: &impl Host<Kernel = K>) {
         let Some(mut op) = self.pending.remove(&id) else { return };
         let (ran, virtual_end) = match op.timing {
@@ -106,7 +115,8 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
                 let (ran, virtual_start) = match op.turn {
                     None => (ran, self.replay_start(&mut op, ran.start)),
                     Some(turn) => {
-                        let (transfer, earlier) = (self.transfer_of(turn, ran, host), self.end_of(&op.after));
+                        let (transfer, earlier) =
+                            (self.collectives.transfer_of(turn, ran, host), self.end_of(&op.after));
                         let ready = self.devices.entry(op.queue.device).or_default().start.expect(op.launched, earlier);
                         (transfer, ready.virtual_ns.max(host.virtual_at(transfer.start)))
                     }

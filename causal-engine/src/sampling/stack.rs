@@ -53,11 +53,6 @@ impl Stack {
         self.line.is_some()
     }
 
-    /// Whether it is inside a library that passes messages.
-    pub fn is_in_messaging(&self) -> bool {
-        self.in_runtime && self.passes_messages
-    }
-
     /// Whether it runs Python, and no library that Python has called.
     pub fn is_interpreting(&self) -> bool {
         self.has_python() && self.libraries[5].is_none()

@@ -70,7 +70,7 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
             if let Some(verdict) = books.brake.sampled(sample, period, rank::shares(thread.shared)) {
                 books.tally.conclude(verdict);
             }
-            if spinning && books.tally.stack.is_in_messaging() {
+            if spinning && books.tally.stack.passes_messages {
                 books.brake.found_polling();
             }
             books.count_work();
@@ -106,7 +106,10 @@ fn look(
     let began = os::timer::cpu_time();
     books.tally.stack.unwind(thread.shared, at, thread.stack.clone());
     let spinning = if in_call || reading.in_kernel {
-        (in_call && books.call.1) || (books.tally.stack.is_in_messaging() && books.brake.is_polling())
+        // At native speed there are no stretches, so any call that looks for input is taken for polling.
+        let polls =
+            if books.brake.experiment().is_slowed() { books.brake.is_polling() } else { in_call && books.awaits_event };
+        (in_call && books.call.1) || (polls && books.tally.stack.passes_messages)
     } else {
         spins(thread, books, reading, at, context)
     };

@@ -41,6 +41,8 @@ pub(crate) struct Books {
     pub marks: u64,
     /// The samples taken in the present timed call, and whether that call spins.
     pub call: (u32, bool),
+    /// Whether that call is for input, an event or a time.
+    pub awaits_event: bool,
     /// What the present timed call has taken so far.
     pub absence: Lap,
     /// The site and the start of a wait that the program implements itself.
@@ -62,6 +64,7 @@ impl Books {
             earliest_visit: 0,
             marks: 0,
             call: (0, false),
+            awaits_event: false,
             absence: Lap::default(),
             custom_wait: None,
             suspect: None,

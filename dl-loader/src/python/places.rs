@@ -67,7 +67,7 @@ const NONE: Object = std::ptr::null_mut();
 
 pub(super) fn prepare() {
     if let Some(api) = Api::find() {
-        AWAITS_START.store(API.set(api).is_ok(), Relaxed);
+        AWAITS_START.store(API.set(api).is_ok() && ADD_HOOK.set(add_hook).is_ok(), Relaxed);
     }
 }
 
@@ -76,15 +76,23 @@ pub(super) fn prepare() {
 #[inline(always)]
 pub fn before_reading() {
     if AWAITS_START.load(Relaxed)
-        && let Some(api) = API.get()
+        && let Some((api, add_hook)) = API.get().zip(ADD_HOOK.get())
     {
         // SAFETY: both may be called without the GIL while the interpreter has only this thread.
         unsafe {
             if !(api.PyGILState_GetThisThreadState)().is_null() && AWAITS_START.swap(false, Relaxed) {
-                (api.PySys_AddAuditHook)(on_event, NONE);
+                add_hook(api);
             }
         }
     }
+}
+
+/// Set apart from the wrappers of reads, which signal handlers may call: it runs once, before Python can have any.
+static ADD_HOOK: OnceLock<unsafe fn(&Api)> = OnceLock::new();
+
+unsafe fn add_hook(api: &Api) {
+    // SAFETY: as the caller's.
+    unsafe { (api.PySys_AddAuditHook)(on_event, NONE) };
 }
 
 /// Gives the `bytes` that Python has passed to `take`.

@@ -22,7 +22,7 @@ if __name__ == "__main__":
         child = multiprocessing.get_context(method).Process(target=work, args=(100,))
         child.start()
         child.join()
-    for turn in range(7):
+    for turn in range(7):  # noqa: B007
         shapes.Square().area()  # at the top level
     print(__doc__, step.__doc__, __file__, sorted(globals()), sys.argv, turn)
     if sys.argv[1:]:

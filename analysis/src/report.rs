@@ -130,6 +130,8 @@ pub struct Check {
     pub high: f64,
     /// The percent by which gains may therefore be off, which their intervals include.
     pub doubt: f64,
+    /// The percent by which slow motion kept the threads busier than native speed, which the intervals include too.
+    pub excess_work: f64,
     /// Experiments at native speed.
     pub experiments: usize,
 }

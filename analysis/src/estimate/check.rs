@@ -18,12 +18,40 @@ const FALSE_ALARM: f64 = 0.002;
 const UNMOVED: f64 = 0.1;
 /// Threads that the profiler cannot slow may take this much of a core.
 const MOST_UNSLOWED: f64 = 0.1;
+/// Excess work moves a bound by at most this part of the gain.
+const MOST_HANDED_OVER: f64 = 0.2;
+
+/// What the check leaves open, as fractions.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Doubt {
+    /// The error in whatever limits the baselines.
+    pub limit: f64,
+    /// How much busier slow motion keeps the threads than native speed does. A speedup can make any of them the limit.
+    pub excess_work: f64,
+}
+
+impl Doubt {
+    pub fn of(check: &Check) -> Doubt {
+        Doubt { limit: check.doubt / 100.0, excess_work: check.excess_work / 100.0 }
+    }
+
+    /// How far the truth may be below a gain, and above it.
+    ///
+    /// An error in a part of the program that limits it on only one side of the comparison does not shrink with the gain,
+    /// hence the floor. Where nothing is gained the limit has not passed to other threads, so their work does not matter.
+    pub fn margins(self, gain: f64, speedup: u8) -> (f64, f64) {
+        let both = self.limit * gain.abs().max(f64::from(speedup) / 2.0);
+        let most = MOST_HANDED_OVER * gain.max(0.0);
+        let shift = (self.excess_work * (100.0 - gain)).clamp(-most, most);
+        (both - shift.min(0.0), both + shift.max(0.0))
+    }
+}
 
 /// How far a progress point's gains can be trusted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trust {
-    /// They may be off by this fraction. It is 0 for a profile that had no check.
-    Within(f64),
+    /// They may be off by this much, which is nothing for a profile that had no check.
+    Within(Doubt),
     /// The clock, or a stranger, sets the rate of visits.
     Paced,
     /// The instrument does not work here, for the reason and with the remedy given.
@@ -49,7 +77,8 @@ impl Judgement {
         let is_cheaper = |check: &Check| check.measured < check.slowdown && unslowed <= MOST_UNSLOWED;
         let Some(check) = self.check.filter(is_cheaper) else { return self };
         let doubt = (1.0 - check.measured / check.slowdown) / 2.0 + (1.0 - check.low / check.measured) / 2.0;
-        Judgement { trust: Trust::Within(doubt), check: Some(Check { doubt: 100.0 * doubt, ..check }), ..self }
+        let check = Check { doubt: 100.0 * doubt, ..check };
+        Judgement { trust: Trust::Within(Doubt::of(&check)), check: Some(check), ..self }
     }
 }
 
@@ -64,20 +93,21 @@ fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Option<(C
 pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
     let Some(slowdown) = point.slowdown else { return judge_placebos(point, paired) };
     let Some((cell, freedom)) = measure(Treatment::Check, Measure::COST_PER_VISIT, paired) else {
-        return Judgement { trust: Trust::Within(UNKNOWN_ERROR / 100.0), check: None, placebo: None };
+        let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, ..Doubt::default() };
+        return Judgement { trust: Trust::Within(doubt), check: None, placebo: None };
     };
     // The native cost over the virtual one, and what it takes to prove it off 1 either way.
     let (ratio, error) = (1.0 - cell.gain / 100.0, cell.error / 100.0);
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
     let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
-    let doubt = (ratio - 1.0).abs() + error;
     let check = Check {
         slowdown,
         measured,
         low: measured / margin,
         high: measured * margin,
-        doubt: 100.0 * doubt,
+        doubt: 100.0 * ((ratio - 1.0).abs() + error),
+        excess_work: excess_work(point, paired),
         experiments: cell.experiments,
     };
 
@@ -100,9 +130,15 @@ pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
     } else if most < 1.0 - MOST_ERROR / 100.0 {
         Trust::Failed(format!("{found}. {}", cause_of_excess(point)))
     } else {
-        Trust::Within(doubt)
+        Trust::Within(Doubt::of(&check))
     };
     Judgement { trust, check: Some(check), placebo: None }
+}
+
+/// The percent by which work per time is higher in the baselines than in the checks, as far as that is beyond its standard error.
+fn excess_work(point: &Point, paired: &Paired) -> f64 {
+    let busier = measure(Treatment::Check, Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput);
+    busier.map_or(0.0, |(cell, _)| (cell.gain.abs() - cell.error).max(0.0).copysign(-cell.gain))
 }
 
 fn cause_of_shortfall(point: &Point) -> &'static str {
@@ -130,20 +166,15 @@ fn cause_of_excess(point: &Point) -> &'static str {
 /// Version 1 of the journal had placebos, which paused everything. One that gained much of its pause showed pacing.
 fn judge_placebos(point: &Point, paired: &Paired) -> Judgement {
     let Some((cell, freedom)) = measure(Treatment::Placebo, Measure::TIME_PER_VISIT, paired) else {
-        return Judgement { trust: Trust::Within(0.0), check: None, placebo: None };
+        return Judgement { trust: Trust::Within(Doubt::default()), check: None, placebo: None };
     };
     let Cell { speedup, gain, experiments, error } = cell;
     let margin = critical_value(TAIL, freedom) * error;
     let is_paced =
         point.metric == Metric::Throughput && gain - margin > LEAST_SHORTFALL && gain > f64::from(speedup) / 4.0;
     let placebo = CurvePoint { speedup, gain, low: gain - margin, high: gain + margin, measured: gain, experiments };
-    Judgement { trust: if is_paced { Trust::Paced } else { Trust::Within(0.0) }, check: None, placebo: Some(placebo) }
-}
-
-/// How far the instrument may have moved a gain, given its `doubt` as a fraction. An error in a part of the program
-/// that limits it on only one side of the comparison does not shrink with the gain, hence the floor.
-pub fn margin(doubt: f64, gain: f64, speedup: u8) -> f64 {
-    doubt * gain.abs().max(f64::from(speedup) / 2.0)
+    let trust = if is_paced { Trust::Paced } else { Trust::Within(Doubt::default()) };
+    Judgement { trust, check: None, placebo: Some(placebo) }
 }
 
 pub fn warning(name: &str, trust: &Trust) -> Option<String> {

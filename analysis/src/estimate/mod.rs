@@ -137,7 +137,7 @@ fn analyse_point(
     let mut measured = gains::measure(point.metric, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
     if let (Trust::Within(doubt), false) = (&mut trust, allows_for_check) {
-        *doubt = 0.0;
+        *doubt = check::Doubt::default();
     }
     let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
     let mut context = verdict::Context {

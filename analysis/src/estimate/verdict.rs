@@ -1,7 +1,7 @@
 //! Turns one target's gains into a curve, a verdict, advice in words and the bound that ranks it.
 
 use super::REFERENCE_SPEEDUP;
-use super::check::{self, Trust};
+use super::check::{Doubt, Trust};
 use super::gains::Gains;
 use super::math::{TAIL, critical_value, low_median};
 use super::ratio::{Cell, UNKNOWN_ERROR};
@@ -112,7 +112,7 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         let (low, high) = doubted_interval(fitted, usual, doubt);
         let Cell { speedup, gain, experiments, .. } = *fitted;
         // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
-        let ceiling = gains.load.map(|load| load * f64::from(speedup) * (1.0 + doubt));
+        let ceiling = gains.load.map(|load| load * f64::from(speedup) * (1.0 + doubt.limit));
         let ceiling =
             ceiling.filter(|&ceiling| ceiling >= interval(fitted, usual).0 || gains.experiments < LEAST_TO_EXCEED);
         let low = if ceiling.is_some_and(|ceiling| low > ceiling) { 0.0 } else { low };
@@ -169,16 +169,16 @@ fn interval(cell: &Cell, critical: f64) -> (f64, f64) {
 }
 
 /// The same, with what the check leaves in `doubt` on either side.
-fn doubted_interval(cell: &Cell, critical: f64, doubt: f64) -> (f64, f64) {
-    let ((low, high), margin) = (interval(cell, critical), check::margin(doubt, cell.gain, cell.speedup));
-    (low - margin, (high + margin).min(100.0))
+fn doubted_interval(cell: &Cell, critical: f64, doubt: Doubt) -> (f64, f64) {
+    let ((low, high), (below, above)) = (interval(cell, critical), doubt.margins(cell.gain, cell.speedup));
+    (low - below, (high + above).min(100.0))
 }
 
 /// A point whose interval covers only noise, widened by a check's doubt.
 pub fn widened(point: CurvePoint, check: Option<Check>) -> CurvePoint {
-    let margin = check::margin(check.map_or(0.0, |check| check.doubt / 100.0), point.gain, point.speedup);
-    let high = if point.is_capped() { point.high } else { (point.high + margin).min(100.0) };
-    CurvePoint { low: point.low - margin, high, ..point }
+    let (below, above) = check.as_ref().map(Doubt::of).unwrap_or_default().margins(point.gain, point.speedup);
+    let high = if point.is_capped() { point.high } else { (point.high + above).min(100.0) };
+    CurvePoint { low: point.low - below, high, ..point }
 }
 
 /// A smaller speedup gains less, so less is asked of it.
@@ -233,10 +233,10 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, what: &st
     }
 }
 
-fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usize, doubt: f64) -> String {
+fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usize, doubt: Doubt) -> String {
     let CurvePoint { speedup, low, high, .. } = *headline;
     let range = format!("Removing {speedup}% of its time gains between {} and {}", percent(low), percent(high));
-    if check::margin(doubt, cell.gain, speedup) > strict * cell.error {
+    if doubt.margins(cell.gain, speedup).0 > strict * cell.error {
         return format!(
             "{range}. Most of that range is what the profiler's check of itself leaves open: a longer run on an idle machine may narrow it."
         );

@@ -94,7 +94,7 @@ impl Books {
     /// Books the time since the last reading as the program's.
     #[inline(always)]
     pub fn ran(&mut self) {
-        let lap = self.meter.lap();
+        let lap = self.meter.lap_of_program();
         self.brake.ran(lap.ran);
         if lap.blocked > 0 {
             self.waited_unseen(lap);
@@ -316,6 +316,7 @@ impl Books {
     pub fn visit_time(&mut self, now: Nanos) -> Nanos {
         if self.brake.experiment().is_slowed() && now > self.meter.now {
             self.ran();
+            self.padded();
         }
         self.brake.virtual_time(now.max(self.meter.now)).max(self.earliest_visit)
     }

@@ -47,6 +47,18 @@ impl DeviceCall {
         Some(DeviceCall { thread, site })
     }
 
+    /// Counts one run of work that a thread waited for throughout.
+    pub fn record_blocking(&self, kernel: Kernel, ns: i64) {
+        self.record_run(kernel, ns);
+        self.record_wait(kernel, ns);
+    }
+
+    /// Holds the thread until the virtual end of work that depends on nothing else, and really took `ns`.
+    pub fn await_end(&self, kernel: Kernel, began: Moment, ns: i64) {
+        let left = os::float::SetAside::during(|| (ns as f64 * (1.0 - self.speedup(kernel))) as i64);
+        self.resume_at(began.virtual_ns + left, true);
+    }
+
     fn books<T>(&self, work: impl FnOnce(&mut Books) -> T) -> T {
         self.thread.keep_books(State::Device, |books| {
             books.follow();
@@ -181,6 +193,12 @@ impl Kernel {
         let (shared, name): (&'static Shared, _) = (run::shared()?, name.as_ref());
         let index = shared.intern(&shared.kernels, crate::digest(0, name), &[name], |_| {})?;
         Some(Kernel { index, tally: shared.kernels.get(index)? })
+    }
+
+    /// What it was named.
+    pub fn name(&self) -> String {
+        let name = run::shared().and_then(|shared| Some(shared.text.name_of(shared.kernels.get(self.index)?)));
+        String::from_utf8_lossy(&name.unwrap_or_default()).into()
     }
 
     /// Records the stack of the first launch.

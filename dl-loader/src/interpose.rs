@@ -31,22 +31,23 @@ macro_rules! c_string {
     };
 }
 
-/// The body of a naked function of two arguments that jumps to the function which `$choose` returns for them, leaving
+/// The body of a naked function with no floating-point argument that jumps to the function which `$choose` returns for them, leaving
 /// the stack as the caller made it.
 macro_rules! jump_to_choice {
     ($choose:path) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
-            "sub rsp, 24",
-            ".cfi_adjust_cfa_offset 24",
-            "mov [rsp], rdi",
-            "mov [rsp + 8], rsi",
+            ".irp register, rax, rdi, rsi, rdx, rcx, r8, r9",
+            "push \\register",
+            ".cfi_adjust_cfa_offset 8",
+            ".endr",
             "call {choose}",
-            "mov rdi, [rsp]",
-            "mov rsi, [rsp + 8]",
-            "add rsp, 24",
-            ".cfi_adjust_cfa_offset -24",
-            "jmp rax",
+            "mov r11, rax",
+            ".irp register, r9, r8, rcx, rdx, rsi, rdi, rax",
+            "pop \\register",
+            ".cfi_adjust_cfa_offset -8",
+            ".endr",
+            "jmp r11",
             ".cfi_endproc",
             choose = sym $choose,
         )

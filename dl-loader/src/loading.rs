@@ -5,6 +5,7 @@ use causal_engine::os::recovery::guarded;
 use causal_engine::os::{self, Next};
 use causal_engine::{probes, run};
 use libc::{c_char, c_int, c_void};
+use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -47,13 +48,32 @@ unsafe extern "C" fn dlopen(_path: *const c_char, _flags: c_int) -> *mut c_void 
     jump_to_choice!(before_opening)
 }
 
-extern "C" fn before_opening(_path: *const c_char, flags: c_int) -> *mut c_void {
-    static NEXT: Next = Next::new(c"dlopen");
+static REAL_DLOPEN: Next = Next::new(c"dlopen");
+
+/// # Safety
+/// `path` must be null or a C string.
+unsafe fn loaded_as_other(path: *const c_char) -> Option<objects::Object> {
+    // SAFETY: by this function's contract.
+    let name = (!path.is_null() && run::shared().is_some()).then(|| unsafe { CStr::from_ptr(path) })?;
+    guarded(|| crate::device::offload::runtime_called(name))?
+}
+
+unsafe extern "C" fn open_by_other_path(path: *const c_char, flags: c_int) -> *mut c_void {
+    type Dlopen = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
+    // SAFETY: these are the program's arguments to that function.
+    unsafe {
+        let real = std::mem::transmute::<*mut c_void, Dlopen>(REAL_DLOPEN.get());
+        real(loaded_as_other(path).map_or(path, |object| object.name().as_ptr()), flags)
+    }
+}
+
+unsafe extern "C" fn before_opening(path: *const c_char, flags: c_int) -> *mut c_void {
     static IS_REBOUND: AtomicBool = AtomicBool::new(false);
     if flags & libc::RTLD_DEEPBIND != 0 && run::shared().is_some() && !IS_REBOUND.swap(true, Relaxed) {
         let errno = os::errno();
         guarded(crate::rebind::rebind);
         os::set_errno(errno);
     }
-    NEXT.get()
+    // SAFETY: `dlopen` takes null or a C string.
+    if unsafe { loaded_as_other(path) }.is_some() { open_by_other_path as *mut c_void } else { REAL_DLOPEN.get() }
 }

@@ -112,9 +112,13 @@ fn a_wait_for_a_reply_is_a_target_and_a_wait_for_a_request_is_not() {
 /// The benchmark's case. Taken for fixed work, the collective would hide the slower rank and make the faster one matter.
 #[test]
 fn a_collective_kernel_waits_for_the_slower_rank() {
+    ["cuda-simulator", "hip-simulator"].into_iter().for_each(assert_collective);
+}
+
+fn assert_collective(backend: &str) {
     let sandbox = Sandbox::new();
     let mut build = std::process::Command::new(common::repository("tests/gpu/build"));
-    common::run(build.arg("cuda-simulator").arg(sandbox.path(""))).success();
+    common::run(build.arg(backend).arg(sandbox.path(""))).success();
     let (source, layer) = (common::repository("benches/accuracy/cases/collective.c"), common::repository("tests/gpu"));
     let flags = ["-I", layer.to_str().unwrap(), "-L.", "-lgpu", "-Wl,-rpath,$ORIGIN"];
     let program = sandbox.compile_with("cc", source, "ranks", &flags);
@@ -128,4 +132,35 @@ fn a_collective_kernel_waits_for_the_slower_rank() {
         (13.0..32.0).contains(&gain_of(report, "second_kernel"))
             && (-7.0..7.0).contains(&gain_of(report, "first_kernel"))
     });
+}
+
+/// The benchmark's cases, through LLVM's own runtimes. Were the device not followed, every gain would be withheld.
+#[test]
+fn openmps_constructs_are_device_work_whether_they_block_or_not() {
+    let sandbox = Sandbox::new();
+    let [build, compiler] = ["build", "offload-compiler"].map(|name| common::repository("tests/simulators").join(name));
+    common::run(std::process::Command::new(build).arg("hsa").arg(sandbox.path(""))).success();
+    let source = common::repository("benches/accuracy/cases/offload.c");
+    // Not in the sandbox's environment, as fetching the runtimes needs the user's own configuration.
+    let mut compile = std::process::Command::new(compiler);
+    compile.arg(sandbox.path("")).args(["-O2", "-g"]).arg(&source).arg("-o").arg(sandbox.path("app"));
+    common::run(compile.args(common::flags())).success();
+
+    let profile = |variant: &str, settings: &[(&str, &str)]| {
+        let mut profiler = sandbox.profiler();
+        profiler.envs([("CASE_SECONDS", "2"), ("CASE_VARIANT", variant)]).envs(settings.iter().copied());
+        common::run(profiler.args(["-m", "kernel", "-s", "0,50", "--", "./app"])).success();
+    };
+    let text = std::fs::read_to_string(source).unwrap();
+    let named =
+        |pragma| format!("omp target at offload.c:{}", 1 + text.lines().position(|line| line == pragma).unwrap());
+    for (variant, target, gain) in [
+        ("kernel", named("#pragma omp target"), 17.0..33.0),
+        ("nowait", named("#pragma omp target nowait"), 22.0..42.0),
+        ("overlapping", "overlapping omp targets".into(), 27.0..47.0),
+    ] {
+        assert_report(&sandbox, || profile(variant, &[]), |report| gain.contains(&gain_of(report, &target)));
+    }
+    let is_withheld = |report: &serde_json::Value| report["health"]["withheld"].to_string().contains("does not report");
+    assert_report(&sandbox, || profile("kernel", &[("OMP_TOOL", "disabled")]), is_withheld);
 }

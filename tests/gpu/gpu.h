@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 enum { GPU_STREAMS = 3 };
-/* The kernels are named first_kernel and second_kernel. The third is NCCL's, and only the CUDA simulator has it. */
+/* The kernels are named first_kernel and second_kernel. The third has the name of NCCL's, and waits for another rank only on a simulator. */
 enum gpu_kernel { GPU_FIRST, GPU_SECOND, GPU_COLLECTIVE };
 
 void gpu_open(void);

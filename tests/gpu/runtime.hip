@@ -31,6 +31,7 @@ __device__ static void spin(long long cycles) {
 
 extern "C" __global__ void first_kernel(long long cycles) { spin(cycles); }
 extern "C" __global__ void second_kernel(long long cycles) { spin(cycles); }
+extern "C" __global__ void ncclDevKernel_AllReduce(long long cycles) { spin(cycles); }
 
 void gpu_open() {
     CHECK(Malloc(&on_device, GPU_BUFFER_BYTES));
@@ -46,8 +47,10 @@ void gpu_launch(int stream, gpu_kernel kernel, double us) {
     const auto cycles = static_cast<long long>(us * 1000);
     if (kernel == GPU_FIRST) {
         first_kernel<<<1, 1, 0, streams[stream]>>>(cycles);
-    } else {
+    } else if (kernel == GPU_SECOND) {
         second_kernel<<<1, 1, 0, streams[stream]>>>(cycles);
+    } else {
+        ncclDevKernel_AllReduce<<<1, 1, 0, streams[stream]>>>(cycles);
     }
     CHECK(GetLastError());
 }

@@ -52,7 +52,10 @@ Event *event_of(hipEvent_t event) { return reinterpret_cast<Event *>(event); }
 // The runtime's functions never call each other by their exported names, which a profiler would see.
 hipError_t launch(const void *function, void **arguments, hipStream_t stream) {
     if (!kernels().count(function) && !module_functions.count(function)) return done(hipErrorInvalidDeviceFunction);
-    return done(machine().launch(stream_of(stream), kernel_duration(arguments)));
+    const auto named = kernels().find(function);
+    const bool is_collective = named != kernels().end() && std::string_view(named->second).rfind("nccl", 0) == 0;
+    const Nanos duration = kernel_duration(arguments);
+    return done(is_collective ? machine().collective(stream_of(stream), duration) : machine().launch(stream_of(stream), duration));
 }
 
 hipError_t copy(size_t bytes, hipStream_t stream, bool blocking) {
@@ -182,6 +185,9 @@ hipError_t hipStreamSynchronize_spt(hipStream_t stream) {
     return done(machine().finish(stream_of(per_thread(stream)), true));
 }
 hipError_t hipStreamQuery(hipStream_t stream) { return done(machine().finish(stream_of(stream), false)); }
+hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t function, void *data, unsigned) {
+    return done(machine().call_back(stream_of(stream), [=] { function(stream, hipSuccess, data); }));
+}
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
     return done(machine().hold(stream_of(stream), event_of(event)));
 }

@@ -51,6 +51,14 @@ pub fn caller() -> u64 {
     word(16)
 }
 
+/// Makes a runtime's callback count as a wrapped call that returns to `address`.
+pub fn set_caller(address: u64) {
+    // SAFETY: writes the variable defined above.
+    unsafe {
+        std::arch::asm!("mov qword ptr fs:[{} + 16], {}", in(reg) offset(), in(reg) address, options(nostack, preserves_flags));
+    }
+}
+
 /// How many places have a word.
 pub(crate) const PLACES: usize = 16;
 

@@ -5,7 +5,7 @@
 
 use super::entry::Entry;
 use super::library::{Dlsym, is_ours, real_dlsym};
-use super::{hsa, opencl, streams};
+use super::{hsa, offload, opencl, streams};
 use std::ffi::{CStr, c_char, c_void};
 
 #[unsafe(naked)]
@@ -53,8 +53,10 @@ unsafe fn wrapped(name: *const c_char) -> Option<&'static Entry> {
         streams::cuda::ENTRIES
     } else if starts_with(b"cl") {
         opencl::ENTRIES
-    } else if has_prefix(b"hsa_queue_") {
+    } else if has_prefix(b"hsa_") {
         hsa::ENTRIES
+    } else if has_prefix(b"omp_target_") {
+        offload::ENTRIES
     } else if starts_with(b"roctx") {
         crate::foreign::roctx::ENTRIES
     } else if has_prefix(b"MPI_Init") {

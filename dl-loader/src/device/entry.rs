@@ -39,9 +39,9 @@ impl Entry {
     }
 
     /// `name` ends in a NUL.
-    pub const fn wrapped(name: &'static str, wrapper: Function) -> Self {
+    pub const fn named(name: &'static str, wrapper: Option<Function>) -> Self {
         let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("not a C string") };
-        Self { name, wrapper: Some(wrapper), real: AtomicPtr::new(null_mut()) }
+        Self { name, wrapper, real: AtomicPtr::new(null_mut()) }
     }
 
     /// The runtime's own function. A miss is not remembered, as the runtime may be loaded later.
@@ -115,7 +115,7 @@ macro_rules! entries {
                 use $crate::device::entry::Entry;
                 type W = usize;
 
-                pub static ENTRY: Entry = Entry::wrapped(concat!(stringify!($name), "\0"), handed_out);
+                pub static ENTRY: Entry = Entry::named(concat!(stringify!($name), "\0"), Some(handed_out));
 
                 // Apart from the exported symbol, whose address a definition in the program would replace.
                 #[unsafe(naked)]

@@ -7,6 +7,7 @@ mod dlsym;
 pub mod entry;
 mod hsa;
 pub mod library;
+pub mod offload;
 mod opencl;
 mod streams;
 

@@ -7,6 +7,8 @@ use causal_engine::host::{Kernel, await_real_time, withhold};
 use causal_engine::os::recovery::lock;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const CANNOT_HOLD: &str = "The program runs collectives of NCCL or RCCL, and its runtime refuses the calls from a stream \
     with which the profiler holds them back. Profile it on one device.";
@@ -15,6 +17,8 @@ const CAPTURED: &str = "The program captures collectives of NCCL or RCCL into a 
 
 /// By handle. A handle can be asked for its name only once a launch has accepted it.
 static KNOWN: Mutex<BTreeMap<usize, Kernel>> = Mutex::new(BTreeMap::new());
+/// Spares other programs that lock.
+static ANY: AtomicBool = AtomicBool::new(false);
 
 fn is_collective(symbol: &[u8]) -> bool {
     let name = symbol
@@ -27,14 +31,16 @@ fn is_collective(symbol: &[u8]) -> bool {
 
 /// Notes what a handle was at its latest launch.
 pub(super) fn learn(handle: usize, symbol: &[u8], kernel: Option<Kernel>) {
-    match kernel.filter(|_| is_collective(symbol)) {
-        Some(kernel) => lock(&KNOWN).insert(handle, kernel),
-        None => lock(&KNOWN).remove(&handle),
-    };
+    if let Some(kernel) = kernel.filter(|_| is_collective(symbol)) {
+        ANY.store(true, Relaxed);
+        lock(&KNOWN).insert(handle, kernel);
+    } else if ANY.load(Relaxed) {
+        lock(&KNOWN).remove(&handle);
+    }
 }
 
 pub(super) fn known(handle: usize) -> Option<Kernel> {
-    lock(&KNOWN).get(&handle).copied()
+    ANY.load(Relaxed).then(|| lock(&KNOWN).get(&handle).copied())?
 }
 
 /// Notes a kernel that has been launched while a stream was being captured.

@@ -77,13 +77,20 @@ fn a_target_is_found_in_the_same_build_at_another_path_and_not_in_another_build(
     });
 }
 
-/// A step takes half of both ranks' work and one way of the network. If that way were not slowed, the gain would be 27%.
+/// A step takes half of both ranks' work and one way of the network. If that way were not slowed, the gain would be 22%.
+/// The delay is long enough for the next step's message to arrive before this one's is due.
 #[test]
 fn the_networks_delay_is_slowed_with_everything_else() {
-    assert_job(&built_with("openmpi"), &["--delay", "2000", "openmpi"], &[], &["./app"], |report, line| {
-        let check = report["progress_points"][0]["check"]["measured"].as_f64().unwrap_or(0.0);
-        (2.2..2.6).contains(&check) && (12.0..23.0).contains(&gain_of(report, line))
-    });
+    assert_job(
+        &built_with("openmpi"),
+        &["--delay", "3000", "openmpi"],
+        &[],
+        &["env", "RUNS_LONG=1", "./app"],
+        |report, line| {
+            let check = report["progress_points"][0]["check"]["measured"].as_f64().unwrap_or(0.0);
+            (2.2..2.6).contains(&check) && (10.0..18.0).contains(&gain_of(report, line))
+        },
+    );
 }
 
 #[test]

@@ -1,5 +1,5 @@
 /* One rank on each of two test hosts. Rank 0 has the progress point.
- * variants: slower faster halo pipeline far far-pipeline slower-mpich faster-mpich halo-mpich pipeline-mpich slower-slurm
+ * variants: slower faster halo pipeline far far-pipeline distant slower-mpich faster-mpich halo-mpich pipeline-mpich slower-slurm
  * compiler: mpicc.openmpi
  * compiler(slower-mpich): mpicc.mpich
  * compiler(faster-mpich): mpicc.mpich
@@ -8,6 +8,7 @@
  * launcher: $REPOSITORY/tests/cluster/two-hosts openmpi
  * launcher(far): $REPOSITORY/tests/cluster/two-hosts --delay 700 openmpi
  * launcher(far-pipeline): $REPOSITORY/tests/cluster/two-hosts --delay 700 openmpi
+ * launcher(distant): $REPOSITORY/tests/cluster/two-hosts --delay 6000 openmpi
  * launcher(slower-mpich): $REPOSITORY/tests/cluster/two-hosts mpich
  * launcher(faster-mpich): $REPOSITORY/tests/cluster/two-hosts mpich
  * launcher(halo-mpich): $REPOSITORY/tests/cluster/two-hosts mpich

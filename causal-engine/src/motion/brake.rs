@@ -142,6 +142,11 @@ impl Brake {
         }
     }
 
+    /// Whether it ever has been.
+    pub fn has_polled(&self) -> bool {
+        self.polls.is_some()
+    }
+
     /// Whether it has run for only a moment since it last interacted.
     pub fn has_just_interacted(&self) -> bool {
         self.stretch.turn_from().is_some()

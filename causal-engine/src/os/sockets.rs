@@ -1,6 +1,6 @@
 //! What the kernel knows of the program's sockets.
 
-use super::syscalls::{Outcome, fetch, syscall};
+use super::syscalls::{Outcome, fcntl, fetch, syscall};
 use crate::{MICROSECOND, Nanos};
 use libc::c_int;
 use std::net::IpAddr;
@@ -51,15 +51,20 @@ pub(crate) fn least_round_trip(fd: c_int) -> Option<Nanos> {
     Some(info[MIN_RTT]).filter(|&time| time != u32::MAX).map(|time| Nanos::from(time) * MICROSECOND)
 }
 
-/// Whether a read would find data.
-pub(crate) fn has_input(fd: c_int) -> bool {
+/// Whether a read that finds no data fails at once.
+pub(crate) fn never_blocks(fd: c_int) -> bool {
+    fcntl(fd, libc::F_GETFL, 0).is_ok_and(|flags| flags & libc::O_NONBLOCK as usize != 0)
+}
+
+/// How many bytes a read would find.
+pub(crate) fn unread(fd: c_int) -> usize {
     // SAFETY: the call writes one integer.
     let bytes: Outcome<c_int> =
         unsafe { fetch(libc::SYS_ioctl, |count| [fd as usize, libc::FIONREAD as usize, count]) };
-    bytes.is_ok_and(|bytes| bytes > 0)
+    bytes.map_or(0, |bytes| bytes.max(0) as usize)
 }
 
-/// When the next byte of a connection that [`has_input`] arrived, by the calendar's clock. The kernel notes that while any
+/// When the next byte of a connection with [`unread`] ones arrived, by the calendar's clock. The kernel notes that while any
 /// socket of the host wants time stamps. This one wants them only for the look, so that the program is given none.
 pub(crate) fn arrival(fd: c_int) -> Option<Nanos> {
     #[repr(C)]

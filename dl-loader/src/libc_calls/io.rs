@@ -1,13 +1,14 @@
 //! Reading and writing. Time in the kernel goes to the calling line, and a wait is judged by who has the other end.
 
 use super::descriptors::create;
+use super::not_due::read_parts;
 use causal_engine::channels::{self, Direction, Origin, Party};
 use causal_engine::motion::Ending;
-use causal_engine::points;
 use causal_engine::shared::Wakes;
-use causal_engine::transit::Transit;
+use causal_engine::transit::{self, Transit};
 use causal_engine::wait::{Expect, release, wait};
-use libc::{c_int, c_uint, c_void, off_t, sockaddr, socklen_t};
+use causal_engine::{os, points};
+use libc::{c_int, c_uint, c_void, iovec, off_t, sockaddr, socklen_t};
 
 type Pointer = *mut c_void;
 
@@ -23,8 +24,27 @@ pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut(
 
 #[inline(always)]
 pub(super) fn input<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T) -> T {
+    input_after(Transit::of(fd), fd, call)
+}
+
+/// As [`input`], for a `call` that can be told the most bytes to read.
+#[inline(always)]
+fn limited_input(fd: c_int, mut call: impl FnMut(usize) -> isize) -> isize {
+    let due = transit::bytes_due(fd);
+    if due == Some(0) {
+        os::set_errno(libc::EAGAIN);
+        return -1;
+    }
+    let result = input_after(due.is_none().then(|| Transit::of(fd)).flatten(), fd, || call(due.unwrap_or(usize::MAX)));
+    if due.is_some() {
+        transit::bytes_taken(fd, result.max(0).cast_unsigned());
+    }
+    result
+}
+
+#[inline(always)]
+fn input_after<T: Copy + TryInto<u64>>(transit: Option<Transit>, fd: c_int, call: impl FnMut() -> T) -> T {
     crate::python::before_reading();
-    let transit = Transit::of(fd);
     let result = transfer(fd, Direction::In, call);
     let bytes = result.try_into().unwrap_or(0);
     transit.filter(|_| bytes > 0).into_iter().for_each(Transit::complete);
@@ -78,8 +98,14 @@ fn take_connection(listener: c_int, call: impl Fn() -> c_int) -> c_int {
 }
 
 interpose! {
-    fn read | readv (fd: c_int, data: Pointer, size: usize) -> isize = |real| input(fd, || real(fd, data, size));
-    fn __read_chk | recv (fd: c_int, data: Pointer, size: usize, more: usize) -> isize = |real| input(fd, || real(fd, data, size, more));
+    fn read(fd: c_int, data: Pointer, size: usize) -> isize = |real| limited_input(fd, |most| real(fd, data, size.min(most)));
+    fn readv(fd: c_int, buffers: *const iovec, count: c_int) -> isize = |real|
+        limited_input(fd, |most| read_parts(buffers, count, most, |buffers, count| real(fd, buffers, count)));
+    fn recv(fd: c_int, data: Pointer, size: usize, flags: c_int) -> isize = |real| {
+        let call = |most: usize| real(fd, data, size.min(most), flags);
+        if flags & !(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL) == 0 { limited_input(fd, call) } else { input(fd, || call(size)) }
+    };
+    fn __read_chk(fd: c_int, data: Pointer, size: usize, room: usize) -> isize = |real| input(fd, || real(fd, data, size, room));
     fn __recv_chk(fd: c_int, data: Pointer, size: usize, room: usize, flags: c_int) -> isize = |real|
         input(fd, || real(fd, data, size, room, flags));
     fn recvfrom(fd: c_int, data: Pointer, size: usize, flags: c_int, from: Pointer, length: Pointer) -> isize = |real|

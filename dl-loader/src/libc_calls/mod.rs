@@ -10,6 +10,7 @@ pub mod glibc_mutex;
 mod io;
 mod jumps;
 mod locks;
+mod not_due;
 mod polling;
 mod processes;
 mod signals;

@@ -1,11 +1,12 @@
 //! `poll`, `select` and `epoll`: a peer ended the wait if it has the other end of any descriptor that is ready.
 
 use super::endings::{Limit, signalled};
+use super::not_due::{hide_from_epoll, hide_from_poll};
 use causal_engine::channels::{self, Direction};
 use causal_engine::motion::Ending;
 use causal_engine::os::descriptors::selectable;
 use causal_engine::wait::{Expect, wait};
-use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
+use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, transit};
 use libc::{c_int, epoll_event, nfds_t, pollfd, sigset_t, timespec, timeval};
 use std::ptr::null;
 
@@ -133,9 +134,10 @@ unsafe fn select_with(
 }
 
 interpose! {
-    fn poll(fds: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int = |real| poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout));
+    fn poll(fds: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int = |real|
+        hide_from_poll(fds, count, timeout, poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout)));
     fn __poll_chk(fds: *mut pollfd, count: nfds_t, timeout: c_int, room: usize) -> c_int = |real|
-        poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout, room));
+        hide_from_poll(fds, count, timeout, poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout, room)));
     fn ppoll(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
         poll_with(fds, count, Limit::of(timeout), mask, || real(fds, count, timeout, mask));
     fn __ppoll_chk(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t, room: usize) -> c_int = |real|
@@ -154,15 +156,19 @@ interpose! {
     };
 
     fn epoll_wait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int) -> c_int = |real|
-        epoll_with(epoll, events, room, milliseconds(timeout), null(), || real(epoll, events, room, timeout));
+        hide_from_epoll(events, timeout, epoll_with(epoll, events, room, milliseconds(timeout), null(), || real(epoll, events, room, timeout)));
     fn epoll_pwait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int, mask: *const sigset_t) -> c_int = |real|
-        epoll_with(epoll, events, room, milliseconds(timeout), mask, || real(epoll, events, room, timeout, mask));
+        hide_from_epoll(events, timeout, epoll_with(epoll, events, room, milliseconds(timeout), mask, || real(epoll, events, room, timeout, mask)));
     fn epoll_pwait2(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
         epoll_with(epoll, events, room, Limit::of(timeout), mask, || real(epoll, events, room, timeout, mask));
     fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int = |real| {
         let result = real(epoll, operation, fd, event);
         if result == 0 && operation != libc::EPOLL_CTL_DEL {
-            channels::watch(event.read_unaligned().u64, fd);
+            let event = event.read_unaligned();
+            channels::watch(event.u64, fd);
+            if event.events & (libc::EPOLLET | libc::EPOLLONESHOT).cast_unsigned() != 0 {
+                transit::note_edge_trigger();
+            }
         }
         result
     };

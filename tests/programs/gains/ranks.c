@@ -1,13 +1,14 @@
 // Two ranks that meet in a collective, or with an argument only pass messages, so that rank 1 has no progress point.
 #include "work.h"
 #include <mpi.h>
+#include <stdlib.h>
 
 int main(int count, char **arguments) {
     int rank, is_over = 0, is_other_over = 0;
     MPI_Init(&count, &arguments);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Barrier(MPI_COMM_WORLD);
-    double end = seconds_on(CLOCK_MONOTONIC) + 3;
+    double end = seconds_on(CLOCK_MONOTONIC) + (getenv("RUNS_LONG") ? 7 : 3);
     while (!is_over && !is_other_over) {
         if (rank == 1) WORK(700); // only rank 1
         WORK(rank == 1 ? 1800 : 800); // both

@@ -120,6 +120,10 @@ fn an_interpreter_that_cannot_be_read_is_named_and_profiled_as_native_code() {
     let said = sandbox.profile(&["-s", "0"], interpreter("3.14t"), &["-c", "sum(range(30_000_000))"]).success();
     assert!(summary(&sandbox).health.warnings.iter().any(|warning| warning.contains("Python 3.14")), "{}", said.stderr);
     assert!(summary(&sandbox).targets.iter().any(|stats| stats.binary.as_ref().unwrap().contains("bin/python")));
+
+    let said = sandbox.profile(&["-r", "-s", "0"], "pypy3", &["-c", "sum(range(30_000_000))"]).success();
+    let warnings = summary(&sandbox).health.warnings;
+    assert!(warnings.iter().any(|warning| warning.contains("frames of pypy3")), "{}", said.stderr);
 }
 
 #[test]

@@ -12,6 +12,9 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// The programs that are Python even if they lack CPython's functions.
+const INTERPRETERS: [&str; 5] = ["python", "pypy", "graalpy", "micropython", "rustpython"];
+
 /// The handle by which the interpreter's symbols are found.
 static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(libc::RTLD_DEFAULT);
 
@@ -26,7 +29,26 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
 
 /// Call once the process has joined a run.
 pub fn start() {
-    find();
+    if symbol(c"Py_GetVersion").is_some() {
+        find();
+    } else if let Some(program) = program().filter(|name| INTERPRETERS.iter().any(|known| is_release_of(known, name))) {
+        name_as_unreadable(&program);
+    }
+}
+
+fn program() -> Option<String> {
+    Some(std::env::current_exe().ok()?.file_name()?.to_string_lossy().into())
+}
+
+/// Whether `name` is `interpreter`, with or without a version.
+fn is_release_of(interpreter: &str, name: &str) -> bool {
+    name.strip_prefix(interpreter).is_some_and(|rest| rest.chars().next().is_none_or(|next| next.is_ascii_digit()))
+}
+
+fn name_as_unreadable(interpreter: &str) {
+    notes::warn(&format!(
+        "The frames of {interpreter} cannot be read, so it was profiled as native code. For Python's lines, use a usual build of CPython 3.10 to 3.14."
+    ));
 }
 
 /// Call as the object that holds `address` is loaded.
@@ -55,13 +77,10 @@ fn find() -> Option<()> {
     // Before 3.13, a build that traces references has larger objects, and this function to tell it by.
     let Some(layout) = python::layout_of(&version).filter(|_| symbol(c"PyModule_Create2TraceRefs").is_none()) else {
         let name = version.split(['(', '|']).next().unwrap_or_default().trim();
-        notes::warn(&format!(
-            "The frames of Python {name} cannot be read, so it was profiled as native code. For Python's lines, use a usual build of CPython 3.10 to 3.14."
-        ));
+        name_as_unreadable(&format!("Python {name}"));
         return None;
     };
-    let program = std::fs::read_link("/proc/self/exe").unwrap_or_default();
-    let is_program = program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"));
+    let is_program = program().is_some_and(|name| name.starts_with("python"));
     let code_type = symbol(c"PyCode_Type")?.addr() as u64;
     python::follow(Box::leak(Box::new(Interpreter { layout, thread_state, code_type, is_program })));
     Some(())

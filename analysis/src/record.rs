@@ -219,7 +219,7 @@ pub struct PointWindow {
     pub waiting_ns: u64,
     /// The part of that in which only a deadline or a process outside the run could give them more to do.
     pub idle_ns: u64,
-    /// For [`Inferred::WholeRun`], the visits of each of [`Summary::crews`].
+    /// The computing of each crew of threads, which for [`Inferred::WholeRun`] is its visits. Empty in a run with many points.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub crews: Vec<u64>,
     /// The latest value of each annotation.
@@ -411,6 +411,11 @@ pub struct TargetStats {
 }
 
 impl TargetStats {
+    /// Whether it does so little of its time's work itself that it is no target, even if it has been tried.
+    pub fn has_little_own_work(&self) -> bool {
+        self.own_ns < self.time_ns() / 20
+    }
+
     /// Its time, computing or waiting.
     pub fn time_ns(&self) -> u64 {
         self.computing_ns.saturating_add(self.waiting_ns)
@@ -516,4 +521,15 @@ pub struct Health {
     pub withheld: Vec<String>,
     /// Sentences that name a problem and its remedy.
     pub warnings: Vec<String>,
+}
+
+impl Health {
+    /// Takes in the counts of another host or run, and its unslowed share if that is worse.
+    pub fn add_counts(&mut self, more: &Health) {
+        let Health { processes, threads, samples, lost_samples, waits, guessed_waits, .. } = self;
+        let sums = [processes, threads, samples, lost_samples, waits, guessed_waits];
+        let counts = [more.processes, more.threads, more.samples, more.lost_samples, more.waits, more.guessed_waits];
+        sums.into_iter().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        self.unslowed = self.unslowed.max(more.unslowed);
+    }
 }

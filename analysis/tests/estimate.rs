@@ -235,6 +235,50 @@ fn what_the_check_finds_widens_the_interval() {
 }
 
 #[test]
+fn threads_that_are_busier_in_slow_motion_raise_the_upper_bound_of_a_gain_and_not_of_none() {
+    let bounds = |cost, excess: f64| {
+        let mut run = run_of(&[window("a", 50, cost), Experiment { check: true, ..window("a", 0, 1.0) }], 40);
+        run.start.slowdown = Some(2.4);
+        for made in &mut run.experiments {
+            made.points[0].work_ns = (1.8 * WINDOW_NS * if made.check { 1.0 } else { 1.0 + excess }) as u64;
+        }
+        let CurvePoint { gain, low, high, .. } = headline(&report([run]));
+        [gain - low, high - gain].map(f64::round)
+    };
+    assert_eq!(
+        [0.0, 0.04, -0.04, 0.5].map(|excess| bounds(0.7, excess)),
+        [[0.0, 0.0], [0.0, 3.0], [3.0, 0.0], [0.0, 6.0]]
+    );
+    assert_eq!(bounds(1.0, 0.04), [0.0, 0.0]);
+}
+
+/// The finding for `step`, whose thread takes units in bursts. Another is always at work, and `feeds` it or is in the background.
+fn beside_a_busy_thread(feeds: bool) -> Finding {
+    let tries =
+        [window("load", 50, 0.7), window("step", 50, 1.0), Experiment { check: true, ..window("load", 0, 1.0) }];
+    let mut run = run_of(&tries, 12);
+    run.start.slowdown = Some(2.4);
+    for (index, made) in run.experiments.iter_mut().enumerate() {
+        let point = &mut made.points[0];
+        point.visits = (50.0 + 8.0 * ((index * index) as f64).cos()) as u64;
+        point.crews = vec![
+            point.visits * 500_000,
+            if feeds && made.target.name == "load" { WINDOW_NS as u64 } else { point.virtual_ns },
+        ];
+        point.work_ns = point.crews.iter().sum();
+    }
+    report([run]).results.into_iter().find(|finding| finding.target == "step").unwrap()
+}
+
+#[test]
+fn the_work_of_a_thread_that_is_always_busy_sees_through_bursts_once_visits_are_known_to_follow_it() {
+    assert_eq!(
+        [true, false].map(|feeds| beside_a_busy_thread(feeds).verdict),
+        [Verdict::NoEffect, Verdict::NotEnoughData]
+    );
+}
+
+#[test]
 fn a_failed_check_withholds_the_gain_and_says_why() {
     for (native, cause) in [(0.7, "behaves otherwise when slowed"), (1.4, "cannot be slowed")] {
         let report = report([checked(native, 6)]);

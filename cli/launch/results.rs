@@ -17,6 +17,11 @@ pub struct Results {
     pub report: Report,
 }
 
+/// Whether a run made a speedup, or says why it could not.
+fn wanted_speedups(run: &Run) -> bool {
+    !run.summary.problems.is_empty() || run.experiments.iter().any(|made| made.is_sped_up())
+}
+
 impl Results {
     /// Reads the journal. `amend` may add what the run could not know.
     pub fn load(destination: &Destination, amend: fn(&mut Profile)) -> Result<Self> {
@@ -34,18 +39,14 @@ impl Results {
     /// Whether [`Self::print`] prints anything: a ranking, where the time went, or what to try next.
     pub fn is_shown(&self) -> bool {
         let Report { results, next_command, hot, .. } = &self.report;
-        let wants_none =
-            |run: &Run| run.summary.problems.is_empty() && !run.experiments.iter().any(|made| made.is_sped_up());
         let has_advice =
-            (next_command.is_some() || !hot.is_empty()) && !self.profile.runs.last().is_some_and(wants_none);
+            (next_command.is_some() || !hot.is_empty()) && self.profile.runs.last().is_none_or(wanted_speedups);
         output::wants(Level::Info) && (!results.is_empty() || has_advice)
     }
 
     /// Why the results are empty or the latest run added none, unless it was asked for no speedup.
     pub fn problems(&self) -> &[String] {
-        let has_any =
-            |run: &Run| !run.summary.problems.is_empty() || run.experiments.iter().any(|made| made.is_sped_up());
-        if self.profile.runs.iter().any(has_any) { &self.report.problems } else { &[] }
+        if self.profile.runs.iter().any(wanted_speedups) { &self.report.problems } else { &[] }
     }
 
     /// Prints that, without the problems, which are warnings.

@@ -26,13 +26,15 @@ const MOST_HANDED_OVER: f64 = 0.2;
 pub struct Doubt {
     /// The error in whatever limits the baselines.
     pub limit: f64,
+    /// The same, as far as it can bear on a gain of nothing.
+    pub floor: f64,
     /// How much busier slow motion keeps the threads than native speed does. A speedup can make any of them the limit.
     pub excess_work: f64,
 }
 
 impl Doubt {
     pub fn of(check: &Check) -> Doubt {
-        Doubt { limit: check.doubt / 100.0, excess_work: check.excess_work / 100.0 }
+        Doubt { limit: check.doubt / 100.0, floor: check.doubt / 100.0, excess_work: check.excess_work / 100.0 }
     }
 
     /// How far the truth may be below a gain, and above it.
@@ -40,7 +42,7 @@ impl Doubt {
     /// An error in a part of the program that limits it on only one side of the comparison does not shrink with the gain,
     /// hence the floor. Where nothing is gained the limit has not passed to other threads, so their work does not matter.
     pub fn margins(self, gain: f64, speedup: u8) -> (f64, f64) {
-        let both = self.limit * gain.abs().max(f64::from(speedup) / 2.0);
+        let both = (self.limit * gain.abs()).max(self.floor * f64::from(speedup) / 2.0);
         let most = MOST_HANDED_OVER * gain.max(0.0);
         let shift = (self.excess_work * (100.0 - gain)).clamp(-most, most);
         (both - shift.min(0.0), both + shift.max(0.0))
@@ -83,7 +85,7 @@ impl Judgement {
 }
 
 /// The gain that the controls of this sort show against the baselines, with its degrees of freedom.
-fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Option<(Cell, f64)> {
+pub fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Option<(Cell, f64)> {
     let sample = Sample { contrasts: paired.contrasts.get(&treatment)?, to_whole_run: false };
     let measured = ratio::measure(measure, &[sample], &paired.baselines).remove(0);
     Some((*measured.cells.iter().max_by_key(|cell| cell.experiments)?, measured.freedom))
@@ -93,7 +95,7 @@ fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Option<(C
 pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
     let Some(slowdown) = point.slowdown else { return judge_placebos(point, paired) };
     let Some((cell, freedom)) = measure(Treatment::Check, Measure::COST_PER_VISIT, paired) else {
-        let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, ..Doubt::default() };
+        let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, floor: UNKNOWN_ERROR / 100.0, excess_work: 0.0 };
         return Judgement { trust: Trust::Within(doubt), check: None, placebo: None };
     };
     // The native cost over the virtual one, and what it takes to prove it off 1 either way.
@@ -137,7 +139,8 @@ pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
 
 /// The percent by which work per time is higher in the baselines than in the checks, as far as that is beyond its standard error.
 fn excess_work(point: &Point, paired: &Paired) -> f64 {
-    let busier = measure(Treatment::Check, Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput);
+    let busier =
+        measure(Treatment::Check, Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput);
     busier.map_or(0.0, |(cell, _)| (cell.gain.abs() - cell.error).max(0.0).copysign(-cell.gain))
 }
 

@@ -6,8 +6,10 @@ use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
 use super::whole_run::runs_ahead;
 use super::windows::Treatment;
+use super::{check, limiter};
 use crate::record::Metric;
 use crate::words::count;
+use std::collections::HashMap;
 
 /// Screening is set aside at a speedup once this many later experiments have been made there.
 const CONFIRMATIONS: usize = 3;
@@ -31,6 +33,8 @@ pub struct Gains {
     pub experiments: usize,
     /// The gains rest on work per visit being the same at every speedup.
     pub per_work: bool,
+    /// If that is the work of the [limiter](super::limiter) alone: the check's error by the same measure, as a fraction.
+    pub limiter_error: Option<f64>,
     /// The gains were scaled from the target's share of its windows to its share of the run.
     pub phased: bool,
     /// The most that the target's time over wall time can be, where that limits its gain.
@@ -63,7 +67,7 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
             sample.to_whole_run = *same_work && comes_and_goes(sample.contrasts);
         }
     }
-    let crews = lengthening.map(|_| ratio::measure(Measure::SHARE_OF_CREW, &samples, &paired.baselines));
+    let crews = lengthening.map(|_| ratio::measure(Measure::CREW_WORK_PER_VISIT, &samples, &paired.baselines));
     let load_of = |contrasts: &[Contrast]| contrasts.first().and_then(|contrast| contrast.window.load);
     samples.iter_mut().for_each(|sample| sample.to_whole_run |= load_of(sample.contrasts).is_some());
     let direct = ratio::measure(Measure::COST_PER_VISIT, &samples, &paired.baselines);
@@ -71,12 +75,19 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
     let per_work = (0..samples.len())
         .any(may_replace)
         .then(|| ratio::measure(Measure::TIME_PER_WORK, &samples, &paired.baselines));
+    let by_limiter =
+        (per_work.is_some() && lengthening.is_none()).then(|| ByLimiter::measure(&samples, paired, &direct)).flatten();
 
     let choose = |(index, (target, contrasts)): (usize, (usize, &Vec<Contrast>))| {
         let quieter = per_work.as_ref().map(|all| &all[index]);
         let quieter =
             quieter.filter(|m| may_replace(index) && best_error(m) < MUCH_TIGHTER * best_error(&direct[index]));
-        let Measured { mut cells, freedom } = quieter.unwrap_or(&direct[index]).clone();
+        let best = quieter.unwrap_or(&direct[index]);
+        let quietest = by_limiter.as_ref().and_then(|all| Some((all.gains.get(&index)?, all.check_error)));
+        let quietest = quietest.filter(|(m, _)| {
+            may_replace(index) && best_error(m) < best_error(best).min(MUCH_TIGHTER * best_error(&direct[index]))
+        });
+        let Measured { mut cells, freedom } = quietest.map_or(best, |(measured, _)| measured).clone();
         // All windows go by the same samples, so the error of those does not average out.
         let share_error =
             contrasts.iter().map(|contrast| contrast.window.share_error).sum::<f64>() / contrasts.len() as f64;
@@ -101,7 +112,8 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
             cells,
             freedom,
             experiments: contrasts.len(),
-            per_work: quieter.is_some(),
+            per_work: quieter.is_some() || quietest.is_some(),
+            limiter_error: quietest.map(|(_, error)| error),
             phased,
             load: load.map(|load| ROOM.0 * load + ROOM.1),
             is_whole_run: lengthening.is_some(),
@@ -109,6 +121,32 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
         }
     };
     targets().enumerate().map(choose).collect()
+}
+
+/// Gains in time per work of the [limiter](super::limiter).
+struct ByLimiter {
+    /// By sample. Nothing for one that changes that work for a visit, or may pass the limit to another thread.
+    gains: HashMap<usize, Measured>,
+    check_error: f64,
+}
+
+impl ByLimiter {
+    /// Nothing unless a speedup has shown that visits follow that work. A thread in the background is always busy too.
+    fn measure(samples: &[Sample], paired: &Paired, direct: &[Measured]) -> Option<ByLimiter> {
+        let mut windows = paired.baselines.iter().flatten();
+        windows.all(|window| window.sums.crew_ns > 0.0).then_some(())?;
+        let [gains, work] = [Measure::TIME_PER_CREW_WORK, Measure::CREW_WORK_PER_VISIT]
+            .map(|measure| ratio::measure(measure, samples, &paired.baselines));
+        gains.iter().zip(direct).any(|(gains, direct)| has_changed(gains) && has_changed(direct)).then_some(())?;
+        let keeps_limit = |gains: &Measured| gains.cells.iter().all(|cell| cell.gain < limiter::MOST_GAIN);
+        let is_usable = |index: &usize| keeps_limit(&gains[*index]) && !has_changed(&work[*index]);
+        // The others are far noisier by this measure, and would lend their variance.
+        let (indices, usable): (Vec<_>, Vec<_>) = (0..samples.len()).filter(is_usable).map(|i| (i, samples[i])).unzip();
+        let gains =
+            indices.into_iter().zip(ratio::measure(Measure::TIME_PER_CREW_WORK, &usable, &paired.baselines)).collect();
+        let (check, _) = check::measure(Treatment::Check, Measure::TIME_PER_CREW_WORK, paired)?;
+        Some(ByLimiter { gains, check_error: (check.gain.abs() + check.error) / 100.0 })
+    }
 }
 
 pub fn warnings(point: &str, gains: &[Gains]) -> Vec<String> {

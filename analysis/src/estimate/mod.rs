@@ -8,6 +8,7 @@ mod builds;
 mod calls;
 mod check;
 mod gains;
+mod limiter;
 mod math;
 mod next;
 mod pairing;

@@ -36,7 +36,8 @@ impl Measure {
     pub const TIME_PER_VISIT: Measure = Measure { amount: |sums| sums.virtual_ns, per: |sums| sums.visits };
     pub const TIME_PER_WORK: Measure = Measure { amount: |sums| sums.virtual_ns, per: |sums| sums.work_ns };
     pub const WORK_PER_VISIT: Measure = Measure { amount: |sums| sums.work_ns, per: |sums| sums.visits };
-    pub const SHARE_OF_CREW: Measure = Measure { amount: |sums| sums.crew_visits, per: |sums| sums.visits };
+    pub const TIME_PER_CREW_WORK: Measure = Measure { amount: |sums| sums.virtual_ns, per: |sums| sums.crew_ns };
+    pub const CREW_WORK_PER_VISIT: Measure = Measure { amount: |sums| sums.crew_ns, per: |sums| sums.visits };
 
     pub fn of(self, sums: &Sums) -> f64 {
         (self.amount)(sums) / (self.per)(sums)

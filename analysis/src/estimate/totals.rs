@@ -81,7 +81,7 @@ impl Totals {
 
     /// Whether all that was sampled shows that `target`, which looked like work at first, only drives or calls other code.
     pub fn is_driver(&self, target: &Target) -> bool {
-        let only_calls = |stats: &TargetStats| stats.only_calls && (1..stats.time_ns() / 20).contains(&stats.own_ns);
+        let only_calls = |stats: &TargetStats| stats.only_calls && stats.own_ns > 0 && stats.has_little_own_work();
         self.places
             .get(target)
             .map(|&place| &self.targets[place])
@@ -134,13 +134,7 @@ fn add_health(sum: &mut Health, older: &Health) {
         sum.sampling_period_ns = older.sampling_period_ns;
         sum.sample_cost_ns = older.sample_cost_ns;
     }
-    sum.unslowed = sum.unslowed.max(older.unslowed);
-    add(&mut sum.processes, older.processes);
-    add(&mut sum.threads, older.threads);
-    add(&mut sum.samples, older.samples);
-    add(&mut sum.lost_samples, older.lost_samples);
-    add(&mut sum.waits, older.waits);
-    add(&mut sum.guessed_waits, older.guessed_waits);
+    sum.add_counts(older);
     sum.withheld = distinct([&sum.withheld[..], &older.withheld].concat());
     sum.warnings.extend(older.warnings.iter().cloned());
 }

@@ -73,7 +73,7 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         (finding, f64::NEG_INFINITY)
     };
     let doubt = match context.trust {
-        Trust::Within(doubt) => *doubt,
+        Trust::Within(doubt) => Doubt { floor: doubt.floor.min(gains.limiter_error.unwrap_or(1.0)), ..*doubt },
         Trust::Paced => {
             return bare(
                 Verdict::Paced,

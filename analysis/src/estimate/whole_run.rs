@@ -80,7 +80,7 @@ impl Foreground {
 pub fn runs_ahead(contrasts: &[Contrast], is_proved: bool) -> bool {
     /// A smaller change in the busiest crew's share of the work moves no gain by much.
     const UNEVEN: f64 = 0.04;
-    let share = |sums: &Sums| Some(sums.crew_visits / sums.visits).filter(|share| (0.02..0.98).contains(share));
+    let share = |sums: &Sums| Some(sums.crew_ns / sums.visits).filter(|share| (0.02..0.98).contains(share));
     let suspects = contrasts.iter().filter(|contrast| is_proved || contrast.window.is_loose);
     let mut changes: Vec<f64> =
         suspects.filter_map(|contrast| Some(share(&contrast.window.sums)? / share(&contrast.base)? - 1.0)).collect();

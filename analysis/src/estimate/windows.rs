@@ -26,8 +26,8 @@ pub struct Sums {
     /// 0 if unknown.
     pub work_ns: f64,
     pub idle_ns: f64,
-    /// Where work is the progress, the visits of the busiest crew.
-    pub crew_visits: f64,
+    /// The work of the busiest crew where work is the progress, and elsewhere that of any [limiter](super::limiter).
+    pub crew_ns: f64,
 }
 
 impl Sums {
@@ -47,7 +47,7 @@ impl Add for Sums {
             real_ns: self.real_ns + other.real_ns,
             work_ns: self.work_ns + other.work_ns,
             idle_ns: self.idle_ns + other.idle_ns,
-            crew_visits: self.crew_visits + other.crew_visits,
+            crew_ns: self.crew_ns + other.crew_ns,
         }
     }
 }
@@ -63,7 +63,7 @@ impl Mul<f64> for Sums {
             real_ns: self.real_ns * weight,
             work_ns: self.work_ns * weight,
             idle_ns: self.idle_ns * weight,
-            crew_visits: self.crew_visits * weight,
+            crew_ns: self.crew_ns * weight,
         }
     }
 }
@@ -238,10 +238,12 @@ impl<'a> Gathered<'a> {
             let Some(mut sums) = sums(seen, treatment) else { continue };
             let is_whole_run = seen.inferred() == Some(Inferred::WholeRun);
             if is_whole_run {
-                ((sums.visits, sums.crew_visits), sums.work_ns) = (facts.foreground.work(seen), 0.0);
+                ((sums.visits, sums.crew_ns), sums.work_ns) = (facts.foreground.work(seen), 0.0);
                 if sums.visits == 0.0 {
                     continue;
                 }
+            } else if let Some(&ns) = facts.limiter.and_then(|crew| seen.crews.get(crew)) {
+                sums.crew_ns = ns as f64;
             }
             let load = self.whole_runs.load(&experiment.target).filter(|_| is_whole_run && experiment.is_sped_up());
             let key = match &run.start {
@@ -308,7 +310,7 @@ fn sums(seen: &PointWindow, treatment: Treatment) -> Option<Sums> {
         real_ns: seen.real_ns.max(seen.virtual_ns).max(1) as f64,
         work_ns: seen.work_ns as f64,
         idle_ns: seen.idle_ns as f64,
-        crew_visits: 0.0,
+        crew_ns: 0.0,
     })
 }
 
@@ -333,6 +335,7 @@ struct RunFacts<'a> {
     /// Present if the run was slowed.
     slowdown: Option<f64>,
     foreground: Foreground,
+    limiter: Option<usize>,
 }
 
 impl<'a> RunFacts<'a> {
@@ -350,6 +353,7 @@ impl<'a> RunFacts<'a> {
                 .collect(),
             restarts: superseding.map(|(place, experiment)| (&experiment.target, place)).collect(),
             foreground: Foreground::of(run),
+            limiter: super::limiter::of(run),
             slowdown: run.start.slowdown.filter(|&slowdown| slowdown > 1.0),
             period_ns: match summary.health.sampling_period_ns {
                 0 => USUAL_PERIOD_NS,

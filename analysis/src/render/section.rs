@@ -201,8 +201,13 @@ pub(crate) fn caveats(finding: &Finding) -> Option<String> {
     Some(words::printable(rest).into_owned())
 }
 
+/// What there is to say of where a target's time goes.
+pub(crate) fn splits(finding: &Finding) -> impl Iterator<Item = String> {
+    time_split(finding).into_iter().chain(rank_split(finding))
+}
+
 /// How a target's time divides, and what the host saw of a kernel.
-pub(crate) fn time_split(finding: &Finding) -> Option<String> {
+fn time_split(finding: &Finding) -> Option<String> {
     if let Some(ns) = finding.host_wait_ns {
         return Some(match ns {
             0 => "The host never waited for it.".to_owned(),
@@ -214,7 +219,7 @@ pub(crate) fn time_split(finding: &Finding) -> Option<String> {
 }
 
 /// How a target's time is spread over the ranks: all of a few, or the ends of many.
-pub(crate) fn rank_split(finding: &Finding) -> Option<String> {
+fn rank_split(finding: &Finding) -> Option<String> {
     const ENDS: usize = 3;
     let describe = |&(rank, share): &(u32, f64)| format!("{share:.0}% in {rank}");
     let mut parts: Vec<_> = finding.by_rank.iter().map(describe).collect();

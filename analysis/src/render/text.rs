@@ -195,8 +195,7 @@ fn notes(out: &mut Terminal, finding: &Finding, names: &Names, indent: usize, is
         (None, None) => {}
     }
     let advice = section::caveats(finding).filter(|_| !is_explained);
-    let sentences: Vec<_> =
-        advice.into_iter().chain(section::time_split(finding)).chain(section::rank_split(finding)).collect();
+    let sentences: Vec<_> = advice.into_iter().chain(section::splits(finding)).collect();
     out.paragraph(indent, Ink::FAINT, &sentences.join(" "));
 }
 

@@ -1,17 +1,25 @@
 //! Adds visits and ends of requests to a point's totals, and now and then tells the coordinator when that was.
 
-use crate::shared::{Shared, Stamp};
+use crate::shared::{CREWS, Shared, Stamp};
 use crate::{MICROSECOND, Nanos};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The least time between two stamps of a point, if there are few points.
 const STAMP_GAP: Nanos = 200 * MICROSECOND;
+/// The ring has room for the longer stamps of this many.
+const FEW_POINTS: usize = 8;
 
 /// Counts visits. `virtual_time` is asked for only if they are stamped.
 pub fn count_visits(shared: &Shared, point: usize, count: u64, time: Nanos, virtual_time: impl FnOnce() -> Nanos) {
     if let Some(entry) = shared.points.get(point) {
         let visits = entry.visits.fetch_add(count, Relaxed).wrapping_add(count);
-        stamp(shared, point, time, || Stamp { virtual_time: virtual_time(), visits, ..Stamp::default() });
+        let crews = || (shared.points.used() <= FEW_POINTS).then(|| crews(shared));
+        stamp(shared, point, time, || Stamp {
+            virtual_time: virtual_time(),
+            visits,
+            crews: crews(),
+            ..Stamp::default()
+        });
     }
 }
 
@@ -19,9 +27,12 @@ pub fn count_visits(shared: &Shared, point: usize, count: u64, time: Nanos, virt
 pub fn count_work(shared: &Shared, point: usize, work: Nanos, time: Nanos, virtual_time: Nanos) {
     if let Some(entry) = shared.points.get(point) {
         let visits = entry.visits.fetch_add(work, Relaxed).wrapping_add(work);
-        let crews = || Some(shared.crews.each_ref().map(|crew| crew.work.load(Relaxed)));
-        stamp(shared, point, time, || Stamp { virtual_time, visits, crews: crews(), ..Stamp::default() });
+        stamp(shared, point, time, || Stamp { virtual_time, visits, crews: Some(crews(shared)), ..Stamp::default() });
     }
+}
+
+fn crews(shared: &Shared) -> [Nanos; CREWS] {
+    shared.crews.each_ref().map(|crew| crew.work.load(Relaxed))
 }
 
 pub fn count_end(shared: &Shared, point: usize, time: Nanos, virtual_time: Nanos) {

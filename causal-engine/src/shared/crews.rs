@@ -1,4 +1,4 @@
-//! The work of a program that marks no progress, kept apart by thread so that background work can be told from the job's.
+//! The program's work, kept apart by thread, to tell which is in the background and which is never idle.
 
 use std::sync::atomic::AtomicU64;
 

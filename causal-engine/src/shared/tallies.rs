@@ -256,7 +256,7 @@ pub struct Stamp {
     pub area: u64,
     /// The run's totals.
     pub progress: Progress,
-    /// For [`super::Inferred::Work`], that of each crew.
+    /// The work of each crew, unless there are too many points for their stamps to hold it.
     pub crews: Option<[Nanos; CREWS]>,
 }
 

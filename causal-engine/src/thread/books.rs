@@ -158,10 +158,10 @@ impl Books {
     #[inline(never)]
     pub fn add_work(&mut self, totals: Totals) {
         self.tally.add(totals, Activity::Computing);
+        let (work, now) =
+            (totals.work as Nanos, if self.brake.experiment().is_slowed() { self.meter.now } else { os::now() });
+        self.tally.add_to_crew(work, now);
         if let Some(point) = self.shared.settings.point_of(Inferred::Work) {
-            let (work, now) =
-                (totals.work as Nanos, if self.brake.experiment().is_slowed() { self.meter.now } else { os::now() });
-            self.tally.add_to_crew(work, now);
             stamps::count_work(self.shared, point, work, now, self.brake.virtual_time_of_totals(now));
         }
     }

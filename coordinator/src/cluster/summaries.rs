@@ -50,14 +50,8 @@ pub(super) fn add(sum: &mut Summary, more: Summary) {
 }
 
 fn add_health(sum: &mut Health, more: Health) {
-    add_to(&mut sum.processes, more.processes);
-    add_to(&mut sum.threads, more.threads);
-    add_to(&mut sum.samples, more.samples);
-    add_to(&mut sum.lost_samples, more.lost_samples);
-    add_to(&mut sum.waits, more.waits);
-    add_to(&mut sum.guessed_waits, more.guessed_waits);
+    sum.add_counts(&more);
     sum.steal = sum.steal.max(more.steal);
-    sum.unslowed = sum.unslowed.max(more.unslowed);
     sum.preempted = sum.preempted.max(more.preempted);
     for (known, more) in [(&mut sum.withheld, more.withheld), (&mut sum.warnings, more.warnings)] {
         for sentence in more {

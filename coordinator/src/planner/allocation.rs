@@ -25,6 +25,9 @@ const LEAST_EXPERIMENTS: usize = 4;
 const PROMISE_WEIGHT: f64 = 6.0;
 /// It is hot, so the user will want to know about it even if it is worth nothing:
 const HEAT_WEIGHT: f64 = 2.5;
+/// It is one of so many hottest, and has no verdict though another target has one:
+const HOTTEST: usize = 2;
+const UNDECIDED_WEIGHT: f64 = 9.0;
 /// It is first, second or third:
 const PLACE_WEIGHTS: [f64; LEADERS] = [4.0, 1.5, 1.0];
 /// It is a leader whose interval is wider than was asked for:
@@ -131,6 +134,13 @@ pub fn shares(contenders: &[Contender], evidence: &Evidence, precision: Option<f
             }
             weights[index] += if imprecise { IMPRECISE_WEIGHT } else { 0.0 };
             shares[index].leading |= belief.low() > 0.0 && belief.verdict != Verdict::NoEffect;
+        }
+        let has_verdict = |belief: &Option<&Belief>, verdict| belief.is_some_and(|belief| belief.verdict == verdict);
+        if beliefs.iter().any(|belief| has_verdict(belief, Verdict::WorthOptimising)) {
+            let hottest = (0..contenders.len()).filter(|&index| contenders[index].within.is_none()).take(HOTTEST);
+            for index in hottest.filter(|&index| has_verdict(&beliefs[index], Verdict::NotEnoughData)) {
+                weights[index] += UNDECIDED_WEIGHT * contenders[index].heat;
+            }
         }
         for (share, weight) in shares.iter_mut().zip(weights) {
             share.weight = share.weight.max(weight);

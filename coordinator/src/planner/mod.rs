@@ -208,7 +208,8 @@ impl Planner {
         if experiment.is_sped_up() {
             let tries = self.tries.entry(experiment.target.clone()).or_default();
             if experiment.supersedes {
-                *tries = Tries::default();
+                // It has been screened, if only by windows that no longer count.
+                *tries = Tries { usable: tries.usable.min(SCREENINGS), wasted: 0 };
             }
             // On a machine that is always robbed, spoilt windows are all there is, and the plan must still advance.
             let spoilt = experiment.steal > SPOILING_STEAL && tries.wasted <= tries.usable;

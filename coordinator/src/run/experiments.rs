@@ -2,7 +2,7 @@
 
 use super::catching_up::CatchingUp;
 use super::coasting::{Coasting, period};
-use super::crowding::Crowding;
+use super::jitter::Jitter;
 use super::notes::Annotations;
 use super::settling::Settling;
 use super::{Observer, Run};
@@ -37,7 +37,7 @@ struct Memory {
     settling: Settling,
     catching_up: CatchingUp,
     coasting: Coasting,
-    crowding: Crowding,
+    jitter: Jitter,
     annotations: Annotations,
     /// The time spent on nothing but learning shares.
     learning: Nanos,
@@ -67,7 +67,7 @@ impl Run<'_> {
             }
             let is_open = now >= first && self.link.stopped_at.load(Relaxed) == 0;
             let next = survey.filter(|survey| is_open && !survey.is_paused).and_then(|survey| {
-                let pace = self.suited(survey.pace?, &memory.crowding);
+                let pace = self.suited(survey.pace?, &memory.jitter);
                 self.renew_choice(observer)?;
                 Some((self.plan(survey.has_latency)?, pace))
             });
@@ -94,11 +94,9 @@ impl Run<'_> {
         }
     }
 
-    fn suited(&self, pace: Pace, crowding: &Crowding) -> Pace {
-        if crowding.is_found() {
-            pace.at_least(Pace::FOR_A_CROWD)
-        } else if crowding.is_uneven() && pace.is_coarse() {
-            pace.for_bursts()
+    fn suited(&self, pace: Pace, jitter: &Jitter) -> Pace {
+        if let Some(longer) = jitter.lengthened(&pace) {
+            longer
         } else if self.has_one_worker() && pace.point.0 == Inferred::WholeRun.name() {
             Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER)
         } else {
@@ -197,7 +195,7 @@ impl Run<'_> {
         &mut self,
         plan: &Plan,
         pace: &Pace,
-        Memory { settling, catching_up, coasting, crowding, annotations, learning }: &mut Memory,
+        Memory { settling, catching_up, coasting, jitter, annotations, learning }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
         let mut aimed = self.aim_at(&plan.target, observer)?;
@@ -248,7 +246,7 @@ impl Run<'_> {
             measured.pacer.as_ref().inspect(|window| catching_up.checked(window, false));
         }
         // In a crowd, work per unit moves with the scheduler, and shows no queue.
-        let shows_queues = pace.point.0 != Inferred::WholeRun.name() && !crowding.is_found();
+        let shows_queues = pace.point.0 != Inferred::WholeRun.name() && !jitter.is_crowded();
         if let Some(balance) = settling.balance(sped_up).filter(|_| !plan.check && shows_queues) {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
             let is_unsettled =
@@ -272,7 +270,7 @@ impl Run<'_> {
             }
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some()
-                && sped_up.is_some_and(|target| settling.renews(target) | crowding.renews(target));
+                && sped_up.is_some_and(|target| settling.renews(target) | jitter.renews(target, pace));
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
                 if shows_queues {
                     settling.observe(sped_up.map(|target| (target, plan.speedup)), pacer);
@@ -281,7 +279,7 @@ impl Run<'_> {
                     coasting.observe(sped_up, pacer, pace.is_coarse());
                 }
                 if sped_up.is_none() {
-                    crowding.observe(pacer, measured.preempted);
+                    jitter.observe(pacer, measured.preempted);
                 }
             }
             let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };

@@ -1,8 +1,10 @@
-//! Notices a program whose pace is set by where the scheduler puts its threads.
+//! Lengthens the windows of a program whose baselines differ much from one to the next.
 //!
 //! With more busy threads than cores, a speedup changes the threads' loads, and the scheduler moves them in answer some
-//! tens of milliseconds later. Usual windows are over by then, and show a gain that does not last.
+//! tens of milliseconds later. Usual windows are over by then, and show a gain that does not last. And where a window holds a
+//! few units that come in bursts, its error is a unit or two at its edges, so one long window beats many short ones.
 
+use crate::cluster::answer::Pace;
 use causal_analysis::record::{PointWindow, Target};
 use std::collections::HashSet;
 
@@ -15,16 +17,16 @@ const UNEVEN_STEP: f64 = 0.08;
 const FEWEST_STEPS: u32 = 5;
 
 #[derive(Default)]
-pub(super) struct Crowding {
+pub(super) struct Jitter {
     latest: Option<f64>,
     steps: (u32, f64),
-    is_found: bool,
+    is_crowded: bool,
     is_uneven: bool,
     /// The targets that have had a long window.
     renewed: HashSet<Target>,
 }
 
-impl Crowding {
+impl Jitter {
     /// Takes in a baseline, and the run's share of preempted time so far.
     pub fn observe(&mut self, baseline: &PointWindow, preempted: f64) {
         let cost = (baseline.virtual_ns as f64 / baseline.visits as f64).ln();
@@ -34,22 +36,23 @@ impl Crowding {
         }
         let (count, sum) = self.steps;
         self.is_uneven |= count >= FEWEST_STEPS - 1 && sum > UNEVEN_STEP * f64::from(count);
-        self.is_found |= preempted > LEAST_PREEMPTED && count >= FEWEST_STEPS && sum > LEAST_STEP * f64::from(count);
+        self.is_crowded |= preempted > LEAST_PREEMPTED && count >= FEWEST_STEPS && sum > LEAST_STEP * f64::from(count);
+    }
+
+    /// The pace with longer windows, if it needs them.
+    pub fn lengthened(&self, pace: &Pace) -> Option<Pace> {
+        let crowded = self.is_crowded.then(|| pace.clone().at_least(Pace::FOR_A_CROWD));
+        crowded.or_else(|| (self.is_uneven && pace.is_coarse()).then(|| pace.clone().for_bursts()))
     }
 
     /// Whether this is a target's first long window, to which its short ones give way.
-    pub fn renews(&mut self, target: &Target) -> bool {
-        self.is_found && self.renewed.insert(target.clone())
-    }
-
-    /// Whether baselines differ much from one to the next, crowd or not.
-    pub fn is_uneven(&self) -> bool {
-        self.is_uneven
+    pub fn renews(&mut self, target: &Target, pace: &Pace) -> bool {
+        self.lengthened(pace).is_some() && self.renewed.insert(target.clone())
     }
 
     /// Whether windows have to outlast the scheduler's answer.
-    pub fn is_found(&self) -> bool {
-        self.is_found
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded
     }
 }
 
@@ -57,17 +60,20 @@ impl Crowding {
 mod tests {
     use super::*;
 
-    fn is_found(costs: [u64; 8], preempted: f64) -> bool {
-        let mut crowding = Crowding::default();
+    fn is_crowded(costs: [u64; 8], preempted: f64) -> bool {
+        let mut jitter = Jitter::default();
         costs.iter().for_each(|&virtual_ns| {
-            crowding.observe(&PointWindow { visits: 1, virtual_ns, ..PointWindow::default() }, preempted)
+            jitter.observe(&PointWindow { visits: 1, virtual_ns, ..PointWindow::default() }, preempted)
         });
-        crowding.is_found()
+        jitter.is_crowded()
     }
 
     #[test]
     fn it_takes_both_a_crowd_and_an_erratic_pace() {
         let (erratic, stalled) = ([50, 90, 55, 52, 100, 60, 85, 50], [50, 51, 500, 50, 49, 51, 50, 50]);
-        assert_eq!([is_found(erratic, 0.2), is_found(erratic, 0.0), is_found(stalled, 0.2)], [true, false, false]);
+        assert_eq!(
+            [is_crowded(erratic, 0.2), is_crowded(erratic, 0.0), is_crowded(stalled, 0.2)],
+            [true, false, false]
+        );
     }
 }

@@ -34,7 +34,7 @@ impl Pace {
     pub(super) const FOR_WORK: (Nanos, Nanos) = (10 * MILLISECOND, 50 * MILLISECOND);
     /// For that of one thread which never waits, and so has no cycle to span.
     pub(super) const FOR_ONE_WORKER: (Nanos, Nanos) = (4 * MILLISECOND, 24 * MILLISECOND);
-    /// For a program that is [crowded](super::crowding).
+    /// For a program that is [crowded](super::jitter).
     pub(super) const FOR_A_CROWD: (Nanos, Nanos) = (60 * MILLISECOND, 140 * MILLISECOND);
 
     /// Whether its point's cycles are so long that a window holds only a few.
@@ -42,8 +42,7 @@ impl Pace {
         self.warm_up > SHORTEST_WARM_UP && self.point.0 != Inferred::WholeRun.name()
     }
 
-    /// For units that come in bursts, as through a queue. A window's error is then a unit or two at its edges, so
-    /// one long window is worth more than many short ones.
+    /// For units that come in bursts, as through a queue.
     pub(super) fn for_bursts(self) -> Pace {
         let length = self.length.saturating_mul(4).min(LONGEST_FOR_BURSTS);
         self.at_least((0, length))

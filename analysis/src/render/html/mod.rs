@@ -202,12 +202,7 @@ fn row(finding: &Finding, names: &Names, scale: Scale, bars: Axis) -> Row {
     let bar = |value: f64| Bar { value, text: percent(value), span: Span::new(bars, 0.0, value) };
     let advice = printable(&finding.advice).into_owned();
     let basis = format!("From {} that sped it up.", count(finding.experiments, "experiment"));
-    let notes: Vec<_> = [advice]
-        .into_iter()
-        .chain(section::time_split(finding))
-        .chain(section::rank_split(finding))
-        .chain([basis])
-        .collect();
+    let notes: Vec<_> = [advice].into_iter().chain(section::splits(finding)).chain([basis]).collect();
     let source = finding.source.as_deref().map(str::trim).filter(|source| !source.is_empty());
     let context = names.context(finding);
     Row {

@@ -13,8 +13,6 @@ use std::collections::HashMap;
 
 /// Its own time must be at least one part in so many of its total.
 const OWN_SHARE: Nanos = 10;
-/// Once it has been tried, less will do.
-const OWN_SHARE_TO_STAY: Nanos = 20;
 /// A line stands out if it has one part in so many of its function's own time.
 const STANDS_OUT: Nanos = 3;
 /// A target that has not been sampled for so long belongs to another phase.
@@ -74,7 +72,7 @@ impl Catalogue<'_> {
                 && (self.work.0 > 0 || self.marks_came_late)
                 && times.active_ns == 0
                 && entry.since_last_visit == 0;
-            let stays = entry.tried && (times.own_ns >= times.time_ns() / OWN_SHARE_TO_STAY);
+            let stays = entry.tried && !times.has_little_own_work();
             !times.is_driver() && !is_superfluous && ((works && !is_start_up) || stays || entry.is_wanted)
         };
         self.entries.iter().enumerate().map(is_candidate).collect()

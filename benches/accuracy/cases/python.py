@@ -102,12 +102,13 @@ def multiply():
 
 
 def pool():
-    """OpenBLAS shares a product out among threads of its own."""
+    """OpenBLAS shares a product out among threads of its own. The real speedup skips some products."""
     import numpy
 
-    matrix, rows = numpy.ones((512, 512)), numpy.ones((int(512 * REMAINING), 512))
-    while True:
-        rows @ matrix  # TARGET(pool)
+    matrix = numpy.ones((512, 512))
+    for turn in itertools.count():
+        if int((turn + 1) * REMAINING) > int(turn * REMAINING):
+            matrix @ matrix  # TARGET(pool)
         compute(50_000)
         count_unit()
 

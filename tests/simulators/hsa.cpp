@@ -141,7 +141,8 @@ hsa_status_t hsa_status_string(hsa_status_t, const char **text) { return give(te
 hsa_status_t hsa_system_get_info(hsa_system_info_t, void *) { return ok; }
 
 hsa_status_t hsa_iterate_agents(hsa_status_t (*each)(hsa_agent_t, void *), void *data) {
-    return each({cpu}, data) ?: each({gpu}, data);
+    const hsa_status_t status = each({cpu}, data);
+    return status == ok ? each({gpu}, data) : status;
 }
 
 hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t what, void *value) {

@@ -110,7 +110,7 @@ settings! {
         USE_ROCTX: bool = "true";
         /// Count Kokkos kernels and regions as progress
         USE_KOKKOSP: bool = "true";
-        /// Count OpenMP parallel regions as progress
+        /// Count OpenMP parallel regions as progress, and follow offloading
         USE_OMPT: bool = "true";
         /// Count MPI collectives as progress
         USE_MPIP: bool = "true";

@@ -13,9 +13,9 @@ use crate::thread::{Books, State};
 use crate::{MICROSECOND, Nanos, channels, life, os, wait};
 use backlog::Backlog;
 use libc::c_int;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use try_lock::TryLock;
 
 /// About this much of a round trip is the running of the hosts' kernels, which is padded like all running.
 const IN_THE_KERNELS: Nanos = 20 * MICROSECOND;
@@ -23,7 +23,7 @@ const IN_THE_KERNELS: Nanos = 20 * MICROSECOND;
 const DESCRIPTORS: usize = 2048;
 
 /// By descriptor. Only the pages in use cost memory.
-static BACKLOGS: [Mutex<Backlog>; DESCRIPTORS] = [const { Mutex::new(Backlog::new()) }; DESCRIPTORS];
+static BACKLOGS: [TryLock<Backlog>; DESCRIPTORS] = [const { TryLock::new(Backlog::new()) }; DESCRIPTORS];
 static HAS_EDGE_TRIGGERS: AtomicBool = AtomicBool::new(false);
 
 /// The way of the next message on a connection.
@@ -120,5 +120,5 @@ pub fn bytes_taken(fd: c_int, count: usize) {
 
 /// Nothing if another thread, or the code that a signal interrupted, is using it.
 fn with_backlog<T>(fd: c_int, work: impl FnOnce(&mut Backlog) -> T) -> Option<T> {
-    Some(work(&mut *BACKLOGS.get(fd as usize)?.try_lock().ok()?))
+    Some(work(&mut *BACKLOGS.get(fd as usize)?.try_lock()?))
 }

@@ -142,7 +142,10 @@ pub struct Open(DeviceCall, Construct);
 fn begin(place: Place, device: c_int) -> Option<Box<Open>> {
     tls::set_caller(place.0.return_address);
     let call = DeviceCall::enter()?;
-    let target = lock(&BOOKS).target(place)?;
+    let Some(target) = lock(&BOOKS).target(place) else {
+        call.withhold("The program has more OpenMP constructs and kernels than the profiler has room for. Profile a smaller part of it.");
+        return None;
+    };
     let began = call.moment();
     Some(Box::new(Open(call, Construct { place, device, target, began, length: 0 })))
 }

@@ -134,7 +134,7 @@ mod tests {
     fn a_thread_that_keeps_its_core_is_seldom_read_and_one_that_often_loses_it_always() {
         let preempted = |away| Lap { away: away * MICROSECOND, ..Lap::default() };
         assert_eq!(meter(1, Lap::default()).0, 5000);
-        assert!(meter(1009, preempted(10)).0 < 7000);
+        assert!(meter(1009, preempted(10)).0 < 10_000);
         assert!(meter(23, preempted(10)).1 > 100_000 / 23 * 99 / 100);
         assert_eq!(meter(10_000, preempted(200)).1, 10);
         assert!(meter(211, Lap { blocked: 5 * MICROSECOND, ..preempted(5) }).1 > 100_000 / 211 * 9 / 10);

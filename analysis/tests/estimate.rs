@@ -247,7 +247,7 @@ fn threads_that_are_busier_in_slow_motion_raise_the_upper_bound_of_a_gain_and_no
     };
     assert_eq!(
         [0.0, 0.04, -0.04, 0.5].map(|excess| bounds(0.7, excess)),
-        [[0.0, 0.0], [0.0, 3.0], [3.0, 0.0], [0.0, 6.0]]
+        [[0.0, 0.0], [0.0, 3.0], [0.0, 0.0], [0.0, 6.0]]
     );
     assert_eq!(bounds(1.0, 0.04), [0.0, 0.0]);
 }

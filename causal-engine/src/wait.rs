@@ -68,6 +68,33 @@ pub fn before_locking() {
     });
 }
 
+/// Call when a lock was tried and found held. A thread that does little but try again is spinning.
+#[inline(never)]
+pub fn after_refusal() {
+    if let Some(thread) = is_slowed().then(life::enter).flatten() {
+        thread.skips.set(0);
+        thread.keep_books(State::Program, |books| books.brake.refused());
+    }
+}
+
+/// Call before giving way to other threads. One that does so after long work has probably told a peer of that work where
+/// no wrapper saw, and without fine samples it did so before the padding.
+#[inline(never)]
+pub fn before_yielding() {
+    let is_coarse = Thread::current().is_some_and(|thread| !thread.sampler.has_clock());
+    if let Some(thread) = (is_coarse && is_slowed()).then(life::enter).flatten() {
+        thread.keep_books(State::Program, |books| {
+            if books.follow() {
+                books.ran();
+                if books.brake.unpadded_work() > books.period() {
+                    books.shared.counters.padded_late.fetch_add(books.brake.unpadded_work(), Relaxed);
+                }
+                books.padded();
+            }
+        });
+    }
+}
+
 /// Call before anything else that another thread could notice.
 #[inline(never)]
 pub fn interact() {

@@ -164,3 +164,18 @@ fn openmps_constructs_are_device_work_whether_they_block_or_not() {
     let is_withheld = |report: &serde_json::Value| report["health"]["withheld"].to_string().contains("does not report");
     assert_report(&sandbox, || profile("kernel", &[("OMP_TOOL", "disabled")]), is_withheld);
 }
+
+/// The benchmark's case. If ticks smeared the target over both tasks, it would gain 15%.
+#[test]
+fn a_task_that_hides_behind_another_of_its_pool_is_worth_nothing_without_perf_events() {
+    let sandbox = Sandbox::new();
+    let source = common::repository("benches/accuracy/cases/tasks.c");
+    let (line, program) =
+        (line_of(source.to_str().unwrap(), "/* TARGET */"), sandbox.compile_with("cc", &source, "tasks", &[]));
+    let profile = || {
+        let mut profiler = sandbox.profiler();
+        profiler.env("CASE_SECONDS", "3").args(["-b", "timer", "-s", "0,50", "-S", &line, "--"]).arg(&program);
+        common::run(&mut profiler).success();
+    };
+    assert_report(&sandbox, profile, |report| (-7.0..6.0).contains(&gain_of(report, &line)));
+}

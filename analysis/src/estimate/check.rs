@@ -18,7 +18,7 @@ const FALSE_ALARM: f64 = 0.002;
 const UNMOVED: f64 = 0.1;
 /// Threads that the profiler cannot slow may take this much of a core.
 const MOST_UNSLOWED: f64 = 0.1;
-/// Excess work moves a bound by at most this part of the gain.
+/// Excess work raises a bound by at most this part of the gain.
 const MOST_HANDED_OVER: f64 = 0.2;
 
 /// What the check leaves open, as fractions.
@@ -43,9 +43,7 @@ impl Doubt {
     /// hence the floor. Where nothing is gained the limit has not passed to other threads, so their work does not matter.
     pub fn margins(self, gain: f64, speedup: u8) -> (f64, f64) {
         let both = (self.limit * gain.abs()).max(self.floor * f64::from(speedup) / 2.0);
-        let most = MOST_HANDED_OVER * gain.max(0.0);
-        let shift = (self.excess_work * (100.0 - gain)).clamp(-most, most);
-        (both - shift.min(0.0), both + shift.max(0.0))
+        (both, both + (self.excess_work * (100.0 - gain)).min(MOST_HANDED_OVER * gain).max(0.0))
     }
 }
 
@@ -138,10 +136,12 @@ pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
 }
 
 /// The percent by which work per time is higher in the baselines than in the checks, as far as that is beyond its standard error.
+///
+/// Slow motion takes no work away, so a shortfall says only that the ticks of the checks took a spin for work.
 fn excess_work(point: &Point, paired: &Paired) -> f64 {
     let busier =
         measure(Treatment::Check, Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput);
-    busier.map_or(0.0, |(cell, _)| (cell.gain.abs() - cell.error).max(0.0).copysign(-cell.gain))
+    busier.map_or(0.0, |(cell, _)| (-cell.gain - cell.error).max(0.0))
 }
 
 fn cause_of_shortfall(point: &Point) -> &'static str {

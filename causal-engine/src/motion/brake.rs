@@ -98,6 +98,11 @@ impl Brake {
         self.padding as Nanos
     }
 
+    /// The running of the present stretch for which no padding is due yet.
+    pub fn unpadded_work(&self) -> Nanos {
+        self.stretch.unreleased().time as Nanos
+    }
+
     /// How long it must sleep, or go on waiting. 0 while that is too little for a sleep.
     pub fn rest_due(&self) -> Nanos {
         if self.rest >= SHORTEST_REST { self.rest as Nanos } else { 0 }
@@ -178,6 +183,14 @@ impl Brake {
             None => {}
         }
         self.stretch = Stretch::after_spin(site, self.signals_unseen);
+    }
+
+    /// The lock that the thread has just tried was held. If it was so a moment ago too, the thread has only been waiting, and is not late.
+    pub fn refused(&mut self) {
+        if self.worked_since_spin.take() == Some(false) {
+            self.padding = self.padding.max(0.0);
+        }
+        self.stretch.follow_spin();
     }
 
     fn end_stretch(&mut self, site: Option<Site>, period: Nanos, shares: &impl Shares) -> Verdict {

@@ -16,7 +16,7 @@ impl Site {
     }
 }
 
-/// Stands for the two sites between which a stretch ran. Never 0.
+/// Stands for the two sites between which a stretch ran, and for its length if that is long. Never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind(pub u64);
 
@@ -24,6 +24,15 @@ impl Kind {
     /// The kind of the stretches from one site to another.
     pub fn between(from: Site, to: Site) -> Kind {
         Kind(mix(mix(0, from.0), to.0).max(1))
+    }
+
+    /// The part of it whose stretches take about `time`. A pool's thread runs all manner of tasks between the same two
+    /// calls, and only their lengths tell them apart.
+    fn lasting(self, time: f64) -> Kind {
+        /// A sample's own cost can move a shorter stretch to another step.
+        const SHORTEST: f64 = 128.0 * MICROSECOND as f64;
+        // The exponent and two more bits, so four steps to a doubling.
+        if time < SHORTEST { self } else { Kind(mix(self.0, time.to_bits() >> 50).max(1)) }
     }
 }
 
@@ -115,6 +124,10 @@ impl Stretch {
         Stretch { follows_spin: true, pads_ahead, ..Stretch::starting_at(Some(from)) }
     }
 
+    pub fn follow_spin(&mut self) {
+        self.follows_spin = true;
+    }
+
     pub fn worked_since_spin(&self) -> Option<bool> {
         self.follows_spin.then_some(self.time - self.spun > LONGEST_TURN_OF_A_SPIN)
     }
@@ -156,8 +169,8 @@ impl Stretch {
 
     /// Ends it. Returns the work that is still to be padded, which corrects what was handed out before.
     pub fn end(&self, to: Option<Site>, shares: &impl Shares) -> (Work, Verdict) {
-        let kind = self.from.zip(to).map(|(from, to)| Kind::between(from, to));
         let time = self.time - self.spun;
+        let kind = self.from.zip(to).map(|(from, to)| Kind::between(from, to).lasting(time));
         let share = kind.and_then(|kind| shares.of(kind)).or_else(|| self.own_share());
         let share = share.unwrap_or_else(|| shares.of_unsampled());
         // The correction is linear in the samples, so it adds noise and no bias, however few they are.
@@ -181,5 +194,31 @@ impl Stretch {
     fn own_share(&self) -> Option<f64> {
         let total = self.total();
         (total.all > 0.0).then(|| total.target / total.all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Unknown;
+
+    impl Shares for Unknown {
+        fn of(&self, _: Kind) -> Option<f64> {
+            None
+        }
+
+        fn of_unsampled(&self) -> f64 {
+            0.0
+        }
+    }
+
+    #[test]
+    fn long_stretches_between_the_same_calls_are_of_one_kind_only_if_they_are_about_as_long() {
+        let kind = |microseconds: u64| {
+            let stretch = Stretch { time: (microseconds * MICROSECOND) as f64, ..Stretch::starting_at(Some(Site(1))) };
+            stretch.end(Some(Site(2)), &Unknown).1.kind
+        };
+        assert_eq!([(5, 100), (1100, 1200), (1200, 1600)].map(|(a, b)| kind(a) == kind(b)), [true, true, false]);
     }
 }

@@ -159,6 +159,8 @@ pub struct Counters {
     progress: [AtomicU64; 4],
     /// Times that a thread read its CPU clock, to tell its running from its waiting.
     pub slow_readings: AtomicU64,
+    /// Work that peers probably learnt of before it was padded.
+    pub padded_late: AtomicU64,
     /// Time for which threads could run and had no core.
     pub preempted: AtomicU64,
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
@@ -232,10 +234,17 @@ impl Shared {
     /// Forgets the totals so far, which are those of an earlier coordinator or of none.
     pub fn start_over(&self) {
         let Counters { waits, guessed_waits, cut_stacks, slow_readings, preempted, .. } = &self.counters;
-        let Counters { kernel_time, kernel_time_in_calls, progress, threads_on_timer, threads_in_step, .. } =
-            &self.counters;
+        let Counters {
+            kernel_time,
+            kernel_time_in_calls,
+            progress,
+            threads_on_timer,
+            threads_in_step,
+            padded_late,
+            ..
+        } = &self.counters;
         let counts = [waits, guessed_waits, cut_stacks, slow_readings, preempted, kernel_time, kernel_time_in_calls];
-        let totals = (counts.into_iter().chain(progress).chain([threads_on_timer, threads_in_step]))
+        let totals = (counts.into_iter().chain(progress).chain([threads_on_timer, threads_in_step, padded_late]))
             .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
             .chain(self.points.iter().map(|(_, point)| &point.visits))
             .chain(self.kernels.iter().flat_map(|(_, kernel)| [&kernel.runs, &kernel.device_time, &kernel.host_wait]));

@@ -102,7 +102,11 @@ interpose! {
         if !may_lock_unseen() {
             before_locking();
         }
-        real(lock)
+        let result = real(lock);
+        if result != 0 {
+            wait::after_refusal();
+        }
+        result
     };
     fn pthread_rwlock_unlock | pthread_spin_unlock (lock: Lock) -> c_int = |real| {
         if !may_unlock_unseen() {

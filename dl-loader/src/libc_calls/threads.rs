@@ -105,5 +105,8 @@ interpose! {
         result
     };
 
-    fn sched_yield | thrd_yield () -> c_int = |real| wait(Expect::Spin, |_| real(), |_, _| Ending::Peer(0));
+    fn sched_yield | thrd_yield () -> c_int = |real| {
+        causal_engine::wait::before_yielding();
+        wait(Expect::Spin, |_| real(), |_, _| Ending::Peer(0))
+    };
 }

@@ -92,11 +92,12 @@ impl Monitor {
     /// The standard error that no sample and no check can show, as a fraction of a target's time.
     ///
     /// A system call of the engine's leaves the program slower for a moment, in checks too. That is taken to be anything
-    /// up to the call's own time.
+    /// up to the call's own time. Work that was padded late can have been as good as unslowed, in a thread that the check does not see.
     pub fn hidden_error(&self) -> f64 {
         let counters = &self.shared().counters;
         let intrusion = counters.slow_readings.load(Relaxed) as f64 * self.slow_reading_cost as f64;
-        (intrusion / 2.0 / counters.progress().work.max(1) as f64).min(1.0).hypot(self.unplaced_share())
+        let doubtful = (intrusion / 2.0).hypot(counters.padded_late.load(Relaxed) as f64);
+        (doubtful / counters.progress().work.max(1) as f64).min(1.0).hypot(self.unplaced_share())
     }
 
     /// The time in the kernel that neither a sample nor a wrapper has placed, as a fraction of all work.

@@ -99,7 +99,7 @@ pub fn bytes_due(fd: c_int) -> Option<usize> {
             books.ran();
             let due = with_backlog(fd, |backlog| {
                 let held = Some(sockets::unread(fd)).filter(|&held| held > 0 && sockets::never_blocks(fd))?;
-                backlog.update(held, |is_first| {
+                backlog.update(held, books.meter.now, |is_first| {
                     let delay = books.brake.experiment().padding(way_of(fd)? as f64, 0.0) as Nanos;
                     Some(if is_first { arrival(books, fd)? } else { books.meter.now }.saturating_add(delay))
                 })?;

@@ -125,7 +125,7 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
 
 /// Gains in time per work of the [limiter](super::limiter).
 struct ByLimiter {
-    /// By sample. Nothing for one that changes that work for a visit, or may pass the limit to another thread.
+    /// By sample. Nothing for one that changes that work for a visit, or that seems to gain.
     gains: HashMap<usize, Measured>,
     check_error: f64,
 }
@@ -142,8 +142,10 @@ impl ByLimiter {
         let is_usable = |index: &usize| keeps_limit(&gains[*index]) && !has_changed(&work[*index]);
         // The others are far noisier by this measure, and would lend their variance.
         let (indices, usable): (Vec<_>, Vec<_>) = (0..samples.len()).filter(is_usable).map(|i| (i, samples[i])).unzip();
-        let gains =
+        let mut gains: HashMap<_, _> =
             indices.into_iter().zip(ratio::measure(Measure::TIME_PER_CREW_WORK, &usable, &paired.baselines)).collect();
+        // It also works more while it refills a queue, so this measure can rule a gain out and cannot prove one.
+        gains.retain(|_, gains| gains.cells.iter().all(|cell| cell.gain < 2.0 * cell.error));
         let (check, _) = check::measure(Treatment::Check, Measure::TIME_PER_CREW_WORK, paired)?;
         Some(ByLimiter { gains, check_error: (check.gain.abs() + check.error) / 100.0 })
     }

@@ -121,7 +121,7 @@ fn assert_collective(backend: &str) {
     common::run(build.arg(backend).arg(sandbox.path(""))).success();
     let (source, layer) = (common::repository("benches/accuracy/cases/collective.c"), common::repository("tests/gpu"));
     let flags = ["-I", layer.to_str().unwrap(), "-L.", "-lgpu", "-Wl,-rpath,$ORIGIN"];
-    let program = sandbox.compile_with("cc", source, "ranks", &flags);
+    let program = sandbox.compile_with("cc", source, "job", &flags);
     let profile = || {
         _ = common::run(
             sandbox.profiler().env("CASE_SECONDS", "4").args(["-m", "kernel", "-s", "0,50", "--"]).arg(&program),

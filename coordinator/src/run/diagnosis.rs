@@ -105,10 +105,9 @@ impl Run<'_> {
         }
         let mut problems: Vec<_> = self.progress_problem(summary).into_iter().collect();
         let is_unexplained = problems.is_empty();
-        if !is_unexplained
-            && summary.health.samples < 20
-            && (self.config.program.is_none() || summary.targets.is_empty())
-        {
+        // A tick or two can find the wrapper itself.
+        let saw_no_work = summary.targets.is_empty() || summary.health.samples <= 2;
+        if !is_unexplained && summary.health.samples < 20 && (self.config.program.is_none() || saw_no_work) {
             problems.push(
                 "If the program is behind a wrapper, it may not have joined the run: a static or setuid one cannot, nor can one that is started without LD_PRELOAD and ROCPROFSYS_CAUSAL_RUN.".into(),
             );

@@ -250,7 +250,7 @@ pub struct Summary {
     pub targets: Vec<TargetStats>,
     /// Sampled time of all threads, in scope or not.
     pub sampled_ns: u64,
-    /// The same total as [`PointWindow::work_ns`], from the first progress visit to the last.
+    /// Work from the first progress visit to the last, as samples estimate it.
     pub work_ns: u64,
     /// Virtual time from the start of the run to the end of its sampling.
     pub virtual_ns: u64,
@@ -258,7 +258,7 @@ pub struct Summary {
     pub sped_up_ns: u64,
     /// Beside that, the time for which the program ran free because the launcher was stopped or busy.
     pub unwatched_ns: u64,
-    /// All work as the threads' clocks had it, which the samples of `work_ns` only estimate.
+    /// The same work as the threads' clocks had it, and as [`PointWindow::work_ns`] counts it. 0 if that is `work_ns`.
     pub metered_ns: u64,
     /// The part of `sampled_ns` that lay in or under a candidate, or on a device.
     pub covered_ns: u64,

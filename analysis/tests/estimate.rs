@@ -527,3 +527,14 @@ fn a_caller_is_hot_only_if_it_had_time_of_its_own_in_some_run() {
     assert_eq!(report([calling(true), calling(true)]).hot, []);
     assert_eq!(report([calling(false), calling(true)]).hot[0].samples, 14);
 }
+
+#[test]
+fn spins_that_samples_took_for_work_dilute_no_gain() {
+    let mut run = run_of(&[window("a", 50, 0.85)], 10);
+    for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {
+        (point.work_ns, point.target_ns) = (50_000_000, 35_000_000);
+    }
+    (run.summary.work_ns, run.summary.metered_ns) = (1_600_000_000, 1_000_000_000);
+    run.summary.targets.push(TargetStats { target: target("a"), active_ns: 700_000_000, ..TargetStats::default() });
+    assert_gain(&report([run]), 15.0);
+}

@@ -302,7 +302,8 @@ impl Call {
             } else if books.brake.experiment().is_slowed() {
                 books.padded();
             }
-            books.brake.resumed(books.meter.now);
+            // The meter may have been read before an unwinding, whose length would pass for the program's lateness.
+            books.brake.resumed(os::now);
             books.mark_accounted(false);
             None
         });

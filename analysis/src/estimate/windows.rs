@@ -341,7 +341,9 @@ struct RunFacts<'a> {
 impl<'a> RunFacts<'a> {
     fn of(run: &'a Run) -> RunFacts<'a> {
         let summary = &run.summary;
-        let comparable = summary.work_ns > 0 && !run.start.end_to_end && run.start.imported_from.is_none();
+        // Samples take a part of some spins for work, which the windows leave out.
+        let work_ns = if summary.metered_ns > 0 { summary.metered_ns } else { summary.work_ns };
+        let comparable = work_ns > 0 && !run.start.end_to_end && run.start.imported_from.is_none();
         // A kernel's time is no part of the host's work.
         let targets =
             summary.targets.iter().filter(|stats| stats.active_ns > 0 && stats.target.kind != TargetKind::Kernel);
@@ -349,7 +351,7 @@ impl<'a> RunFacts<'a> {
         RunFacts {
             shares: targets
                 .filter(|_| comparable)
-                .map(|stats| (&stats.target, stats.active_ns as f64 / summary.work_ns as f64))
+                .map(|stats| (&stats.target, stats.active_ns as f64 / work_ns as f64))
                 .collect(),
             restarts: superseding.map(|(place, experiment)| (&experiment.target, place)).collect(),
             foreground: Foreground::of(run),

@@ -315,7 +315,7 @@ impl Brake {
     }
 
     /// The thread goes on after a wait.
-    pub fn resumed(&mut self, now: Nanos) {
+    pub fn resumed(&mut self, now: impl FnOnce() -> Nanos) {
         self.timers.resumed(now);
     }
 

@@ -58,7 +58,9 @@ impl Timers {
         // Many programs round a timeout to whole milliseconds.
         let unit = if spans[0] % MILLISECOND as i64 == 0 { MILLISECOND } else { MICROSECOND } as i64;
         if timer.calls >= 2 && asked.max(end) > unit * 3 / 2 {
-            timer.votes = (timer.votes + if end < asked / 2 { 1 } else { -1 }).clamp(-MOST_VOTES / 2, MOST_VOTES);
+            // The more exactly it made up for its lateness, the less likely that was chance.
+            let vote = if end < asked / 2 { ((asked / end.max(unit)).max(4).ilog2() / 2) as i8 } else { -1 };
+            timer.votes = (timer.votes + vote).clamp(-MOST_VOTES / 2, MOST_VOTES);
         }
         (timer.calls, timer.due, timer.spans) = (timer.calls.saturating_add(1), due, spans);
         if timer.votes < LEAST_VOTES {
@@ -74,10 +76,10 @@ impl Timers {
         timer.planned
     }
 
-    /// The thread goes on after the latest wait.
-    pub fn resumed(&mut self, now: Nanos) {
+    /// The thread goes on after the latest wait. `now` is asked only if that was timed.
+    pub fn resumed(&mut self, now: impl FnOnce() -> Nanos) {
         if let Some(timer) = self.latest.take().and_then(|index| self.timers.get_mut(index)) {
-            timer.resumed = now;
+            timer.resumed = now();
         }
     }
 }
@@ -97,7 +99,7 @@ mod tests {
             let due = due(frame, now, now + work);
             timing = timers.observe(Site(3), now + work, due);
             now = due + 50 * MICROSECOND + crate::mix(1, frame) % (30 * MICROSECOND);
-            timers.resumed(now);
+            timers.resumed(|| now);
         }
         timing
     }
@@ -108,6 +110,17 @@ mod tests {
         assert_eq!(timing(|frame, _, _| frame * FRAME), Timing::Deadline { step: Some(FRAME) });
         let in_whole_milliseconds = |_, start, now| now + FRAME - (now - start) / MILLISECOND * MILLISECOND;
         assert_ne!(timing(in_whole_milliseconds), Timing::Fixed);
+    }
+
+    #[test]
+    fn one_frame_that_makes_up_exactly_for_much_lateness_shows_a_deadline() {
+        let mut timers = Timers::default();
+        let timings = [(0, 300), (1, 300), (2, 300), (3, 720)].map(|(frame, work)| {
+            let timing = timers.observe(Site(3), frame * FRAME + work * MICROSECOND, (frame + 1) * FRAME);
+            timers.resumed(|| (frame + 1) * FRAME);
+            timing != Timing::Fixed
+        });
+        assert_eq!(timings, [false, false, false, true]);
     }
 
     #[test]

@@ -342,7 +342,7 @@ impl Machine {
                 Op::Rest => {
                     let rest = thread.brake.rest_due();
                     thread.brake.rested(rest);
-                    thread.brake.resumed(now + rest);
+                    thread.brake.resumed(|| now + rest);
                     self.sleepers.extend((rest > 0).then_some((now + rest, id)));
                     (vec![], (rest > 0).then_some(false))
                 }

@@ -80,7 +80,7 @@ fn a_sleep_to_a_deadline_is_idle_and_is_stretched_only_in_a_thread_that_sends_re
             let outcome = brake.waited(&wait(Ending::Slept(due), began, due.saturating_sub(began)), 0);
             now = due.max(began) + brake.rest_due();
             brake.rested(brake.rest_due());
-            brake.resumed(now);
+            brake.resumed(|| now);
             last = (outcome, now - before);
         }
         assert_eq!((last.0.working, last.1), (0, if sends_requests { 20 * MS } else { 10 * MS }));

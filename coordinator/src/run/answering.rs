@@ -73,7 +73,7 @@ impl Run<'_> {
     fn survey_here(&mut self, infers: bool, flows: bool, has_progressed: bool) -> Survey {
         // A host with no progress point of its own works for those of the others.
         if has_progressed && self.team.is_some() {
-            self.monitor.note_progress(os::now());
+            self.monitor.note_progress(os::now(), self.link.shared.counters.progress().work);
         }
         self.monitor.turn_over();
         self.digest();

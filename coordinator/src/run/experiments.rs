@@ -25,6 +25,8 @@ const LEARNING: (Nanos, Nanos) = (60 * MILLISECOND, 6);
 /// Where work is the progress, a window goes on until it holds this much of its target's time, but for at most so long.
 const LEAST_EXPOSURE: Nanos = MILLISECOND / 2;
 const LONGEST_WAIT_FOR_TARGET: Nanos = 150 * MILLISECOND;
+/// In a run's first slow motion, threads open their perf clocks and learn where they spin. Its warm-up is so much longer.
+const FIRST_SLOWING: Nanos = 60 * MILLISECOND;
 /// Windows taken in a row once the wait for a balance has been paid for.
 const WINDOWS_AFTER_SETTLING: usize = 5;
 
@@ -41,6 +43,7 @@ struct Memory {
     annotations: Annotations,
     /// The time spent on nothing but learning shares.
     learning: Nanos,
+    has_slowed: bool,
 }
 
 /// A finished window.
@@ -195,7 +198,7 @@ impl Run<'_> {
         &mut self,
         plan: &Plan,
         pace: &Pace,
-        Memory { settling, catching_up, coasting, jitter, annotations, learning }: &mut Memory,
+        Memory { settling, catching_up, coasting, jitter, annotations, learning, has_slowed }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
         let mut aimed = self.aim_at(&plan.target, observer)?;
@@ -223,7 +226,10 @@ impl Run<'_> {
         let before = self.monitor.experiment;
         self.ask(&self.switch_to(plan), observer)?;
         let began = os::now();
-        let mut measured = self.measure(plan, &aimed, pace, false, observer)?;
+        // A job whose work is its progress may be too short to spare the time.
+        let is_first = self.monitor.experiment.is_slowed() && !std::mem::replace(has_slowed, true) && !self.follows_work();
+        let opening = Pace { warm_up: pace.warm_up + if is_first { FIRST_SLOWING } else { 0 }, ..pace.clone() };
+        let mut measured = self.measure(plan, &aimed, &opening, false, observer)?;
         let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace.clone() });
         let mut windows = 1;
         if plan.check {

@@ -18,7 +18,6 @@ const FEWEST_STEPS: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Jitter {
-    has_begun: bool,
     latest: Option<f64>,
     steps: (u32, f64),
     is_crowded: bool,
@@ -30,10 +29,6 @@ pub(super) struct Jitter {
 impl Jitter {
     /// Takes in a baseline, and the run's share of preempted time so far.
     pub fn observe(&mut self, baseline: &PointWindow, preempted: f64) {
-        // The first is slow in any program, as threads open their perf clocks in it.
-        if !std::mem::replace(&mut self.has_begun, true) {
-            return;
-        }
         let cost = (baseline.virtual_ns as f64 / baseline.visits as f64).ln();
         if let Some(latest) = self.latest.replace(cost) {
             // One stall makes no habit.
@@ -71,15 +66,6 @@ mod tests {
             jitter.observe(&PointWindow { visits: 1, virtual_ns, ..PointWindow::default() }, preempted)
         });
         jitter.is_crowded()
-    }
-
-    #[test]
-    fn a_slow_first_baseline_makes_no_pace_uneven() {
-        let mut jitter = Jitter::default();
-        for virtual_ns in [150, 100, 103, 99, 102, 100] {
-            jitter.observe(&PointWindow { visits: 1, virtual_ns, ..PointWindow::default() }, 0.0);
-        }
-        assert!(!jitter.is_uneven);
     }
 
     #[test]

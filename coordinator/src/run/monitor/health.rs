@@ -14,7 +14,7 @@ impl Monitor {
         (summary.virtual_ns, summary.sped_up_ns) = (self.virtual_elapsed(), self.sped_up_time());
         summary.unwatched_ns = self.unwatched.0;
         summary.work_by_rank = self.work_of_ranks.by_rank(&shared.job);
-        summary.metered_ns = counters.progress().work;
+        summary.metered_ns = self.worked.map_or(0, |(first, latest)| latest - first);
         summary.points = shared
             .points
             .iter()

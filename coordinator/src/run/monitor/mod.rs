@@ -62,6 +62,8 @@ pub(super) struct Monitor {
     /// By point index.
     pub tracks: Vec<Option<Track>>,
     pub first_visit: Option<Nanos>,
+    /// The work that had been done by the first visit and by the latest.
+    worked: Option<(Nanos, Nanos)>,
     /// Whether a point has been visited on this host since this was last cleared.
     pub was_visited: bool,
     sample_count: u64,
@@ -121,6 +123,7 @@ impl Monitor {
             work_of_ranks: ranks::Work::default(),
             tracks: Vec::new(),
             first_visit: None,
+            worked: None,
             was_visited: false,
             sample_count: 0,
             polls: 0,
@@ -180,6 +183,7 @@ impl Monitor {
     pub fn forget_inferred(&mut self) {
         self.tracks.iter_mut().for_each(|track| _ = track.take_if(|track| track.inferred().is_some()));
         self.first_visit = self.tracks.iter().flatten().filter_map(Track::last_visit).min();
+        self.worked = None;
     }
 
     /// Whether the program has written over the shared memory.
@@ -339,12 +343,13 @@ impl Monitor {
         track.polled = point.is_polled.load(Relaxed) != 0;
         track.add(stamp);
         self.was_visited = true;
-        self.note_progress(stamp.time);
+        self.note_progress(stamp.time, stamp.progress.work);
     }
 
-    /// The program made progress at `time`, on this host or another.
-    pub fn note_progress(&mut self, time: Nanos) {
+    /// The program made progress at `time`, on this host or another, when this host had done so much `work`.
+    pub fn note_progress(&mut self, time: Nanos, work: Nanos) {
         self.first_visit.get_or_insert(time);
+        self.worked = Some(self.worked.map_or((work, work), |(first, latest)| (first, latest.max(work))));
         self.backlog.progressed = true;
     }
 

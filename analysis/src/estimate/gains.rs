@@ -16,7 +16,10 @@ const CONFIRMATIONS: usize = 3;
 /// Time per visit is loose when its best standard error is above this many points.
 const LOOSE: f64 = 1.5;
 /// Time per work replaces it only if its error is at most this part of that.
-const MUCH_TIGHTER: f64 = 0.5;
+const TIGHTER: f64 = 0.8;
+/// A faster program does a little less work for a visit, as in larger batches. Where the noise could hide that, this
+/// part of a gain is added to its error.
+const LESS_WORK: f64 = 0.06;
 /// Work per visit has changed when chance would take it so far from the baselines' less often than this.
 const CHANGED: f64 = 0.002;
 /// A target's load may be this many times what was measured, and this much more.
@@ -72,20 +75,23 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
     samples.iter_mut().for_each(|sample| sample.to_whole_run |= load_of(sample.contrasts).is_some());
     let direct = ratio::measure(Measure::COST_PER_VISIT, &samples, &paired.baselines);
     let may_replace = |index: usize| same_work[index] && best_error(&direct[index]) > LOOSE;
-    let per_work = (0..samples.len())
+    let mut per_work = (0..samples.len())
         .any(may_replace)
         .then(|| ratio::measure(Measure::TIME_PER_WORK, &samples, &paired.baselines));
+    for cell in per_work.iter_mut().flatten().flat_map(|measured| &mut measured.cells) {
+        cell.error = cell.error.hypot(LESS_WORK * cell.gain);
+    }
     let by_limiter =
         (per_work.is_some() && lengthening.is_none()).then(|| ByLimiter::measure(&samples, paired, &direct)).flatten();
 
     let choose = |(index, (target, contrasts)): (usize, (usize, &Vec<Contrast>))| {
         let quieter = per_work.as_ref().map(|all| &all[index]);
         let quieter =
-            quieter.filter(|m| may_replace(index) && best_error(m) < MUCH_TIGHTER * best_error(&direct[index]));
+            quieter.filter(|m| may_replace(index) && best_error(m) < TIGHTER * best_error(&direct[index]));
         let best = quieter.unwrap_or(&direct[index]);
         let quietest = by_limiter.as_ref().and_then(|all| Some((all.gains.get(&index)?, all.check_error)));
         let quietest = quietest.filter(|(m, _)| {
-            may_replace(index) && best_error(m) < best_error(best).min(MUCH_TIGHTER * best_error(&direct[index]))
+            may_replace(index) && best_error(m) < best_error(best).min(TIGHTER * best_error(&direct[index]))
         });
         let Measured { mut cells, freedom } = quietest.map_or(best, |(measured, _)| measured).clone();
         // All windows go by the same samples, so the error of those does not average out.

@@ -21,6 +21,7 @@ VARIANT = os.environ.get("CASE_VARIANT", "loader")
 SECONDS = float(os.environ.get("CASE_SECONDS", "1"))
 REMAINING = 1 - float(os.environ.get("CASE_SPEEDUP", "0")) / 100
 os.environ["OPENBLAS_NUM_THREADS"] = "2" if VARIANT == "pool" else "1"
+LARGE = 7**3000
 times = []
 
 
@@ -37,10 +38,10 @@ def count_unit():
 
 
 def compute(turns):
-    """Every turn costs the same, as the numbers stay small."""
+    """A long division waits for each of its steps, so it keeps its speed when a stranger shares the core. Bytecode loses half."""
     total = 0
-    for _ in itertools.repeat(None, int(turns)):
-        total = (total * 1021 + 12345) % 65521
+    for _ in range(int(turns)):
+        total += LARGE % 65521
     return total
 
 
@@ -50,7 +51,7 @@ def target(turns):
 
 def load(batches):
     while True:
-        batches.put(target(30_000 if VARIANT == "hidden-loader" else 80_000))
+        batches.put(target(1000 if VARIANT == "hidden-loader" else 2700))
 
 
 def train():
@@ -60,7 +61,7 @@ def train():
     context.Process(target=load, args=(batches,)).start()
     while True:
         batches.get()
-        compute(55_000)
+        compute(1800)
         count_unit()
 
 
@@ -96,7 +97,7 @@ def multiply():
     while True:
         orders.put(None)
         time.sleep(0.0001)
-        compute(60_000)
+        compute(2000)
         results.get()
         count_unit()
 
@@ -109,16 +110,16 @@ def pool():
     for turn in itertools.count():
         if int((turn + 1) * REMAINING) > int(turn * REMAINING):
             matrix @ matrix  # TARGET(pool)
-        compute(50_000)
+        compute(1700)
         count_unit()
 
 
 def futures():
     with ProcessPoolExecutor(1) as workers:
         while True:
-            result = workers.submit(target, 90_000)
+            result = workers.submit(target, 3000)
             time.sleep(0.0003)
-            compute(40_000)
+            compute(1300)
             result.result()
             count_unit()
 
@@ -137,9 +138,9 @@ async def service():
 
     async def handle(reader, writer):
         while await reader.readline():
-            target(5000)
+            target(170)
             await asyncio.sleep(0)
-            writer.write(b"%d\n" % compute(2000))
+            writer.write(b"%d\n" % compute(70))
             await writer.drain()
             count_unit()
 
@@ -164,16 +165,16 @@ def offload():
         churn(commands, (1,), None, word, numpy.int64(turns))
         commands.flush()
         if VARIANT == "kernel":
-            compute(70_000)
+            compute(2300)
         else:
-            target(90_000 if VARIANT == "host" else 50_000)
+            target(3000 if VARIANT == "host" else 1700)
         commands.finish()
         count_unit()
 
 
 if __name__ == "__main__":
     if VARIANT == "gil":
-        meet(lambda: compute(50_000), lambda: target(90_000))
+        meet(lambda: compute(1700), lambda: target(3000))
     elif VARIANT == "asyncio":
         asyncio.run(service())
     else:

@@ -51,6 +51,8 @@ pub struct Pace {
     pub warm_up: Nanos,
     /// The time that is.
     pub length: Nanos,
+    /// Whether the point's cycles differ much in length, so that a window's edges fall by chance.
+    pub is_ragged: bool,
 }
 
 /// Whether experiments can be made.

@@ -2,7 +2,8 @@
 //!
 //! With more busy threads than cores, a speedup changes the threads' loads, and the scheduler moves them in answer some
 //! tens of milliseconds later. Usual windows are over by then, and show a gain that does not last. And where a window holds a
-//! few units that come in bursts, its error is a unit or two at its edges, so one long window beats many short ones.
+//! few units that come in bursts, its error is a unit or two at its edges, so one long window beats many short ones. Regular
+//! units with uneven baselines show a machine whose speed swings, which short windows follow better.
 
 use crate::cluster::answer::Pace;
 use causal_analysis::record::{PointWindow, Target};
@@ -42,7 +43,7 @@ impl Jitter {
     /// The pace with longer windows, if it needs them.
     pub fn lengthened(&self, pace: &Pace) -> Option<Pace> {
         let crowded = self.is_crowded.then(|| pace.clone().at_least(Pace::FOR_A_CROWD));
-        crowded.or_else(|| (self.is_uneven && pace.is_coarse()).then(|| pace.clone().for_bursts()))
+        crowded.or_else(|| (self.is_uneven && pace.is_coarse() && pace.is_ragged).then(|| pace.clone().for_bursts()))
     }
 
     /// Whether this is a target's first long window, to which its short ones give way.

@@ -12,6 +12,10 @@ const SMALLEST_SHIFT: f64 = 0.06;
 /// Standard errors by which the shift must stand out.
 const CERTAINTY: f64 = 5.0;
 const FEWEST_WINDOWS: usize = 3;
+/// Only so many of the latest shifts and steps count.
+const MOST_WINDOWS: usize = 12;
+/// A few windows can agree by luck, so their spread is never taken for less than a quiet machine's.
+const LEAST_SPREAD: f64 = 0.03;
 /// A lesser part of a target's greatest speedup may fill no queue, and says nothing.
 const TELLING_SPEEDUP: f64 = 0.75;
 
@@ -50,6 +54,8 @@ pub(super) struct Settling {
     untouched: Option<f64>,
     /// The work and the visits of all windows. A queue gives back what it has taken, so this too comes to the balance.
     totals: (f64, f64),
+    /// Work per unit in the latest baseline, and the steps between baselines as logarithms.
+    baselines: (Option<f64>, Vec<f64>),
     /// The latest window's target and work per unit, if it is to be set against the next.
     latest: Option<(Target, f64)>,
     findings: HashMap<Target, Finding>,
@@ -102,6 +108,9 @@ impl Settling {
         self.lingering = None;
         let (Some(work), before) = (work_per_unit(window), self.latest.take()) else { return };
         self.totals = (self.totals.0 + window.work_ns as f64, self.totals.1 + window.visits as f64);
+        if let Some(earlier) = sped_up.is_none().then(|| self.baselines.0.replace(work)).flatten() {
+            keep_latest(&mut self.baselines.1, (work / earlier).ln().abs());
+        }
         if let Some((earlier, its_work)) =
             before.filter(|(earlier, _)| sped_up.is_none_or(|(target, _)| target != earlier))
         {
@@ -125,9 +134,8 @@ impl Settling {
 
     fn add_shift(&mut self, target: &Target, shift: f64) {
         let Some(Finding::Shifts(_, shifts)) = self.findings.get_mut(target) else { return };
-        shifts.push(shift);
-        shifts.drain(..shifts.len().saturating_sub(4 * FEWEST_WINDOWS));
-        if let Some(shift) = clear_shift(shifts) {
+        keep_latest(shifts, shift);
+        if let Some(shift) = clear_shift(shifts, &self.baselines.1) {
             let is_first = self.findings.values().all(|finding| matches!(finding, Finding::Shifts(..)));
             self.hasty.extend(self.findings.keys().filter(|&other| is_first || other == target).cloned());
             self.findings.insert(target.clone(), Finding::Slow { shift });
@@ -141,12 +149,21 @@ impl Settling {
     }
 }
 
-fn clear_shift(shifts: &[f64]) -> Option<f64> {
+fn keep_latest(values: &mut Vec<f64>, value: f64) {
+    values.push(value);
+    values.drain(..values.len().saturating_sub(MOST_WINDOWS));
+}
+
+/// Work per unit also moves with the machine's speed and with uneven units, which the `steps` between baselines show.
+/// To wait for its return would then pick windows by that speed, and make a gain of it.
+fn clear_shift(shifts: &[f64], steps: &[f64]) -> Option<f64> {
     let count = shifts.len() as f64;
     let mean = shifts.iter().sum::<f64>() / count;
     let variance = shifts.iter().map(|shift| (shift - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    // Three windows can agree by luck, so the spread is never taken for less than a quiet machine's.
-    let error = (variance.max(0.03 * 0.03) / count).sqrt();
+    let mut steps = steps.to_vec();
+    steps.sort_by(f64::total_cmp);
+    let usual_step = steps.get(steps.len() / 2).map_or(LEAST_SPREAD, |step| step.max(LEAST_SPREAD));
+    let error = (variance.max(usual_step * usual_step) / count).sqrt();
     (shifts.len() >= FEWEST_WINDOWS && mean.abs() > SMALLEST_SHIFT.max(CERTAINTY * error)).then_some(mean)
 }
 
@@ -172,6 +189,11 @@ mod tests {
     fn noise_in_work_per_unit_needs_no_waiting() {
         let works = [1100, 900, 1200, 1020, 850, 1150].map(|work| (work, 1000));
         assert_eq!(after(&works).balance(Some(&Target::default())), None);
+    }
+
+    #[test]
+    fn nor_do_shifts_that_agree_by_luck_while_the_machines_speed_swings() {
+        assert_eq!(after(&[(1200, 1000), (1700, 1400), (1080, 900)]).balance(Some(&Target::default())), None);
     }
 
     #[test]

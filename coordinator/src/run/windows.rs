@@ -13,6 +13,8 @@ const SHORTEST_WINDOW: Nanos = 40 * MILLISECOND;
 /// An explicit point with a longer cycle sets the pace only if there is no faster one.
 const SLOWEST_PACER: Nanos = 50 * MILLISECOND;
 const LONGEST_FOR_BURSTS: Nanos = 320 * MILLISECOND;
+/// Cycles are ragged if they usually stray from their mean by more than this part of it.
+const RAGGED: f64 = 0.15;
 /// Stamps between a window's edges.
 const FEWEST_STEPS: usize = 2;
 
@@ -27,6 +29,8 @@ pub(super) struct Track {
     stamps: Vec<Stamp>,
     /// The latest estimates of its cycle at native speed, newest last.
     cycles: Vec<Nanos>,
+    /// How many more times its cycles were ragged than not.
+    ragged: i32,
 }
 
 impl Pace {
@@ -79,9 +83,11 @@ impl Track {
         if let [first, .., last] = self.stamps[..] {
             let between =
                 |from: &Stamp, to: &Stamp| (to.virtual_time.wrapping_sub(from.virtual_time) as i64).max(1) as f64;
+            let gaps: Vec<f64> = self.stamps.windows(2).map(|pair| between(&pair[0], &pair[1])).collect();
             // The gap that a random instant falls in: for bursts of visits, the time from one burst to the next.
-            let squares: f64 = self.stamps.windows(2).map(|pair| (between(&pair[0], &pair[1])).powi(2)).sum();
-            let gap = squares / between(&first, &last);
+            let gap = gaps.iter().map(|gap| gap * gap).sum::<f64>() / between(&first, &last);
+            // The first gap began under another speedup.
+            self.ragged += is_ragged(&gaps[1..]).map_or(0, |is_ragged| if is_ragged { 1 } else { -1 });
             let latency = area(&self.stamps) as f64 / (last.visits - first.visits).max(1) as f64;
             self.cycles.push(gap.max(latency.min(8.0 * gap.max(SHORTEST_WINDOW as f64))) as Nanos);
             self.cycles.drain(..self.cycles.len().saturating_sub(3));
@@ -153,6 +159,12 @@ impl Track {
     }
 }
 
+/// Each gap counts by its length, so those within a burst hardly do. Nothing if there are too few bursts to tell.
+fn is_ragged(gaps: &[f64]) -> Option<bool> {
+    let [time, squares, cubes] = [1, 2, 3].map(|power| gaps.iter().map(|gap| gap.powi(power)).sum::<f64>());
+    (time * time > 2.5 * squares).then(|| cubes * time / (squares * squares) - 1.0 > RAGGED * RAGGED)
+}
+
 fn crews(open: &Stamp, close: &Stamp) -> Vec<u64> {
     let both = open.crews.into_iter().flatten().zip(close.crews.into_iter().flatten());
     let mut work: Vec<u64> = both.map(|(before, after)| after.saturating_sub(before)).collect();
@@ -185,6 +197,7 @@ pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64, flows: b
         point: (track.name.clone(), track.metric),
         warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP),
         length,
+        is_ragged: track.ragged > 0,
     };
     Some(if track.inferred() == Some(Inferred::WholeRun) { pace.at_least(Pace::FOR_WORK) } else { pace })
 }
@@ -218,6 +231,16 @@ mod tests {
         let bursts = (1..10).flat_map(|cycle| (0..4).map(move |visit| 20 * cycle + visit));
         let window = track(bursts, false).window(25 * MILLISECOND, 48 * MILLISECOND).unwrap();
         assert_eq!(window.virtual_ns / window.visits, 20 * MILLISECOND / 2 / 4);
+    }
+
+    #[test]
+    fn cycles_are_ragged_if_their_lengths_differ_and_not_for_holding_several_visits() {
+        let is_ragged = |cycle: &[u64], period| {
+            let mut track = track((0..8).flat_map(|turn| cycle.iter().map(move |at| turn * period + at)), false);
+            track.turn_over();
+            pace(&[Some(track)], 8 * period * MILLISECOND, 2.0, false).unwrap().is_ragged
+        };
+        assert_eq!([is_ragged(&[0], 40), is_ragged(&[0, 1, 200, 201], 400), is_ragged(&[0, 10], 30)], [false, false, true]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 pub use crate::notes::{warn, withhold};
 
-use crate::device::{Host, Moment};
+use crate::device::{Host, Moment, shrunk};
 use crate::motion::{Kind, Site, Totals};
 use crate::shared::{Activity, KernelTally, Shared};
 use crate::thread::{Books, State, Thread};
@@ -55,7 +55,7 @@ impl DeviceCall {
 
     /// Holds the thread until the virtual end of work that depends on nothing else, and really took `ns`.
     pub fn await_end(&self, kernel: Kernel, began: Moment, ns: i64) {
-        let left = os::float::SetAside::during(|| (ns as f64 * (1.0 - self.speedup(kernel))) as i64);
+        let left = os::float::SetAside::during(|| shrunk(ns, Some(kernel), self));
         self.resume_at(began.virtual_ns + left, true);
     }
 

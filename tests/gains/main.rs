@@ -11,7 +11,7 @@ mod scope;
 mod unmarked;
 
 use common::Sandbox;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
@@ -23,12 +23,24 @@ const ABOUT_A_THIRD: Range<f64> = 22.0..48.0;
 fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let passes = |_| {
+    let caller = std::panic::Location::caller();
+    let passes = |attempt| {
         let _ = std::fs::remove_dir_all(sandbox.output());
         profile();
-        holds(&sandbox.report())
+        let report = sandbox.report();
+        holds(&report) || {
+            eprintln!("{caller}, try {attempt}: {}", outline(&report));
+            false
+        }
     };
-    assert!((0..5).any(passes), "{:#}\n{:#}", sandbox.report()["results"], sandbox.report()["progress_points"]);
+    assert!((1..=5).any(passes), "{:#}", sandbox.report()["health"]);
+}
+
+/// The first results and the check, on one line.
+fn outline(report: &Value) -> Value {
+    let brief = |result: &Value| json!([result["target"], result["verdict"], result["headline"]]);
+    let results: Vec<_> = report["results"].as_array().unwrap().iter().take(4).map(brief).collect();
+    json!([results, report["progress_points"][0]["check"], report["problems"]])
 }
 
 /// The result whose target ends so, or null.

@@ -7,7 +7,7 @@ use crate::{assert_report, leads};
 fn a_loader_in_another_process_and_a_product_in_a_pool_are_found_with_no_options() {
     let (sandbox, script) = (Sandbox::new(), repository("benches/accuracy/cases/python.py"));
     let text = std::fs::read_to_string(&script).unwrap();
-    for (variant, mark) in [("loader", "total = (total"), ("pool", "TARGET(pool)")] {
+    for (variant, mark) in [("loader", "total += LARGE"), ("pool", "TARGET(pool)")] {
         let line = format!("python.py:{}", text.lines().position(|line| line.contains(mark)).unwrap() + 1);
         let profile = || {
             let mut profiler = sandbox.profiler();

@@ -1,6 +1,6 @@
 //! Chooses, for each target, the experiments that count and the measure that gives its whole-run gain.
 
-use super::math::critical_value;
+use super::math::{TAIL, critical_value};
 use super::pairing::Contrast;
 use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
@@ -86,8 +86,7 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
 
     let choose = |(index, (target, contrasts)): (usize, (usize, &Vec<Contrast>))| {
         let quieter = per_work.as_ref().map(|all| &all[index]);
-        let quieter =
-            quieter.filter(|m| may_replace(index) && best_error(m) < TIGHTER * best_error(&direct[index]));
+        let quieter = quieter.filter(|m| may_replace(index) && best_error(m) < TIGHTER * best_error(&direct[index]));
         let best = quieter.unwrap_or(&direct[index]);
         let quietest = by_limiter.as_ref().and_then(|all| Some((all.gains.get(&index)?, all.check_error)));
         let quietest = quietest.filter(|(m, _)| {
@@ -131,7 +130,7 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
 
 /// Gains in time per work of the [limiter](super::limiter).
 struct ByLimiter {
-    /// By sample. Nothing for one that changes that work for a visit, or that seems to gain.
+    /// By sample. Nothing for one that changes that work for a visit, or that gains much.
     gains: HashMap<usize, Measured>,
     check_error: f64,
 }
@@ -143,7 +142,7 @@ impl ByLimiter {
         windows.all(|window| window.sums.crew_ns > 0.0).then_some(())?;
         let [gains, work] = [Measure::TIME_PER_CREW_WORK, Measure::CREW_WORK_PER_VISIT]
             .map(|measure| ratio::measure(measure, samples, &paired.baselines));
-        gains.iter().zip(direct).any(|(gains, direct)| has_changed(gains) && has_changed(direct)).then_some(())?;
+        gains.iter().zip(direct).any(|(gains, direct)| has_changed(gains) && has_gained(direct)).then_some(())?;
         let keeps_limit = |gains: &Measured| gains.cells.iter().all(|cell| cell.gain < limiter::MOST_GAIN);
         let is_usable = |index: &usize| keeps_limit(&gains[*index]) && !has_changed(&work[*index]);
         // The others are far noisier by this measure, and would lend their variance.
@@ -151,7 +150,10 @@ impl ByLimiter {
         let mut gains: HashMap<_, _> =
             indices.into_iter().zip(ratio::measure(Measure::TIME_PER_CREW_WORK, &usable, &paired.baselines)).collect();
         // It also works more while it refills a queue, so this measure can rule a gain out and cannot prove one.
-        gains.retain(|_, gains| gains.cells.iter().all(|cell| cell.gain < 2.0 * cell.error));
+        gains
+            .values_mut()
+            .flat_map(|gains| &mut gains.cells)
+            .for_each(|cell| cell.error = cell.error.max(cell.gain / 2.0));
         let (check, _) = check::measure(Treatment::Check, Measure::TIME_PER_CREW_WORK, paired)?;
         Some(ByLimiter { gains, check_error: (check.gain.abs() + check.error) / 100.0 })
     }
@@ -204,11 +206,19 @@ fn best_error(measured: &Measured) -> f64 {
     measured.cells.iter().map(|cell| cell.error).fold(f64::INFINITY, f64::min)
 }
 
-/// Whether the cells, taken together, differ from zero.
-fn has_changed(measured: &Measured) -> bool {
+/// The standard errors by which the cells, taken together, are above zero.
+fn score(measured: &Measured) -> f64 {
     let weight: f64 = measured.cells.iter().map(|cell| cell.error.powi(-2)).sum();
     let total: f64 = measured.cells.iter().map(|cell| cell.gain * cell.error.powi(-2)).sum();
-    let score = total.abs() / weight.sqrt();
+    total / weight.sqrt()
+}
+
+fn has_changed(measured: &Measured) -> bool {
     // The critical value is above 2, and slow to work out.
+    let score = score(measured).abs();
     score > 2.0 && score > critical_value(CHANGED, measured.freedom)
+}
+
+fn has_gained(measured: &Measured) -> bool {
+    score(measured) > critical_value(TAIL, measured.freedom)
 }

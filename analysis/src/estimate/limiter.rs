@@ -6,8 +6,8 @@ use crate::record::{Inferred, Run};
 
 /// The share of the baselines' time for which its crew works. One that works more has several threads.
 const BUSY: std::ops::Range<f64> = 0.85..1.1;
-/// A second crew that works this much could be taking a share of the same work.
-const RIVAL: f64 = 0.8;
+/// A second crew that works for this part of that could be taking a share of the same work.
+const RIVAL: f64 = 0.9;
 /// So after a gain of fewer points than this, it is still the limit.
 pub const MOST_GAIN: f64 = 10.0;
 
@@ -21,7 +21,7 @@ pub fn of(run: &Run) -> Option<usize> {
         work.resize(work.len().max(window.crews.len()), 0.0);
         work.iter_mut().zip(&window.crews).for_each(|(sum, &ns)| *sum += ns as f64);
     }
-    let mut busy = work.iter().enumerate().filter(|&(_, work)| work / time >= RIVAL);
-    let (crew, work) = busy.next()?;
-    (busy.next().is_none() && BUSY.contains(&(work / time))).then_some(crew)
+    let (crew, most) = work.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?;
+    let has_rival = work.iter().filter(|&work| *work >= RIVAL * most).count() > 1;
+    (!has_rival && BUSY.contains(&(most / time))).then_some(crew)
 }

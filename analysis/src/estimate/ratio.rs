@@ -29,15 +29,23 @@ pub const UNKNOWN_ERROR: f64 = 50.0;
 pub struct Measure {
     amount: fn(&Sums) -> f64,
     per: fn(&Sums) -> f64,
+    /// Whether chance in the target's samples moves it.
+    follows_samples: bool,
 }
 
 impl Measure {
-    pub const COST_PER_VISIT: Measure = Measure { amount: |sums| sums.cost, per: |sums| sums.visits };
-    pub const TIME_PER_VISIT: Measure = Measure { amount: |sums| sums.virtual_ns, per: |sums| sums.visits };
-    pub const TIME_PER_WORK: Measure = Measure { amount: |sums| sums.virtual_ns, per: |sums| sums.work_ns };
-    pub const WORK_PER_VISIT: Measure = Measure { amount: |sums| sums.work_ns, per: |sums| sums.visits };
-    pub const TIME_PER_CREW_WORK: Measure = Measure { amount: |sums| sums.virtual_ns, per: |sums| sums.crew_ns };
-    pub const CREW_WORK_PER_VISIT: Measure = Measure { amount: |sums| sums.crew_ns, per: |sums| sums.visits };
+    pub const COST_PER_VISIT: Measure = Measure::new(|sums| sums.cost, |sums| sums.visits);
+    pub const TIME_PER_VISIT: Measure = Measure::new(|sums| sums.virtual_ns, |sums| sums.visits);
+    pub const TIME_PER_WORK: Measure = Measure::new(|sums| sums.virtual_ns, |sums| sums.work_ns);
+    pub const WORK_PER_VISIT: Measure = Measure::new(|sums| sums.work_ns, |sums| sums.visits);
+    /// It serves for targets that do not hold the crew up.
+    pub const TIME_PER_CREW_WORK: Measure =
+        Measure { follows_samples: false, ..Measure::new(|sums| sums.virtual_ns, |sums| sums.crew_ns) };
+    pub const CREW_WORK_PER_VISIT: Measure = Measure::new(|sums| sums.crew_ns, |sums| sums.visits);
+
+    const fn new(amount: fn(&Sums) -> f64, per: fn(&Sums) -> f64) -> Measure {
+        Measure { amount, per, follows_samples: true }
+    }
 
     pub fn of(self, sums: &Sums) -> f64 {
         (self.amount)(sums) / (self.per)(sums)
@@ -168,7 +176,8 @@ impl Draft {
             // A lucky ratio must not earn itself a small error, so that of a few windows is raised towards 1.
             let doubt = noise / (noise + count * ASSUMED_DEVIATION);
             let window_variance = noise * (ratio + doubt.sqrt() * (1.0 - ratio)).max(ratio).max(0.1).powi(2);
-            let expected = window_variance * average(Contrast::noise_factor) + average(Contrast::sampling_variance);
+            let sampling = if measure.follows_samples { average(Contrast::sampling_variance) } else { 0.0 };
+            let expected = window_variance * average(Contrast::noise_factor) + sampling;
             for (&index, Contrast { window, base: own_base, .. }) in indices.iter().zip(members()) {
                 let mut residual = ratio * (measure.pull(own_base, &base) - measure.pull(&window.sums, &sped));
                 if sample.to_whole_run {

@@ -13,12 +13,10 @@ const FEW_POINTS: usize = 8;
 pub fn count_visits(shared: &Shared, point: usize, count: u64, time: Nanos, virtual_time: impl FnOnce() -> Nanos) {
     if let Some(entry) = shared.points.get(point) {
         let visits = entry.visits.fetch_add(count, Relaxed).wrapping_add(count);
-        let crews = || (shared.points.used() <= FEW_POINTS).then(|| crews(shared));
-        stamp(shared, point, time, || Stamp {
-            virtual_time: virtual_time(),
-            visits,
-            crews: crews(),
-            ..Stamp::default()
+        stamp(shared, point, time, || {
+            let virtual_time = virtual_time();
+            let crews = (shared.points.used() <= FEW_POINTS).then(|| crews(shared, virtual_time));
+            Stamp { virtual_time, visits, crews, ..Stamp::default() }
         });
     }
 }
@@ -27,12 +25,14 @@ pub fn count_visits(shared: &Shared, point: usize, count: u64, time: Nanos, virt
 pub fn count_work(shared: &Shared, point: usize, work: Nanos, time: Nanos, virtual_time: Nanos) {
     if let Some(entry) = shared.points.get(point) {
         let visits = entry.visits.fetch_add(work, Relaxed).wrapping_add(work);
-        stamp(shared, point, time, || Stamp { virtual_time, visits, crews: Some(crews(shared)), ..Stamp::default() });
+        // The crews must add up to the visits, so all their work counts.
+        let crews = || Some(crews(shared, Nanos::MAX));
+        stamp(shared, point, time, || Stamp { virtual_time, visits, crews: crews(), ..Stamp::default() });
     }
 }
 
-fn crews(shared: &Shared) -> [Nanos; CREWS] {
-    shared.crews.each_ref().map(|crew| crew.work.load(Relaxed))
+fn crews(shared: &Shared, virtual_time: Nanos) -> [Nanos; CREWS] {
+    shared.crews.each_ref().map(|crew| crew.work_by(virtual_time))
 }
 
 pub fn count_end(shared: &Shared, point: usize, time: Nanos, virtual_time: Nanos) {

@@ -25,5 +25,6 @@ pub use host::{Host, Reading, Timer};
 pub use launch::{Launch, Work};
 pub use moment::{Moment, Span};
 pub use queue::{Discipline, QueueKey};
+pub(crate) use replay::shrunk;
 pub use timeline::{Awaited, Timeline};
 pub use tracker::{Books, Tracker};

@@ -223,6 +223,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     }
 }
 
-fn shrunk<H: Host>(ns: i64, kernel: Option<H::Kernel>, host: &H) -> i64 {
+/// What the experiment leaves of work that really takes `ns`.
+pub(crate) fn shrunk<H: Host>(ns: i64, kernel: Option<H::Kernel>, host: &H) -> i64 {
     ns - (ns as f64 * kernel.map_or(0.0, |kernel| host.speedup(kernel))) as i64
 }

@@ -176,21 +176,22 @@ impl Brake {
     /// The thread has spun until a peer acted, which needs no padding, and goes on from `site`.
     pub fn spun(&mut self, site: Site) {
         self.is_spinning = false;
-        match self.worked_since_spin.take() {
-            Some(true) => self.signals_unseen = true,
-            // It has only been waiting, so it is not late.
-            Some(false) => self.padding = self.padding.max(0.0),
-            None => {}
-        }
+        self.signals_unseen |= self.end_spin() == Some(true);
         self.stretch = Stretch::after_spin(site, self.signals_unseen);
     }
 
-    /// The lock that the thread has just tried was held. If it was so a moment ago too, the thread has only been waiting, and is not late.
+    /// The lock that the thread has just tried was held.
     pub fn refused(&mut self) {
-        if self.worked_since_spin.take() == Some(false) {
+        self.end_spin();
+        self.stretch.follow_spin();
+    }
+
+    /// Returns whether the thread worked between an earlier spin and this one. If it has only been waiting, it is not late.
+    fn end_spin(&mut self) -> Option<bool> {
+        if self.worked_since_spin == Some(false) {
             self.padding = self.padding.max(0.0);
         }
-        self.stretch.follow_spin();
+        self.worked_since_spin.take()
     }
 
     fn end_stretch(&mut self, site: Option<Site>, period: Nanos, shares: &impl Shares) -> Verdict {

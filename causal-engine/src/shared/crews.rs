@@ -1,6 +1,8 @@
 //! The program's work, kept apart by thread, to tell which is in the background and which is never idle.
 
+use crate::Nanos;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Threads are dealt out to this many crews, in the order of their starts.
 pub const CREWS: usize = 8;
@@ -16,6 +18,15 @@ pub struct Crew {
     pub main: AtomicU64,
     /// When it last worked.
     pub worked_at: AtomicU64,
+    /// The virtual time at which that work ends. It lies ahead while padding is due.
+    pub done_by: AtomicU64,
     /// Threads that have started, and have not ended by themselves.
     pub unfinished: AtomicU64,
+}
+
+impl Crew {
+    /// Its work up to `virtual_time`.
+    pub fn work_by(&self, virtual_time: Nanos) -> Nanos {
+        self.work.load(Relaxed).saturating_sub(self.done_by.load(Relaxed).saturating_sub(virtual_time))
+    }
 }

@@ -160,9 +160,10 @@ impl Books {
         self.tally.add(totals, Activity::Computing);
         let (work, now) =
             (totals.work as Nanos, if self.brake.experiment().is_slowed() { self.meter.now } else { os::now() });
-        self.tally.add_to_crew(work, now);
+        let virtual_time = self.brake.virtual_time_of_totals(now);
+        self.tally.add_to_crew(work, now, virtual_time);
         if let Some(point) = self.shared.settings.point_of(Inferred::Work) {
-            stamps::count_work(self.shared, point, work, now, self.brake.virtual_time_of_totals(now));
+            stamps::count_work(self.shared, point, work, now, virtual_time);
         }
     }
 

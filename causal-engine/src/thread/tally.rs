@@ -200,8 +200,8 @@ impl Tally {
         });
     }
 
-    /// Adds computing that ended at `now` to the thread's crew.
-    pub fn add_to_crew(&self, work: Nanos, now: Nanos) {
+    /// Adds computing that ended at `now`, and at `virtual_time` once it is padded, to the thread's crew.
+    pub fn add_to_crew(&self, work: Nanos, now: Nanos, virtual_time: Nanos) {
         let (crew, is_main, _) = self.crew;
         let is_alone = !self.engaged || self.age - self.dealt_at > LONGEST_ERRAND;
         for (total, _) in [(&crew.work, true), (&crew.alone, is_alone), (&crew.main, is_main)].iter().filter(|it| it.1)
@@ -209,6 +209,7 @@ impl Tally {
             total.fetch_add(work, Relaxed);
         }
         crew.worked_at.store(now, Relaxed);
+        crew.done_by.store(virtual_time, Relaxed);
     }
 
     /// The thread is ending by itself, and is not cut off by another's `exit` or by a signal.

@@ -227,7 +227,8 @@ impl Run<'_> {
         self.ask(&self.switch_to(plan), observer)?;
         let began = os::now();
         // A job whose work is its progress may be too short to spare the time.
-        let is_first = self.monitor.experiment.is_slowed() && !std::mem::replace(has_slowed, true) && !self.follows_work();
+        let is_first =
+            self.monitor.experiment.is_slowed() && !std::mem::replace(has_slowed, true) && !self.follows_work();
         let opening = Pace { warm_up: pace.warm_up + if is_first { FIRST_SLOWING } else { 0 }, ..pace.clone() };
         let mut measured = self.measure(plan, &aimed, &opening, false, observer)?;
         let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace.clone() });
@@ -276,7 +277,7 @@ impl Run<'_> {
             }
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some()
-                && sped_up.is_some_and(|target| settling.renews(target) | jitter.renews(target, pace));
+                && sped_up.is_some_and(|target| settling.renews(target) | jitter.renews(target));
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
                 if shows_queues {
                     settling.observe(sped_up.map(|target| (target, plan.speedup)), pacer);

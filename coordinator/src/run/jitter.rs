@@ -23,7 +23,7 @@ pub(super) struct Jitter {
     steps: (u32, f64),
     is_crowded: bool,
     is_uneven: bool,
-    /// The targets that have had a long window.
+    /// The targets that have had a window in a crowd.
     renewed: HashSet<Target>,
 }
 
@@ -46,9 +46,9 @@ impl Jitter {
         crowded.or_else(|| (self.is_uneven && pace.is_coarse() && pace.is_ragged).then(|| pace.clone().for_bursts()))
     }
 
-    /// Whether this is a target's first long window, to which its short ones give way.
-    pub fn renews(&mut self, target: &Target, pace: &Pace) -> bool {
-        self.lengthened(pace).is_some() && self.renewed.insert(target.clone())
+    /// Whether this is a target's first window in a crowd, to which its short ones give way.
+    pub fn renews(&mut self, target: &Target) -> bool {
+        self.is_crowded && self.renewed.insert(target.clone())
     }
 
     /// Whether windows have to outlast the scheduler's answer.

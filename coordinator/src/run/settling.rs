@@ -56,8 +56,8 @@ pub(super) struct Settling {
     totals: (f64, f64),
     /// Work per unit in the latest baseline, and the steps between baselines as logarithms.
     baselines: (Option<f64>, Vec<f64>),
-    /// The latest window's target and work per unit, if it is to be set against the next.
-    latest: Option<(Target, f64)>,
+    /// The latest window and its target, if it is to be set against the next.
+    latest: Option<(Target, PointWindow)>,
     findings: HashMap<Target, Finding>,
     /// The targets whose windows so far were taken without waiting, beside one that needs it.
     hasty: HashSet<Target>,
@@ -111,10 +111,10 @@ impl Settling {
         if let Some(earlier) = sped_up.is_none().then(|| self.baselines.0.replace(work)).flatten() {
             keep_latest(&mut self.baselines.1, (work / earlier).ln().abs());
         }
-        if let Some((earlier, its_work)) =
+        if let Some((earlier, its_window)) =
             before.filter(|(earlier, _)| sped_up.is_none_or(|(target, _)| target != earlier))
         {
-            self.add_shift(&earlier, (its_work / work).ln());
+            self.add_shift(&earlier, shift_between(&its_window, window));
         }
         let Some((target, speedup)) = sped_up else {
             if self.findings.is_empty() {
@@ -125,8 +125,8 @@ impl Settling {
         match self.findings.entry(target.clone()).or_insert(Finding::Shifts(speedup, Vec::new())) {
             Finding::Shifts(greatest, _) => {
                 *greatest = speedup.max(*greatest);
-                self.latest =
-                    (f64::from(speedup) >= TELLING_SPEEDUP * f64::from(*greatest)).then(|| (target.clone(), work));
+                self.latest = (f64::from(speedup) >= TELLING_SPEEDUP * f64::from(*greatest))
+                    .then(|| (target.clone(), window.clone()));
             }
             Finding::Slow { shift } | Finding::Unchanged { shift } => self.lingering = Some(*shift),
         }
@@ -147,6 +147,15 @@ impl Settling {
     pub fn renews(&mut self, target: &Target) -> bool {
         self.hasty.remove(target)
     }
+}
+
+/// The logarithm of work per unit in a speedup, over that in the window after it.
+///
+/// Only a stage that has become faster moves a queue. If less work got done in the same time, the work itself has shrunk.
+fn shift_between(sped_up: &PointWindow, after: &PointWindow) -> f64 {
+    let over = |part: fn(&PointWindow) -> u64| part(sped_up) as f64 / part(after) as f64;
+    let work = over(|window| window.work_ns);
+    if work > over(|window| window.virtual_ns) { (work / over(|window| window.visits)).ln() } else { 0.0 }
 }
 
 fn keep_latest(values: &mut Vec<f64>, value: f64) {
@@ -172,7 +181,7 @@ mod tests {
     use super::*;
 
     fn window(work_per_unit: u64) -> PointWindow {
-        PointWindow { visits: 10, work_ns: 10 * work_per_unit, ..PointWindow::default() }
+        PointWindow { visits: 10, virtual_ns: 5000, work_ns: 10 * work_per_unit, ..PointWindow::default() }
     }
 
     /// Each pair is a speedup and the baseline after it.
@@ -194,6 +203,11 @@ mod tests {
     #[test]
     fn nor_do_shifts_that_agree_by_luck_while_the_machines_speed_swings() {
         assert_eq!(after(&[(1200, 1000), (1700, 1400), (1080, 900)]).balance(Some(&Target::default())), None);
+    }
+
+    #[test]
+    fn nor_does_a_hidden_target_that_runs_faster_when_it_is_padded_less() {
+        assert_eq!(after(&[(850, 1000); 4]).balance(Some(&Target::default())), None);
     }
 
     #[test]

@@ -235,12 +235,15 @@ mod tests {
 
     #[test]
     fn cycles_are_ragged_if_their_lengths_differ_and_not_for_holding_several_visits() {
-        let is_ragged = |cycle: &[u64], period| {
+        let is_ragged = |cycle: &[u64], period: u64| {
             let mut track = track((0..8).flat_map(|turn| cycle.iter().map(move |at| turn * period + at)), false);
             track.turn_over();
             pace(&[Some(track)], 8 * period * MILLISECOND, 2.0, false).unwrap().is_ragged
         };
-        assert_eq!([is_ragged(&[0], 40), is_ragged(&[0, 1, 200, 201], 400), is_ragged(&[0, 10], 30)], [false, false, true]);
+        assert_eq!(
+            [is_ragged(&[0], 40), is_ragged(&[0, 1, 200, 201], 400), is_ragged(&[0, 10], 30)],
+            [false, false, true]
+        );
     }
 
     #[test]

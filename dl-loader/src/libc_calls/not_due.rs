@@ -1,5 +1,6 @@
 //! Keeps input from another host out of a polling thread's sight until it is [due](causal_engine::transit).
 
+use super::endings::Limit;
 use causal_engine::transit::bytes_due;
 use causal_engine::{channels, wait};
 use libc::{c_int, epoll_event, iovec, nfds_t, pollfd};
@@ -26,10 +27,16 @@ pub(super) unsafe fn read_parts(
     }
 }
 
-/// What a `poll` that was not to wait returns in place of `ready`.
+/// A call that was to wait must not return empty-handed.
 #[inline(always)]
-pub(super) unsafe fn hide_from_poll(fds: *mut pollfd, count: nfds_t, timeout: c_int, ready: c_int) -> c_int {
-    if timeout != 0 || ready <= 0 || !wait::is_slowed() {
+fn may_hide(limit: Limit, ready: c_int) -> bool {
+    matches!(limit, Limit::Length(0)) && ready > 0 && wait::is_slowed()
+}
+
+/// What a `poll` returns in place of `ready`.
+#[inline(always)]
+pub(super) unsafe fn hide_from_poll(fds: *mut pollfd, count: nfds_t, limit: Limit, ready: c_int) -> c_int {
+    if !may_hide(limit, ready) {
         return ready;
     }
     // SAFETY: the kernel has just filled them in.
@@ -43,8 +50,8 @@ pub(super) unsafe fn hide_from_poll(fds: *mut pollfd, count: nfds_t, timeout: c_
 
 /// The same for `epoll_wait`.
 #[inline(always)]
-pub(super) unsafe fn hide_from_epoll(events: *mut epoll_event, timeout: c_int, ready: c_int) -> c_int {
-    if timeout != 0 || ready <= 0 || !wait::is_slowed() {
+pub(super) unsafe fn hide_from_epoll(events: *mut epoll_event, limit: Limit, ready: c_int) -> c_int {
+    if !may_hide(limit, ready) {
         return ready;
     }
     let is_early = |event: &epoll_event| {

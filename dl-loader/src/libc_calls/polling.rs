@@ -49,12 +49,13 @@ unsafe fn poll_with(
         let call = |overtime: Option<Nanos>| {
             overtime.map_or_else(&call, |time| ppoll(fds, count, &os::to_timespec(time), mask))
         };
-        wait(Expect::Event, call, |&result, since| {
+        let ready = wait(Expect::Event, call, |&result, since| {
             let entries = || std::slice::from_raw_parts(fds, count as usize).iter();
             judge(result, since, (limit, count > 0), || {
                 entries().filter_map(|entry| cause_of(entry.fd, entry.revents as u16 as u32, since)).max()
             })
-        })
+        });
+        hide_from_poll(fds, count, limit, ready)
     }
 }
 
@@ -79,7 +80,7 @@ unsafe fn epoll_with(
             1.. => epoll_wait(epoll, events, room, 0),
             other => other,
         };
-        wait(
+        let ready = wait(
             Expect::Event,
             |time| time.map_or_else(&call, overtime),
             |&result, since| {
@@ -88,7 +89,8 @@ unsafe fn epoll_with(
                     (0..result as usize).filter_map(|index| cause(events.add(index).read_unaligned())).max()
                 })
             },
-        )
+        );
+        hide_from_epoll(events, limit, ready)
     }
 }
 
@@ -135,9 +137,9 @@ unsafe fn select_with(
 
 interpose! {
     fn poll(fds: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int = |real|
-        hide_from_poll(fds, count, timeout, poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout)));
+        poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout));
     fn __poll_chk(fds: *mut pollfd, count: nfds_t, timeout: c_int, room: usize) -> c_int = |real|
-        hide_from_poll(fds, count, timeout, poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout, room)));
+        poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout, room));
     fn ppoll(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
         poll_with(fds, count, Limit::of(timeout), mask, || real(fds, count, timeout, mask));
     fn __ppoll_chk(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t, room: usize) -> c_int = |real|
@@ -156,9 +158,9 @@ interpose! {
     };
 
     fn epoll_wait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int) -> c_int = |real|
-        hide_from_epoll(events, timeout, epoll_with(epoll, events, room, milliseconds(timeout), null(), || real(epoll, events, room, timeout)));
+        epoll_with(epoll, events, room, milliseconds(timeout), null(), || real(epoll, events, room, timeout));
     fn epoll_pwait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int, mask: *const sigset_t) -> c_int = |real|
-        hide_from_epoll(events, timeout, epoll_with(epoll, events, room, milliseconds(timeout), mask, || real(epoll, events, room, timeout, mask)));
+        epoll_with(epoll, events, room, milliseconds(timeout), mask, || real(epoll, events, room, timeout, mask));
     fn epoll_pwait2(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
         epoll_with(epoll, events, room, Limit::of(timeout), mask, || real(epoll, events, room, timeout, mask));
     fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int = |real| {

@@ -96,7 +96,7 @@ impl Run<'_> {
             return Choice::default();
         };
         let elapsed =
-            if self.follows_work() { self.monitor.virtual_elapsed() } else { os::now().saturating_sub(since) };
+            if self.follows_work() { self.monitor.lengths().sampled } else { os::now().saturating_sub(since) };
         let candidates = self.catalogue.candidates(&self.link.shared, elapsed);
         self.catalogue.offer(&self.link.shared, candidates, self.team.is_some())
     }

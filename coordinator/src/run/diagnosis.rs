@@ -5,6 +5,7 @@ use causal_analysis::record::{Experiment, Metric, Summary};
 use causal_analysis::words::duration;
 use causal_engine::{MILLISECOND, Nanos};
 use std::collections::HashSet;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A shorter run that gave nothing may only have been unlucky.
 const LONG_ENOUGH: Nanos = 200 * MILLISECOND;
@@ -231,7 +232,11 @@ impl Run<'_> {
             format!("The run was too short to sample ({seconds:.3} s). Give the program more work.")
         } else if self.config.wait.as_secs_f64() >= seconds {
             format!("The program ended after {seconds:.2} s, before the wait of -w was over. Wait less, or run longer.")
-        } else if self.monitor.gate().1 > 0 {
+        } else if summary.unwatched_ns > 0 {
+            format!(
+                "The profiler was stopped, or busy reading debug info, for much of the run ({seconds:.2} s). Run longer, or repeat it with -n."
+            )
+        } else if self.link.shared.counters.pauses.load(Relaxed) > 0 {
             "The program kept experiments paused, or paused them during every one. Leave profiling resumed for a second or more at a time.".into()
         } else {
             format!(

@@ -11,8 +11,9 @@ impl Monitor {
         let shared = self.shared();
         let counters = &shared.counters;
         summary.elapsed_ns = self.elapsed();
-        (summary.virtual_ns, summary.sped_up_ns) = (self.virtual_elapsed(), self.sped_up_time());
-        summary.unwatched_ns = self.unwatched.0;
+        let lengths = self.lengths();
+        (summary.virtual_ns, summary.sped_up_ns, summary.unwatched_ns) =
+            (lengths.sampled, lengths.sped_up, lengths.unwatched);
         summary.work_by_rank = self.work_of_ranks.by_rank(&shared.job);
         summary.metered_ns = self.worked.map_or(0, |(first, latest)| latest - first);
         summary.points = shared
@@ -43,7 +44,7 @@ impl Monitor {
     /// The time for which threads could run and had no core, over the time for which they ran.
     pub fn preempted(&self) -> f64 {
         let counters = &self.shared().counters;
-        let slowdown = self.elapsed() as f64 / self.virtual_elapsed().max(1) as f64;
+        let slowdown = self.elapsed() as f64 / self.lengths().sampled.max(1) as f64;
         counters.preempted.load(Relaxed) as f64 / (counters.progress().work as f64 * slowdown).max(1e8)
     }
 

@@ -1,6 +1,7 @@
 //! Watches the shared memory: collects samples and stamps, and keeps the engine's settings and lease up to date.
 
 mod health;
+mod lengths;
 mod ranks;
 mod requests;
 mod samples;
@@ -16,6 +17,7 @@ use causal_engine::calibration::{self, Costs};
 use causal_engine::motion::Experiment;
 use causal_engine::shared::{Cursor, Inferred, Runtime, SampleHeader, Shared, Stamp, StretchEnd};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
+use lengths::Lengths;
 use requests::{LOOK_EVERY, Requests};
 pub(super) use samples::{Backlog, Heat};
 use std::cell::Cell;
@@ -39,10 +41,7 @@ pub(super) struct Monitor {
     /// The experiment in force.
     pub experiment: Experiment,
     is_sampling: bool,
-    /// The virtual times at which sampling began and ended.
-    virtual_span: (Nanos, Option<Nanos>),
-    /// The virtual time of the earlier experiments that sped something up.
-    sped_up: Nanos,
+    lengths: Lengths,
     /// The two threads that were last found computing, and when.
     computing: [(u32, Nanos); 2],
     damaged: Cell<bool>,
@@ -72,8 +71,6 @@ pub(super) struct Monitor {
     lease: Nanos,
     /// When the lease was last found to have run out.
     lapsed: Nanos,
-    /// How long all its lapses lasted, in real and in virtual time.
-    unwatched: (Nanos, Nanos),
     slow_reading_cost: Nanos,
 }
 
@@ -106,8 +103,7 @@ impl Monitor {
             costs,
             // A standby has the last experiment of whoever attached before.
             experiment: link.shared.board.experiment(),
-            virtual_span: (0, None),
-            sped_up: 0,
+            lengths: Lengths::default(),
             computing: Default::default(),
             is_sampling: true,
             damaged: Cell::new(false),
@@ -130,7 +126,6 @@ impl Monitor {
             polled: 0,
             lease: LEASE,
             lapsed: 0,
-            unwatched: (0, 0),
             slow_reading_cost: calibration::slow_reading_cost(),
             link,
         }
@@ -141,8 +136,13 @@ impl Monitor {
         self.started = os::now();
         self.polled = self.started;
         self.set_free();
-        self.virtual_span.0 = self.experiment.virtual_time(self.started);
-        self.shared().board.renew_lease(self.started + 5 * LEASE);
+        self.lengths = Lengths::starting_at(self.started);
+        self.renew_lease(self.started + 5 * LEASE);
+    }
+
+    fn renew_lease(&mut self, until: Nanos) {
+        self.lengths = self.lengths.leased_until(until);
+        self.shared().board.renew_lease(until);
     }
 
     /// Holds experiments back until the threads of a program that was dormant have all noticed.
@@ -152,8 +152,7 @@ impl Monitor {
 
     /// No more experiments will be made, so the program can run at full speed.
     pub fn stop_sampling(&mut self) {
-        self.is_sampling = false;
-        self.virtual_span.1.get_or_insert(self.experiment.virtual_time(self.end()));
+        (self.lengths, self.is_sampling) = (self.lengths(), false);
         self.shared().board.suspend();
     }
 
@@ -161,17 +160,9 @@ impl Monitor {
         self.is_sampling
     }
 
-    /// The virtual time for which the run has been sampled.
-    pub fn virtual_elapsed(&self) -> Nanos {
-        let (began, ended) = self.virtual_span;
-        ended.unwrap_or_else(|| self.experiment.virtual_time(self.end())).saturating_sub(began + self.unwatched.1)
-    }
-
-    /// The part of that in which something was sped up.
-    pub fn sped_up_time(&self) -> Nanos {
-        let Experiment { speedup, began, slowdown, .. } = self.experiment;
-        let is_ours = speedup > 0.0 && began >= self.started;
-        self.sped_up + if is_ours { (self.end().saturating_sub(began) as f64 / slowdown) as Nanos } else { 0 }
+    /// The run's lengths so far.
+    pub fn lengths(&self) -> Lengths {
+        if self.is_sampling { self.lengths.until(self.end(), &self.experiment) } else { self.lengths }
     }
 
     /// Whether the program, or a runtime, has marked progress.
@@ -228,7 +219,7 @@ impl Monitor {
 
     fn publish(&mut self, experiment: Experiment, aim: &Aim) {
         if !self.is_damaged() {
-            self.sped_up = self.sped_up_time();
+            self.lengths = self.lengths();
             self.experiment = experiment;
             self.link.shared.board.publish(&experiment, &aim.ranges, &aim.kernels);
         }
@@ -273,14 +264,12 @@ impl Monitor {
         }
         if self.is_sampling {
             if shared.board.is_abandoned(now) {
-                let length = now.saturating_sub(self.polled + self.lease);
                 self.lapsed = now;
-                self.unwatched.0 += length;
-                self.unwatched.1 += (length as f64 / self.experiment.slowdown) as Nanos;
             }
             let absence = now - std::mem::replace(&mut self.polled, now);
             self.lease = self.lease.max(absence.saturating_mul(4)).min(10 * LEASE);
-            shared.board.renew_lease(now + self.lease);
+            self.lengths = self.lengths();
+            self.renew_lease(now + self.lease);
         }
         let mut stamps = Vec::new();
         shared.stamps.drain(&mut self.stamps, |words| stamps.extend(Stamp::from_words(words)));

@@ -329,6 +329,7 @@ impl Call {
         if self.expect == Expect::Spin {
             books.tally.end_stretch(None);
             books.brake.spun(self.site.returning());
+            books.shared.wakes.note_watching(ended);
         } else if is_slowed {
             books.brake.synchronised(if synchronised { busy } else { 0 });
             books.end_stretch(self.site.returning());

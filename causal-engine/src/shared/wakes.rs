@@ -1,6 +1,6 @@
 //! What a woken thread needs to time its wake-up: when it was called for, and whether its core was free.
 
-use crate::{Nanos, mix};
+use crate::{MILLISECOND, Nanos, mix};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,6 +15,8 @@ pub struct Wakes {
     cores: [Line; 512],
     /// The thread that was sampled last, and when that last changed.
     sampled: [Line; 2],
+    /// About when a thread last spun, or waited where no wrapper saw.
+    watched: Line,
 }
 
 impl Wakes {
@@ -43,6 +45,20 @@ impl Wakes {
             since.store(now, Relaxed);
         }
         since.load(Relaxed)
+    }
+
+    /// A thread has been waiting for what a peer may do with no wrapped call.
+    #[inline]
+    pub fn note_watching(&self, now: Nanos) {
+        // Threads that yield come here too often to write each time.
+        if now.saturating_sub(self.watched_at()) > MILLISECOND {
+            self.watched.0.store(now, Relaxed);
+        }
+    }
+
+    /// When that last happened.
+    pub fn watched_at(&self) -> Nanos {
+        self.watched.0.load(Relaxed)
     }
 
     /// The thread on `core` is about to wait.

@@ -113,7 +113,9 @@ fn look(
     } else {
         spins(thread, books, reading, at, context)
     };
-    if !spinning {
+    if spinning {
+        thread.shared.wakes.note_watching(os::now());
+    } else {
         books.tally.stack.borrow_python(thread.shared);
     }
     // The first unwinding through any code is slow, so it takes two in a row to make the samples rarer.

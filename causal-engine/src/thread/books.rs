@@ -10,7 +10,7 @@ use crate::counts::{Regions, stamps};
 use crate::motion::{Brake, Ending, Kind, Site, Totals, Wait};
 use crate::sampling::SpinDetector;
 use crate::shared::{Activity, Inferred, Shared, Suspect};
-use crate::{MICROSECOND, MILLISECOND, Nanos, os, rank, run};
+use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, rank, run};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -22,6 +22,8 @@ const LONGEST_SLEEP: Nanos = 10 * MILLISECOND;
 const LONG_ALONE: Nanos = 100 * MILLISECOND;
 /// ...and then pads at a sample only once this much is due.
 const MOST_SAVED_UP: Nanos = 4 * MILLISECOND;
+/// A thread that has not spun for this long is taken not to do so any more.
+const LONG_UNWATCHED: Nanos = 2 * SECOND;
 /// The run's totals lag behind a thread by this much work at most.
 const UNCOUNTED_WORK: Nanos = 200 * MICROSECOND;
 
@@ -181,11 +183,14 @@ impl Books {
     }
 
     /// At a sample: how much padding can wait. Code runs slower for a while after each spell of it, so a thread that has
-    /// nobody to notice saves it up. Nor is the interpreter's running noticed, until it makes a call that is wrapped.
+    /// nobody to notice saves it up. Nor is the interpreter's running noticed until it makes a call that is wrapped, or
+    /// that of a library which it calls, unless some thread waits in another way.
     pub fn least_padding(&self) -> Nanos {
         let now = os::now();
         let alone_for = now.saturating_sub(self.shared.wakes.alone_since(self.block.tid.load(Relaxed), now));
-        let is_unnoticed = alone_for > LONG_ALONE || self.tally.stack.is_interpreting();
+        let (stack, unwatched_for) = (&self.tally.stack, now.saturating_sub(self.shared.wakes.watched_at()));
+        let is_unnoticed =
+            alone_for > LONG_ALONE || stack.is_interpreting() || (stack.has_python() && unwatched_for > LONG_UNWATCHED);
         if is_unnoticed && !polled::are_used() { MOST_SAVED_UP } else { 0 }
     }
 
@@ -302,6 +307,7 @@ impl Books {
             self.brake.waited(&wait, 0);
         } else {
             self.tally.deals_with_peer();
+            self.shared.wakes.note_watching(self.meter.now);
         }
     }
 

@@ -38,7 +38,7 @@ def count_unit():
 
 
 def compute(turns):
-    """A long division waits for each of its steps, so it keeps its speed when a stranger shares the core. Bytecode loses half."""
+    """A long division waits for each step, so it keeps its speed beside a stranger on the core, unlike bytecode."""
     total = 0
     for _ in range(int(turns)):
         total += LARGE % 65521

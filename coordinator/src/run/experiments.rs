@@ -231,7 +231,7 @@ impl Run<'_> {
             self.monitor.experiment.is_slowed() && !std::mem::replace(has_slowed, true) && !self.follows_work();
         let opening = Pace { warm_up: pace.warm_up + if is_first { FIRST_SLOWING } else { 0 }, ..pace.clone() };
         let mut measured = self.measure(plan, &aimed, &opening, false, observer)?;
-        let (first, going_on) = (measured.pacer.clone(), Pace { warm_up: 0, ..pace.clone() });
+        let going_on = Pace { warm_up: 0, ..pace.clone() };
         let mut windows = 1;
         if plan.check {
             settling.interrupt();
@@ -258,17 +258,30 @@ impl Run<'_> {
             let patience = (self.monitor.elapsed() / 4).clamp(SECOND, 10 * SECOND);
             let is_unsettled =
                 |measured: &Measured| measured.pacer.as_ref().is_some_and(|window| !balance.is_met_by(window));
-            while is_unsettled(&measured) && os::now() - began < patience {
-                measured = self.measure(plan, &aimed, &going_on, true, observer)?;
-                windows = if os::now() - began > 4 * pace.length { WINDOWS_AFTER_SETTLING } else { 1 };
-            }
-            if let (true, Some(first), Some(last)) = (is_unsettled(&measured), &first, &measured.pacer) {
-                if sped_up.is_none() || (period(last) / period(first)).ln().abs() < 0.05 {
-                    settling.waited_in_vain(sped_up, last);
+            if is_unsettled(&measured) {
+                let mut last = self.measure(plan, &aimed, &going_on, true, observer)?;
+                while is_unsettled(&last) && os::now() - began < patience {
+                    last = self.measure(plan, &aimed, &going_on, true, observer)?;
                 }
-            } else if os::now() - began > 2 * pace.length {
-                // The window in which the balance returned still holds the end of the change.
-                measured = self.measure(plan, &aimed, &going_on, true, observer)?;
+                let (is_long, has_timed_out) = (os::now() - began > 4 * pace.length, is_unsettled(&last));
+                if !has_timed_out {
+                    // The window in which the balance returned still holds the end of the change.
+                    last = self.measure(plan, &aimed, &going_on, true, observer)?;
+                }
+                let is_kept = match (&measured.pacer, &last.pacer) {
+                    (Some(first), Some(last))
+                        if has_timed_out && (sped_up.is_none() || (period(last) / period(first)).ln().abs() < 0.05) =>
+                    {
+                        settling.waited_in_vain(sped_up, last);
+                        true
+                    }
+                    (Some(first), Some(last)) => settling.waited(sped_up, first, last),
+                    _ => true,
+                };
+                // Without a queue the wait has only picked a time by the machine's speed, and the first window stands.
+                if is_kept {
+                    (measured, windows) = (last, if is_long { WINDOWS_AFTER_SETTLING } else { 1 });
+                }
             }
         }
         for window in 0..windows {

@@ -3,6 +3,9 @@
 //! In a steady state each unit of progress takes the same work, whatever is sped up. While a queue's level changes,
 //! one stage runs ahead of the progress point, and work per unit is off: one way during a speedup, and the other way after
 //! it. So a target that does this is watched until the balance comes back, and only then measured.
+//!
+//! A speedup can also change the work itself, as when a server's batches grow, and then the balance comes back only when
+//! the machine is slow. A queue differs in that a stage stops once it is full or empty, so work per time falls.
 
 use causal_analysis::record::{PointWindow, Target};
 use std::collections::{HashMap, HashSet};
@@ -18,6 +21,8 @@ const MOST_WINDOWS: usize = 12;
 const LEAST_SPREAD: f64 = 0.03;
 /// A lesser part of a target's greatest speedup may fill no queue, and says nothing.
 const TELLING_SPEEDUP: f64 = 0.75;
+/// So many waits without a fall in work per time show that there is no queue.
+const FEWEST_WAITS: usize = 2;
 
 pub(super) fn work_per_unit(window: &PointWindow) -> Option<f64> {
     (window.work_ns > 0).then(|| window.work_ns as f64 / window.visits as f64)
@@ -27,10 +32,27 @@ pub(super) fn work_per_unit(window: &PointWindow) -> Option<f64> {
 enum Finding {
     /// At about its greatest speedup, the logarithms of work per unit against the window after.
     Shifts(u8, Vec<f64>),
-    /// It needs time to settle.
-    Slow { shift: f64 },
-    /// Waiting changed nothing. Its queue may still carry over into what follows.
-    Unchanged { shift: f64 },
+    Queue(Queue),
+}
+
+/// What a target seems to fill or drain.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Queue {
+    shift: f64,
+    /// By how much work per time fell in each wait, as a logarithm.
+    falls: Vec<f64>,
+    /// Waiting changed nothing. It may still carry over into what follows.
+    is_bottomless: bool,
+}
+
+impl Queue {
+    fn is_confirmed(&self) -> bool {
+        self.falls.iter().sum::<f64>() > self.falls.len() as f64 * (self.shift.abs() / 4.0).max(LEAST_SPREAD)
+    }
+
+    fn is_dismissed(&self) -> bool {
+        self.falls.len() >= FEWEST_WAITS && !self.is_confirmed()
+    }
 }
 
 /// What to wait for before an experiment's first window.
@@ -61,8 +83,8 @@ pub(super) struct Settling {
     findings: HashMap<Target, Finding>,
     /// The targets whose windows so far were taken without waiting, beside one that needs it.
     hasty: HashSet<Target>,
-    /// The shift of the latest experiment, if its effects may linger.
-    lingering: Option<f64>,
+    /// The target whose effects may outlast the latest experiment.
+    lingering: Option<Target>,
 }
 
 impl Settling {
@@ -75,24 +97,44 @@ impl Settling {
 
     /// Whether the latest experiment may have left a queue fuller or emptier than it usually is.
     pub fn lingers(&self) -> bool {
-        self.lingering.is_some()
+        self.balance(None).is_some()
     }
 
-    /// What an experiment must wait for: one that speeds `target` up, or with none a baseline.
+    fn queue(&self, target: &Target) -> Option<&Queue> {
+        match self.findings.get(target)? {
+            Finding::Queue(queue) if !queue.is_dismissed() => Some(queue),
+            _ => None,
+        }
+    }
+
+    /// Whose queue an experiment may have to wait for: one that speeds `target` up, or with none a baseline.
+    fn culprit<'a>(&'a self, target: Option<&'a Target>) -> Option<&'a Target> {
+        target.filter(|target| self.queue(target).is_some()).or(self.lingering.as_ref())
+    }
+
+    /// What such an experiment must wait for.
     pub fn balance(&self, target: Option<&Target>) -> Option<Balance> {
-        let shift = match target.and_then(|target| self.findings.get(target)) {
-            Some(Finding::Slow { shift }) => *shift,
-            Some(Finding::Unchanged { .. }) => return None,
-            _ => self.lingering?,
-        };
+        let culprit = self.culprit(target)?;
+        let queue = self.queue(culprit).filter(|queue| !(queue.is_bottomless && target == Some(culprit)))?;
         let work_per_unit = self.untouched.unwrap_or(self.totals.0 / self.totals.1);
-        Some(Balance { work_per_unit, tolerance: (shift.abs() / 5.0).max(SMALLEST_SHIFT / 2.0) })
+        Some(Balance { work_per_unit, tolerance: (queue.shift.abs() / 5.0).max(SMALLEST_SHIFT / 2.0) })
+    }
+
+    /// Takes in the windows before and after a wait, and says whether the waits so far show a queue.
+    pub fn waited(&mut self, target: Option<&Target>, first: &PointWindow, last: &PointWindow) -> bool {
+        let culprit = self.culprit(target).cloned();
+        let Some(Finding::Queue(queue)) = culprit.and_then(|culprit| self.findings.get_mut(&culprit)) else {
+            return false;
+        };
+        let rate = |window: &PointWindow| window.work_ns.max(1) as f64 / window.virtual_ns.max(1) as f64;
+        keep_latest(&mut queue.falls, (rate(first) / rate(last)).ln());
+        queue.is_confirmed()
     }
 
     /// Notes that waiting for the balance ran out of time: in a baseline, or with the period what it had been at once.
     pub fn waited_in_vain(&mut self, target: Option<&Target>, last: &PointWindow) {
         match target.and_then(|target| self.findings.get_mut(target)) {
-            Some(finding @ &mut Finding::Slow { shift }) => *finding = Finding::Unchanged { shift },
+            Some(Finding::Queue(queue)) if !queue.is_dismissed() => queue.is_bottomless = true,
             // A baseline that stays away from the balance shows that the balance itself has moved.
             _ => self.untouched = work_per_unit(last).or(self.untouched),
         }
@@ -128,7 +170,7 @@ impl Settling {
                 self.latest = (f64::from(speedup) >= TELLING_SPEEDUP * f64::from(*greatest))
                     .then(|| (target.clone(), window.clone()));
             }
-            Finding::Slow { shift } | Finding::Unchanged { shift } => self.lingering = Some(*shift),
+            Finding::Queue(_) => self.lingering = Some(target.clone()),
         }
     }
 
@@ -136,16 +178,17 @@ impl Settling {
         let Some(Finding::Shifts(_, shifts)) = self.findings.get_mut(target) else { return };
         keep_latest(shifts, shift);
         if let Some(shift) = clear_shift(shifts, &self.baselines.1) {
-            let is_first = self.findings.values().all(|finding| matches!(finding, Finding::Shifts(..)));
+            let is_first = self.findings.keys().all(|other| self.queue(other).is_none());
             self.hasty.extend(self.findings.keys().filter(|&other| is_first || other == target).cloned());
-            self.findings.insert(target.clone(), Finding::Slow { shift });
-            self.lingering = Some(shift);
+            self.findings.insert(target.clone(), Finding::Queue(Queue { shift, ..Queue::default() }));
+            self.lingering = Some(target.clone());
         }
     }
 
-    /// Whether a window of `target` is the first since that was found, and so replaces the earlier ones. Ask once.
+    /// Whether a window of `target` is the first since a queue was confirmed, and so replaces the earlier ones. Ask once.
     pub fn renews(&mut self, target: &Target) -> bool {
-        self.hasty.remove(target)
+        let is_confirmed = |finding: &Finding| matches!(finding, Finding::Queue(queue) if queue.is_confirmed());
+        self.findings.values().any(is_confirmed) && self.hasty.remove(target)
     }
 }
 
@@ -215,8 +258,29 @@ mod tests {
         let (mut settling, target) = (after(&[(1150, 800), (1250, 820), (1160, 840)]), Target::default());
         let balance = settling.balance(Some(&target)).unwrap();
         assert_eq!([1150, 840, 1010].map(|work| balance.is_met_by(&window(work))), [false, false, true]);
+        assert!(!settling.renews(&target), "nothing is given up on a suspicion");
+        assert!(settling.waited(Some(&target), &window(1150), &window(1010)));
         assert_eq!([settling.renews(&target), settling.renews(&target)], [true, false]);
         settling.observe(Some((&target, 50)), &window(1010));
         assert!(settling.balance(None).is_some(), "the queue drains into the next baseline");
+    }
+
+    #[test]
+    fn a_balance_that_comes_back_only_when_the_machine_is_slow_is_no_queue() {
+        let timed = |work, virtual_ns| PointWindow { virtual_ns, ..window(work) };
+        let (mut settling, target) = (Settling::default(), Target::default());
+        for _ in 0..4 {
+            settling.observe(Some((&target, 50)), &timed(900, 3500));
+            settling.observe(None, &timed(1000, 5000));
+        }
+        for _ in 0..FEWEST_WAITS {
+            assert!(settling.balance(Some(&target)).is_some());
+            assert!(!settling.waited(Some(&target), &timed(900, 3500), &timed(990, 3850)));
+        }
+        settling.observe(Some((&target, 50)), &timed(900, 3500));
+        assert_eq!(
+            (settling.balance(Some(&target)), settling.lingers(), settling.renews(&target)),
+            (None, false, false)
+        );
     }
 }

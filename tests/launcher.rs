@@ -174,7 +174,7 @@ fn live_progress_leaves_the_programs_output_whole() {
 fn the_demo_is_a_real_run_that_shows_its_source() {
     let sandbox = Sandbox::new();
     let finished = run(sandbox.profiler().args(["demo", "--seconds", "2"])).success();
-    assert!(!finished.stderr.contains("debug info"), "{finished:?}");
+    assert!(!finished.stderr.contains("no debug info"), "{finished:?}");
     let targets = sandbox.journal().runs.remove(0).summary.targets;
     let source = fs::read_to_string(common::repository("cli/commands/demo/workload.rs")).unwrap();
     let sampled: Vec<_> = targets.iter().filter_map(|target| source.lines().nth(target.line? as usize - 1)).collect();

@@ -290,6 +290,37 @@ fn a_failed_check_withholds_the_gain_and_says_why() {
     }
 }
 
+/// Gives a checked run work: on one core in checks and baselines, and on `busy` cores in speedups.
+fn at_work(mut run: Run, busy: f64) -> Run {
+    for made in &mut run.experiments {
+        made.points[0].work_ns = (made.points[0].virtual_ns as f64 * if made.speedup > 0 { busy } else { 1.0 }) as u64;
+    }
+    run
+}
+
+#[test]
+fn work_that_runs_slower_after_padding_widens_the_interval_steeply_before_it_withholds() {
+    let reach = |run| report([run]).results[0].headline.map(|point| (point.gain - point.low).round());
+    let reaches = [0.92, 0.85, 0.75].map(|native| reach(at_work(checked(native, 40), 1.0 / 0.7)));
+    assert_eq!(reaches, [Some(3.0), Some(10.0), None]);
+    let mut waiting = checked(0.85, 40);
+    waiting.experiments.iter_mut().for_each(|made| made.points[0].work_ns = 30_000_000);
+    assert_eq!([reach(waiting), reach(checked(0.85, 40))], [None, None]);
+}
+
+#[test]
+fn a_gain_by_time_per_work_includes_the_work_that_warmer_caches_save() {
+    // Work grows with the real time between visits, to this power.
+    let power = (1.0_f64 / 0.85).ln() / (2.4_f64 / 0.85).ln();
+    let mut run = at_work(checked(0.85, 40), 0.7_f64.powf(power - 1.0));
+    for (index, made) in run.experiments.iter_mut().enumerate().filter(|(_, made)| made.speedup > 0) {
+        made.points[0].visits = if index / 4 % 2 == 0 { 30 } else { 70 };
+    }
+    let report = report([run]);
+    assert!(warns(&report, "per unit of work"));
+    assert_gain(&report, 30.0);
+}
+
 #[test]
 fn a_huge_loss_is_withheld_unless_the_instrument_was_checked() {
     let mut run = run_of(&[window("a", 50, 3.0), Experiment { check: true, ..window("a", 0, 1.0) }], 20);

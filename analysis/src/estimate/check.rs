@@ -10,6 +10,8 @@ use crate::report::{Check, CurvePoint};
 
 /// An error of the instrument beyond this many percent leaves no gain worth quoting.
 const MOST_ERROR: f64 = 10.0;
+/// Where the same work merely runs slower, the limit is this instead. What is proved between the two counts so many times.
+const MOST_COOLING: (f64, f64) = (20.0, 5.0);
 /// A smaller shortfall is no sign of pacing.
 const LEAST_SHORTFALL: f64 = 4.0;
 /// The chance that noise alone fails the check. It is small because the check is read again and again.
@@ -101,12 +103,15 @@ pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
     let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
+    let (beyond, cooling) = (1.0 - MOST_ERROR / 100.0 - most, cooling(paired));
+    let is_excused = most > 1.0 - MOST_COOLING.0 / 100.0 && most * cooling > 1.0 - MOST_ERROR / 100.0;
     let check = Check {
         slowdown,
         measured,
         low: measured / margin,
         high: measured * margin,
-        doubt: 100.0 * ((ratio - 1.0).abs() + error),
+        doubt: 100.0
+            * ((ratio - 1.0).abs() + error + if is_excused { (MOST_COOLING.1 - 1.0) * beyond.max(0.0) } else { 0.0 }),
         excess_work: excess_work(point, paired),
         experiments: cell.experiments,
     };
@@ -127,12 +132,24 @@ pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
         ))
     } else if falls_short(MOST_ERROR) {
         Trust::Failed(format!("{found}. {}", cause_of_shortfall(point)))
-    } else if most < 1.0 - MOST_ERROR / 100.0 {
+    } else if beyond > 0.0 && !is_excused {
         Trust::Failed(format!("{found}. {}", cause_of_excess(point)))
     } else {
         Trust::Within(Doubt::of(&check))
     };
     Judgement { trust, check: Some(check), placebo: None }
+}
+
+/// How many times longer a visit's work takes in the baselines than in the checks, as far as time per visit shows it too
+/// and both are beyond their standard errors.
+///
+/// Whatever shares the processor's caches, such as another virtual machine, empties them while a thread is padded.
+pub fn cooling(paired: &Paired) -> f64 {
+    let excess = |by| {
+        let ratio = measure(Treatment::Check, by, paired).map(|(cell, _)| 100.0 / (100.0 - cell.gain + cell.error));
+        ratio.filter(|ratio| ratio.is_finite()).unwrap_or(1.0)
+    };
+    excess(Measure::COST_PER_VISIT).min(excess(Measure::WORK_PER_VISIT)).max(1.0)
 }
 
 /// The percent by which work per time is higher in the baselines than in the checks, as far as that is beyond its standard error.
@@ -158,7 +175,7 @@ fn cause_of_shortfall(point: &Point) -> &'static str {
 fn cause_of_excess(point: &Point) -> &'static str {
     match point.metric {
         Metric::Throughput => {
-            "It behaves otherwise when slowed: probably a client outside the run, threads that spin unseen or fall into a convoy, or other programs on its cores. Start every process under the profiler, on an idle machine, with perf events allowed; or try a gentler --slowdown."
+            "It behaves otherwise when slowed: probably a client outside the run, threads that spin unseen or fall into a convoy, or other programs on its cores or in its caches. Start every process under the profiler, on an idle machine, with perf events allowed; or try a gentler --slowdown."
         }
         Metric::Latency => {
             "Requests probably arrive at a rate that was not slowed, and queue. Start the client under the profiler too, or try a gentler --slowdown."

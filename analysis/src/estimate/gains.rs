@@ -5,7 +5,7 @@ use super::pairing::Contrast;
 use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
 use super::whole_run::runs_ahead;
-use super::windows::Treatment;
+use super::windows::{Point, Treatment};
 use super::{check, limiter};
 use crate::record::Metric;
 use crate::words::count;
@@ -20,6 +20,8 @@ const TIGHTER: f64 = 0.8;
 /// A faster program does a little less work for a visit, as in larger batches. Where the noise could hide that, this
 /// part of a gain is added to its error.
 const LESS_WORK: f64 = 0.06;
+/// A visit's work is taken to grow with the slowdown to at most this power.
+const MOST_POWER: f64 = 0.5;
 /// Work per visit has changed when chance would take it so far from the baselines' less often than this.
 const CHANGED: f64 = 0.002;
 /// A target's load may be this many times what was measured, and this much more.
@@ -49,7 +51,8 @@ pub struct Gains {
 }
 
 /// `lengthening` is given where work is the progress: see [`super::whole_run::WholeRuns::lengthening`].
-pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec<Gains> {
+pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<Gains> {
+    let metric = point.metric;
     let targets = || {
         paired.contrasts.iter().filter_map(|(treatment, contrasts)| match treatment {
             Treatment::Speedup(target) => Some((*target, contrasts)),
@@ -78,8 +81,14 @@ pub fn measure(metric: Metric, paired: &Paired, lengthening: Option<f64>) -> Vec
     let mut per_work = (0..samples.len())
         .any(may_replace)
         .then(|| ratio::measure(Measure::TIME_PER_WORK, &samples, &paired.baselines));
-    for cell in per_work.iter_mut().flatten().flat_map(|measured| &mut measured.cells) {
-        cell.error = cell.error.hypot(LESS_WORK * cell.gain);
+    if let Some(per_work) = &mut per_work {
+        // If work grows with the time between visits, a gain shrinks it again, which time per work does not show.
+        let power = point.slowdown.map_or(0.0, |slowdown| check::cooling(paired).log(slowdown));
+        let power = 1.0 + if power.is_finite() { power.min(MOST_POWER) } else { 0.0 };
+        for cell in per_work.iter_mut().flat_map(|measured| &mut measured.cells) {
+            cell.gain = 100.0 * (1.0 - (1.0 - cell.gain / 100.0).max(0.0).powf(power));
+            cell.error = (power * cell.error).hypot(LESS_WORK * cell.gain);
+        }
     }
     let by_limiter =
         (per_work.is_some() && lengthening.is_none()).then(|| ByLimiter::measure(&samples, paired, &direct)).flatten();

@@ -135,7 +135,7 @@ fn analyse_point(
         trust = Trust::Failed(reason.clone());
     }
     let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
-    let mut measured = gains::measure(point.metric, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
+    let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
     if let (Trust::Within(doubt), false) = (&mut trust, allows_for_check) {
         *doubt = check::Doubt::default();

@@ -13,14 +13,38 @@ use std::collections::HashSet;
 const LEAST_PREEMPTED: f64 = 0.03;
 /// The least mean step from one baseline to the next, as a logarithm.
 const LEAST_STEP: f64 = 0.15;
+/// The same in work per time, which follows the threads' places and not the machine's speed.
+const LEAST_STEP_IN_LOAD: f64 = 0.1;
 /// The same for a pace that is merely uneven.
 const UNEVEN_STEP: f64 = 0.08;
 const FEWEST_STEPS: u32 = 5;
 
+/// How much a quantity differs from one baseline to the next.
+#[derive(Default)]
+struct Steps {
+    latest: Option<f64>,
+    count: u32,
+    sum: f64,
+}
+
+impl Steps {
+    fn add(&mut self, value: f64) {
+        if let Some(latest) = self.latest.replace(value) {
+            // One stall makes no habit.
+            self.sum += (value / latest).ln().abs().min(2.0 * LEAST_STEP);
+            self.count += 1;
+        }
+    }
+
+    fn exceed(&self, mean: f64, fewest: u32) -> bool {
+        self.count >= fewest && self.sum > mean * f64::from(self.count)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Jitter {
-    latest: Option<f64>,
-    steps: (u32, f64),
+    periods: Steps,
+    loads: Steps,
     is_crowded: bool,
     is_uneven: bool,
     /// The targets that have had a window in a crowd.
@@ -30,14 +54,12 @@ pub(super) struct Jitter {
 impl Jitter {
     /// Takes in a baseline, and the run's share of preempted time so far.
     pub fn observe(&mut self, baseline: &PointWindow, preempted: f64) {
-        let cost = (baseline.virtual_ns as f64 / baseline.visits as f64).ln();
-        if let Some(latest) = self.latest.replace(cost) {
-            // One stall makes no habit.
-            self.steps = (self.steps.0 + 1, self.steps.1 + (cost - latest).abs().min(2.0 * LEAST_STEP));
-        }
-        let (count, sum) = self.steps;
-        self.is_uneven |= count >= FEWEST_STEPS - 1 && sum > UNEVEN_STEP * f64::from(count);
-        self.is_crowded |= preempted > LEAST_PREEMPTED && count >= FEWEST_STEPS && sum > LEAST_STEP * f64::from(count);
+        self.periods.add(baseline.virtual_ns as f64 / baseline.visits as f64);
+        self.loads.add(baseline.work_ns.max(1) as f64 / baseline.virtual_ns as f64);
+        self.is_uneven |= self.periods.exceed(UNEVEN_STEP, FEWEST_STEPS - 1);
+        self.is_crowded |= preempted > LEAST_PREEMPTED
+            && self.periods.exceed(LEAST_STEP, FEWEST_STEPS)
+            && self.loads.exceed(LEAST_STEP_IN_LOAD, FEWEST_STEPS);
     }
 
     /// The pace with longer windows, if it needs them.
@@ -76,5 +98,17 @@ mod tests {
             [is_crowded(erratic, 0.2), is_crowded(erratic, 0.0), is_crowded(stalled, 0.2)],
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn a_machine_whose_speed_swings_under_busy_threads_is_no_crowd() {
+        let mut jitter = Jitter::default();
+        for virtual_ns in [50, 90, 55, 52, 100, 60, 85, 50] {
+            jitter.observe(
+                &PointWindow { visits: 1, virtual_ns, work_ns: 2 * virtual_ns, ..PointWindow::default() },
+                0.2,
+            );
+        }
+        assert!(!jitter.is_crowded());
     }
 }

@@ -14,11 +14,13 @@ mod experiments;
 mod following;
 mod inference;
 mod jitter;
+mod measuring;
 mod monitor;
 mod notes;
 mod procfs;
 mod recorder;
 mod settling;
+mod trial;
 mod windows;
 
 use crate::cluster::Team;

@@ -1,6 +1,6 @@
 //! The structures in shared memory: concurrent writers, overflow, and the arithmetic of shares and latency.
 
-use causal_engine::motion::{Experiment, Kind, Shares};
+use causal_engine::motion::{Experiment, Grain, Kind, Shares};
 use causal_engine::shared::{Activity, Cursor, Frame, MAX_POINTS, Mapping, Ring, SampleHeader, Shared, Stamp};
 use causal_engine::{SECOND, digest};
 use proptest::collection::vec;
@@ -196,8 +196,8 @@ fn a_long_record_whose_start_was_overwritten_is_dropped_whole() {
 fn racing_threads_add_to_the_shares_that_the_coordinator_gave() {
     let shared = region();
     shared.shares[0].reset(0.25);
-    shared.shares[0].add(Kind(7), 4e6, 0.0);
-    race(|_| (0..1000).for_each(|_| shared.shares[0].add(Kind(7), 1e3, 1e3)));
+    shared.shares[0].add(Kind(7), (4e6, 0.0), (0.0, 0.0));
+    race(|_| (0..1000).for_each(|_| shared.shares[0].add(Kind(7), (1e3, 1e3), (1e3, 1e3))));
     assert_eq!(
         (shared.shares[0].of(Kind(7)), shared.shares[0].of(Kind(8)), shared.shares[0].of_unsampled()),
         (Some(0.5), None, 0.25)
@@ -277,9 +277,9 @@ proptest! {
     }
 
     #[test]
-    fn records_survive_packing(words: [u64; 18], activity in 0..4usize, on_target: bool, is_work: bool, is_coarse: bool) {
+    fn records_survive_packing(words: [u64; 18], activity in 0..4usize, on_target: bool, is_work: bool, grain in 0..3usize) {
         let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning, Activity::Idling][activity];
-        let header = SampleHeader { time: words[0], thread: words[3] as u32, weight: words[1] >> 8, activity, on_target, is_work, is_coarse, passes_messages: words[4] % 2 == 0, rank: (words[5] as u32).checked_sub(1), stretch: words[2] };
+        let header = SampleHeader { time: words[0], thread: words[3] as u32, weight: words[1] >> 8, activity, on_target, is_work, grain: [Grain::Fine, Grain::Coarse, Grain::Kernel][grain], passes_messages: words[4] % 2 == 0, rank: (words[5] as u32).checked_sub(1), stretch: words[2] };
         prop_assert_eq!(SampleHeader::from_words(header.words()), header);
         for words in [&words[..10], &words] {
             prop_assert_eq!(Stamp::from_words(words).unwrap().words().collect::<Vec<_>>(), words);

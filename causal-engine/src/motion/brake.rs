@@ -168,7 +168,7 @@ impl Brake {
         if self.is_polling() {
             // It has only been waiting, so it is not late.
             (self.stretch, self.padding) = (Stretch::starting_at(Some(site)), self.padding.max(0.0));
-            return Verdict { kind: None, evidence: None };
+            return Verdict::default();
         }
         self.end_stretch(Some(site), period, shares)
     }
@@ -198,8 +198,8 @@ impl Brake {
         /// About this many periods of running make up `recent`.
         const MEMORY: f64 = 64.0;
         let (work, verdict) = self.stretch.end(site, &self.habits.over(shares));
-        if let Some((kind, evidence)) = verdict.kind.zip(verdict.evidence) {
-            self.habits.add(kind, evidence);
+        if let Some(kind) = verdict.kind.filter(|_| verdict.evidence.is_some()) {
+            self.habits.add(kind, verdict.fine, self.stretch.coarse(), self.stretch.time);
         }
         self.pad_for(work);
         let (time, period) = (self.stretch.time.max(0.0), period as f64);

@@ -9,15 +9,35 @@ const STANDARD_ERRORS: f64 = 3.0;
 /// The variance of one sample is taken to be at least this, since the run's share has an error too.
 const LEAST_VARIANCE: f64 = 0.05;
 
-/// One thread's samples in its latest kinds of stretch.
+/// One thread's samples in a kind. Those of the kernel's time are too few to tell it from other threads.
+#[derive(Clone, Copy, Debug)]
+struct Habit {
+    kind: Kind,
+    fine: Evidence,
+    coarse: Evidence,
+    /// The length of the stretches that had fine samples.
+    time: f64,
+}
+
+/// Those in its latest kinds.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Habits([Option<(Kind, Evidence)>; 8]);
+pub(super) struct Habits([Option<Habit>; 8]);
 
 impl Habits {
-    pub fn add(&mut self, kind: Kind, evidence: Evidence) {
-        let slot = &mut self.0[kind.0 as usize % 8];
-        let earlier = slot.filter(|(known, _)| *known == kind).map_or(Evidence::default(), |(_, earlier)| earlier);
-        *slot = Some((kind, earlier.and(evidence)));
+    /// Adds the samples of a stretch that took `time`.
+    pub fn add(&mut self, kind: Kind, fine: Evidence, coarse: Evidence, time: f64) {
+        let mut habit = Habit { kind, fine, coarse, time: if fine.count > 0 { time } else { 0.0 } };
+        if let Some(earlier) = self.of(kind) {
+            habit.fine = earlier.fine.and(fine);
+            habit.coarse = earlier.coarse.and(coarse);
+            habit.time += earlier.time;
+        }
+        self.0[kind.0 as usize % 8] = Some(habit);
+    }
+
+    #[inline]
+    fn of(&self, kind: Kind) -> Option<&Habit> {
+        self.0[kind.0 as usize % 8].as_ref().filter(|habit| habit.kind == kind)
     }
 
     /// The run's shares, except where the thread's own samples contradict them.
@@ -35,15 +55,28 @@ impl<S: Shares> Shares for Personal<'_, S> {
     #[inline]
     fn of(&self, kind: Kind) -> Option<f64> {
         let common = self.run.of(kind)?;
-        let own =
-            self.habits.0[kind.0 as usize % 8].filter(|(known, own)| *known == kind && own.count >= FEWEST_SAMPLES);
-        let Some((_, Evidence { all, target, count })) = own else { return Some(common) };
-        let variance = (common * (1.0 - common)).max(LEAST_VARIANCE) / f64::from(count);
-        let differs = (target / all - common).powi(2) > STANDARD_ERRORS * STANDARD_ERRORS * variance;
-        Some(if differs { target / all } else { common })
+        let Some(habit) = self.habits.of(kind) else { return Some(common) };
+        if habit.fine.count < FEWEST_SAMPLES {
+            return Some(common + departure(habit.coarse, common));
+        }
+        let in_user_mode = (habit.fine.all / habit.time).clamp(0.0, 1.0);
+        Some((common + in_user_mode * departure(habit.fine, self.run.of_fine(kind).unwrap_or(common))).clamp(0.0, 1.0))
+    }
+
+    fn of_fine(&self, kind: Kind) -> Option<f64> {
+        let common = self.run.of_fine(kind)?;
+        Some(common + self.habits.of(kind).map_or(0.0, |habit| departure(habit.fine, common)))
     }
 
     fn of_unsampled(&self) -> f64 {
         self.run.of_unsampled()
     }
+}
+
+/// How far a thread's share is above the `common` one; 0 unless its samples prove a difference.
+#[inline]
+fn departure(own: Evidence, common: f64) -> f64 {
+    let Some(share) = (own.count >= FEWEST_SAMPLES).then(|| own.share()).flatten() else { return 0.0 };
+    let variance = (common * (1.0 - common)).max(LEAST_VARIANCE) / f64::from(own.count);
+    if (share - common).powi(2) > STANDARD_ERRORS * STANDARD_ERRORS * variance { share - common } else { 0.0 }
 }

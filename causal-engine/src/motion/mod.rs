@@ -17,5 +17,5 @@ mod wait;
 
 pub use brake::{Brake, Totals};
 pub use experiment::Experiment;
-pub use stretch::{Evidence, Kind, Sample, Shares, Site, Verdict};
+pub use stretch::{Evidence, Grain, Kind, Sample, Shares, Site, Verdict};
 pub use wait::{Ending, Outcome, Wait};

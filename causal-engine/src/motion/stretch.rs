@@ -40,8 +40,22 @@ impl Kind {
 pub trait Shares {
     /// The target's share of a kind that has been sampled.
     fn of(&self, kind: Kind) -> Option<f64>;
-    /// Its likely share of one that has not.
+    /// Its share of the kind's fine samples, which see no time in the kernel.
+    fn of_fine(&self, kind: Kind) -> Option<f64>;
+    /// Its likely share of a kind that has not been sampled.
     fn of_unsampled(&self) -> f64;
+}
+
+/// What took a sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Grain {
+    /// The perf clock, which sees only user mode.
+    #[default]
+    Fine,
+    /// The kernel's tick, which is too rare to follow a thread closely, and stands for all of its running.
+    Coarse,
+    /// The tick beside that clock, which stands for the time in the kernel.
+    Kernel,
 }
 
 /// One look at a running thread.
@@ -51,12 +65,14 @@ pub struct Sample {
     pub weight: Nanos,
     /// What taking it cost outside its handler, which seemed to be the program's time.
     pub cost: Nanos,
+    /// The part of that which was spread over earlier stretches.
+    pub arrears: Nanos,
     /// Whether the target was on the stack.
     pub on_target: bool,
     /// Whether the thread was spinning until a peer acts.
     pub spinning: bool,
-    /// Whether it came from the kernel's tick, which is too rare to follow a thread closely.
-    pub is_tick: bool,
+    /// What took it.
+    pub grain: Grain,
 }
 
 /// What some samples found.
@@ -73,15 +89,21 @@ impl Evidence {
     pub(super) fn and(self, other: Evidence) -> Evidence {
         Evidence { all: self.all + other.all, target: self.target + other.target, count: self.count + other.count }
     }
+
+    pub(super) fn share(self) -> Option<f64> {
+        (self.all > 0.0).then(|| self.target / self.all)
+    }
 }
 
 /// What a stretch came to.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Verdict {
     /// Its kind, unless one of its ends is unknown.
     pub kind: Option<Kind>,
     /// What its own samples found, if it had any.
     pub evidence: Option<Evidence>,
+    /// The part of that which fine samples found.
+    pub fine: Evidence,
 }
 
 /// A stretch's own samples count for as much as its kind's once it has this many.
@@ -106,8 +128,10 @@ pub(super) struct Stretch {
     pub time: f64,
     spun: f64,
     samples: u32,
-    /// By [`Sample::is_tick`].
-    evidence: [Evidence; 2],
+    /// What has been taken off `time` for earlier stretches. It must not change the kind, or no tick would count in its own.
+    arrears: f64,
+    /// By [`Grain`].
+    evidence: [Evidence; 3],
     /// What has been handed out for padding before the end.
     released: Work,
     follows_spin: bool,
@@ -150,18 +174,20 @@ impl Stretch {
     /// Takes in a sample. Returns the work to pad now, in case the thread interacts where no wrapper sees it.
     pub fn sampled(&mut self, sample: Sample) -> Work {
         let weight = sample.weight as f64;
+        let is_tick = sample.grain != Grain::Fine;
         self.samples += 1;
+        self.arrears += sample.arrears as f64;
         if sample.spinning {
             // The peer that it waits for was slowed.
             self.spun += weight;
             return Work::default();
         }
-        let evidence = &mut self.evidence[usize::from(sample.is_tick)];
+        let evidence = &mut self.evidence[sample.grain as usize];
         let share = f64::from(u8::from(sample.on_target));
         *evidence = evidence.and(Evidence { all: weight, target: share * weight, count: 1 });
         // Padding cannot be taken back, and a tick says little about the time before it, so one tick's worth is kept.
-        let kept = if sample.is_tick { weight } else { 0.0 };
-        let is_ahead = self.pads_ahead && !sample.is_tick && self.worked_since_spin() == Some(true);
+        let kept = if is_tick { weight } else { 0.0 };
+        let is_ahead = self.pads_ahead && !is_tick && self.worked_since_spin() == Some(true);
         let time = if is_ahead { weight } else { (self.unreleased().time - kept).min(weight).max(0.0) };
         self.released = Work { time: self.released.time + time, target: self.released.target + share * time };
         Work { time, target: share * time }
@@ -170,30 +196,42 @@ impl Stretch {
     /// Ends it. Returns the work that is still to be padded, which corrects what was handed out before.
     pub fn end(&self, to: Option<Site>, shares: &impl Shares) -> (Work, Verdict) {
         let time = self.time - self.spun;
-        let kind = self.from.zip(to).map(|(from, to)| Kind::between(from, to).lasting(time));
-        let share = kind.and_then(|kind| shares.of(kind)).or_else(|| self.own_share());
-        let share = share.unwrap_or_else(|| shares.of_unsampled());
-        // The correction is linear in the samples, so it adds noise and no bias, however few they are.
-        let correction = |evidence: &Evidence| {
-            let trust = time / (time + SAMPLES_WORTH_A_KIND * evidence.all / f64::from(evidence.count));
-            if evidence.count > 0 && time > 0.0 { trust * (evidence.target - share * evidence.all) } else { 0.0 }
+        let kind = self.from.zip(to).map(|(from, to)| Kind::between(from, to).lasting(time + self.arrears));
+        let target = match kind.and_then(|kind| Some((kind, shares.of(kind)?))) {
+            Some((kind, share)) => share * time + self.correction(time, share, || shares.of_fine(kind)),
+            None => time * self.own_share().unwrap_or_else(|| shares.of_unsampled()),
         };
-        // Ticks are regular. A short stretch whose length depended on where one fell would lock onto them.
-        let [fine, ticks] = &self.evidence;
-        let spans_ticks = time * f64::from(ticks.count) > 2.0 * ticks.all;
-        let target = share * time + correction(fine) + if spans_ticks { correction(ticks) } else { 0.0 };
         let target = target.min(time.max(0.0)).max(time.min(0.0));
         let rest = Work { time: time - self.released.time, target: target - self.released.target };
-        (rest, Verdict { kind, evidence: (self.samples > 0).then(|| self.total()) })
+        (rest, Verdict { kind, evidence: (self.samples > 0).then(|| self.total()), fine: self.evidence[0] })
+    }
+
+    /// How much more of its time was the target's than is usual in its kind. Samples are set against others of their
+    /// grain, and count linearly, so this adds noise and no bias, however few they are.
+    fn correction(&self, time: f64, share: f64, fine_share: impl FnOnce() -> Option<f64>) -> f64 {
+        let beyond = |usual: f64, evidence: Evidence| {
+            let trust = time / (time + SAMPLES_WORTH_A_KIND * evidence.all / f64::from(evidence.count));
+            if time > 0.0 { trust * (evidence.target - usual * evidence.all) } else { 0.0 }
+        };
+        let [fine, coarse, kernel] = self.evidence;
+        let by_fine = if fine.count > 0 { beyond(fine_share().unwrap_or(share), fine) } else { 0.0 };
+        let ticks = if fine.count > 0 { coarse } else { coarse.and(kernel) };
+        // Ticks are regular. A short stretch whose length depended on where one fell would lock onto them.
+        let spans_ticks = time * f64::from(ticks.count) > 2.0 * ticks.all;
+        by_fine + if spans_ticks { beyond(share, ticks) } else { 0.0 }
+    }
+
+    /// What its coarse samples found.
+    pub fn coarse(&self) -> Evidence {
+        self.evidence[Grain::Coarse as usize]
     }
 
     fn total(&self) -> Evidence {
-        self.evidence[0].and(self.evidence[1])
+        self.evidence.into_iter().fold(Evidence::default(), Evidence::and)
     }
 
     fn own_share(&self) -> Option<f64> {
-        let total = self.total();
-        (total.all > 0.0).then(|| total.target / total.all)
+        self.total().share()
     }
 }
 
@@ -205,6 +243,10 @@ mod tests {
 
     impl Shares for Unknown {
         fn of(&self, _: Kind) -> Option<f64> {
+            None
+        }
+
+        fn of_fine(&self, _: Kind) -> Option<f64> {
             None
         }
 

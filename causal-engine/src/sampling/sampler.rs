@@ -4,6 +4,7 @@
 //! allowed, a perf clock samples its user mode at a varying period, and ticks count only in the kernel.
 
 use super::step::Step;
+use crate::motion::Grain;
 use crate::os::descriptors::Parked;
 use crate::os::timer::{self, CpuTimer};
 use crate::os::{SIGNAL, perf};
@@ -61,9 +62,9 @@ pub(crate) struct Reading {
     pub weight: Nanos,
     /// What it cost outside the handler.
     pub cost: Nanos,
-    pub is_tick: bool,
-    /// It is known to stand for time in the kernel.
-    pub in_kernel: bool,
+    /// The part of that which the clock's earlier interruptions cost.
+    pub arrears: Nanos,
+    pub grain: Grain,
 }
 
 pub(crate) struct Sampler {
@@ -205,25 +206,25 @@ impl Sampler {
             let total = timer::kernel_ticks();
             self.shared.counters.kernel_time.fetch_add(total.saturating_sub(self.in_kernel.replace(total)), Relaxed);
         }
-        let tick = |in_kernel| {
+        let tick = |grain| {
             let ticks = self.ticks();
             let weight = ticks.saturating_sub(self.counted.replace(ticks));
             let is_void = interval < ECHO || self.interval.get() == DORMANT_PERIOD;
-            Reading { weight: if is_void { 0 } else { weight }, cost: TICK_SIGNAL_COST, is_tick: true, in_kernel }
+            Reading { weight: if is_void { 0 } else { weight }, cost: TICK_SIGNAL_COST, arrears: 0, grain }
         };
         if !self.has_clock() {
             // The part of a tick that the last handler took is no time of the program's.
-            let reading = tick(false);
+            let reading = tick(Grain::Coarse);
             return Reading { weight: reading.weight.min(interval), ..reading };
         }
         let usual_cost = settings.sample_cost.load(Relaxed);
         let ran = self.period.get().saturating_sub(settings.sample_lead.load(Relaxed));
         let on_time = (ran..ran + 3 * usual_cost).contains(&interval);
         // A tick that fell in the delivery of a sample is the profiler's, and its signal swallows the sample's.
-        if let Some(reading) = (source == Source::Timer).then(|| tick(true)).filter(|_| !on_time) {
+        if let Some(reading) = (source == Source::Timer).then(|| tick(Grain::Kernel)).filter(|_| !on_time) {
             // The clock has interrupted the kernel all the while, with no signal to show for it.
-            let interruptions = (reading.weight / self.period.get().max(1)).min(64);
-            return Reading { cost: reading.cost + interruptions * usual_cost, ..reading };
+            let arrears = (reading.weight / self.period.get().max(1)).min(64) * usual_cost;
+            return Reading { cost: reading.cost + arrears, arrears, ..reading };
         }
         // Periods that ended in the kernel raised no signal, and their time is not this sample's.
         let (weight, cost) = match () {
@@ -233,7 +234,7 @@ impl Sampler {
             () if on_time => (ran, interval - ran),
             () => (ran, usual_cost),
         };
-        Reading { weight, cost, is_tick: false, in_kernel: false }
+        Reading { weight, cost, arrears: 0, grain: Grain::Fine }
     }
 
     /// Starts the next period, as the last act of a handler.
@@ -260,7 +261,12 @@ impl Sampler {
             && settings.use_perf.load(Relaxed) != 0
             && self.timer.is_running();
         let was_running = self.has_clock();
-        if is_wanted && was_running && !has_padded && !self.is_spent.get() && (reading.is_tick || reading.weight == 0) {
+        if is_wanted
+            && was_running
+            && !has_padded
+            && !self.is_spent.get()
+            && (reading.grain != Grain::Fine || reading.weight == 0)
+        {
             return;
         }
         if is_wanted {

@@ -10,6 +10,7 @@ use super::shares::ShareTable;
 use super::table::{Table, TextArena};
 use super::tallies::{KernelTally, Module, Note, Point, Progress};
 use super::wakes::Wakes;
+use crate::motion::Grain;
 use crate::{Nanos, os};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -196,8 +197,12 @@ impl Settings {
     }
 
     /// What a sample's time counts for in a share. A coarse sample stands for more time than a fine one, and says no more.
-    pub fn worth(&self, is_coarse: bool) -> f64 {
-        if is_coarse { (self.period.load(Relaxed) as f64 / self.tick.load(Relaxed) as f64).min(1.0) } else { 1.0 }
+    pub fn worth(&self, grain: Grain) -> f64 {
+        if grain == Grain::Coarse {
+            (self.period.load(Relaxed) as f64 / self.tick.load(Relaxed) as f64).min(1.0)
+        } else {
+            1.0
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::crews::CREWS;
 use crate::Nanos;
-use crate::motion::Kind;
+use crate::motion::{Grain, Kind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 
@@ -97,8 +97,8 @@ pub struct SampleHeader {
     pub on_target: bool,
     /// Whether it is work that each unit of progress needs, whatever the speedup.
     pub is_work: bool,
-    /// Whether it is a tick that stands for all of the thread's running.
-    pub is_coarse: bool,
+    /// What took it.
+    pub grain: Grain,
     /// Whether a library that passes messages was on the stack.
     pub passes_messages: bool,
     /// The stretch that it fell in, if a [`StretchEnd`] will follow; else 0.
@@ -134,9 +134,9 @@ impl SampleHeader {
     pub fn words(self) -> [u64; Self::WORDS] {
         [
             self.time,
-            self.weight << 6
-                | u64::from(self.passes_messages) << 5
-                | u64::from(self.is_coarse) << 4
+            self.weight << 7
+                | u64::from(self.passes_messages) << 6
+                | (self.grain as u64) << 4
                 | (self.activity as u64) << 2
                 | u64::from(self.on_target) << 1
                 | u64::from(self.is_work),
@@ -157,9 +157,13 @@ impl SampleHeader {
             time,
             thread: thread as u32,
             rank: ((thread >> 32) as u32).checked_sub(1),
-            weight: rest >> 6,
-            passes_messages: rest & 32 != 0,
-            is_coarse: rest & 16 != 0,
+            weight: rest >> 7,
+            passes_messages: rest & 64 != 0,
+            grain: match rest >> 4 & 3 {
+                0 => Grain::Fine,
+                1 => Grain::Coarse,
+                _ => Grain::Kernel,
+            },
             activity,
             on_target: rest & 2 != 0,
             is_work: rest & 1 != 0,

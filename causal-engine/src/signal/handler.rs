@@ -1,7 +1,7 @@
 //! Takes one sample: weighs it, reports it, and pads what the thread has done if no wrapper will soon.
 
 use super::{cancellation, restart};
-use crate::motion::{Sample, Totals};
+use crate::motion::{Grain, Sample, Totals};
 use crate::os::{self, objects, stack::Registers};
 use crate::sampling::{Reading, Snapshot, Source};
 use crate::shared::Activity;
@@ -55,7 +55,7 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
     }
     let mut pads = false;
     if reading.weight > 0 {
-        books.tally.is_coarse = reading.is_tick && !reading.in_kernel;
+        books.tally.grain = reading.grain;
         books.tally.synchronises = if in_call { books.tally.synchronises } else { thread.synchronises.get() };
         let spinning = look(thread, books, reading, in_call, at, context);
         let (weight, on_target, period) = (reading.weight, books.tally.stack.on_target, books.period());
@@ -66,7 +66,8 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
             is_slowed && !spinning,
         );
         if is_slowed {
-            let sample = Sample { weight, cost: reading.cost, on_target, spinning, is_tick: reading.is_tick };
+            let &Reading { cost, arrears, grain, .. } = reading;
+            let sample = Sample { weight, cost, arrears, on_target, spinning, grain };
             if let Some(verdict) = books.brake.sampled(sample, period, rank::shares(thread.shared)) {
                 books.tally.conclude(verdict);
             }
@@ -105,7 +106,7 @@ fn look(
 ) -> bool {
     let began = os::timer::cpu_time();
     books.tally.stack.unwind(thread.shared, at, thread.stack.clone());
-    let spinning = if in_call || reading.in_kernel {
+    let spinning = if in_call || reading.grain == Grain::Kernel {
         // At native speed there are no stretches, so any call that looks for input is taken for polling.
         let polls =
             if books.brake.experiment().is_slowed() { books.brake.is_polling() } else { in_call && books.awaits_event };
@@ -127,7 +128,7 @@ fn look(
 fn spins(thread: &Thread, books: &mut Books, reading: &Reading, at: Registers, context: &ucontext_t) -> bool {
     let snapshot = Snapshot::of(context, &thread.stack, objects::find(at.ip).is_some());
     let spinning = books.spin.observe(snapshot, books.tally.stack.in_runtime);
-    thread.sampler.hurries.set(!reading.is_tick && books.spin.wants_second_look());
+    thread.sampler.hurries.set(reading.grain == Grain::Fine && books.spin.wants_second_look());
     if spinning {
         books.tally.deals_with_peer();
     }

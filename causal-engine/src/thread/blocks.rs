@@ -22,7 +22,7 @@ const SIZE: usize = SPARE_STACK + size_of::<Block>();
 pub(crate) static MAY_BE_LOCKED: AtomicBool = AtomicBool::new(false);
 
 /// Room for a thread's state.
-pub(crate) type Room = MaybeUninit<[u64; 320]>;
+pub(crate) type Room = MaybeUninit<[u64; 384]>;
 
 /// What follows the spare stack in a thread's mapping. Zeroes are valid. Other threads use only the atomics.
 #[repr(C)]

@@ -1,7 +1,7 @@
 //! What a thread tells the coordinator: where its time went, and how much of it was work.
 
 use super::blocks::Block;
-use crate::motion::{Kind, Outcome, Shares, Totals, Verdict};
+use crate::motion::{Grain, Kind, Outcome, Shares, Totals, Verdict};
 use crate::sampling::Stack;
 use crate::shared::{Activity, CREWS, Crew, Inferred, Progress, SampleHeader, Shared, StretchEnd};
 use crate::{MICROSECOND, MILLISECOND, Nanos, os, rank};
@@ -34,8 +34,8 @@ pub(crate) struct Tally {
     pub marks_progress: bool,
     /// It is in a call that wakes a peer or waits for one.
     pub synchronises: bool,
-    /// Its latest sample was a tick that stood for all its running.
-    pub is_coarse: bool,
+    /// That of its latest sample.
+    pub grain: Grain,
     /// The latest number given to a stretch, and whether samples still wait for that stretch's end.
     stretch: (u64, bool),
     /// Time in timed calls that no sample stands for yet.
@@ -62,7 +62,7 @@ impl Tally {
             crew: (crew, block.tid.load(Relaxed) == os::process_id(), true),
             marks_progress: false,
             synchronises: false,
-            is_coarse: false,
+            grain: Grain::Fine,
             stretch: (u64::from(block.tid.load(Relaxed)) << 32, false),
             unsampled: 0,
             latest_wait: Outcome::default(),
@@ -119,7 +119,7 @@ impl Tally {
                 activity,
                 on_target,
                 is_work,
-                is_coarse: self.is_coarse,
+                grain: self.grain,
                 passes_messages: self.stack.passes_messages,
                 stretch,
             },
@@ -131,8 +131,9 @@ impl Tally {
     #[inline(always)]
     pub fn conclude(&mut self, verdict: Verdict) {
         if let Some((kind, evidence)) = verdict.kind.zip(verdict.evidence) {
-            let worth = self.shared.settings.worth(self.is_coarse);
-            rank::shares(self.shared).add(kind, worth * evidence.all, worth * evidence.target);
+            let worth = self.shared.settings.worth(self.grain);
+            let fine = (verdict.fine.all, verdict.fine.target);
+            rank::shares(self.shared).add(kind, (worth * evidence.all, worth * evidence.target), fine);
         }
         self.end_stretch(verdict.kind);
     }
@@ -157,10 +158,10 @@ impl Tally {
         let weight = if length < LONG_CALL { step } else { length };
         self.unsampled -= weight;
         self.unwind_here();
-        self.is_coarse = false;
+        self.grain = Grain::Kernel;
         let share = f64::from(u8::from(self.stack.on_target));
         self.report(now, weight, activity, true);
-        rank::shares(self.shared).add(kind, weight as f64, share * weight as f64);
+        rank::shares(self.shared).add(kind, (weight as f64, share * weight as f64), (0.0, 0.0));
         self.end_stretch(Some(kind));
         length as f64 * share
     }

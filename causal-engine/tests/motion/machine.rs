@@ -1,11 +1,12 @@
 //! Threads, cores, futexes and wake-ups on a simulated clock. Each thread has a real [`Brake`], which is told what the
 //! wrappers and the signal handler would tell it.
 
-use causal_engine::motion::{Brake, Ending, Experiment, Kind, Sample, Shares, Site, Verdict, Wait};
+use crate::samples::Samples;
+use causal_engine::motion::{Brake, Ending, Experiment, Grain, Sample, Site, Wait};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 const TICK: Nanos = 4 * MILLISECOND;
 const PERIOD: Nanos = 250 * MICROSECOND;
@@ -83,19 +84,6 @@ struct Core {
     slice_end: Nanos,
     /// The thread that it is waking up for, and when it will be ready.
     promised: Option<(Nanos, usize)>,
-}
-
-#[derive(Default)]
-struct Samples(HashMap<Kind, (f64, f64)>);
-
-impl Shares for Samples {
-    fn of(&self, kind: Kind) -> Option<f64> {
-        self.0.get(&kind).filter(|(all, _)| *all > 0.0).map(|(all, target)| target / all)
-    }
-
-    fn of_unsampled(&self) -> f64 {
-        0.0
-    }
 }
 
 /// A program and what it runs on.
@@ -239,20 +227,14 @@ impl Machine {
         if is_own || !self.experiment.is_slowed() {
             return;
         }
-        let verdict =
-            thread.brake.sampled(Sample { weight, cost: 0, on_target, spinning, is_tick }, PERIOD, &self.samples);
+        let grain = if is_tick { Grain::Coarse } else { Grain::Fine };
+        let sample = Sample { weight, on_target, spinning, grain, ..Sample::default() };
+        let verdict = thread.brake.sampled(sample, PERIOD, &self.samples);
         let handling = SAMPLE_COST[usize::from(is_tick)].max(if spinning { 0 } else { thread.brake.padding_due() });
         // The sampling clock restarts after the handler.
         thread.sample.0 += handling;
         thread.ops.push_front(Op::Own(handling));
-        verdict.into_iter().for_each(|verdict| self.learn(verdict));
-    }
-
-    fn learn(&mut self, verdict: Verdict) {
-        if let Some((kind, evidence)) = verdict.kind.zip(verdict.evidence) {
-            let (all, target) = self.samples.0.entry(kind).or_default();
-            (*all, *target) = (*all + evidence.all, *target + evidence.target);
-        }
+        verdict.into_iter().for_each(|verdict| self.samples.learn(verdict));
     }
 
     fn fetch(&mut self, id: usize) -> Vec<Op> {
@@ -292,7 +274,7 @@ impl Machine {
                 Op::Pad => (vec![Op::Own(thread.brake.padding_due())], None),
                 Op::Interact(site) => {
                     let verdict = thread.brake.interact(site, PERIOD, &self.samples);
-                    self.learn(verdict);
+                    self.samples.learn(verdict);
                     (vec![], None)
                 }
                 Op::Try(counter, ..) if self.counters[counter].0 > 0 => {

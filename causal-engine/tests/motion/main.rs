@@ -2,4 +2,5 @@
 
 mod gains;
 mod machine;
+mod samples;
 mod waits;

@@ -103,6 +103,9 @@ fn polling_for_a_message_is_no_work_once_one_turn_was_found() {
         fn of(&self, _: Kind) -> Option<f64> {
             None
         }
+        fn of_fine(&self, _: Kind) -> Option<f64> {
+            None
+        }
         fn of_unsampled(&self) -> f64 {
             0.0
         }

@@ -29,9 +29,9 @@ impl Catalogue<'_> {
                 self.add_path(&steps, heat.total());
             }
         }
-        for (kind, weight, frames) in backlog.of_kinds {
+        for (kind, (weight, grain, frames)) in backlog.of_kinds {
             let entries = self.distinct_entries(shared, &frames);
-            self.kinds.add(kind, weight, &entries);
+            self.kinds.add(kind, weight, grain, &entries);
         }
         for ((rank, frames), time) in backlog.of_ranks {
             for entry in self.distinct_entries(shared, &frames) {

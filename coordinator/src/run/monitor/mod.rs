@@ -22,13 +22,9 @@ use requests::{LOOK_EVERY, Requests};
 pub(super) use samples::{Backlog, Heat};
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use threads::Threads;
-
-/// The time that a sample stands for, and its stack.
-type Weighed = (Nanos, Rc<[u64]>);
 
 /// How long the program stays in slow motion for a coordinator that has gone, unless a crowded machine keeps it waiting.
 const LEASE: Nanos = SECOND;
@@ -51,7 +47,7 @@ pub(super) struct Monitor {
     stamps: Cursor,
     backlog: Backlog,
     /// The samples of stretches that have not ended.
-    open_stretches: HashMap<u64, Vec<Weighed>>,
+    open_stretches: HashMap<u64, Vec<samples::Weighed>>,
     /// Samples that had the target on their stack.
     pub selected_samples: u64,
     /// By point index.
@@ -191,7 +187,7 @@ impl Monitor {
     pub fn put_in_force(&mut self, aim: &Aim, slowdown: f64, speedup: u8) {
         let [shares, _] = &self.link.shared.shares;
         shares.reset(aim.shares.unsampled);
-        aim.shares.kinds.iter().for_each(|&(kind, all, target)| shares.add(kind, all, target));
+        aim.shares.kinds.iter().for_each(|&(kind, all, fine)| shares.add(kind, all, fine));
         self.publish(self.experiment.followed_by(slowdown, f64::from(speedup) / 100.0, os::now()), aim);
     }
 

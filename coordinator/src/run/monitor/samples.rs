@@ -1,13 +1,16 @@
 //! Gathers the engine's samples by stack, until the catalogue has time for them.
 
 use super::Monitor;
-use causal_engine::motion::Kind;
+use causal_engine::motion::{Grain, Kind};
 use causal_engine::shared::{Activity, SampleHeader, StretchEnd};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos};
 use std::collections::HashMap;
 use std::rc::Rc;
 
 const MOST_OPEN_STRETCHES: usize = 20_000;
+
+/// The time that a sample stands for, what took it, and its stack.
+pub(in crate::run) type Weighed = (Nanos, Grain, Rc<[u64]>);
 
 /// The time that the samples of one stack stand for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,7 +49,7 @@ pub(in crate::run) struct Backlog {
     /// The second is that of idle threads, while others were busy.
     pub stacks: HashMap<Rc<[u64]>, (Heat, Heat)>,
     /// The same samples one by one, once their stretches have ended.
-    pub of_kinds: Vec<(Kind, Nanos, Rc<[u64]>)>,
+    pub of_kinds: Vec<(Kind, Weighed)>,
     /// Their time by rank, also in the ranks that are not sped up and so have none of the above.
     pub of_ranks: HashMap<(u32, Rc<[u64]>), Nanos>,
     /// The work among them since the first progress visit.
@@ -87,12 +90,12 @@ impl Monitor {
             *sum = sum.and(heat);
         }
         if sample.stretch != 0 && is_chosen {
-            let worth = (sample.weight as f64 * self.shared().settings.worth(sample.is_coarse)) as Nanos;
+            let worth = (sample.weight as f64 * self.shared().settings.worth(sample.grain)) as Nanos;
             // The ends of stretches are lost with the threads that are killed.
             if self.open_stretches.len() > MOST_OPEN_STRETCHES {
                 self.open_stretches.clear();
             }
-            self.open_stretches.entry(sample.stretch).or_default().push((worth, frames));
+            self.open_stretches.entry(sample.stretch).or_default().push((worth, sample.grain, frames));
         }
         if sample.is_work {
             self.backlog.work = self.backlog.work.saturating_add(active);
@@ -120,7 +123,7 @@ impl Monitor {
 
     pub(super) fn end_stretch(&mut self, end: StretchEnd) {
         if let Some((samples, kind)) = self.open_stretches.remove(&end.stretch).zip(end.kind) {
-            self.backlog.of_kinds.extend(samples.into_iter().map(|(weight, frames)| (kind, weight, frames)));
+            self.backlog.of_kinds.extend(samples.into_iter().map(|sample| (kind, sample)));
         }
     }
 

@@ -231,7 +231,9 @@ fn what_the_check_finds_widens_the_interval() {
         headline(&report).gain - headline(&report).low
     };
     assert!(reach(1.0) < 0.4);
-    assert!([0.92, 1.08].map(reach).iter().all(|reach| (2.4..2.9).contains(reach)));
+    assert!((2.4..2.9).contains(&reach(1.08)));
+    // Baselines that are too slow can flatter a gain.
+    assert!((2.9..3.3).contains(&reach(0.92)));
 }
 
 #[test]
@@ -351,6 +353,18 @@ fn slow_motion_that_was_never_checked_gives_no_advice() {
     run.summary.health.unslowed = 0.5;
     run.experiments.extend(checked(1.0, 4).experiments);
     assert!(report([run]).results[0].advice.contains("cannot reach"));
+}
+
+#[test]
+fn a_faster_server_may_spend_less_on_waking_a_client_that_was_not_slowed() {
+    let bounds = [0.0, 0.2, 0.9].map(|serving| {
+        let mut run = checked(1.0, 40);
+        run.summary.health.serving = serving;
+        let point = headline(&report([run]));
+        (point.low, point.high)
+    });
+    let raised = bounds.map(|(low, high)| ((low - bounds[0].0).round(), (high - bounds[0].1).round()));
+    assert_eq!(raised, [(0.0, 0.0), (0.0, 10.0), (0.0, 15.0)]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use super::math::{TAIL, critical_value};
 use super::ratio::{self, Cell, Measure, Sample, UNKNOWN_ERROR};
 use super::stalls::Paired;
 use super::windows::{Point, Sums, Treatment};
-use crate::record::Metric;
+use crate::record::{Health, Metric};
 use crate::report::{Check, CurvePoint};
 
 /// An error of the instrument beyond this many percent leaves no gain worth quoting.
@@ -20,8 +20,10 @@ const FALSE_ALARM: f64 = 0.002;
 const UNMOVED: f64 = 0.1;
 /// Threads that the profiler cannot slow may take this much of a core.
 const MOST_UNSLOWED: f64 = 0.1;
-/// Excess work raises a bound by at most this part of the gain.
+/// An error that a speedup hands to other threads, or removes, moves a bound by at most this part of the gain.
 const MOST_HANDED_OVER: f64 = 0.2;
+/// A speedup is taken to save at most this part of the sending to the outside, and to add at most this part to its gain.
+const MOST_SPARED: f64 = 0.5;
 
 /// What the check leaves open, as fractions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -30,13 +32,24 @@ pub struct Doubt {
     pub limit: f64,
     /// The same, as far as it can bear on a gain of nothing.
     pub floor: f64,
+    /// The part of it by which the baselines are too slow.
+    pub too_slow: f64,
     /// How much busier slow motion keeps the threads than native speed does. A speedup can make any of them the limit.
     pub excess_work: f64,
+    /// The share of the work that is sending to the outside. Much of that goes on waking a client, which in slow motion is
+    /// always ahead. A server that is really faster can keep it awake.
+    pub serving: f64,
 }
 
 impl Doubt {
     pub fn of(check: &Check) -> Doubt {
-        Doubt { limit: check.doubt / 100.0, floor: check.doubt / 100.0, excess_work: check.excess_work / 100.0 }
+        Doubt {
+            limit: check.doubt / 100.0,
+            floor: check.doubt / 100.0,
+            too_slow: (1.0 - check.slowdown / check.measured).max(0.0),
+            excess_work: check.excess_work / 100.0,
+            serving: check.serving / 100.0,
+        }
     }
 
     /// How far the truth may be below a gain, and above it.
@@ -45,7 +58,15 @@ impl Doubt {
     /// hence the floor. Where nothing is gained the limit has not passed to other threads, so their work does not matter.
     pub fn margins(self, gain: f64, speedup: u8) -> (f64, f64) {
         let both = (self.limit * gain.abs()).max(self.floor * f64::from(speedup) / 2.0);
-        (both, both + (self.excess_work * (100.0 - gain)).min(MOST_HANDED_OVER * gain).max(0.0))
+        let handed_over = (self.excess_work * (100.0 - gain)).min(MOST_HANDED_OVER * gain);
+        // Baselines that are too slow flatter a speedup which has removed the cause.
+        let flattered = (self.too_slow * (100.0 - gain) / 2.0).min(MOST_HANDED_OVER * gain);
+        (both.max(flattered), both + handed_over.max(0.0) + self.spared(gain))
+    }
+
+    /// What less sending to the outside may add to a gain.
+    pub fn spared(self, gain: f64) -> f64 {
+        MOST_SPARED * gain.min(100.0 * self.serving).max(0.0)
     }
 }
 
@@ -91,11 +112,10 @@ pub fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Optio
     Some((*measured.cells.iter().max_by_key(|cell| cell.experiments)?, measured.freedom))
 }
 
-/// `unslowed` is the share of a core that threads took which the profiler did not know.
-pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
+pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, serving, .. }: &Health) -> Judgement {
     let Some(slowdown) = point.slowdown else { return judge_placebos(point, paired) };
     let Some((cell, freedom)) = measure(Treatment::Check, Measure::COST_PER_VISIT, paired) else {
-        let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, floor: UNKNOWN_ERROR / 100.0, excess_work: 0.0 };
+        let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, floor: UNKNOWN_ERROR / 100.0, ..Doubt::default() };
         return Judgement { trust: Trust::Within(doubt), check: None, placebo: None };
     };
     // The native cost over the virtual one, and what it takes to prove it off 1 either way.
@@ -113,6 +133,7 @@ pub fn judge(point: &Point, paired: &Paired, unslowed: f64) -> Judgement {
         doubt: 100.0
             * ((ratio - 1.0).abs() + error + if is_excused { (MOST_COOLING.1 - 1.0) * beyond.max(0.0) } else { 0.0 }),
         excess_work: excess_work(point, paired),
+        serving: 100.0 * serving,
         experiments: cell.experiments,
     };
 

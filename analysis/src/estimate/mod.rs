@@ -122,7 +122,7 @@ fn analyse_point(
     let unslowed = totals.health.unslowed;
     let judge = |point: &Point| {
         let paired = stalls::pair_without_stalls(point);
-        (check::judge(point, &paired, unslowed), paired)
+        (check::judge(point, &paired, &totals.health), paired)
     };
     let (judgement, paired) = judge(point);
     // No change to a server gives its clients more to ask, but it can leave it more time to spare.

@@ -113,6 +113,7 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         let Cell { speedup, gain, experiments, .. } = *fitted;
         // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
         let ceiling = gains.load.map(|load| load * f64::from(speedup) * (1.0 + doubt.limit));
+        let ceiling = ceiling.map(|ceiling| ceiling + doubt.spared(ceiling));
         let ceiling =
             ceiling.filter(|&ceiling| ceiling >= interval(fitted, usual).0 || gains.experiments < LEAST_TO_EXCEED);
         let low = if ceiling.is_some_and(|ceiling| low > ceiling) { 0.0 } else { low };

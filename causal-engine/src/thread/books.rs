@@ -47,6 +47,8 @@ pub(crate) struct Books {
     pub awaits_event: bool,
     /// What the present timed call has taken so far.
     pub absence: Lap,
+    /// Its sending to processes outside the run, which the run's totals do not have yet.
+    pub served: Nanos,
     /// The site and the start of a wait that the program implements itself.
     pub custom_wait: Option<(Site, Nanos)>,
     suspect: Option<&'static Suspect>,
@@ -68,6 +70,7 @@ impl Books {
             call: (0, false),
             awaits_event: false,
             absence: Lap::default(),
+            served: 0,
             custom_wait: None,
             suspect: None,
         }
@@ -153,6 +156,11 @@ impl Books {
             self.add_work(totals);
             self.shared.counters.slow_readings.fetch_add(std::mem::take(&mut self.meter.slow_readings), Relaxed);
             self.shared.counters.preempted.fetch_add(std::mem::take(&mut self.meter.preempted), Relaxed);
+            for (total, more) in
+                self.shared.counters.serving.iter().zip([std::mem::take(&mut self.served), totals.work as Nanos])
+            {
+                total.fetch_add(more, Relaxed);
+            }
         }
     }
 

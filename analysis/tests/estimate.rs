@@ -233,7 +233,7 @@ fn what_the_check_finds_widens_the_interval() {
     assert!(reach(1.0) < 0.4);
     assert!((2.4..2.9).contains(&reach(1.08)));
     // Baselines that are too slow can flatter a gain.
-    assert!((2.9..3.3).contains(&reach(0.92)));
+    assert!((5.6..6.1).contains(&reach(0.92)));
 }
 
 #[test]
@@ -304,7 +304,7 @@ fn at_work(mut run: Run, busy: f64) -> Run {
 fn work_that_runs_slower_after_padding_widens_the_interval_steeply_before_it_withholds() {
     let reach = |run| report([run]).results[0].headline.map(|point| (point.gain - point.low).round());
     let reaches = [0.92, 0.85, 0.75].map(|native| reach(at_work(checked(native, 40), 1.0 / 0.7)));
-    assert_eq!(reaches, [Some(3.0), Some(10.0), None]);
+    assert_eq!(reaches, [Some(6.0), Some(11.0), None]);
     let mut waiting = checked(0.85, 40);
     waiting.experiments.iter_mut().for_each(|made| made.points[0].work_ns = 30_000_000);
     assert_eq!([reach(waiting), reach(checked(0.85, 40))], [None, None]);

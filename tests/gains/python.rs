@@ -1,7 +1,7 @@
 //! Python programs, from the accuracy benchmark.
 
-use crate::common::{Sandbox, repository, run};
-use crate::{assert_report, leads};
+use crate::common::{Sandbox, line_of, repository, run};
+use crate::{ABOUT_A_THIRD, assert_report, leads};
 
 #[test]
 fn a_loader_in_another_process_and_a_product_in_a_pool_are_found_with_no_options() {
@@ -19,4 +19,16 @@ fn a_loader_in_another_process_and_a_product_in_a_pool_are_found_with_no_options
             if variant == "loader" { leads(report, &line, 30.0..62.0) } else { (12.0..45.0).contains(&gain) }
         });
     }
+}
+
+#[test]
+fn a_sleep_keeps_its_length_though_the_gil_is_given_up_after_its_end_is_set() {
+    let (sandbox, script) = (Sandbox::new(), repository("tests/programs/gains/nap.py"));
+    let line = line_of("gains/nap.py", "time.sleep");
+    let profile = || {
+        let mut profiler = sandbox.profiler();
+        profiler.env("PYTHONPATH", repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+        run(profiler.args(["--", "/usr/bin/python3"]).arg(&script)).success();
+    };
+    assert_report(&sandbox, profile, |report| leads(report, &line, ABOUT_A_THIRD));
 }

@@ -20,7 +20,7 @@ const FALSE_ALARM: f64 = 0.002;
 const UNMOVED: f64 = 0.1;
 /// Threads that the profiler cannot slow may take this much of a core.
 const MOST_UNSLOWED: f64 = 0.1;
-/// An error that a speedup hands to other threads, or removes, moves a bound by at most this part of the gain.
+/// Excess work raises a bound by at most this part of the gain.
 const MOST_HANDED_OVER: f64 = 0.2;
 /// A speedup is taken to save at most this part of the sending to the outside, and to add at most this part to its gain.
 const MOST_SPARED: f64 = 0.5;
@@ -59,8 +59,8 @@ impl Doubt {
     pub fn margins(self, gain: f64, speedup: u8) -> (f64, f64) {
         let both = (self.limit * gain.abs()).max(self.floor * f64::from(speedup) / 2.0);
         let handed_over = (self.excess_work * (100.0 - gain)).min(MOST_HANDED_OVER * gain);
-        // Baselines that are too slow flatter a speedup which has removed the cause.
-        let flattered = (self.too_slow * (100.0 - gain) / 2.0).min(MOST_HANDED_OVER * gain);
+        // A speedup may remove what makes the baselines too slow, and then only its gain over native speed is real.
+        let flattered = (self.too_slow * (100.0 - gain)).min(gain);
         (both.max(flattered), both + handed_over.max(0.0) + self.spared(gain))
     }
 

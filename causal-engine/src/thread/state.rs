@@ -47,6 +47,8 @@ pub(crate) struct Thread {
     pub engaged: Cell<bool>,
     /// It is in an untimed call that wakes a peer or waits for one.
     pub synchronises: Cell<bool>,
+    /// It has slept until an absolute time.
+    pub sleeps_until: Cell<bool>,
     /// While the state is not `Program`, all live frames of the stack lie below this.
     entered_at: Cell<u64>,
     pub block: &'static Block,
@@ -72,6 +74,7 @@ impl Thread {
                 state: Cell::new(State::Engine),
                 engaged: Cell::new(false),
                 synchronises: Cell::new(false),
+                sleeps_until: Cell::new(false),
                 entered_at: Cell::new(u64::MAX),
                 block,
                 stack,

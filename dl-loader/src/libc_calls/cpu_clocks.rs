@@ -22,8 +22,12 @@ pub(super) unsafe fn read_clock(clock: clockid_t, time: *mut timespec, mut call:
         }
         result
     }
-    // SAFETY: the caller passes what `call` writes to.
-    if let Some(whose) = Whose::of_clock(clock) { unsafe { hide(whose, clock, time, &mut call) } } else { call() }
+    if let Some(whose) = Whose::of_clock(clock) {
+        // SAFETY: the caller passes what `call` writes to.
+        return unsafe { hide(whose, clock, time, &mut call) };
+    }
+    causal_engine::wait::before_reading_time();
+    call()
 }
 
 /// User and system time without `padding`, most of which is the former.

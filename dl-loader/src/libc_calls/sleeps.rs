@@ -2,12 +2,15 @@
 
 use super::endings::{Limit, signalled};
 use causal_engine::motion::Ending;
-use causal_engine::wait::{Expect, wait};
+use causal_engine::wait::{Expect, before_sleeping_until, wait};
 use causal_engine::{MICROSECOND, Nanos, SECOND};
 use libc::{c_int, c_uint, clockid_t, timespec};
 
 #[inline(always)]
 pub(super) fn sleep_for<T: Default + PartialEq>(limit: Limit, mut call: impl FnMut() -> T) -> T {
+    if matches!(limit, Limit::Deadline(_)) {
+        before_sleeping_until();
+    }
     let judge =
         |result: &T, since| if *result == T::default() { Ending::Slept(limit.due(since)) } else { signalled(since) };
     wait(Expect::Event, |_| call(), judge)

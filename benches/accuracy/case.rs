@@ -43,7 +43,7 @@ pub fn discover(folder: &Path) -> Result<Vec<Case>> {
     for source in sources {
         let text = std::fs::read_to_string(&source)?;
         let stem = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        for variant in header_value(&text, "variants").unwrap_or_default().split(' ') {
+        for variant in header_values(&text, "variants").collect::<Vec<_>>().join(" ").split(' ') {
             let name = if variant.is_empty() { stem.clone() } else { format!("{stem}/{variant}") };
             cases.push(Case { name, source: source.clone(), variant: variant.into(), text: text.clone() });
         }
@@ -52,10 +52,14 @@ pub fn discover(folder: &Path) -> Result<Vec<Case>> {
 }
 
 fn header_value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    header_values(text, key).next()
+}
+
+fn header_values<'a>(text: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
     let header =
         text.lines().take_while(|line| [" *", "/*", "//", "#!", "# "].iter().any(|start| line.starts_with(start)));
-    let mut lines = header.map(|line| line.trim_start_matches([' ', '*', '/', '!', '#']));
-    lines.find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
+    let lines = header.map(|line| line.trim_start_matches([' ', '*', '/', '!', '#']));
+    lines.filter_map(move |line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
 }
 
 impl Case {

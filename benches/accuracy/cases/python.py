@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 # Python's own ways of running side by side.
-# variants: loader hidden-loader spawn forkserver gil numpy hidden-numpy pool futures asyncio host kernel hidden-host
+# variants: loader hidden-loader spawn forkserver gil futures asyncio sleep
+# variants: numpy close-numpy hidden-numpy pool host kernel hidden-host
 # env: PYTHONPATH=$REPOSITORY/python/src PYTHONDONTWRITEBYTECODE=1 POCL_MAX_PTHREAD_COUNT=1
 # kernel(kernel): churn
 # coz: no
@@ -86,12 +87,12 @@ def multiply():
     import numpy
 
     matrix, orders, results = numpy.ones((512, 512)), queue.SimpleQueue(), queue.SimpleQueue()
-    rows = numpy.ones((int((96 if VARIANT == "hidden-numpy" else 448) * REMAINING), 512))
+    rows = numpy.ones((int({"numpy": 896, "close-numpy": 448, "hidden-numpy": 96}[VARIANT] * REMAINING), 512))
 
     def serve():
         while True:
             orders.get()
-            results.put(rows @ matrix)  # TARGET(numpy) TARGET(hidden-numpy)
+            results.put(rows @ matrix)  # TARGET(numpy) TARGET(close-numpy) TARGET(hidden-numpy)
 
     threading.Thread(target=serve).start()
     while True:
@@ -122,6 +123,13 @@ def futures():
             compute(1300)
             result.result()
             count_unit()
+
+
+def nap():
+    while True:
+        target(1200)
+        time.sleep(0.002)
+        count_unit()
 
 
 def ask(connections):
@@ -175,8 +183,10 @@ def offload():
 if __name__ == "__main__":
     if VARIANT == "gil":
         meet(lambda: compute(1700), lambda: target(3000))
+    elif VARIANT == "sleep":
+        nap()
     elif VARIANT == "asyncio":
         asyncio.run(service())
     else:
         ways = {"numpy": multiply, "pool": pool, "futures": futures, "host": offload, "kernel": offload}
-        ways.get(VARIANT.removeprefix("hidden-"), train)()
+        ways.get(VARIANT.rpartition("-")[2], train)()

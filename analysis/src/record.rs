@@ -516,8 +516,8 @@ pub struct Health {
     pub unslowed: f64,
     /// The time for which its threads could run and had no core, over the time for which they ran.
     pub preempted: f64,
-    /// The share of the work in slow motion that was sending to processes outside the run.
-    pub serving: f64,
+    /// The share of the work in slow motion that profiling can inflate: sending to the outside, and starting programs.
+    pub inflatable: f64,
     /// What the program does that no experiment can be right about, with remedies. Any of these withholds all gains.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
@@ -526,13 +526,13 @@ pub struct Health {
 }
 
 impl Health {
-    /// Takes in the counts of another host or run, and its unslowed and serving shares if those are worse.
+    /// Takes in the counts of another host or run, and its unslowed and inflatable shares if those are worse.
     pub fn add_counts(&mut self, more: &Health) {
         let Health { processes, threads, samples, lost_samples, waits, guessed_waits, .. } = self;
         let sums = [processes, threads, samples, lost_samples, waits, guessed_waits];
         let counts = [more.processes, more.threads, more.samples, more.lost_samples, more.waits, more.guessed_waits];
         sums.into_iter().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
         self.unslowed = self.unslowed.max(more.unslowed);
-        self.serving = self.serving.max(more.serving);
+        self.inflatable = self.inflatable.max(more.inflatable);
     }
 }

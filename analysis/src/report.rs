@@ -132,8 +132,8 @@ pub struct Check {
     pub doubt: f64,
     /// The percent by which slow motion kept the threads busier than native speed, which the intervals include too.
     pub excess_work: f64,
-    /// The percent of the work that was sending to processes outside the run. The intervals allow for that to shrink.
-    pub serving: f64,
+    /// The percent of the work that profiling can inflate. The intervals allow for there being less of it.
+    pub inflatable: f64,
     /// Experiments at native speed.
     pub experiments: usize,
 }

@@ -357,9 +357,9 @@ fn slow_motion_that_was_never_checked_gives_no_advice() {
 
 #[test]
 fn a_faster_server_may_spend_less_on_waking_a_client_that_was_not_slowed() {
-    let bounds = [0.0, 0.2, 0.9].map(|serving| {
+    let bounds = [0.0, 0.2, 0.9].map(|inflatable| {
         let mut run = checked(1.0, 40);
-        run.summary.health.serving = serving;
+        run.summary.health.inflatable = inflatable;
         let point = headline(&report([run]));
         (point.low, point.high)
     });

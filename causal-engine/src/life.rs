@@ -129,6 +129,8 @@ fn pad_start(books: &mut Books, origin: Origin) {
     }
     let busy = origin.cpu_time.map_or(0, |then| books.meter.cpu_time().saturating_sub(then)).min(LONGEST_START);
     books.brake.ran(busy);
+    // A new process has set the engine up too.
+    books.inflatable += if origin.created_at == 0 { busy } else { 0 };
     books.end_stretch(origin.site);
     let (began, ended) = (origin.created_at, books.meter.now);
     let core_free_since = books.shared.wakes.occupy(os::core()).filter(|_| began != 0);

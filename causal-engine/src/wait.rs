@@ -347,7 +347,7 @@ impl Call {
             books.shared.wakes.note_watching(ended);
         } else if is_slowed {
             books.brake.synchronised(if synchronised { busy } else { 0 });
-            books.served += if self.expect == Expect::Send(Party::Stranger) { busy } else { 0 };
+            books.inflatable += if self.expect == Expect::Send(Party::Stranger) { busy } else { 0 };
             books.end_stretch(self.site.returning());
             if self.expect == Expect::Peer {
                 books.brake.leave_wait((blocked == 0).then_some(busy));

@@ -22,7 +22,7 @@ const UNMOVED: f64 = 0.1;
 const MOST_UNSLOWED: f64 = 0.1;
 /// Excess work raises a bound by at most this part of the gain.
 const MOST_HANDED_OVER: f64 = 0.2;
-/// A speedup is taken to save at most this part of the sending to the outside, and to add at most this part to its gain.
+/// At most this part of the work that profiling can inflate is its doing, and hides at most this part of a gain.
 const MOST_SPARED: f64 = 0.5;
 
 /// What the check leaves open, as fractions.
@@ -36,9 +36,9 @@ pub struct Doubt {
     pub too_slow: f64,
     /// How much busier slow motion keeps the threads than native speed does. A speedup can make any of them the limit.
     pub excess_work: f64,
-    /// The share of the work that is sending to the outside. Much of that goes on waking a client, which in slow motion is
-    /// always ahead. A server that is really faster can keep it awake.
-    pub serving: f64,
+    /// The share of the work that profiling can inflate. Each program must load the engine, and each reply must wake a
+    /// client outside it, which a server that is really faster can keep awake.
+    pub inflatable: f64,
 }
 
 impl Doubt {
@@ -48,7 +48,7 @@ impl Doubt {
             floor: check.doubt / 100.0,
             too_slow: (1.0 - check.slowdown / check.measured).max(0.0),
             excess_work: check.excess_work / 100.0,
-            serving: check.serving / 100.0,
+            inflatable: check.inflatable / 100.0,
         }
     }
 
@@ -64,9 +64,9 @@ impl Doubt {
         (both.max(flattered), both + handed_over.max(0.0) + self.spared(gain))
     }
 
-    /// What less sending to the outside may add to a gain.
+    /// What may be added to a gain without the work that profiling caused.
     pub fn spared(self, gain: f64) -> f64 {
-        MOST_SPARED * gain.min(100.0 * self.serving).max(0.0)
+        MOST_SPARED * gain.min(100.0 * self.inflatable).max(0.0)
     }
 }
 
@@ -112,7 +112,7 @@ pub fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Optio
     Some((*measured.cells.iter().max_by_key(|cell| cell.experiments)?, measured.freedom))
 }
 
-pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, serving, .. }: &Health) -> Judgement {
+pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, .. }: &Health) -> Judgement {
     let Some(slowdown) = point.slowdown else { return judge_placebos(point, paired) };
     let Some((cell, freedom)) = measure(Treatment::Check, Measure::COST_PER_VISIT, paired) else {
         let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, floor: UNKNOWN_ERROR / 100.0, ..Doubt::default() };
@@ -133,7 +133,7 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, serving, .. }: 
         doubt: 100.0
             * ((ratio - 1.0).abs() + error + if is_excused { (MOST_COOLING.1 - 1.0) * beyond.max(0.0) } else { 0.0 }),
         excess_work: excess_work(point, paired),
-        serving: 100.0 * serving,
+        inflatable: 100.0 * inflatable,
         experiments: cell.experiments,
     };
 

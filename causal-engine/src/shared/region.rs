@@ -164,8 +164,8 @@ pub struct Counters {
     pub padded_late: AtomicU64,
     /// Time for which threads could run and had no core.
     pub preempted: AtomicU64,
-    /// The work in slow motion that was sending to processes outside the run, and all of it.
-    pub serving: [AtomicU64; 2],
+    /// The work in slow motion that went on sending to the outside or on starting programs, and all of it.
+    pub inflatable: [AtomicU64; 2],
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
     pub kernel_time: AtomicU64,
     /// See [`Self::kernel_time`].
@@ -240,25 +240,20 @@ impl Shared {
 
     /// Forgets the totals so far, which are those of an earlier coordinator or of none.
     pub fn start_over(&self) {
-        let Counters { waits, guessed_waits, cut_stacks, slow_readings, preempted, .. } = &self.counters;
-        let Counters {
-            kernel_time,
-            kernel_time_in_calls,
-            progress,
-            threads_on_timer,
-            threads_in_step,
-            padded_late,
-            serving,
-            ..
-        } = &self.counters;
-        let counts = [waits, guessed_waits, cut_stacks, slow_readings, preempted, kernel_time, kernel_time_in_calls];
-        let totals =
-            (counts.into_iter().chain(progress).chain(serving).chain([threads_on_timer, threads_in_step, padded_late]))
-                .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
-                .chain(self.points.iter().map(|(_, point)| &point.visits))
-                .chain(
-                    self.kernels.iter().flat_map(|(_, kernel)| [&kernel.runs, &kernel.device_time, &kernel.host_wait]),
-                );
+        let of = &self.counters;
+        let counts = [
+            &of.waits,
+            &of.guessed_waits,
+            &of.cut_stacks,
+            &of.slow_readings,
+            &of.threads_on_timer,
+            &of.threads_in_step,
+        ];
+        let times = [&of.preempted, &of.kernel_time, &of.kernel_time_in_calls, &of.padded_late];
+        let totals = (counts.into_iter().chain(times).chain(&of.progress).chain(&of.inflatable))
+            .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
+            .chain(self.points.iter().map(|(_, point)| &point.visits))
+            .chain(self.kernels.iter().flat_map(|(_, kernel)| [&kernel.runs, &kernel.device_time, &kernel.host_wait]));
         totals.for_each(|total| total.store(0, Relaxed));
     }
 

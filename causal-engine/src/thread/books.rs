@@ -47,8 +47,8 @@ pub(crate) struct Books {
     pub awaits_event: bool,
     /// What the present timed call has taken so far.
     pub absence: Lap,
-    /// Its sending to processes outside the run, which the run's totals do not have yet.
-    pub served: Nanos,
+    /// Its work that profiling can inflate, which the run's totals do not have yet.
+    pub inflatable: Nanos,
     /// The site and the start of a wait that the program implements itself.
     pub custom_wait: Option<(Site, Nanos)>,
     suspect: Option<&'static Suspect>,
@@ -70,7 +70,7 @@ impl Books {
             call: (0, false),
             awaits_event: false,
             absence: Lap::default(),
-            served: 0,
+            inflatable: 0,
             custom_wait: None,
             suspect: None,
         }
@@ -157,7 +157,7 @@ impl Books {
             self.shared.counters.slow_readings.fetch_add(std::mem::take(&mut self.meter.slow_readings), Relaxed);
             self.shared.counters.preempted.fetch_add(std::mem::take(&mut self.meter.preempted), Relaxed);
             for (total, more) in
-                self.shared.counters.serving.iter().zip([std::mem::take(&mut self.served), totals.work as Nanos])
+                self.shared.counters.inflatable.iter().zip([std::mem::take(&mut self.inflatable), totals.work as Nanos])
             {
                 total.fetch_add(more, Relaxed);
             }

@@ -22,7 +22,7 @@ impl Monitor {
             .map(|(_, point)| point_stats(shared, point))
             .filter(|point| point.visits > 0)
             .collect();
-        let [serving, slowed_work] = counters.serving.each_ref().map(|total| total.load(Relaxed) as f64);
+        let [inflatable, slowed_work] = counters.inflatable.each_ref().map(|total| total.load(Relaxed) as f64);
         summary.health = Health {
             backend: if self.costs.is_some() { "perf" } else { "timer" }.into(),
             sampling_period_ns: if self.costs.is_some() { &shared.settings.period } else { &shared.settings.tick }
@@ -37,7 +37,7 @@ impl Monitor {
             steal: self.steal(),
             unslowed: self.threads.unslowed as f64 / self.elapsed().max(1) as f64,
             preempted: self.preempted(),
-            serving: (serving / slowed_work.max(1e7)).min(1.0),
+            inflatable: (inflatable / slowed_work.max(1e7)).min(1.0),
             withheld: Vec::new(),
             warnings: self.warnings(),
         };

@@ -1,5 +1,6 @@
 //! Notices a thread that does other work between two sites than the rest do, as one rank of a job may.
 
+use super::recent::Recent;
 use super::stretch::{Evidence, Kind, Shares};
 
 /// So many samples can show that.
@@ -10,9 +11,8 @@ const STANDARD_ERRORS: f64 = 3.0;
 const LEAST_VARIANCE: f64 = 0.05;
 
 /// One thread's samples in a kind. Those of the kernel's time are too few to tell it from other threads.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Habit {
-    kind: Kind,
     fine: Evidence,
     coarse: Evidence,
     /// The length of the stretches that had fine samples.
@@ -21,23 +21,20 @@ struct Habit {
 
 /// Those in its latest kinds.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Habits([Option<Habit>; 8]);
+pub(super) struct Habits(Recent<Habit, 8>);
 
 impl Habits {
     /// Adds the samples of a stretch that took `time`.
     pub fn add(&mut self, kind: Kind, fine: Evidence, coarse: Evidence, time: f64) {
-        let mut habit = Habit { kind, fine, coarse, time: if fine.count > 0 { time } else { 0.0 } };
-        if let Some(earlier) = self.of(kind) {
-            habit.fine = earlier.fine.and(fine);
-            habit.coarse = earlier.coarse.and(coarse);
-            habit.time += earlier.time;
-        }
-        self.0[kind.0 as usize % 8] = Some(habit);
+        let habit = self.0.entry(kind.0);
+        habit.fine = habit.fine.and(fine);
+        habit.coarse = habit.coarse.and(coarse);
+        habit.time += if fine.count > 0 { time } else { 0.0 };
     }
 
     #[inline]
     fn of(&self, kind: Kind) -> Option<&Habit> {
-        self.0[kind.0 as usize % 8].as_ref().filter(|habit| habit.kind == kind)
+        self.0.get(kind.0)
     }
 
     /// The run's shares, except where the thread's own samples contradict them.
@@ -79,4 +76,19 @@ fn departure(own: Evidence, common: f64) -> f64 {
     let Some(share) = (own.count >= FEWEST_SAMPLES).then(|| own.share()).flatten() else { return 0.0 };
     let variance = (common * (1.0 - common)).max(LEAST_VARIANCE) / f64::from(own.count);
     if (share - common).powi(2) > STANDARD_ERRORS * STANDARD_ERRORS * variance { share - common } else { 0.0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kinds_that_alternate_each_gather_their_samples() {
+        let sample = Evidence { count: 1, ..Evidence::default() };
+        for other in 2..100 {
+            let (mut habits, kinds) = (Habits::default(), [Kind(1), Kind(other)]);
+            kinds.repeat(10).into_iter().for_each(|kind| habits.add(kind, sample, Evidence::default(), 1.0));
+            assert_eq!(kinds.map(|kind| habits.of(kind).map(|habit| habit.fine.count)), [Some(10); 2], "{other}");
+        }
+    }
 }

@@ -11,6 +11,7 @@ mod brake;
 mod experiment;
 mod habits;
 mod polls;
+mod recent;
 mod stretch;
 mod timers;
 mod wait;

@@ -3,22 +3,35 @@
 //! Each turn is a stretch or two of a microsecond, which few samples find. So the sites are remembered, and what is brief
 //! and begins at one is no work.
 
+use super::recent::Recent;
 use super::stretch::Site;
-
-const SLOTS: usize = 16;
 
 /// The latest sites that such loops came back to.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Polls([Option<Site>; SLOTS]);
+pub(super) struct Polls(Recent<(), 16>);
 
 impl Polls {
     pub fn add(&mut self, site: Site) {
-        self.0[site.0 as usize % SLOTS] = Some(site);
+        self.0.entry(site.0);
     }
 
     /// Whether a loop makes a call at `site`, or comes back to it.
     #[inline]
     pub fn include(&self, site: Site) -> bool {
-        [site, site.returning()].into_iter().any(|site| self.0[site.0 as usize % SLOTS] == Some(site))
+        [site, site.returning()].into_iter().any(|site| self.0.get(site.0).is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_site_of_a_loop_is_kept() {
+        for stride in 1..100 {
+            let (mut polls, sites) = (Polls::default(), [1, 2, 3, 4].map(|call| Site(call * stride)));
+            sites.into_iter().for_each(|site| polls.add(site));
+            assert!(sites.into_iter().all(|site| polls.include(site)) && !polls.include(Site(0)), "{stride}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! A program that sleeps for the rest of a frame asks for less whenever it comes later. Stretching such a sleep would
 //! hide that the clock sets the pace, and shortening it is no optimisation.
 
+use super::recent::Recent;
 use super::stretch::Site;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 
@@ -13,7 +14,6 @@ const MOST_VOTES: i8 = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Timer {
-    site: Site,
     calls: u8,
     /// When the last wait was due to end, and when the thread went on after it.
     due: Nanos,
@@ -38,19 +38,15 @@ pub(super) enum Timing {
 /// A thread's latest timed waits, by site.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Timers {
-    timers: [Timer; 8],
-    latest: Option<usize>,
+    timers: Recent<Timer, 8>,
+    latest: Option<Site>,
 }
 
 impl Timers {
     /// Takes in a wait that began at `began`, and ran until it was `due`.
     pub fn observe(&mut self, site: Site, began: Nanos, due: Nanos) -> Timing {
-        let index = site.0 as usize % 8;
-        let timer = &mut self.timers[index];
-        if timer.site != site {
-            *timer = Timer { site, ..Timer::default() };
-        }
-        self.latest = Some(index);
+        let timer = self.timers.entry(site.0);
+        self.latest = Some(site);
         let spans = [began, timer.resumed, timer.due].map(|from| due.wrapping_sub(from) as i64);
         let [asked, from_return, from_end] =
             [0, 1, 2].map(|span| spans[span].wrapping_sub(timer.spans[span]).saturating_abs());
@@ -71,14 +67,14 @@ impl Timers {
 
     /// When the latest wait ends if its schedule is slowed: `step` after the one before it, and no earlier than due.
     pub fn plan(&mut self, step: Option<Nanos>) -> Nanos {
-        let Some(timer) = self.latest.and_then(|index| self.timers.get_mut(index)) else { return 0 };
+        let Some(timer) = self.latest.map(|site| self.timers.entry(site.0)) else { return 0 };
         timer.planned = step.map_or(0, |step| timer.planned.saturating_add(step)).max(timer.due);
         timer.planned
     }
 
     /// The thread goes on after the latest wait. `now` is asked only if that was timed.
     pub fn resumed(&mut self, now: impl FnOnce() -> Nanos) {
-        if let Some(timer) = self.latest.take().and_then(|index| self.timers.get_mut(index)) {
+        if let Some(timer) = self.latest.take().map(|site| self.timers.entry(site.0)) {
             timer.resumed = now();
         }
     }
@@ -127,5 +123,22 @@ mod tests {
     fn fixed_and_random_sleeps_are_not() {
         assert_eq!(timing(|_, _, now| now + FRAME), Timing::Fixed);
         assert_eq!(timing(|frame, _, now| now + crate::mix(2, frame) % FRAME), Timing::Fixed);
+    }
+
+    #[test]
+    fn a_deadline_shows_beside_any_other_timed_wait() {
+        for other in 4..100 {
+            let (mut timers, mut timings) = (Timers::default(), [Timing::Fixed; 2]);
+            for frame in 1..=10 {
+                let nap = frame * FRAME + frame % 3 * MILLISECOND;
+                timings = [(Site(other), nap, nap + MILLISECOND), (Site(3), nap + MILLISECOND, (frame + 1) * FRAME)]
+                    .map(|(site, began, due)| {
+                        let timing = timers.observe(site, began, due);
+                        timers.resumed(|| due);
+                        timing
+                    });
+            }
+            assert_eq!(timings, [Timing::Fixed, Timing::Deadline { step: Some(FRAME) }], "{other}");
+        }
     }
 }

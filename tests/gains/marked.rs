@@ -148,18 +148,28 @@ fn openmps_constructs_are_device_work_whether_they_block_or_not() {
 
     let profile = |variant: &str, settings: &[(&str, &str)]| {
         let mut profiler = sandbox.profiler();
-        profiler.envs([("CASE_SECONDS", "2"), ("CASE_VARIANT", variant)]).envs(settings.iter().copied());
+        profiler.envs([("CASE_SECONDS", "3"), ("CASE_VARIANT", variant)]).envs(settings.iter().copied());
         common::run(profiler.args(["-m", "kernel", "-s", "0,50", "--", "./app"])).success();
     };
     let text = std::fs::read_to_string(source).unwrap();
     let named =
         |pragma| format!("omp target at offload.c:{}", 1 + text.lines().position(|line| line == pragma).unwrap());
-    for (variant, target, gain) in [
-        ("kernel", named("#pragma omp target"), 17.0..33.0),
-        ("nowait", named("#pragma omp target nowait"), 22.0..42.0),
-        ("overlapping", "overlapping omp targets".into(), 27.0..47.0),
+    // Kernels take a fixed time and the host's work does not, so the real gain depends on the processor.
+    let cost = |variant: &str, speedup: &str| -> f64 {
+        let settings = [("CASE_SECONDS", "0.3"), ("CASE_VARIANT", variant), ("CASE_SPEEDUP", speedup)];
+        let said = common::run(sandbox.command(sandbox.path("app")).envs(settings)).success().stdout;
+        said.trim_start_matches("cost").trim().parse().unwrap()
+    };
+    for (variant, target) in [
+        ("kernel", named("#pragma omp target")),
+        ("nowait", named("#pragma omp target nowait")),
+        ("overlapping", "overlapping omp targets".into()),
     ] {
-        assert_report(&sandbox, || profile(variant, &[]), |report| gain.contains(&gain_of(report, &target)));
+        let is_near = |report: &Value| {
+            let real = 100.0 * (1.0 - cost(variant, "50") / cost(variant, "0"));
+            real > 15.0 && (gain_of(report, &target) - real).abs() < 8.0
+        };
+        assert_report(&sandbox, || profile(variant, &[]), is_near);
     }
     let is_withheld = |report: &serde_json::Value| report["health"]["withheld"].to_string().contains("does not report");
     assert_report(&sandbox, || profile("kernel", &[("OMP_TOOL", "disabled")]), is_withheld);

@@ -91,8 +91,8 @@ pub(crate) struct Sampler {
     pub wants_clock: Cell<bool>,
     /// The next period is to be as short as will do.
     pub hurries: Cell<bool>,
-    /// How long the latest stack took to unwind. Deep ones are sampled less often.
-    pub unwinding: Cell<Nanos>,
+    /// How long the deepest of its latest stacks took to unwind. A thread with deep ones is sampled less often.
+    unwinding: Cell<Nanos>,
 }
 
 impl Sampler {
@@ -122,6 +122,10 @@ impl Sampler {
     fn varied(&self, mean: Nanos) -> Nanos {
         self.random.set(SplitMix64::seed_from_u64(self.random.get()).next_u64());
         mean - mean / 4 + self.random.get() % (mean / 2).max(1)
+    }
+
+    pub fn unwound_in(&self, taken: Nanos) {
+        self.unwinding.set(cost_of_unwinding(self.unwinding.get(), taken));
     }
 
     /// Whether its perf clock is running.
@@ -322,5 +326,28 @@ impl Sampler {
             self.shared.counters.threads_on_timer.fetch_add(1, Relaxed);
             None
         })
+    }
+}
+
+/// The cost that sets the period, after one more unwinding.
+///
+/// The first unwinding through any code is slow, so it takes several to raise it. It falls far more slowly, since a period
+/// that depended on where the last sample fell would favour the code that comes after a shallow stack.
+fn cost_of_unwinding(before: Nanos, taken: Nanos) -> Nanos {
+    taken.max(before - before / 16).min(before * 4 + 4 * MICROSECOND)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_period_follows_lasting_depth_and_no_single_stack() {
+        let (deep, shallow) = (300 * MICROSECOND, 2 * MICROSECOND);
+        let after = |before, taken, times| std::iter::repeat_n(taken, times).fold(before, cost_of_unwinding);
+        assert!(after(shallow, deep, 1) < deep / 20);
+        assert_eq!(after(shallow, deep, 5), deep);
+        assert!(after(deep, shallow, 1) > deep * 9 / 10);
+        assert_eq!(after(deep, shallow, 100), shallow);
     }
 }

@@ -119,9 +119,7 @@ fn look(
     } else {
         books.tally.stack.borrow_python(thread.shared);
     }
-    // The first unwinding through any code is slow, so it takes two in a row to make the samples rarer.
-    let taken = os::timer::cpu_time().saturating_sub(began);
-    thread.sampler.unwinding.set(taken.min(thread.sampler.unwinding.get() * 4 + 4 * crate::MICROSECOND));
+    thread.sampler.unwound_in(os::timer::cpu_time().saturating_sub(began));
     spinning
 }
 

@@ -115,6 +115,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     }
 
     fn enter(&self, books: &mut Books<H::Kernel, T>, work: Work<H::Kernel, T::Probe>, launched: Moment) {
+        let place = books.caller(self.host).next_place();
         let timeline = &mut books.timeline;
         if let Some(event) = work.event {
             timeline.bind(event, self.op.map_or_else(|| timeline.work_of(Awaited::Queue(self.queue)), |op| vec![op]));
@@ -124,6 +125,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         match self.op.and_then(|id| timeline.pending.get_mut(&id)) {
             Some(op) => {
                 (op.kernel, op.expected_ns, op.launched) = (kernel, expected_ns, launched);
+                (op.place, op.is_slowed) = (place, self.host.is_slowed());
                 op.timing = probe.map_or(Timing::Unknown, Timing::Probed);
             }
             None => probe.into_iter().for_each(|probe| books.timer.release(probe)),

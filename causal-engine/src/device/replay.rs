@@ -64,7 +64,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         let now_ns = host.moment().virtual_ns;
         let mut shifts = HashMap::new();
         for (&id, op) in self.replayed.iter_mut().filter(|(_, op)| op.virtual_end > now_ns) {
-            let length = shrunk(op.ran.length(), op.kernel, host);
+            let length = shrunk(op.native_length, op.kernel, host);
             let part_to_come = ((op.virtual_end - now_ns) as f64 / op.virtual_length as f64).min(1.0);
             let own_shift = ((length - op.virtual_length) as f64 * part_to_come) as i64;
             let shift = op.cause.and_then(|cause| shifts.get(&cause)).unwrap_or(&0) + own_shift;
@@ -110,7 +110,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
 
     fn replay(&mut self, id: OpId, host: &impl Host<Kernel = K>) {
         let Some(mut op) = self.pending.remove(&id) else { return };
-        let (ran, virtual_end) = match op.timing {
+        let (ran, native_length, virtual_start) = match op.timing {
             Timing::Read(ran) => {
                 let (ran, virtual_start) = match op.turn {
                     None => (ran, self.replay_start(&mut op, ran.start)),
@@ -121,29 +121,39 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
                         (transfer, ready.virtual_ns.max(host.virtual_at(transfer.start)))
                     }
                 };
-                let virtual_end = virtual_start + shrunk(ran.length(), op.kernel, host);
-                if let Some(kernel) = op.kernel {
-                    host.record_run(kernel, ran.length());
-                    // The second run replaces the first, which may have included compiling or loading the kernel.
-                    let (runs, mean) = self.mean_ns.entry(kernel).or_default();
-                    *mean += (ran.length() - *mean) / (*runs).clamp(1, MEAN_OVER);
-                    *runs += 1;
-                }
-                (ran, virtual_end)
+                (ran, self.count_run(&op, ran.length(), host), virtual_start)
             }
             _ => {
                 let end = self.end_of(&op.after).map_or(op.launched, |end| end.both(op.launched));
-                (Span { start: end.real_ns, end: end.real_ns }, end.virtual_ns)
+                (Span { start: end.real_ns, end: end.real_ns }, 0, end.virtual_ns)
             }
         };
         let cause = self.last_to_end(&op.after);
-        let virtual_length = shrunk(ran.length(), op.kernel, host);
-        self.replayed
-            .insert(id, Replayed { queue: op.queue, kernel: op.kernel, ran, virtual_end, virtual_length, cause });
+        let virtual_length = shrunk(native_length, op.kernel, host);
+        let (Pending { queue, kernel, .. }, virtual_end) = (op, virtual_start + virtual_length);
+        self.replayed.insert(id, Replayed { queue, kernel, ran, native_length, virtual_end, virtual_length, cause });
         if self.replayed.len() > LIMIT {
             self.replayed.pop_first();
         }
-        self.retire(id, op.queue);
+        self.retire(id, queue);
+    }
+
+    /// Takes in a run that really took `ns`. Returns its native length.
+    fn count_run(&mut self, op: &Pending<K, P>, mut ns: i64, host: &impl Host<Kernel = K>) -> i64 {
+        let Some(kernel) = op.kernel else { return ns };
+        host.record_run(kernel, ns);
+        // A collective's length is its shortest at either tempo.
+        if op.turn.is_none() && op.is_slowed == host.is_slowed() {
+            self.paces.observe((kernel, op.place), ns, op.is_slowed);
+            if op.is_slowed {
+                ns = self.paces.native_ns(&(kernel, op.place), ns);
+            }
+        }
+        // The second run replaces the first, which may have included compiling or loading the kernel.
+        let (runs, mean) = self.mean_ns.entry(kernel).or_default();
+        *mean += (ns - *mean) / (*runs).clamp(1, MEAN_OVER);
+        *runs += 1;
+        ns
     }
 
     fn replay_start(&mut self, op: &mut Pending<K, P>, start: i64) -> i64 {

@@ -2,6 +2,7 @@
 
 use super::collective::{Collectives, Turn};
 use super::moment::{Handoff, Moment, Span};
+use super::pace::Paces;
 use super::queue::{Discipline, OpId, Queue, QueueKey};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
@@ -43,6 +44,10 @@ pub(super) struct Pending<K, P> {
     pub turn: Option<Turn<K>>,
     pub timing: Timing<P>,
     pub launched: Moment,
+    /// How many launches its thread had made since its latest progress visit. That tells the sizes of a kernel apart.
+    pub place: u32,
+    /// Whether it was launched in slow motion.
+    pub is_slowed: bool,
     pub flushed: Option<Moment>,
     pub after: Vec<OpId>,
     /// The kernel's mean duration at the time of the launch.
@@ -56,6 +61,8 @@ pub(super) struct Replayed<K> {
     pub queue: QueueKey,
     pub kernel: Option<K>,
     pub ran: Span,
+    /// What it would have taken if the host ran at native speed.
+    pub native_length: i64,
     pub virtual_end: i64,
     pub virtual_length: i64,
     /// The dependency that really ended last.
@@ -81,6 +88,8 @@ pub struct Timeline<K, P> {
     pub(super) devices: BTreeMap<usize, Device>,
     /// Each kernel's runs, and their mean duration.
     pub(super) mean_ns: HashMap<K, (i64, i64)>,
+    /// By kernel and place.
+    pub(super) paces: Paces<(K, u32)>,
     pub(super) collectives: Collectives<K>,
     events: HashMap<usize, Vec<OpId>>,
     events_after_purge: usize,
@@ -96,6 +105,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             queues: BTreeMap::new(),
             devices: BTreeMap::new(),
             mean_ns: HashMap::new(),
+            paces: Paces::new(),
             collectives: Collectives::default(),
             events: HashMap::new(),
             events_after_purge: 0,
@@ -173,6 +183,8 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             turn: None,
             timing,
             launched,
+            place: 0,
+            is_slowed: false,
             flushed: None,
             after,
             expected_ns,

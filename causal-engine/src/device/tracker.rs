@@ -15,6 +15,8 @@ use std::sync::{Mutex, MutexGuard};
 
 /// The most threads, and the most polled things of one thread, that are remembered.
 const REMEMBERED: usize = 256;
+/// Later launches between two progress visits are not told apart.
+const LAST_PLACE: u32 = 1024;
 
 /// Follows the devices of one runtime for all threads of a process.
 pub struct Tracker<K, T: Timer>(Mutex<Books<K, T>>);
@@ -61,6 +63,7 @@ impl<B> DerefMut for Held<'_, B> {
 #[derive(Debug, Default)]
 pub(super) struct Caller {
     visits: u64,
+    launches: u32,
     pub visits_held_until_ns: i64,
     /// By the latest work that each is for.
     polls: HashMap<OpId, FailedPolls>,
@@ -75,6 +78,12 @@ struct FailedPolls {
 }
 
 impl Caller {
+    /// Counts a launch, and gives its place since the visit.
+    pub fn next_place(&mut self) -> u32 {
+        self.launches = (self.launches + 1).min(LAST_PLACE);
+        self.launches
+    }
+
     pub fn stop_polling(&mut self) {
         self.polls.clear();
     }
@@ -189,7 +198,7 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
         if std::mem::replace(&mut caller.visits, host.visits()) != caller.visits {
             // A visit has been counted, so no clock may go back past it.
             caller.polls.clear();
-            caller.visits_held_until_ns = 0;
+            (caller.launches, caller.visits_held_until_ns) = (0, 0);
         }
         caller
     }

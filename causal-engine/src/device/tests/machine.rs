@@ -11,6 +11,7 @@ const CHAIN_GAP_NS: i64 = 2_000;
 const WAKE_GAP_NS: i64 = 15_000;
 const RECORD_GAP_NS: i64 = 1_000;
 const POLL_EVERY_NS: i64 = 5_000;
+const LONG_IDLE_NS: i64 = 2_500_000;
 
 /// Queue 0 is the default one of device 0, and queue 4 is on another device.
 pub const QUEUES: [(usize, Discipline); 6] = [
@@ -148,6 +149,8 @@ pub struct Machine {
     pub serial: bool,
     /// What each launch costs the profiler.
     pub own_cost_ns: i64,
+    /// Work takes so many times as long on a device that has been idle for [`LONG_IDLE_NS`].
+    pub after_idling: f64,
     ends: [Vec<i64>; QUEUES.len()],
     ready: [i64; QUEUES.len()],
     events: HashMap<usize, i64>,
@@ -167,7 +170,18 @@ impl Machine {
         }
         let (ends, ready, events) = Default::default();
         let real_change = (Target::Nothing, 0.0);
-        Self { thread, tracker, real_change, depth: usize::MAX, serial: false, own_cost_ns: 0, ends, ready, events }
+        Self {
+            thread,
+            tracker,
+            real_change,
+            depth: usize::MAX,
+            serial: false,
+            own_cost_ns: 0,
+            after_idling: 1.0,
+            ends,
+            ready,
+            events,
+        }
     }
 
     pub fn begin_experiment(&self, target: Target, speedup: f64, slowdown: f64) {
@@ -276,6 +290,8 @@ impl Machine {
                 earlier = earlier.max(self.device_idle(QUEUES[queue].0, Self::last_end));
             }
             let start = (thread.real_ns.get() + LAUNCH_GAP_NS).max(earlier + CHAIN_GAP_NS);
+            let has_idled = start - self.device_idle(QUEUES[queue].0, Self::last_end) > LONG_IDLE_NS;
+            let ns = if has_idled { (ns as f64 * self.after_idling) as i64 } else { ns };
             let end = start + self.really(Target::Kernel(kernel), ns);
             let oldest = self.ends[queue].len().checked_sub(self.depth).map_or(0, |oldest| self.ends[queue][oldest]);
             thread.spend(CALL_NS);

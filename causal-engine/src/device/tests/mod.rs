@@ -115,6 +115,23 @@ fn host_work_pays_only_until_it_is_as_short_as_the_kernel() {
 }
 
 #[test]
+fn a_device_that_changes_its_pace_when_slow_motion_leaves_it_idle_is_replayed_at_its_native_one() {
+    // One kernel comes in two sizes, and only the first finds the device idle.
+    let program = [launch(1, 0, 2500), launch(1, 0, 600), compute(0, 4000), Step::WaitQueue(1), Step::Visit];
+    for after_idling in [1.15, 0.7] {
+        let build = || {
+            let mut machine = with(Machine::new(), |machine| machine.after_idling = after_idling);
+            for slowdown in [2.4, 1.0].repeat(3) {
+                machine.run(&program, 6);
+                machine.begin_experiment(Target::Nothing, 0.0, slowdown);
+            }
+            machine
+        };
+        assert_gain(build, &program, Target::Line(0), 22.0);
+    }
+}
+
+#[test]
 fn polling_an_event_that_was_recorded_late_waits_only_for_the_kernel() {
     let record = Step::Record { queue: 1, event: 0 };
     let program = [launch(1, 0, 4000), compute(0, 5000), record, Step::Poll(0), Step::Visit];

@@ -1,0 +1,181 @@
+//! How long work in slow motion would have taken at native speed.
+//!
+//! A device is never slowed, but slow motion leaves it idle for longer. It may then start cold, or have power to spare.
+//! Each spell at one tempo is compared with the spells on both sides of it, so that a drift cancels.
+
+use super::moment::Typical;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher, Hash};
+use std::ops::RangeInclusive;
+
+/// Work past this many kinds is taken as it is timed.
+const MOST_KINDS: usize = 8192;
+/// A native length over a slowed one. Outside this range the work itself has changed, which is for the check to find.
+/// Below it, a target's virtual end could also come before its real one.
+const BELIEVABLE: RangeInclusive<f64> = 1.0 / 1.2..=2.0;
+/// Nothing is corrected before this many comparisons.
+const FEWEST_COMPARISONS: usize = 3;
+/// A spell holds at least this many of the program's cycles. Cutting one can shift a mean by that part of the spread.
+const FEWEST_CYCLES: f64 = 4.0;
+/// Changes of length are kept in parts of this.
+const WHOLE: f64 = 1e6;
+
+/// The runs of one kind of work between two changes of tempo.
+#[derive(Clone, Copy, Debug, Default)]
+struct Spell {
+    runs: f64,
+    sum: f64,
+    squares: f64,
+}
+
+impl Spell {
+    fn add(&mut self, ns: f64) {
+        *self = Spell { runs: self.runs + 1.0, sum: self.sum + ns, squares: self.squares + ns * ns };
+    }
+
+    fn mean(self) -> f64 {
+        self.sum / self.runs
+    }
+
+    fn variance(self) -> f64 {
+        (self.squares - self.sum * self.mean()).max(0.0) / (self.runs - 1.0)
+    }
+
+    /// The two sides weigh the same, however many runs each has.
+    fn between(before: Spell, after: Spell) -> Level {
+        let (before, after) = (before.level(), after.level());
+        Level {
+            mean: before.mean.midpoint(after.mean),
+            spread: before.spread.midpoint(after.spread),
+            error: before.error.hypot(after.error) / 2.0,
+        }
+    }
+
+    fn level(self) -> Level {
+        Level { mean: self.mean(), spread: self.variance().sqrt(), error: (self.variance() / self.runs).sqrt() }
+    }
+}
+
+/// A mean length, the standard deviation of the runs, and the mean's standard error.
+#[derive(Clone, Copy)]
+struct Level {
+    mean: f64,
+    spread: f64,
+    error: f64,
+}
+
+/// By what part of itself a slowed length differs from the native one. 0 if noise or a mix of sizes could explain that.
+fn change(native: Level, slowed: Level) -> f64 {
+    let doubt = (2.0 * native.error.hypot(slowed.error)).max(native.spread.max(slowed.spread) / FEWEST_CYCLES);
+    let ratio = native.mean / slowed.mean;
+    if (native.mean - slowed.mean).abs() > doubt && BELIEVABLE.contains(&ratio) { ratio - 1.0 } else { 0.0 }
+}
+
+#[derive(Debug, Default)]
+struct Pace {
+    is_slowed: bool,
+    /// The present spell comes last.
+    spells: [Spell; 3],
+    changes: Typical,
+}
+
+impl Pace {
+    fn observe(&mut self, ns: i64, is_slowed: bool) {
+        if is_slowed == self.is_slowed {
+            return self.spells[2].add(ns as f64);
+        }
+        let [before, middle, after] = self.spells;
+        if self.spells.iter().all(|spell| spell.runs >= 2.0) {
+            let (own, sides) = (middle.level(), Spell::between(before, after));
+            let change = if is_slowed { change(sides, own) } else { change(own, sides) };
+            self.changes.add((change * WHOLE) as i64);
+        }
+        // This run is left out: the device came to it at the other tempo.
+        (self.is_slowed, self.spells) = (is_slowed, [middle, after, Spell::default()]);
+    }
+}
+
+/// The pace of each kind of work at both tempos. The runs of one kind should be of one size.
+#[derive(Debug)]
+pub struct Paces<K>(HashMap<K, Pace, BuildHasherDefault<DefaultHasher>>);
+
+impl<K: Eq + Hash> Paces<K> {
+    /// Knows no work yet.
+    pub const fn new() -> Self {
+        Self(HashMap::with_hasher(BuildHasherDefault::new()))
+    }
+
+    /// Takes in a run that was launched and ended at one tempo.
+    pub fn observe(&mut self, kind: K, ns: i64, is_slowed: bool) {
+        if self.0.len() < MOST_KINDS || self.0.contains_key(&kind) {
+            self.0.entry(kind).or_default().observe(ns, is_slowed);
+        }
+    }
+
+    /// The native length of work that took `ns` in slow motion.
+    pub fn native_ns(&self, kind: &K, ns: i64) -> i64 {
+        let known = self.0.get(kind).filter(|pace| pace.changes.count() >= FEWEST_COMPARISONS);
+        ns + known.map_or(0, |pace| (ns as f64 * pace.changes.get() as f64 / WHOLE) as i64)
+    }
+}
+
+impl<K: Eq + Hash> Default for Paces<K> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    /// What a millisecond in slow motion comes to after each of 40 spells. `length` is told the run's number and tempo.
+    fn corrected(mut length: impl FnMut(i64, bool) -> i64) -> Vec<i64> {
+        let (mut paces, mut runs) = (Paces::new(), 0..);
+        let spell = |spell: usize| {
+            let is_slowed = spell % 2 == 1;
+            for run in runs.by_ref().take(if is_slowed { 30 } else { 10 }) {
+                paces.observe((), length(run, is_slowed), is_slowed);
+            }
+            paces.native_ns(&(), 1_000_000)
+        };
+        (0..40).map(spell).collect()
+    }
+
+    #[test]
+    fn a_device_that_is_slower_or_faster_in_slow_motion_is_corrected_after_three_checks() {
+        for (slowed, native) in [(1_100_000, 909_091), (800_000, 1_250_000)] {
+            let lengths = corrected(|_, is_slowed| if is_slowed { slowed } else { 1_000_000 });
+            assert!(lengths[5..].iter().all(|length| (length - native).abs() < 5), "{lengths:?}");
+        }
+    }
+
+    #[test]
+    fn a_few_preempted_runs_do_not_hide_that() {
+        let lengths = corrected(|run, is_slowed| {
+            (if is_slowed { 1_100_000 } else { 1_000_000 }) * if run % 251 == 250 { 9 } else { 1 }
+        });
+        assert!(lengths[5..].iter().all(|length| (length - 909_091).abs() < 5), "{lengths:?}");
+    }
+
+    #[test]
+    fn work_that_grows_or_mixes_sizes_or_is_quite_another_is_left_as_timed() {
+        let growing = corrected(|run, _| 1_000_000 + 5_000 * run);
+        // Each native spell holds five large runs and four small ones.
+        let mixed = corrected(|run, _| if run % 2 == 1 { 2_000_000 } else { 200_000 });
+        let batched = corrected(|_, is_slowed| if is_slowed { 1_500_000 } else { 1_000_000 });
+        for lengths in [growing, mixed, batched] {
+            assert!(lengths.iter().all(|&length| length == 1_000_000), "{lengths:?}");
+        }
+    }
+
+    #[test]
+    fn noise_is_hardly_ever_taken_for_a_change() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let lengths: Vec<_> =
+            (0..100).flat_map(|_| corrected(|_, _| random.random_range(500_000..1_500_000))).collect();
+        assert!(lengths.iter().filter(|&&length| length != 1_000_000).count() < lengths.len() / 100);
+    }
+}

@@ -17,6 +17,8 @@ const BELIEVABLE: RangeInclusive<f64> = 1.0 / 1.2..=2.0;
 const FEWEST_COMPARISONS: usize = 3;
 /// A spell holds at least this many of the program's cycles. Cutting one can shift a mean by that part of the spread.
 const FEWEST_CYCLES: f64 = 4.0;
+/// A run that is more standard deviations from the rest is taken for other work.
+const MOST_SCATTER: f64 = 4.0;
 /// Changes of length are kept in parts of this.
 const WHOLE: f64 = 1e6;
 
@@ -71,12 +73,21 @@ fn change(native: Level, slowed: Level) -> f64 {
     if (native.mean - slowed.mean).abs() > doubt && BELIEVABLE.contains(&ratio) { ratio - 1.0 } else { 0.0 }
 }
 
+/// What the latest checks, and the slow motion between them, say of the next runs.
+#[derive(Clone, Copy, Debug)]
+struct Usual {
+    mean: f64,
+    spread: f64,
+    slowed_spread: f64,
+}
+
 #[derive(Debug, Default)]
 struct Pace {
     is_slowed: bool,
     /// The present spell comes last.
     spells: [Spell; 3],
     changes: Typical,
+    usual: Option<Usual>,
 }
 
 impl Pace {
@@ -85,13 +96,32 @@ impl Pace {
             return self.spells[2].add(ns as f64);
         }
         let [before, middle, after] = self.spells;
+        self.usual = None;
         if self.spells.iter().all(|spell| spell.runs >= 2.0) {
             let (own, sides) = (middle.level(), Spell::between(before, after));
             let change = if is_slowed { change(sides, own) } else { change(own, sides) };
             self.changes.add((change * WHOLE) as i64);
+            // How far the next check's runs may be from this one's mean.
+            let spread = sides.spread.hypot(after.mean() - before.mean());
+            let usual = Usual { mean: after.mean(), spread, slowed_spread: own.spread };
+            self.usual = (is_slowed && change != 0.0).then_some(usual);
         }
         // This run is left out: the device came to it at the other tempo.
         (self.is_slowed, self.spells) = (is_slowed, [middle, after, Spell::default()]);
+    }
+
+    fn native_ns(&self, ns: i64) -> i64 {
+        if self.changes.count() < FEWEST_COMPARISONS || self.changes.get() == 0 {
+            return ns;
+        }
+        let ratio = 1.0 + self.changes.get() as f64 / WHOLE;
+        let scaled = ns as f64 * ratio;
+        // The change varies from run to run, and with the experiment, so the runs get their native spread as well.
+        let narrowed = self.usual.and_then(|Usual { mean, spread, slowed_spread }| {
+            let (off, scatter) = (scaled - mean, slowed_spread * ratio);
+            (spread < scatter && off.abs() <= MOST_SCATTER * scatter).then(|| mean + off * spread / scatter)
+        });
+        narrowed.unwrap_or(scaled).max(ns as f64 * BELIEVABLE.start()) as i64
     }
 }
 
@@ -114,8 +144,7 @@ impl<K: Eq + Hash> Paces<K> {
 
     /// The native length of work that took `ns` in slow motion.
     pub fn native_ns(&self, kind: &K, ns: i64) -> i64 {
-        let known = self.0.get(kind).filter(|pace| pace.changes.count() >= FEWEST_COMPARISONS);
-        ns + known.map_or(0, |pace| (ns as f64 * pace.changes.get() as f64 / WHOLE) as i64)
+        self.0.get(kind).map_or(ns, |pace| pace.native_ns(ns))
     }
 }
 
@@ -158,6 +187,18 @@ mod tests {
             (if is_slowed { 1_100_000 } else { 1_000_000 }) * if run % 251 == 250 { 9 } else { 1 }
         });
         assert!(lengths[5..].iter().all(|length| (length - 909_091).abs() < 5), "{lengths:?}");
+    }
+
+    #[test]
+    fn scatter_that_only_slow_motion_has_is_taken_out_and_a_new_size_is_not() {
+        let mut paces = Paces::new();
+        for is_slowed in [false, true].repeat(4) {
+            for run in 0..11 {
+                paces.observe((), if is_slowed { 1_020_000 + run % 2 * 60_000 } else { 1_000_000 }, is_slowed);
+            }
+        }
+        let lengths = [1_020_000, 1_080_000, 2_100_000].map(|ns| (paces.native_ns(&(), ns) + 500) / 1000);
+        assert_eq!(lengths, [1000, 1000, 2000]);
     }
 
     #[test]

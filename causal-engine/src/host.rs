@@ -2,12 +2,18 @@
 
 pub use crate::notes::{warn, withhold};
 
-use crate::device::{Host, Moment, shrunk};
+use crate::device::{Host, Moment, Paces, shrunk};
 use crate::motion::{Kind, Site, Totals};
+use crate::os::float::SetAside;
+use crate::os::recovery::lock;
 use crate::shared::{Activity, KernelTally, Shared};
 use crate::thread::{Books, State, Thread};
 use crate::{Nanos, life, os, rank, run};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// Of work that is timed on the host, and is on no timeline.
+static PACES: Mutex<Paces<Kernel>> = Mutex::new(Paces::new());
 
 /// A thread's stay inside a device runtime. Meanwhile the wrappers let its calls through, its samples are ignored,
 /// and the threads that it starts belong to the device.
@@ -51,11 +57,16 @@ impl DeviceCall {
     pub fn record_blocking(&self, kernel: Kernel, ns: i64) {
         self.record_run(kernel, ns);
         self.record_wait(kernel, ns);
+        let is_slowed = self.is_slowed();
+        SetAside::during(|| lock(&PACES).observe(kernel, ns, is_slowed));
     }
 
     /// Holds the thread until the virtual end of work that depends on nothing else, and really took `ns`.
     pub fn await_end(&self, kernel: Kernel, began: Moment, ns: i64) {
-        let left = os::float::SetAside::during(|| shrunk(ns, Some(kernel), self));
+        let left = SetAside::during(|| {
+            let native_ns = if self.is_slowed() { lock(&PACES).native_ns(&kernel, ns) } else { ns };
+            shrunk(native_ns, Some(kernel), self)
+        });
         self.resume_at(began.virtual_ns + left, true);
     }
 

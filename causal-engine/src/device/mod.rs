@@ -25,7 +25,7 @@ pub use clock::DeviceClock;
 pub use host::{Host, Reading, Timer};
 pub use launch::{Launch, Work};
 pub use moment::{Moment, Span};
-pub use pace::Paces;
+pub(crate) use pace::Paces;
 pub use queue::{Discipline, QueueKey};
 pub(crate) use replay::shrunk;
 pub use timeline::{Awaited, Timeline};

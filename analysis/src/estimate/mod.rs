@@ -42,6 +42,8 @@ pub fn analyse(profile: &Profile) -> Report {
 }
 
 /// As [`analyse`], with intervals that cover only the noise: the part that more experiments reduce.
+///
+/// A target has no effect only once [`analyse`] says so too, unless the check leaves no room for that.
 pub fn analyse_noise(profile: &Profile) -> Report {
     estimate(profile, false)
 }
@@ -137,9 +139,6 @@ fn analyse_point(
     let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
     let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
-    if let (Trust::Within(doubt), false) = (&mut trust, allows_for_check) {
-        *doubt = check::Doubt::default();
-    }
     let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
     let mut context = verdict::Context {
         measure: match point.metric {
@@ -149,6 +148,7 @@ fn analyse_point(
             Metric::Latency => "latency",
         },
         trust: &trust,
+        allows_for_check,
         is_checked: point.slowdown.is_some(),
         reference,
         rivals: measured.len(),

@@ -28,6 +28,8 @@ pub struct Context<'a> {
     /// What a gain is a fall in.
     pub measure: &'static str,
     pub trust: &'a Trust,
+    /// Whether intervals cover what the check leaves in doubt, besides the noise.
+    pub allows_for_check: bool,
     /// Whether the instrument was checked at all.
     pub is_checked: bool,
     /// The speedup at which they are compared.
@@ -82,6 +84,7 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         }
         Trust::Failed(reason) => return bare(Verdict::Withheld, reason),
     };
+    let (doubt, left_out) = if context.allows_for_check { (doubt, None) } else { (Doubt::default(), Some(doubt)) };
     if gains.runs_ahead {
         return bare(
             Verdict::Withheld,
@@ -124,7 +127,11 @@ pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
         std::iter::once(CurvePoint::default()).chain(fit.cells.iter().zip(&gains.cells).map(point)).collect();
     let cell = &fit.cells[quoted];
     let headline = curve[quoted + 1];
-    let verdict = judge(cell, &headline, doubted_interval(cell, strict, doubt), gains);
+    let mut verdict = judge(cell, &headline, doubted_interval(cell, strict, doubt), gains);
+    let leaves_room = |doubt: &Doubt| doubt.margins(0.0, cell.speedup).1 < NEGLIGIBLE.1 * threshold_scale(cell);
+    if let Some(doubt) = left_out.filter(|doubt| verdict == Verdict::NoEffect && leaves_room(doubt)) {
+        verdict = judge(cell, &widened_by(headline, doubt), doubted_interval(cell, strict, doubt), gains);
+    }
     let (shape, knee) = shape_of(&fit, verdict, strict);
     let mut advice = match verdict {
         Verdict::NotEnoughData => advise_more(cell, &headline, strict, gains.experiments, doubt),
@@ -177,7 +184,11 @@ fn doubted_interval(cell: &Cell, critical: f64, doubt: Doubt) -> (f64, f64) {
 
 /// A point whose interval covers only noise, widened by a check's doubt.
 pub fn widened(point: CurvePoint, check: Option<Check>) -> CurvePoint {
-    let (below, above) = check.as_ref().map(Doubt::of).unwrap_or_default().margins(point.gain, point.speedup);
+    widened_by(point, check.as_ref().map(Doubt::of).unwrap_or_default())
+}
+
+fn widened_by(point: CurvePoint, doubt: Doubt) -> CurvePoint {
+    let (below, above) = doubt.margins(point.gain, point.speedup);
     let high = if point.is_capped() { point.high } else { (point.high + above).min(100.0) };
     CurvePoint { low: point.low - below, high, ..point }
 }

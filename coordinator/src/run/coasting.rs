@@ -4,43 +4,86 @@
 //! gain. Work per unit is too coarse there for [`super::settling`] to see it.
 
 use causal_analysis::record::{PointWindow, Target};
+use std::collections::HashMap;
 
 /// In a window with more visits, a short queue has drained during the warm-up.
 const FEW_VISITS: u64 = 48;
 /// A smaller gain cannot be told from the usual pace in a cycle or two.
 const SMALLEST_GAIN: f64 = 0.1;
-/// The weight of the latest baseline in the usual period.
-const RECENCY: f64 = 0.25;
+/// The usual period is the median of so many of the latest baselines and checks.
+const CONTROLS: usize = 5;
 
 pub(super) fn period(window: &PointWindow) -> f64 {
     window.virtual_ns as f64 / window.visits as f64
 }
 
+/// What is left of a speedup.
+struct Rush {
+    target: Target,
+    speedup: u8,
+    /// The part of the usual period that is halfway back from its gain.
+    halfway: f64,
+    /// How many glances in a row have been slower than that.
+    slow_glances: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Coasting {
-    /// The point that sets the pace, and its period in baselines.
-    usual: Option<(String, f64)>,
-    /// The target of the latest window and the period halfway back from it, if it gained.
-    gained: Option<(Target, f64)>,
+    /// The point that sets the pace.
+    point: String,
+    /// Its latest periods with nothing sped up.
+    controls: Vec<f64>,
+    /// That of the latest window, and then that which is being waited out.
+    rush: Option<Rush>,
+    /// The targets that the program has been seen to coast after, each with its latest [`Rush::halfway`].
+    fill_a_queue: HashMap<Target, f64>,
 }
 
 impl Coasting {
-    /// Takes in a window in slow motion, with any target that it sped up. A coarse point may count many visits a unit.
-    pub fn observe(&mut self, sped_up: Option<&Target>, window: &PointWindow, is_coarse: bool) {
-        let has_few_units = is_coarse || window.visits <= FEW_VISITS;
-        let usual = self.usual.as_ref().filter(|(point, _)| *point == window.name).map(|&(_, usual)| usual);
-        let period = period(window);
-        self.gained = sped_up
-            .zip(usual.filter(|usual| has_few_units && period < (1.0 - SMALLEST_GAIN) * usual))
-            .map(|(target, usual)| (target.clone(), period.midpoint(usual)));
-        if sped_up.is_none() {
-            self.usual = Some((window.name.clone(), usual.map_or(period, |usual| usual + RECENCY * (period - usual))));
-        }
+    /// A window that coasted is too fast, so of two the slower counts. It would otherwise hide the next gains.
+    fn usual(&self) -> Option<f64> {
+        let mut periods = self.controls.clone();
+        periods.sort_by(f64::total_cmp);
+        periods.get(periods.len() / 2).copied()
     }
 
-    /// The period that the program must be back at before an experiment that speeds up `next`. Ask once.
-    pub fn awaited(&mut self, next: Option<&Target>) -> Option<f64> {
-        self.gained.take().filter(|(target, _)| Some(target) != next).map(|(_, period)| period)
+    /// Takes in a window, with any target that it sped up and by how much. A coarse point may count many visits a unit.
+    pub fn observe(&mut self, sped_up: Option<(&Target, u8)>, window: &PointWindow, is_coarse: bool) {
+        if self.point != window.name {
+            *self = Coasting { point: window.name.clone(), ..Coasting::default() };
+        }
+        self.rush = None;
+        let Some((target, speedup)) = sped_up else {
+            self.controls.push(period(window));
+            self.controls.drain(..self.controls.len().saturating_sub(CONTROLS));
+            return;
+        };
+        let Some(usual) = self.usual().filter(|_| is_coarse || window.visits <= FEW_VISITS) else { return };
+        let part = period(window) / usual;
+        // One late burst can hide a gain that filled the queue.
+        let halfway =
+            if part < 1.0 - SMALLEST_GAIN { Some(part.midpoint(1.0)) } else { self.fill_a_queue.get(target).copied() };
+        self.rush = halfway.map(|halfway| Rush { target: target.clone(), speedup, halfway, slow_glances: 0 });
+    }
+
+    /// Whether the program must be back at its pace before an experiment that speeds up `next`.
+    pub fn precedes(&mut self, next: Option<(&Target, u8)>) -> bool {
+        self.rush
+            .take_if(|rush| next.is_some_and(|(target, speedup)| *target == rush.target && speedup >= rush.speedup));
+        self.rush.is_some()
+    }
+
+    /// Takes in a cycle or two with nothing sped up, and says whether the wait is over.
+    pub fn ends_with(&mut self, glance: &PointWindow) -> bool {
+        let (Some(usual), Some(rush)) = (self.usual(), &mut self.rush) else { return true };
+        if period(glance) < rush.halfway * usual {
+            self.fill_a_queue.insert(rush.target.clone(), rush.halfway);
+            rush.slow_glances = 0;
+            return false;
+        }
+        rush.slow_glances += 1;
+        // Where there is a queue, one slow glance may be no more than a late burst.
+        rush.slow_glances > usize::from(self.fill_a_queue.contains_key(&rush.target))
     }
 }
 
@@ -48,19 +91,47 @@ impl Coasting {
 mod tests {
     use super::*;
 
-    fn awaited(visits: u64, sped_up_period: u64, next: Option<&Target>) -> Option<f64> {
-        let window = |period| PointWindow { visits, virtual_ns: visits * period, ..PointWindow::default() };
+    fn window(visits: u64, period: u64) -> PointWindow {
+        PointWindow { visits, virtual_ns: visits * period, ..PointWindow::default() }
+    }
+
+    /// After these periods with nothing sped up, and one at a speedup of 50%.
+    fn after(visits: u64, controls: &[u64], sped_up: u64) -> Coasting {
         let mut coasting = Coasting::default();
-        coasting.observe(None, &window(1000), false);
-        coasting.observe(Some(&Target::default()), &window(sped_up_period), false);
-        coasting.awaited(next)
+        controls.iter().for_each(|&period| coasting.observe(None, &window(visits, period), false));
+        coasting.observe(Some((&Target::default(), 50)), &window(visits, sped_up), false);
+        coasting
+    }
+
+    /// How many of these glances the wait takes.
+    fn glances(coasting: &mut Coasting, periods: &[u64]) -> Option<usize> {
+        periods.iter().position(|&period| coasting.ends_with(&window(2, period))).map(|last| last + 1)
     }
 
     #[test]
-    fn only_a_clear_gain_in_few_units_is_waited_out_and_not_for_the_same_target() {
-        assert_eq!(awaited(4, 600, None), Some(800.0));
-        assert_eq!(awaited(4, 950, None), None);
-        assert_eq!(awaited(400, 600, None), None);
-        assert_eq!(awaited(4, 600, Some(&Target::default())), None);
+    fn only_a_clear_gain_in_few_units_is_waited_out() {
+        let waits = |(visits, period)| after(visits, &[1000], period).precedes(None);
+        assert_eq!([(4, 600), (4, 950), (400, 600)].map(waits), [true, false, false]);
+    }
+
+    #[test]
+    fn a_lesser_speedup_of_the_same_target_is_not_lent_the_gain_of_a_greater() {
+        let waits = |speedup| after(4, &[1000], 600).precedes(Some((&Target::default(), speedup)));
+        assert_eq!([10, 50, 70].map(waits), [true, false, false]);
+    }
+
+    #[test]
+    fn a_baseline_that_coasted_does_not_hide_later_gains() {
+        assert!(after(4, &[600, 1000], 600).precedes(None));
+    }
+
+    #[test]
+    fn without_a_queue_one_glance_is_enough_and_with_one_a_late_burst_ends_nothing() {
+        assert_eq!(glances(&mut after(4, &[1000], 600), &[1000, 1000]), Some(1));
+        let mut coasting = after(4, &[1000], 600);
+        assert_eq!(glances(&mut coasting, &[600, 900, 400, 600, 1000, 1000]), Some(6));
+        coasting.observe(Some((&Target::default(), 50)), &window(4, 950), false);
+        assert!(coasting.precedes(None));
+        assert_eq!(glances(&mut coasting, &[900, 400, 1000, 1000]), Some(4));
     }
 }

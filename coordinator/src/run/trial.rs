@@ -25,7 +25,7 @@ const FIRST_SLOWING: Nanos = 60 * MILLISECOND;
 /// Windows taken in a row once the wait for a balance has been paid for.
 const WINDOWS_AFTER_SETTLING: usize = 5;
 /// A program that coasts for more warm-ups than this may have changed its pace by itself.
-const MOST_GLANCES: usize = 12;
+const MOST_GLANCES: usize = 16;
 
 /// What the loop carries from one experiment to the next.
 #[derive(Default)]
@@ -61,8 +61,9 @@ impl Run<'_> {
     ) -> Option<()> {
         let mut aimed = self.aim_at(&plan.target, observer)?;
         let sped_up = (plan.speedup > 0).then_some(&plan.target);
-        if let Some(awaited) = coasting.awaited(sped_up) {
-            self.coast(awaited, plan, &aimed, pace, observer)?;
+        let treatment = sped_up.map(|target| (target, plan.speedup));
+        if coasting.precedes(treatment) {
+            self.coast(coasting, plan, &aimed, pace, observer)?;
         }
         // Work is set against the time that was really removed, however well the shares were known.
         let is_vague = aimed.error > PRECISE_SHARE && !self.follows_work();
@@ -107,12 +108,13 @@ impl Run<'_> {
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some()
                 && sped_up.is_some_and(|target| settling.renews(target) | jitter.renews(target));
+            let may_coast = shows_queues && (self.team.is_some() || !self.monitor.has_one_worker());
+            if let Some(pacer) = measured.pacer.as_ref().filter(|_| may_coast) {
+                coasting.observe(treatment, pacer, pace.is_coarse());
+            }
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| !plan.check) {
                 if shows_queues {
-                    settling.observe(sped_up.map(|target| (target, plan.speedup)), pacer);
-                }
-                if shows_queues && (self.team.is_some() || !self.monitor.has_one_worker()) {
-                    coasting.observe(sped_up, pacer, pace.is_coarse());
+                    settling.observe(treatment, pacer);
                 }
                 if sped_up.is_none() {
                     jitter.observe(pacer, measured.preempted);
@@ -198,10 +200,10 @@ impl Run<'_> {
         Some(if is_kept { (last, if is_long { WINDOWS_AFTER_SETTLING } else { 1 }) } else { (first, 1) })
     }
 
-    /// Speeds nothing up until the program's period is back at `awaited`.
+    /// Speeds nothing up until the program's period is back.
     fn coast(
         &mut self,
-        awaited: f64,
+        coasting: &mut Coasting,
         plan: &Plan,
         aimed: &Aimed,
         pace: &Pace,
@@ -211,7 +213,7 @@ impl Run<'_> {
         let glance = Pace { warm_up: 0, length: pace.warm_up, ..pace.clone() };
         for turn in 0..MOST_GLANCES {
             let pacer = self.measure(plan, aimed, &glance, turn > 0, observer)?.pacer;
-            if pacer.is_none_or(|window| period(&window) >= awaited) {
+            if pacer.is_none_or(|window| coasting.ends_with(&window)) {
                 break;
             }
         }

@@ -73,6 +73,11 @@ impl Coasting {
         self.rush.is_some()
     }
 
+    /// Whether these waits have kept other targets' queues out of the windows of one that fills none.
+    pub fn has_shielded(&self, target: &Target) -> bool {
+        !self.fill_a_queue.is_empty() && !self.fill_a_queue.contains_key(target)
+    }
+
     /// Takes in a cycle or two with nothing sped up, and says whether the wait is over.
     pub fn ends_with(&mut self, glance: &PointWindow) -> bool {
         let (Some(usual), Some(rush)) = (self.usual(), &mut self.rush) else { return true };
@@ -123,6 +128,14 @@ mod tests {
     #[test]
     fn a_baseline_that_coasted_does_not_hide_later_gains() {
         assert!(after(4, &[600, 1000], 600).precedes(None));
+    }
+
+    #[test]
+    fn other_targets_are_shielded_once_a_queue_has_been_waited_out() {
+        let (mut coasting, other) = (after(4, &[1000], 600), Target { name: "other".into(), ..Target::default() });
+        assert!(!coasting.has_shielded(&other));
+        glances(&mut coasting, &[600, 1000, 1000]);
+        assert_eq!([&other, &Target::default()].map(|target| coasting.has_shielded(target)), [true, false]);
     }
 
     #[test]

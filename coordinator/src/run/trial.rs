@@ -107,7 +107,9 @@ impl Run<'_> {
             }
             // Earlier windows give way only to one that saw progress, after a wait that was not in vain.
             let supersedes = measured.pacer.is_some()
-                && sped_up.is_some_and(|target| settling.renews(target) | jitter.renews(target));
+                && sped_up.is_some_and(|target| {
+                    (settling.renews(target) && !coasting.has_shielded(target)) | jitter.renews(target)
+                });
             let may_coast = shows_queues && (self.team.is_some() || !self.monitor.has_one_worker());
             if let Some(pacer) = measured.pacer.as_ref().filter(|_| may_coast) {
                 coasting.observe(treatment, pacer, pace.is_coarse());

@@ -57,6 +57,10 @@ struct Symbol {
     std::vector<char> memory;
 };
 
+// Work takes so many percent longer on an engine that has been idle for long.
+const Nanos cold_percent = atol(getenv("SIMULATED_COLD_PERCENT") ?: "0");
+constexpr Nanos long_idle = 2'500'000;
+
 struct Runtime {
     std::mutex mutex;
     std::condition_variable changed;
@@ -76,7 +80,8 @@ struct Runtime {
             }
             Nanos start = std::max(now() + simulated::launch_latency, *work->engine);
             for (Signal *signal : work->after) start = std::max(start, signal->cleared_at.load());
-            *work->engine = start + work->length;
+            const bool is_cold = start - *work->engine > long_idle;
+            *work->engine = start + work->length + (is_cold ? work->length * cold_percent / 100 : 0);
             if (work->completion) work->completion->cleared_at = *work->engine;
             unscheduled.erase(work);
             work = unscheduled.begin();

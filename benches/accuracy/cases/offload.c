@@ -1,8 +1,9 @@
 /* OpenMP's offloading, by LLVM's real runtimes to a simulated HSA device.
- * variants: kernel update host hidden-host knee nowait overlapping
+ * variants: kernel update host hidden-host knee cold-knee nowait overlapping
  * before: $REPOSITORY/tests/simulators/build hsa $WORK/gpu
  * compiler: $REPOSITORY/tests/simulators/offload-compiler $WORK/gpu
  * env: OMP_TARGET_OFFLOAD=mandatory
+ * env(cold-knee): OMP_TARGET_OFFLOAD=mandatory SIMULATED_COLD_PERCENT=12
  * coz: no
  * run: 0.3
  * kernel(kernel): omp target at offload.c
@@ -14,6 +15,7 @@
  * designed(host): 17
  * designed(hidden-host): 0
  * designed(knee): 20
+ * designed(cold-knee): 20
  * designed(nowait): 33
  * designed(overlapping): 37
  */
@@ -37,7 +39,7 @@ static void beside(double kernel_us, double host_us) {
     long ns = (long)(1000 * kernel_us);
 #pragma omp target nowait
     if (ns < 0) data[0] = 2;
-    WORK(host_us); /* TARGET(hidden-host) TARGET(knee) */
+    WORK(host_us); /* TARGET(hidden-host) TARGET(knee) TARGET(cold-knee) */
 #pragma omp taskwait
 }
 
@@ -55,7 +57,7 @@ int main(void) {
 #pragma omp target enter data map(to : data)
     for (case_begin();; count_unit()) {
         if (is_variant("hidden-host")) beside(4000, 2500 * remaining);
-        else if (is_variant("knee")) beside(4000, 5000 * remaining);
+        else if (is_variant("knee") || is_variant("cold-knee")) beside(4000, 5000 * remaining);
         else if (is_variant("nowait")) beside(6000 * remaining, 4000);
         else if (is_variant("overlapping")) overlapping();
         else in_turn();

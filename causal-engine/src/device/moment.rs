@@ -56,10 +56,6 @@ impl Typical {
         self.median = *sorted[..known].select_nth_unstable((known - 1) / 2).1;
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.count
-    }
-
     pub(super) fn get(&self) -> i64 {
         self.median
     }

@@ -13,8 +13,6 @@ const MOST_KINDS: usize = 8192;
 /// A native length over a slowed one. Outside this range the work itself has changed, which is for the check to find.
 /// Below it, a target's virtual end could also come before its real one.
 const BELIEVABLE: RangeInclusive<f64> = 1.0 / 1.2..=2.0;
-/// Nothing is corrected before this many comparisons.
-const FEWEST_COMPARISONS: usize = 3;
 /// A spell holds at least this many of the program's cycles. Cutting one can shift a mean by that part of the spread.
 const FEWEST_CYCLES: f64 = 4.0;
 /// A run that is more standard deviations from the rest is taken for other work.
@@ -43,13 +41,13 @@ impl Spell {
         (self.squares - self.sum * self.mean()).max(0.0) / (self.runs - 1.0)
     }
 
-    /// The two sides weigh the same, however many runs each has.
+    /// The two sides weigh the same, however many runs each has. If they differ, the step may lie anywhere between them.
     fn between(before: Spell, after: Spell) -> Level {
         let (before, after) = (before.level(), after.level());
         Level {
             mean: before.mean.midpoint(after.mean),
             spread: before.spread.midpoint(after.spread),
-            error: before.error.hypot(after.error) / 2.0,
+            error: before.error.hypot(after.error).hypot(after.mean - before.mean) / 2.0,
         }
     }
 
@@ -111,7 +109,7 @@ impl Pace {
     }
 
     fn native_ns(&self, ns: i64) -> i64 {
-        if self.changes.count() < FEWEST_COMPARISONS || self.changes.get() == 0 {
+        if self.changes.get() == 0 {
             return ns;
         }
         let ratio = 1.0 + self.changes.get() as f64 / WHOLE;
@@ -174,10 +172,10 @@ mod tests {
     }
 
     #[test]
-    fn a_device_that_is_slower_or_faster_in_slow_motion_is_corrected_after_three_checks() {
+    fn a_device_that_is_slower_or_faster_in_slow_motion_is_corrected_from_the_second_check_on() {
         for (slowed, native) in [(1_100_000, 909_091), (800_000, 1_250_000)] {
             let lengths = corrected(|_, is_slowed| if is_slowed { slowed } else { 1_000_000 });
-            assert!(lengths[5..].iter().all(|length| (length - native).abs() < 5), "{lengths:?}");
+            assert!(lengths[3..].iter().all(|length| (length - native).abs() < 5), "{lengths:?}");
         }
     }
 
@@ -202,12 +200,13 @@ mod tests {
     }
 
     #[test]
-    fn work_that_grows_or_mixes_sizes_or_is_quite_another_is_left_as_timed() {
+    fn work_that_grows_or_steps_or_mixes_sizes_or_is_quite_another_is_left_as_timed() {
         let growing = corrected(|run, _| 1_000_000 + 5_000 * run);
         // Each native spell holds five large runs and four small ones.
         let mixed = corrected(|run, _| if run % 2 == 1 { 2_000_000 } else { 200_000 });
         let batched = corrected(|_, is_slowed| if is_slowed { 1_500_000 } else { 1_000_000 });
-        for lengths in [growing, mixed, batched] {
+        let stepped = corrected(|run, _| if run < 40 { 1_000_000 } else { 1_300_000 });
+        for lengths in [growing, stepped, mixed, batched] {
             assert!(lengths.iter().all(|&length| length == 1_000_000), "{lengths:?}");
         }
     }

@@ -36,6 +36,7 @@ pub mod life;
 pub mod footprint;
 pub mod stand_down;
 pub mod wait;
+pub mod wall_time;
 
 pub mod seccomp;
 pub mod transit;

@@ -103,21 +103,6 @@ pub fn interact() {
     }
 }
 
-/// Call before a sleep until an absolute time.
-#[inline(always)]
-pub fn before_sleeping_until() {
-    Thread::current().inspect(|thread| thread.sleeps_until.set(true));
-}
-
-/// Call before reading the time. A thread that may work the end of a sleep out from it pads first, since padding that
-/// came between would be taken from the sleep. Python gives up the GIL just there.
-#[inline(always)]
-pub fn before_reading_time() {
-    if Thread::current().is_some_and(|thread| thread.sleeps_until.get()) {
-        interact();
-    }
-}
-
 /// Makes `call`, which wakes whoever waits on `key`.
 #[inline(always)]
 pub fn wake<T>(key: u64, mut call: impl FnMut() -> T) -> T {

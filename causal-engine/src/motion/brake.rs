@@ -1,5 +1,6 @@
 //! One thread's slow motion: takes what it did, and says how long it must spin or sleep.
 
+use super::alarms::{Alarms, Purpose};
 use super::answers::Answers;
 use super::experiment::Experiment;
 use super::habits::Habits;
@@ -51,6 +52,7 @@ pub struct Brake {
     /// How long its calls take to find that they need not wait for a peer, and the padding taken ahead for that.
     look: (f64, f64),
     timers: Timers,
+    alarms: Alarms,
     /// When the thread last sent to the outside, unless it has had an answer since.
     asked_at: Option<Nanos>,
     answers: Answers,
@@ -258,6 +260,11 @@ impl Brake {
         self.begins_requests = true;
     }
 
+    /// The thread runs an event loop, and reads the clock at `now`. Returns what must be added to that reading.
+    pub fn reads_time(&mut self, purpose: Purpose, now: Nanos) -> Nanos {
+        self.alarms.read(purpose, now, &self.experiment)
+    }
+
     /// Whether [`Self::holds_back`] can be true.
     pub fn may_hold_back(&self) -> bool {
         self.asked_at.is_some() || self.begins_requests
@@ -277,6 +284,16 @@ impl Brake {
     pub fn waited(&mut self, wait: &Wait, unpadded: Nanos) -> Outcome {
         let experiment = self.experiment;
         let slowed = wait.blocked.min(wait.ended.saturating_sub(experiment.slowed_since)) as f64;
+        if let Ending::Timeout(due) = wait.ending
+            && let Some(length) = self.alarms.wait_for(wait.began, due, &experiment)
+        {
+            // The timer was slowed when it was set. That leaves the rounding, and the wake-up.
+            let short = length - due.saturating_sub(wait.began) as f64
+                + experiment.padding(wait.ended.saturating_sub(due) as f64, 0.0);
+            self.rest += short.max(0.0);
+            self.padding = (self.padding + short.min(0.0)).max(-MOST_LATENESS);
+            return Outcome::default();
+        }
         match wait.ending {
             Ending::Peer(woken_at) => {
                 self.asked_at = None;

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod alarms;
 mod answers;
 mod brake;
 mod experiment;
@@ -16,6 +17,7 @@ mod stretch;
 mod timers;
 mod wait;
 
+pub use alarms::Purpose;
 pub use brake::{Brake, Totals};
 pub use experiment::Experiment;
 pub use stretch::{Evidence, Grain, Kind, Sample, Shares, Site, Verdict};

@@ -166,6 +166,8 @@ pub struct Counters {
     pub preempted: AtomicU64,
     /// The work in slow motion that went on sending to the outside or on starting programs, and all of it.
     pub inflatable: [AtomicU64; 2],
+    /// The sleeps of event loops' tasks that were slowed: their number, and their native time.
+    pub loop_sleeps: [AtomicU64; 2],
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
     pub kernel_time: AtomicU64,
     /// See [`Self::kernel_time`].
@@ -250,7 +252,7 @@ impl Shared {
             &of.threads_in_step,
         ];
         let times = [&of.preempted, &of.kernel_time, &of.kernel_time_in_calls, &of.padded_late];
-        let totals = (counts.into_iter().chain(times).chain(&of.progress).chain(&of.inflatable))
+        let totals = (counts.into_iter().chain(times).chain(&of.progress).chain(&of.inflatable).chain(&of.loop_sleeps))
             .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
             .chain(self.points.iter().map(|(_, point)| &point.visits))
             .chain(self.kernels.iter().flat_map(|(_, kernel)| [&kernel.runs, &kernel.device_time, &kernel.host_wait]));

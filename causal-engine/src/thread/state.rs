@@ -49,6 +49,8 @@ pub(crate) struct Thread {
     pub synchronises: Cell<bool>,
     /// It has slept until an absolute time.
     pub sleeps_until: Cell<bool>,
+    /// It has waited for events, in a process that runs Python.
+    pub may_run_asyncio: Cell<bool>,
     /// While the state is not `Program`, all live frames of the stack lie below this.
     entered_at: Cell<u64>,
     pub block: &'static Block,
@@ -75,6 +77,7 @@ impl Thread {
                 engaged: Cell::new(false),
                 synchronises: Cell::new(false),
                 sleeps_until: Cell::new(false),
+                may_run_asyncio: Cell::new(false),
                 entered_at: Cell::new(u64::MAX),
                 block,
                 stack,

@@ -14,6 +14,7 @@ mod experiments;
 mod following;
 mod inference;
 mod jitter;
+mod loop_sleeps;
 mod measuring;
 mod monitor;
 mod notes;
@@ -155,6 +156,7 @@ pub struct Run<'a> {
     gauge: answering::Gauge,
     /// Present while the program seems to mark no progress.
     inference: Option<Inference>,
+    loop_sleeps: loop_sleeps::LoopSleeps,
     /// Whether it goes on from earlier runs of the same job, whose work was its progress.
     resumes: bool,
     /// The plan that is in force as the program starts: in an end-to-end run, or one that resumes.
@@ -227,6 +229,7 @@ impl<'a> Run<'a> {
             inference: None,
             resumes: false,
             opening: None,
+            loop_sleeps: Default::default(),
             fallback,
             announced: HashSet::new(),
         };

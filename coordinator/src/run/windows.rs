@@ -46,6 +46,11 @@ impl Pace {
         self.warm_up > SHORTEST_WARM_UP && self.point.0 != Inferred::WholeRun.name()
     }
 
+    /// The warm-up and the length for a cycle that takes so long in slow motion.
+    pub(super) fn for_a_cycle(cycle: Nanos) -> (Nanos, Nanos) {
+        (cycle.saturating_mul(2).max(SHORTEST_WARM_UP), cycle.saturating_mul(4).max(SHORTEST_WINDOW))
+    }
+
     /// For units that come in bursts, as through a queue.
     pub(super) fn for_bursts(self) -> Pace {
         let length = self.length.saturating_mul(4).min(LONGEST_FOR_BURSTS);
@@ -191,14 +196,9 @@ pub(super) fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64, flows: b
     });
     let (rank, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;
     let cycle = slowed(cycle);
-    let length = cycle.saturating_mul(if track.polled { 8 } else { 4 }).max(SHORTEST_WINDOW);
-    let pace = Pace {
-        rank,
-        point: (track.name.clone(), track.metric),
-        warm_up: cycle.saturating_mul(2).max(SHORTEST_WARM_UP),
-        length,
-        is_ragged: track.ragged > 0,
-    };
+    let (warm_up, length) = Pace::for_a_cycle(cycle);
+    let length = if track.polled { length.max(cycle.saturating_mul(8)) } else { length };
+    let pace = Pace { rank, point: (track.name.clone(), track.metric), warm_up, length, is_ragged: track.ragged > 0 };
     Some(if track.inferred() == Some(Inferred::WholeRun) { pace.at_least(Pace::FOR_WORK) } else { pace })
 }
 

@@ -26,8 +26,13 @@ pub(super) unsafe fn read_clock(clock: clockid_t, time: *mut timespec, mut call:
         // SAFETY: the caller passes what `call` writes to.
         return unsafe { hide(whose, clock, time, &mut call) };
     }
-    causal_engine::wait::before_reading_time();
-    call()
+    let later = causal_engine::wall_time::before_reading(clock);
+    let result = call();
+    if result == 0 && later > 0 {
+        // SAFETY: the kernel has just written it.
+        unsafe { *time = os::to_timespec(os::nanos(&*time).saturating_add(later)) };
+    }
+    result
 }
 
 /// User and system time without `padding`, most of which is the former.

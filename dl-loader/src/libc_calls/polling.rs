@@ -6,7 +6,7 @@ use causal_engine::channels::{self, Direction};
 use causal_engine::motion::Ending;
 use causal_engine::os::descriptors::selectable;
 use causal_engine::wait::{Expect, wait};
-use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, transit};
+use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, transit, wall_time};
 use libc::{c_int, epoll_event, nfds_t, pollfd, sigset_t, timespec, timeval};
 use std::ptr::null;
 
@@ -68,6 +68,7 @@ unsafe fn epoll_with(
     mask: *const sigset_t,
     call: impl Fn() -> c_int,
 ) -> c_int {
+    wall_time::before_awaiting_events();
     // SAFETY: the arguments are the caller's, and only the events that the kernel wrote are read.
     unsafe {
         // `epoll_wait` counts whole milliseconds, so overtime waits for the epoll descriptor itself.

@@ -2,7 +2,8 @@
 
 use super::endings::{Limit, signalled};
 use causal_engine::motion::Ending;
-use causal_engine::wait::{Expect, before_sleeping_until, wait};
+use causal_engine::wait::{Expect, wait};
+use causal_engine::wall_time::before_sleeping_until;
 use causal_engine::{MICROSECOND, Nanos, SECOND};
 use libc::{c_int, c_uint, clockid_t, timespec};
 

@@ -82,6 +82,7 @@ fn find() -> Option<()> {
     };
     let is_program = program().is_some_and(|name| name.starts_with("python"));
     let code_type = symbol(c"PyCode_Type")?.addr() as u64;
-    python::follow(Box::leak(Box::new(Interpreter { layout, thread_state, code_type, is_program })));
+    let float_type = symbol(c"PyFloat_Type")?.addr() as u64;
+    python::follow(Box::leak(Box::new(Interpreter { layout, thread_state, code_type, float_type, is_program })));
     Some(())
 }

@@ -5,6 +5,10 @@ pub(super) const LENGTH: usize = 16;
 pub(super) const TYPE: usize = 8;
 /// The contents of a `bytes`.
 pub(super) const BYTES: u64 = 32;
+/// The value of a `float`.
+pub(super) const FLOAT: u64 = 16;
+/// The base of a class.
+pub(super) const BASE_TYPE: u64 = 256;
 /// The flags of a `str`.
 pub(super) const TEXT_STATE: usize = 32;
 
@@ -37,6 +41,8 @@ pub struct Layout {
     pub(super) previous: usize,
     pub(super) code: usize,
     pub(super) instruction: Instruction,
+    /// A frame's arguments, and then its other variables.
+    pub(super) locals: u64,
     pub(super) first_line: usize,
     pub(super) file: usize,
     /// The qualified name, where there is one.
@@ -52,6 +58,7 @@ const V3_10: Layout = Layout {
     previous: 24,
     code: 32,
     instruction: Instruction::Index(96),
+    locals: 352,
     first_line: 40,
     file: 104,
     name: 112,
@@ -64,6 +71,7 @@ const V3_11: Layout = Layout {
     calls: Calls::Flagged { record: 56, previous: 16, is_entry: 68 },
     previous: 48,
     instruction: Instruction::Pointer { at: 56, start: 184 },
+    locals: 72,
     first_line: 72,
     file: 112,
     name: 128,
@@ -84,8 +92,12 @@ const V3_12: Layout = Layout {
 
 const V3_13: Layout = Layout { innermost: &[72], instruction: Instruction::Pointer { at: 56, start: 200 }, ..V3_12 };
 
-const V3_14: Layout =
-    Layout { calls: Calls::Shimmed { owner: 74 }, instruction: Instruction::Pointer { at: 56, start: 208 }, ..V3_13 };
+const V3_14: Layout = Layout {
+    calls: Calls::Shimmed { owner: 74 },
+    instruction: Instruction::Pointer { at: 56, start: 208 },
+    locals: 80,
+    ..V3_13
+};
 
 /// The layout of the interpreter whose `sys.version` this is. Those with no GIL have larger objects.
 pub fn layout_of(version: &str) -> Option<&'static Layout> {

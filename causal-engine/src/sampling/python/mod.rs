@@ -3,6 +3,7 @@
 //! It takes no lock, the GIL least of all, and trusts no pointer: a sample can fall between any two stores of the
 //! interpreter's.
 
+mod asyncio;
 mod code;
 mod frames;
 mod layout;
@@ -10,6 +11,7 @@ mod lines;
 mod memory;
 mod pools;
 
+pub(crate) use asyncio::purpose_of_reading;
 pub(super) use frames::Walk;
 pub use layout::{Layout, layout_of};
 pub(crate) use pools::has_orphans;
@@ -27,6 +29,8 @@ pub struct Interpreter {
     pub thread_state: unsafe extern "C" fn() -> u64,
     /// The address of `PyCode_Type`.
     pub code_type: u64,
+    /// That of `PyFloat_Type`.
+    pub float_type: u64,
     /// Whether it is the program, and is not embedded in one.
     pub is_program: bool,
 }

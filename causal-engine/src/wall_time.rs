@@ -3,8 +3,11 @@
 use crate::motion::Purpose;
 use crate::sampling::python;
 use crate::thread::{State, Thread};
-use crate::{Nanos, life, os, wait};
+use crate::{Nanos, life, notes, os, wait};
 use std::sync::atomic::Ordering::Relaxed;
+
+const UNSLOWED_TIMERS: &str = "Tasks of a busy event loop sleep on timers that cannot be slowed, and those may be what limits \
+    a faster program. Use asyncio's own loop instead of uvloop, or lighten the load until the tasks keep to their schedule.";
 
 /// Call before a sleep until an absolute time.
 #[inline(always)]
@@ -26,7 +29,7 @@ pub fn before_awaiting_events() {
 pub fn before_reading(clock: libc::clockid_t) -> Nanos {
     let Some(thread) = Thread::current() else { return 0 };
     if thread.may_run_asyncio.get() && wait::is_slowed() {
-        return before_reading_in_a_loop(clock == libc::CLOCK_MONOTONIC);
+        return before_reading_in_a_loop(matches!(clock, libc::CLOCK_MONOTONIC | libc::CLOCK_MONOTONIC_COARSE));
     }
     if thread.sleeps_until.get() {
         wait::interact();
@@ -55,6 +58,9 @@ fn before_reading_in_a_loop(is_its_clock: bool) -> Nanos {
             let [count, time] = &books.shared.counters.loop_sleeps;
             count.fetch_add(1, Relaxed);
             time.fetch_add(delay, Relaxed);
+        }
+        if books.brake.has_unslowed_timers() {
+            notes::withhold(UNSLOWED_TIMERS);
         }
         later
     })

@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 # Python's own ways of running side by side.
 # variants: loader hidden-loader spawn forkserver gil futures asyncio sleep
+# variants: busy-timers idle-timers served-timers
 # variants: numpy close-numpy hidden-numpy pool host kernel hidden-host
 # env: PYTHONPATH=$REPOSITORY/python/src PYTHONDONTWRITEBYTECODE=1 POCL_MAX_PTHREAD_COUNT=1
 # kernel(kernel): churn
@@ -146,8 +147,8 @@ async def service():
 
     async def handle(reader, writer):
         while await reader.readline():
-            target(170)
-            await asyncio.sleep(0)
+            target(170 if VARIANT == "asyncio" else 500)
+            await asyncio.sleep(0 if VARIANT == "asyncio" else 0.005)
             writer.write(b"%d\n" % compute(70))
             await writer.drain()
             count_unit()
@@ -156,6 +157,19 @@ async def service():
     connections = [socket.create_connection(server.sockets[0].getsockname()) for _ in range(8)]
     multiprocessing.get_context("fork").Process(target=ask, args=(connections,)).start()
     await server.serve_forever()
+
+
+async def sleepers():
+    """Tasks sleep between turns. The busy loop has no time to spare until the speedup gives it some."""
+
+    async def turns():
+        while True:
+            target(1000)
+            await asyncio.sleep(0.01 if VARIANT == "idle-timers" else 0.005)
+            compute(330)
+            count_unit()
+
+    await asyncio.gather(*[turns() for _ in range(4)])
 
 
 def offload():
@@ -185,8 +199,10 @@ if __name__ == "__main__":
         meet(lambda: compute(1700), lambda: target(3000))
     elif VARIANT == "sleep":
         nap()
-    elif VARIANT == "asyncio":
+    elif VARIANT in ("asyncio", "served-timers"):
         asyncio.run(service())
+    elif VARIANT.endswith("timers"):
+        asyncio.run(sleepers())
     else:
         ways = {"numpy": multiply, "pool": pool, "futures": futures, "host": offload, "kernel": offload}
         ways.get(VARIANT.rpartition("-")[2], train)()

@@ -265,6 +265,11 @@ impl Brake {
         self.alarms.read(purpose, now, &self.experiment)
     }
 
+    /// Whether that loop is always busy while its tasks sleep on timers that could not be slowed.
+    pub fn has_unslowed_timers(&self) -> bool {
+        self.alarms.hide_a_limit()
+    }
+
     /// Whether [`Self::holds_back`] can be true.
     pub fn may_hold_back(&self) -> bool {
         self.asked_at.is_some() || self.begins_requests
@@ -284,6 +289,9 @@ impl Brake {
     pub fn waited(&mut self, wait: &Wait, unpadded: Nanos) -> Outcome {
         let experiment = self.experiment;
         let slowed = wait.blocked.min(wait.ended.saturating_sub(experiment.slowed_since)) as f64;
+        if matches!(wait.ending, Ending::Timeout(_)) {
+            self.alarms.idled();
+        }
         if let Ending::Timeout(due) = wait.ending
             && let Some(length) = self.alarms.wait_for(wait.began, due, &experiment)
         {
@@ -302,7 +310,11 @@ impl Brake {
             }
             Ending::Timeout(due) | Ending::Slept(due) => {
                 let asked = wait.blocked.min(due.saturating_sub(wait.began));
-                match self.timers.observe(wait.site, wait.began, due) {
+                let timing = match self.timers.observe(wait.site, wait.began, due) {
+                    Timing::Fixed if self.alarms.is_deadline(due) => Timing::Deadline { step: None },
+                    timing => timing,
+                };
+                match timing {
                     Timing::Fixed => {
                         self.timers.plan(None);
                         self.rest += experiment.padding(slowed, 0.0);

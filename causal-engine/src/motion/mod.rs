@@ -9,6 +9,7 @@
 mod alarms;
 mod answers;
 mod brake;
+mod delays;
 mod experiment;
 mod habits;
 mod polls;

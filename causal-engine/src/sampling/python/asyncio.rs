@@ -9,6 +9,7 @@ use crate::motion::Purpose;
 use crate::{Nanos, SECOND};
 
 const LOOP: &[u8] = b"/asyncio/base_events.py";
+const SLEEP: (&[u8], &[u8]) = (b"/asyncio/tasks.py", b"sleep");
 
 /// The purpose of the calling thread's reading.
 #[inline(never)]
@@ -18,30 +19,33 @@ pub(crate) fn purpose_of_reading() -> Purpose {
 
 fn purpose(mut walk: Walk) -> Option<Purpose> {
     let python = super::interpreter()?;
-    let (_, reader) = walk.next_raw()?;
-    is_function(python, walk.memory(), reader, LOOP, b"time").then_some(())?;
+    // SAFETY: any thread may call it at any time. One that is waiting for the GIL reads the clock for that wait.
+    (unsafe { (python.holds_gil)() } != 0).then_some(())?;
+    let is = |walk: &mut Walk, code, (file, name): (&[u8], &[u8])| is_function(python, walk.memory(), code, file, name);
+    let (frame, reader) = walk.next_raw()?;
+    if is(&mut walk, reader, SLEEP) {
+        return Some(Purpose::ForeignSleep(delay(python, walk.memory(), frame, 0)?));
+    }
+    is(&mut walk, reader, (LOOP, b"time")).then_some(())?;
     let (frame, caller) = walk.next_raw()?;
-    let mut is = |file, name| is_function(python, walk.memory(), caller, file, name);
-    // Each of these adds its argument `delay` to the reading.
-    let argument = if is(LOOP, b"_run_once") {
+    if is(&mut walk, caller, (LOOP, b"_run_once")) {
         return Some(Purpose::Turn);
-    } else if is(LOOP, b"call_later") {
+    }
+    // Each of these adds one of its arguments to the reading, and does nothing else with it.
+    let argument = if is(&mut walk, caller, (LOOP, b"call_later")) {
         1
     } else {
-        is(b"/asyncio/timeouts.py", b"timeout").then_some(0)?
+        is(&mut walk, caller, (b"/asyncio/timeouts.py", b"timeout")).then_some(0)?
     };
-    // A reference may have tags in its low bits.
-    let delay = walk.memory().word(frame, python.layout.locals + 8 * argument)? & !7;
-    let delay = seconds(python, walk.memory(), delay)?;
-    let is_sleep = walk
-        .next_raw()
-        .is_some_and(|(_, code)| is_function(python, walk.memory(), code, b"/asyncio/tasks.py", b"sleep"));
-    Some(Purpose::Timer { delay: (delay * SECOND as f64) as Nanos, is_sleep })
+    let delay = delay(python, walk.memory(), frame, argument)?;
+    Some(Purpose::Timer { delay, is_sleep: walk.next_raw().is_some_and(|(_, code)| is(&mut walk, code, SLEEP)) })
 }
 
-/// The value of a `float`, or of an object of a subclass such as NumPy's. A whole number is too long to matter.
-fn seconds(python: &Interpreter, memory: &mut Memory, object: u64) -> Option<f64> {
+/// An argument in seconds that is a `float`, or of a subclass such as NumPy's. A whole number is too long to matter.
+fn delay(python: &Interpreter, memory: &mut Memory, frame: u64, argument: u64) -> Option<Nanos> {
+    // A reference may have tags in its low bits.
+    let object = memory.word(frame, python.layout.locals + 8 * argument)? & !7;
     let class = memory.word(object, TYPE as u64)?;
     (class == python.float_type || memory.word(class, BASE_TYPE)? == python.float_type).then_some(())?;
-    memory.word(object, FLOAT).map(f64::from_bits)
+    Some((f64::from_bits(memory.word(object, FLOAT)?) * SECOND as f64) as Nanos)
 }

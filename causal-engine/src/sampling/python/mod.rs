@@ -27,6 +27,8 @@ pub struct Interpreter {
     pub layout: &'static Layout,
     /// `PyGILState_GetThisThreadState`, which only reads a word of the thread's own.
     pub thread_state: unsafe extern "C" fn() -> u64,
+    /// `PyGILState_Check`, which only compares two words.
+    pub holds_gil: unsafe extern "C" fn() -> libc::c_int,
     /// The address of `PyCode_Type`.
     pub code_type: u64,
     /// That of `PyFloat_Type`.

@@ -12,6 +12,8 @@ const FEW_VISITS: u64 = 48;
 const SMALLEST_GAIN: f64 = 0.1;
 /// The usual period is the median of so many of the latest baselines and checks.
 const CONTROLS: usize = 5;
+/// Where there is a queue, the wait ends after so many glances at the usual pace, or so many that are no faster.
+const BACK_AFTER: (usize, usize) = (2, 5);
 
 pub(super) fn period(window: &PointWindow) -> f64 {
     window.virtual_ns as f64 / window.visits as f64
@@ -23,8 +25,8 @@ struct Rush {
     speedup: u8,
     /// The part of the usual period that is halfway back from its gain.
     halfway: f64,
-    /// How many glances in a row have been slower than that.
-    slow_glances: usize,
+    /// How many glances in a row have been as near to the usual period, and how many no faster.
+    glances: (usize, usize),
 }
 
 #[derive(Default)]
@@ -63,7 +65,7 @@ impl Coasting {
         // One late burst can hide a gain that filled the queue.
         let halfway =
             if part < 1.0 - SMALLEST_GAIN { Some(part.midpoint(1.0)) } else { self.fill_a_queue.get(target).copied() };
-        self.rush = halfway.map(|halfway| Rush { target: target.clone(), speedup, halfway, slow_glances: 0 });
+        self.rush = halfway.map(|halfway| Rush { target: target.clone(), speedup, halfway, glances: (0, 0) });
     }
 
     /// Whether the program must be back at its pace before an experiment that speeds up `next`.
@@ -81,14 +83,17 @@ impl Coasting {
     /// Takes in a cycle or two with nothing sped up, and says whether the wait is over.
     pub fn ends_with(&mut self, glance: &PointWindow) -> bool {
         let (Some(usual), Some(rush)) = (self.usual(), &mut self.rush) else { return true };
-        if period(glance) < rush.halfway * usual {
+        let part = period(glance) / usual;
+        if part < rush.halfway {
             self.fill_a_queue.insert(rush.target.clone(), rush.halfway);
-            rush.slow_glances = 0;
+            rush.glances = (0, 0);
             return false;
         }
-        rush.slow_glances += 1;
-        // Where there is a queue, one slow glance may be no more than a late burst.
-        rush.slow_glances > usize::from(self.fill_a_queue.contains_key(&rush.target))
+        // A slow glance may be a late burst. To end on one would give its units to the next window.
+        rush.glances = (if part * rush.halfway < 1.0 { rush.glances.0 + 1 } else { 0 }, rush.glances.1 + 1);
+        !self.fill_a_queue.contains_key(&rush.target)
+            || rush.glances.0 >= BACK_AFTER.0
+            || rush.glances.1 >= BACK_AFTER.1
     }
 }
 
@@ -145,6 +150,11 @@ mod tests {
         assert_eq!(glances(&mut coasting, &[600, 900, 400, 600, 1000, 1000]), Some(6));
         coasting.observe(Some((&Target::default(), 50)), &window(4, 950), false);
         assert!(coasting.precedes(None));
-        assert_eq!(glances(&mut coasting, &[900, 400, 1000, 1000]), Some(4));
+        assert_eq!(glances(&mut coasting, &[1000, 2000, 500, 1000, 1000]), Some(5));
+    }
+
+    #[test]
+    fn a_machine_that_has_become_slower_ends_the_wait_too() {
+        assert_eq!(glances(&mut after(4, &[1000], 600), &[600, 1400, 1400, 1400, 1400, 1400, 1400]), Some(6));
     }
 }

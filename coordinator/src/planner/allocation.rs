@@ -28,8 +28,6 @@ const HEAT_WEIGHT: f64 = 2.5;
 /// It is one of so many hottest, and has no verdict though another target has one:
 const HOTTEST: usize = 2;
 const UNDECIDED_WEIGHT: f64 = 9.0;
-/// The same, in its first so many experiments. After them a verdict may be far off, and the leader catches up:
-const EARLY: (usize, f64) = (32, 15.0);
 /// It is first, second or third:
 const PLACE_WEIGHTS: [f64; LEADERS] = [4.0, 1.5, 1.0];
 /// It is a leader whose interval is wider than was asked for:
@@ -83,8 +81,6 @@ pub struct Share {
     pub weight: f64,
     /// It is among the best, with a clear gain, so its curve is wanted.
     pub leading: bool,
-    /// It is among the hottest, and its verdict is wanted before its curve.
-    pub undecided: bool,
 }
 
 /// The candidates that could matter, hottest first.
@@ -143,9 +139,7 @@ pub fn shares(contenders: &[Contender], evidence: &Evidence, precision: Option<f
         if beliefs.iter().any(|belief| has_verdict(belief, Verdict::WorthOptimising)) {
             let hottest = (0..contenders.len()).filter(|&index| contenders[index].within.is_none()).take(HOTTEST);
             for index in hottest.filter(|&index| has_verdict(&beliefs[index], Verdict::NotEnoughData)) {
-                let is_early = beliefs[index].is_some_and(|belief| belief.experiments < EARLY.0);
-                weights[index] += (UNDECIDED_WEIGHT + if is_early { EARLY.1 } else { 0.0 }) * contenders[index].heat;
-                shares[index].undecided |= is_early;
+                weights[index] += UNDECIDED_WEIGHT * contenders[index].heat;
             }
         }
         for (share, weight) in shares.iter_mut().zip(weights) {

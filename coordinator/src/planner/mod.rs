@@ -171,7 +171,7 @@ impl Planner {
         }
         let target = self.contenders[best.1].target.clone();
         let made = self.tries(&target).usable;
-        let speedup = self.speedups.choose(made, shares[best.1]);
+        let speedup = self.speedups.choose(made, shares[best.1].leading);
         Some(Plan { target, speedup, check: false, screening: made < SCREENINGS && self.contenders.len() > 1 })
     }
 

@@ -1,6 +1,5 @@
 //! Picks how far to slow a run down, and how far to speed a target up.
 
-use super::allocation::Share;
 use causal_analysis::estimate::REFERENCE_SPEEDUP;
 
 /// Even at the greatest speedup, the target takes this many times its native time. That much padding hides the
@@ -60,7 +59,7 @@ impl Speedups {
     }
 
     /// The speedup for a target that has had `made` experiments.
-    pub fn choose(&self, made: usize, Share { leading, undecided, .. }: Share) -> u8 {
+    pub fn choose(&self, made: usize, leading: bool) -> u8 {
         if !self.listed.is_empty() {
             return self.listed[made % self.listed.len()];
         }
@@ -70,9 +69,7 @@ impl Speedups {
         };
         match made.checked_sub(if leading { LEADER_FILLS_AFTER } else { OTHERS_FILL_AFTER }) {
             // The reference has had its turns, unless the curve goes further.
-            Some(since) if since % 2 == 0 && !undecided => {
-                filling(since / 2 + if self.reach > REFERENCE_SPEEDUP { 0 } else { 2 })
-            }
+            Some(since) if since % 2 == 0 => filling(since / 2 + if self.reach > REFERENCE_SPEEDUP { 0 } else { 2 }),
             _ => REFERENCE_SPEEDUP.min(self.reach),
         }
     }

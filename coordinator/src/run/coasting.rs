@@ -20,7 +20,7 @@ pub(super) fn period(window: &PointWindow) -> f64 {
 }
 
 /// What is left of a speedup.
-struct Rush {
+pub(super) struct Rush {
     target: Target,
     speedup: u8,
     /// The part of the usual period that is halfway back from its gain.
@@ -35,7 +35,7 @@ pub(super) struct Coasting {
     point: String,
     /// Its latest periods with nothing sped up.
     controls: Vec<f64>,
-    /// That of the latest window, and then that which is being waited out.
+    /// That of the latest window.
     rush: Option<Rush>,
     /// The targets that the program has been seen to coast after, each with its latest [`Rush::halfway`].
     fill_a_queue: HashMap<Target, f64>,
@@ -68,11 +68,11 @@ impl Coasting {
         self.rush = halfway.map(|halfway| Rush { target: target.clone(), speedup, halfway, glances: (0, 0) });
     }
 
-    /// Whether the program must be back at its pace before an experiment that speeds up `next`.
-    pub fn precedes(&mut self, next: Option<(&Target, u8)>) -> bool {
+    /// What must be waited out before an experiment that speeds up `next`. Ask once.
+    pub fn awaited(&mut self, next: Option<(&Target, u8)>) -> Option<Rush> {
         self.rush
-            .take_if(|rush| next.is_some_and(|(target, speedup)| *target == rush.target && speedup >= rush.speedup));
-        self.rush.is_some()
+            .take()
+            .filter(|rush| next.is_none_or(|(target, speedup)| *target != rush.target || speedup < rush.speedup))
     }
 
     /// Whether these waits have kept other targets' queues out of the windows of one that fills none.
@@ -81,8 +81,8 @@ impl Coasting {
     }
 
     /// Takes in a cycle or two with nothing sped up, and says whether the wait is over.
-    pub fn ends_with(&mut self, glance: &PointWindow) -> bool {
-        let (Some(usual), Some(rush)) = (self.usual(), &mut self.rush) else { return true };
+    pub fn ends_with(&mut self, rush: &mut Rush, glance: &PointWindow) -> bool {
+        let Some(usual) = self.usual() else { return true };
         let part = period(glance) / usual;
         if part < rush.halfway {
             self.fill_a_queue.insert(rush.target.clone(), rush.halfway);
@@ -115,24 +115,31 @@ mod tests {
 
     /// How many of these glances the wait takes.
     fn glances(coasting: &mut Coasting, periods: &[u64]) -> Option<usize> {
-        periods.iter().position(|&period| coasting.ends_with(&window(2, period))).map(|last| last + 1)
+        let mut rush = coasting.awaited(None).expect("a wait");
+        periods.iter().position(|&period| coasting.ends_with(&mut rush, &window(2, period))).map(|last| last + 1)
     }
 
     #[test]
     fn only_a_clear_gain_in_few_units_is_waited_out() {
-        let waits = |(visits, period)| after(visits, &[1000], period).precedes(None);
+        let waits = |(visits, period)| after(visits, &[1000], period).awaited(None).is_some();
         assert_eq!([(4, 600), (4, 950), (400, 600)].map(waits), [true, false, false]);
     }
 
     #[test]
+    fn a_gain_is_waited_out_once_though_no_window_follows() {
+        let mut coasting = after(4, &[1000], 600);
+        assert_eq!([(); 2].map(|()| coasting.awaited(None).is_some()), [true, false]);
+    }
+
+    #[test]
     fn a_lesser_speedup_of_the_same_target_is_not_lent_the_gain_of_a_greater() {
-        let waits = |speedup| after(4, &[1000], 600).precedes(Some((&Target::default(), speedup)));
+        let waits = |speedup| after(4, &[1000], 600).awaited(Some((&Target::default(), speedup))).is_some();
         assert_eq!([10, 50, 70].map(waits), [true, false, false]);
     }
 
     #[test]
     fn a_baseline_that_coasted_does_not_hide_later_gains() {
-        assert!(after(4, &[600, 1000], 600).precedes(None));
+        assert!(after(4, &[600, 1000], 600).awaited(None).is_some());
     }
 
     #[test]
@@ -149,7 +156,7 @@ mod tests {
         let mut coasting = after(4, &[1000], 600);
         assert_eq!(glances(&mut coasting, &[600, 900, 400, 600, 1000, 1000]), Some(6));
         coasting.observe(Some((&Target::default(), 50)), &window(4, 950), false);
-        assert!(coasting.precedes(None));
+        assert!(coasting.rush.is_some());
         assert_eq!(glances(&mut coasting, &[1000, 2000, 500, 1000, 1000]), Some(5));
     }
 

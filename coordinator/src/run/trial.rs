@@ -1,7 +1,7 @@
 //! Carries one experiment out: puts it in force, and lets the program settle before a window counts.
 
 use super::catching_up::CatchingUp;
-use super::coasting::{Coasting, period};
+use super::coasting::{Coasting, Rush, period};
 use super::jitter::Jitter;
 use super::measuring::Measured;
 use super::notes::Annotations;
@@ -62,8 +62,8 @@ impl Run<'_> {
         let mut aimed = self.aim_at(&plan.target, observer)?;
         let sped_up = (plan.speedup > 0).then_some(&plan.target);
         let treatment = sped_up.map(|target| (target, plan.speedup));
-        if coasting.precedes(treatment) {
-            self.coast(coasting, plan, &aimed, pace, observer)?;
+        if let Some(rush) = coasting.awaited(treatment) {
+            self.coast(coasting, rush, plan, &aimed, pace, observer)?;
         }
         // Work is set against the time that was really removed, however well the shares were known.
         let is_vague = aimed.error > PRECISE_SHARE && !self.follows_work();
@@ -206,6 +206,7 @@ impl Run<'_> {
     fn coast(
         &mut self,
         coasting: &mut Coasting,
+        mut rush: Rush,
         plan: &Plan,
         aimed: &Aimed,
         pace: &Pace,
@@ -215,7 +216,7 @@ impl Run<'_> {
         let glance = Pace { warm_up: 0, length: pace.warm_up, ..pace.clone() };
         for turn in 0..MOST_GLANCES {
             let pacer = self.measure(plan, aimed, &glance, turn > 0, observer)?.pacer;
-            if pacer.is_none_or(|window| coasting.ends_with(&window)) {
+            if pacer.is_none_or(|window| coasting.ends_with(&mut rush, &window)) {
                 break;
             }
         }

@@ -91,7 +91,7 @@ pub fn with_blocked<T>(mask: u64, work: impl FnOnce() -> T) -> T {
 
 /// Runs `work` with every signal blocked.
 #[inline(always)]
-pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     with_blocked(u64::MAX, work)
 }
 

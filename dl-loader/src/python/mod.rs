@@ -5,7 +5,7 @@ mod places;
 pub use places::before_reading;
 
 use crate::device::library::real_dlsym;
-use causal_engine::os::objects;
+use causal_engine::os::{self, objects};
 use causal_engine::sampling::python::{self, Interpreter};
 use causal_engine::{notes, run};
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -30,7 +30,8 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
 /// Call once the process has joined a run.
 pub fn start() {
     if symbol(c"Py_GetVersion").is_some() {
-        find();
+        // A sample in the interpreter before it is followed would be taken for native code.
+        os::without_signals(find);
     } else if let Some(program) = program().filter(|name| INTERPRETERS.iter().any(|known| is_release_of(known, name))) {
         name_as_unreadable(&program);
     }

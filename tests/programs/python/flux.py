@@ -26,7 +26,8 @@ while time.monotonic() < end:
     turn += 1
     names = {}
     exec(compile("\n" * (turn % 7) + "def f(n):\n yield from range(n)", f"made{turn % 5}.py", "exec"), names)
-    assert sum(names["f"](3000)) == 4_498_500
+    for _ in range(10):
+        assert sum(names["f"](3000)) == 4_498_500
     try:
         descend(turn * 37 % 3000)
     except KeyError:

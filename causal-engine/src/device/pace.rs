@@ -146,12 +146,6 @@ impl<K: Eq + Hash> Paces<K> {
     }
 }
 
-impl<K: Eq + Hash> Default for Paces<K> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -289,18 +289,16 @@ impl Brake {
     pub fn waited(&mut self, wait: &Wait, unpadded: Nanos) -> Outcome {
         let experiment = self.experiment;
         let slowed = wait.blocked.min(wait.ended.saturating_sub(experiment.slowed_since)) as f64;
-        if matches!(wait.ending, Ending::Timeout(_)) {
+        if let Ending::Timeout(due) = wait.ending {
             self.alarms.idled();
-        }
-        if let Ending::Timeout(due) = wait.ending
-            && let Some(length) = self.alarms.wait_for(wait.began, due, &experiment)
-        {
-            // The timer was slowed when it was set. That leaves the rounding, and the wake-up.
-            let short = length - due.saturating_sub(wait.began) as f64
-                + experiment.padding(wait.ended.saturating_sub(due) as f64, 0.0);
-            self.rest += short.max(0.0);
-            self.padding = (self.padding + short.min(0.0)).max(-MOST_LATENESS);
-            return Outcome::default();
+            if let Some(length) = self.alarms.wait_for(wait.began, due, &experiment) {
+                // The timer was slowed when it was set. That leaves the rounding, and the wake-up.
+                let short = length - due.saturating_sub(wait.began) as f64
+                    + experiment.padding(wait.ended.saturating_sub(due) as f64, 0.0);
+                self.rest += short.max(0.0);
+                self.padding = (self.padding + short.min(0.0)).max(-MOST_LATENESS);
+                return Outcome::default();
+            }
         }
         match wait.ending {
             Ending::Peer(woken_at) => {

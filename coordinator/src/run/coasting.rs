@@ -3,6 +3,7 @@
 //! Where a window holds a handful of units, two or three in a queue would lend the next experiment much of this one's
 //! gain. Work per unit is too coarse there for [`super::settling`] to see it.
 
+use super::latest::{high_median, keep_latest};
 use causal_analysis::record::{PointWindow, Target};
 use std::collections::HashMap;
 
@@ -44,9 +45,7 @@ pub(super) struct Coasting {
 impl Coasting {
     /// A window that coasted is too fast, so of two the slower counts. It would otherwise hide the next gains.
     fn usual(&self) -> Option<f64> {
-        let mut periods = self.controls.clone();
-        periods.sort_by(f64::total_cmp);
-        periods.get(periods.len() / 2).copied()
+        high_median(&self.controls)
     }
 
     /// Takes in a window, with any target that it sped up and by how much. A coarse point may count many visits a unit.
@@ -56,8 +55,7 @@ impl Coasting {
         }
         self.rush = None;
         let Some((target, speedup)) = sped_up else {
-            self.controls.push(period(window));
-            self.controls.drain(..self.controls.len().saturating_sub(CONTROLS));
+            keep_latest(&mut self.controls, period(window), CONTROLS);
             return;
         };
         let Some(usual) = self.usual().filter(|_| is_coarse || window.visits <= FEW_VISITS) else { return };

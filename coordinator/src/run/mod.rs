@@ -14,6 +14,7 @@ mod experiments;
 mod following;
 mod inference;
 mod jitter;
+mod latest;
 mod loop_sleeps;
 mod measuring;
 mod monitor;

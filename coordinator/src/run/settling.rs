@@ -7,6 +7,7 @@
 //! A speedup can also change the work itself, as when a server's batches grow, and then the balance comes back only when
 //! the machine is slow. A queue differs in that a stage stops once it is full or empty, so work per time falls.
 
+use super::latest::{high_median, keep_latest};
 use causal_analysis::record::{PointWindow, Target};
 use std::collections::{HashMap, HashSet};
 
@@ -127,7 +128,7 @@ impl Settling {
             return false;
         };
         let rate = |window: &PointWindow| window.work_ns.max(1) as f64 / window.virtual_ns.max(1) as f64;
-        keep_latest(&mut queue.falls, (rate(first) / rate(last)).ln());
+        keep_latest(&mut queue.falls, (rate(first) / rate(last)).ln(), MOST_WINDOWS);
         queue.is_confirmed()
     }
 
@@ -151,7 +152,7 @@ impl Settling {
         let (Some(work), before) = (work_per_unit(window), self.latest.take()) else { return };
         self.totals = (self.totals.0 + window.work_ns as f64, self.totals.1 + window.visits as f64);
         if let Some(earlier) = sped_up.is_none().then(|| self.baselines.0.replace(work)).flatten() {
-            keep_latest(&mut self.baselines.1, (work / earlier).ln().abs());
+            keep_latest(&mut self.baselines.1, (work / earlier).ln().abs(), MOST_WINDOWS);
         }
         if let Some((earlier, its_window)) =
             before.filter(|(earlier, _)| sped_up.is_none_or(|(target, _)| target != earlier))
@@ -176,7 +177,7 @@ impl Settling {
 
     fn add_shift(&mut self, target: &Target, shift: f64) {
         let Some(Finding::Shifts(_, shifts)) = self.findings.get_mut(target) else { return };
-        keep_latest(shifts, shift);
+        keep_latest(shifts, shift, MOST_WINDOWS);
         if let Some(shift) = clear_shift(shifts, &self.baselines.1) {
             let is_first = self.findings.keys().all(|other| self.queue(other).is_none());
             self.hasty.extend(self.findings.keys().filter(|&other| is_first || other == target).cloned());
@@ -201,20 +202,13 @@ fn shift_between(sped_up: &PointWindow, after: &PointWindow) -> f64 {
     if work > over(|window| window.virtual_ns) { (work / over(|window| window.visits)).ln() } else { 0.0 }
 }
 
-fn keep_latest(values: &mut Vec<f64>, value: f64) {
-    values.push(value);
-    values.drain(..values.len().saturating_sub(MOST_WINDOWS));
-}
-
 /// Work per unit also moves with the machine's speed and with uneven units, which the `steps` between baselines show.
 /// To wait for its return would then pick windows by that speed, and make a gain of it.
 fn clear_shift(shifts: &[f64], steps: &[f64]) -> Option<f64> {
     let count = shifts.len() as f64;
     let mean = shifts.iter().sum::<f64>() / count;
     let variance = shifts.iter().map(|shift| (shift - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    let mut steps = steps.to_vec();
-    steps.sort_by(f64::total_cmp);
-    let usual_step = steps.get(steps.len() / 2).map_or(LEAST_SPREAD, |step| step.max(LEAST_SPREAD));
+    let usual_step = high_median(steps).map_or(LEAST_SPREAD, |step| step.max(LEAST_SPREAD));
     let error = (variance.max(usual_step * usual_step) / count).sqrt();
     (shifts.len() >= FEWEST_WINDOWS && mean.abs() > SMALLEST_SHIFT.max(CERTAINTY * error)).then_some(mean)
 }

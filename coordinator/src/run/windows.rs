@@ -3,6 +3,7 @@
 //! A window opens at the last visit before the warm-up ends and closes at the last visit before the experiment does.
 //! With the same rule at both edges it spans whole cycles, however the visits bunch.
 
+use super::latest::keep_latest;
 use crate::cluster::answer::Pace;
 use causal_analysis::record::{Inferred, Metric, PointWindow};
 use causal_engine::shared::Stamp;
@@ -94,8 +95,7 @@ impl Track {
             // The first gap began under another speedup.
             self.ragged += is_ragged(&gaps[1..]).map_or(0, |is_ragged| if is_ragged { 1 } else { -1 });
             let latency = area(&self.stamps) as f64 / (last.visits - first.visits).max(1) as f64;
-            self.cycles.push(gap.max(latency.min(8.0 * gap.max(SHORTEST_WINDOW as f64))) as Nanos);
-            self.cycles.drain(..self.cycles.len().saturating_sub(3));
+            keep_latest(&mut self.cycles, gap.max(latency.min(8.0 * gap.max(SHORTEST_WINDOW as f64))) as Nanos, 3);
             self.stamps = vec![last];
         }
     }

@@ -3,13 +3,14 @@
 use crate::life::{self, Origin};
 use crate::motion::Site;
 use crate::shared::Wakes;
-use crate::thread::{EXCLUDED, Meter, State, Thread};
+use crate::thread::{self, EXCLUDED, FOR_DEVICE, Meter};
 use crate::{os, process, run, wait};
 
 /// What a new thread inherits from its creator.
 #[derive(Clone, Copy, Debug)]
 pub struct Birth {
-    for_device: bool,
+    /// Its thread-local word, if it is not to be profiled.
+    left_out: Option<usize>,
     origin: Origin,
 }
 
@@ -22,9 +23,13 @@ impl Birth {
         // C++ and Rust start all their threads in one routine, so the place of the call counts too.
         let site = Site(crate::mix(routine % os::PAGE as u64, (os::tls::caller() % os::PAGE as u64) << 32));
         wait::release(Wakes::ANY);
-        let in_device_call = Thread::current().is_some_and(|thread| thread.state() == State::Device);
+        // Before glibc 2.34, librt starts a thread that waits for its timers' signal, which is that of the samples and must
+        // stay blocked there. That thread starts others, for the program's callbacks.
+        let is_librts = || os::objects::find(routine).is_some_and(|object| object.file_name().starts_with(b"librt"));
+        let is_helper = os::tls::get() != EXCLUDED && is_librts();
+        let left_out = thread::keeps_kernels_clock().then_some(FOR_DEVICE).or(is_helper.then_some(EXCLUDED));
         let origin = Origin { site, created_at: os::now(), cpu_time: Some(0) };
-        Some(Birth { for_device: in_device_call || os::tls::get() == EXCLUDED, origin })
+        Some(Birth { left_out, origin })
     }
 
     /// Starts profiling the calling thread, which is new and has a stack of `stack_size` bytes.
@@ -32,8 +37,9 @@ impl Birth {
     pub fn complete(self, stack_size: usize) {
         // A sanitizer's own start routine may have made a call for which the thread was adopted.
         let Some(shared) = run::shared().filter(|_| os::tls::get() == 0) else { return };
-        if self.for_device {
-            return life::exclude(shared);
+        if let Some(word) = self.left_out {
+            life::exclude(shared);
+            return os::tls::set(word, 0);
         }
         // glibc keeps a thread's descriptor at the top of its stack, at most two pages from the end.
         // SAFETY: `pthread_self` has no preconditions.

@@ -6,7 +6,7 @@
 use crate::motion::Ending;
 use crate::os::sockets;
 use crate::shared::{Job, Wakes};
-use crate::{Nanos, mix, os, run};
+use crate::{Nanos, mix, os, run, timers};
 use libc::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
@@ -131,6 +131,10 @@ fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
 
 /// Notes that `fd` is new, or closed.
 pub fn reset(fd: c_int, origin: Origin) {
+    let is_unknown = origin == Origin::Unknown && role(fd) == 0 && KEYS.get(fd as usize).is_none_or(|slot| slot.load(Relaxed) == 0);
+    if is_unknown || run::is_borrowed() {
+        return;
+    }
     let keys = match origin {
         Origin::Unknown => 0,
         Origin::Timer => TIMER,
@@ -205,8 +209,10 @@ pub(crate) fn sent(fd: c_int) -> bool {
 
 /// Notes that `to` has become a duplicate of `from`.
 pub fn copy(from: c_int, to: c_int) {
-    // A `vfork` child has its own descriptors, but its parent's table.
-    let known = KEYS.get(from as usize).filter(|_| run::is_own_process()).map_or(0, |slot| slot.load(Relaxed));
+    if run::is_borrowed() {
+        return;
+    }
+    let known = KEYS.get(from as usize).map_or(0, |slot| slot.load(Relaxed));
     store(to, ((known >> 32) as u32, known as u32));
     set_role(to, role(from));
     set_host(to, host(from));
@@ -259,6 +265,12 @@ pub fn party(fd: c_int, direction: Direction) -> Party {
     }
 }
 
+/// What ended a wait that began at `since`, if it was a signal.
+pub fn signalled(since: Nanos) -> Ending {
+    let by_no_peer = if timers::send_signals() { Ending::Timer } else { Ending::Demand };
+    run::signalled_since(since).map_or(by_no_peer, Ending::Peer)
+}
+
 /// What ended a wait on `fd` that began at `since`.
 pub fn ending(fd: c_int, direction: Direction, since: Nanos) -> Ending {
     match party(fd, direction) {
@@ -267,9 +279,9 @@ pub fn ending(fd: c_int, direction: Direction, since: Nanos) -> Ending {
             let woken_at = run::woken_at(key);
             Ending::Peer(if woken_at >= since { woken_at } else { run::woken_at(Wakes::ANY) })
         }
-        Party::Kernel if keys(fd).0 == SIGNALS => run::signalled_since(since).map_or(Ending::Demand, Ending::Peer),
-        Party::Kernel if os::timer::is_periodic(fd) => Ending::Demand,
-        Party::Nobody | Party::Kernel => Ending::Outside,
+        Party::Kernel if keys(fd).0 == SIGNALS => signalled(since),
+        Party::Kernel => Ending::Timer,
+        Party::Nobody => Ending::Outside,
         Party::Stranger if role(fd) & CALLED == 0 => Ending::Demand,
         Party::Stranger if direction == Direction::In => Ending::Reply,
         Party::Stranger => Ending::Outside,

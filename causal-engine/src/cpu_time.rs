@@ -47,13 +47,16 @@ impl Whose {
 
     /// The padding in that time so far.
     pub fn padding(self) -> Nanos {
+        let own = Thread::current().map(|thread| thread.block).filter(|block| self == Whose::Thread(block.tid.load(Relaxed)));
+        own.map_or_else(|| self.padding_seen_by_any(), |block| block.own_padding())
+    }
+
+    /// The same without thread-local storage.
+    pub(crate) fn padding_seen_by_any(self) -> Nanos {
         match self {
             Whose::Thread(0) => 0,
             Whose::Thread(tid) => {
-                let own = Thread::current().map(|thread| thread.block).into_iter();
-                own.chain(blocks::all())
-                    .find(|block| block.tid.load(Relaxed) == tid)
-                    .map_or(0, |block| block.own_padding())
+                blocks::all().find(|block| block.tid.load(Relaxed) == tid).map_or(0, |block| block.own_padding())
             }
             Whose::Process => blocks::all()
                 .fold(INHERITED.load(Relaxed), |sum, block| sum.wrapping_add(block.padding[0].load(Relaxed))),

@@ -1,7 +1,7 @@
 //! The part of the profiler that runs inside the profiled process.
 //!
-//! It samples threads, slows them down and counts progress, and reports all of it through [`shared`] memory. It starts
-//! no thread and writes no file. Every entry point does nothing in a process that has not joined a run, and leaves
+//! It samples threads, slows them down and counts progress, and reports all of it through [`shared`] memory. It writes
+//! no file, and starts no thread but one that keeps the program's [`timers`]. Every entry point does nothing in a process that has not joined a run, and leaves
 //! `errno` alone.
 //!
 //! Each module below imports only from those above it. [`motion`] holds the policy; the rest feeds it and obeys it.
@@ -15,6 +15,7 @@ pub mod os;
 
 pub mod shared;
 
+pub mod clock;
 pub mod rank;
 pub mod run;
 
@@ -27,19 +28,22 @@ pub mod sampling;
 pub mod calibration;
 mod thread;
 
-pub mod signal;
-
+pub mod countdown;
 pub mod cpu_time;
+
+pub mod timers;
+
+pub mod signal;
 
 pub mod life;
 
 pub mod footprint;
 pub mod stand_down;
 pub mod wait;
-pub mod wall_time;
 
 pub mod seccomp;
 pub mod transit;
+pub mod wall_time;
 
 pub mod process;
 

@@ -1,8 +1,7 @@
 //! The run that this process has joined, and whether the process is still the one that joined it.
 
-use crate::os;
 use crate::shared::Shared;
-use crate::{MILLISECOND, Nanos};
+use crate::{MILLISECOND, Nanos, clock, os};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
@@ -22,7 +21,15 @@ pub fn shared() -> Option<&'static Shared> {
 }
 
 pub(crate) fn set_shared(shared: &'static Shared) {
+    clock::keep_to(&shared.clock);
     SHARED.store(std::ptr::from_ref(shared).cast_mut(), Release);
+}
+
+/// Puts this process on the run's clock, whatever its time namespace.
+pub(crate) fn keep_time_with(shared: &'static Shared) {
+    os::align_clock(shared.settings.calendar_lead.load(Relaxed));
+    clock::forget_readings();
+    clock::keep_to(&shared.clock);
 }
 
 /// Leaves the run. Its memory stays mapped.
@@ -60,9 +67,20 @@ pub(crate) fn has_forked() -> bool {
     owner().load(Relaxed) == 0
 }
 
+/// The ID of the process that joined, without a system call.
+#[inline(always)]
+pub(crate) fn process() -> u32 {
+    owner().load(Relaxed)
+}
+
 /// False in a `vfork` child, which shares the engine's memory but not its descriptors or signal state.
 pub fn is_own_process() -> bool {
     owner().load(Relaxed) == os::process_id()
+}
+
+/// Whether this is a `vfork` child, which must leave what is known of its parent's descriptors as it is.
+pub(crate) fn is_borrowed() -> bool {
+    shared().is_some() && !has_forked() && !is_own_process()
 }
 
 /// When a profiled process last sent a signal, if that was since about `time`.

@@ -3,11 +3,13 @@
 //! No value with a destructor lives across a real call, because cancellation unwinds through these frames.
 
 use crate::channels::Party;
-use crate::motion::{Ending, Kind, Site, Wait};
+use crate::countdown::Countdown;
+use crate::motion::{Ending, Kind, Outcome, Site, Wait};
 use crate::sampling::python;
 use crate::shared::{Activity, Wakes};
 use crate::thread::{Books, State, Thread};
-use crate::{MICROSECOND, Nanos, life, os};
+use crate::{MICROSECOND, Nanos, clock, life, os, timers};
+use libc::timespec;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// At native speed, a shorter call is not worth the system call that tells whether it blocked. The check could not see
@@ -105,9 +107,9 @@ pub fn interact() {
 
 /// Makes `call`, which wakes whoever waits on `key`.
 #[inline(always)]
-pub fn wake<T>(key: u64, mut call: impl FnMut() -> T) -> T {
+pub fn wake<T>(key: u64, call: impl FnOnce() -> T) -> T {
     if is_slowed() {
-        return wait(Expect::Wake(key), |_| call(), |_, _| Ending::Peer(0));
+        return wait(Expect::Wake(key), call, |_, _| Ending::Peer(0));
     }
     release(key);
     synchronise(call)
@@ -171,22 +173,40 @@ pub fn owes_padding() -> bool {
     is_slowed() && life::enter().is_some_and(owes)
 }
 
-/// Makes a call that may block, and accounts for its time. `call` gets `None` for the program's own call.
+/// Makes a call that may block, and accounts for its time.
 ///
-/// `judge` says what ended the wait, given the result and the time at which it began; it is asked only when that
-/// matters. After [`Ending::Timeout`], `call` may be asked to wait again for a given time, so that the timeout runs in
-/// slow motion and a peer can still end it.
+/// `judge` says what ended the wait, given the result and the time at which it began; it is asked only when that matters.
 #[inline(always)]
-pub fn wait<T>(expect: Expect, mut call: impl FnMut(Option<Nanos>) -> T, judge: impl Fn(&T, Nanos) -> Ending) -> T {
-    let Some(thread) = enter_if_watched() else { return call(None) };
-    let errno = os::errno();
-    let mut timed = Call::begin(thread, expect);
-    let mut result = call(None);
-    while let Some(overtime) = timed.end(&|since| judge(&result, since)) {
-        os::set_errno(errno);
-        result = call(Some(overtime));
+pub fn wait<T>(expect: Expect, call: impl FnOnce() -> T, judge: impl Fn(&T, Nanos) -> Ending) -> T {
+    let Some(thread) = enter_if_watched() else { return call() };
+    let timed = Call::begin(thread, expect);
+    let result = call();
+    timed.end(&|since| judge(&result, since));
+    result
+}
+
+/// The same for a call with a time limit, as [`Countdown::run`] makes it. `judge` is not asked if it has expired.
+#[inline(always)]
+pub fn wait_for<T>(
+    (expect, countdown): (Expect, &Countdown),
+    call: impl FnMut(Option<&timespec>) -> T,
+    has_expired: impl Fn(&T) -> bool,
+    judge: impl Fn(&T, Nanos) -> Ending,
+) -> T {
+    let timed = enter_if_watched().map(|thread| Call::begin(thread, expect).counting(countdown));
+    let result = countdown.run_with(call, &has_expired, || timed.iter().for_each(|timed| timed.take_up(countdown)));
+    if let Some(timed) = timed {
+        timed.end(&|since| match has_expired(&result) {
+            true => countdown.expiry().map_or(Ending::Timer, Ending::Expired),
+            false => judge(&result, since),
+        });
     }
     result
+}
+
+/// From inside a call of [`wait`]: the real time at which it was made, and the clock's lag then, if it is being timed.
+pub fn called_at() -> Option<(Nanos, Nanos)> {
+    Thread::current().filter(|thread| thread.state() == State::Call).map(|thread| thread.called_at.get())
 }
 
 /// Starts a wait that the program implements itself, as Coz's `COZ_PRE_BLOCK` does.
@@ -203,7 +223,7 @@ pub fn end_custom(by_peer: bool) {
     if let Some(thread) = Thread::current().filter(|thread| thread.state() == State::Call)
         && let Some((site, began)) = thread.keep_books(State::Call, |books| books.custom_wait.take())
     {
-        let mut call = Call { thread, expect: Expect::Spin, site, began, unpadded: 0, in_overtime: false };
+        let call = Call { thread, expect: Expect::Spin, site, began, unpadded: 0, sleep: None };
         call.end(&|_| if by_peer { Ending::Peer(0) } else { Ending::Outside });
     }
 }
@@ -216,13 +236,17 @@ struct Call {
     began: Nanos,
     /// The padding that was due when the call was made.
     unpadded: Nanos,
-    in_overtime: bool,
+    /// If it is a sleep, how much of it a change to the calling code could shorten.
+    sleep: Option<Nanos>,
 }
 
 impl Call {
     #[inline(never)]
     fn begin(thread: &'static Thread, expect: Expect) -> Call {
         thread.sampler.revive();
+        if !matches!(expect, Expect::Send(_) | Expect::Wake(_)) {
+            timers::revive(true);
+        }
         thread.keep_books(State::Call, |books| {
             let is_slowed = books.follow();
             if is_slowed {
@@ -263,37 +287,64 @@ impl Call {
             books.tally.synchronises = matches!(expect, Expect::Peer | Expect::Condition | Expect::Wake(_));
             books.absence = Default::default();
             books.mark_accounted(true);
-            Call { thread, expect, site, began, unpadded: books.brake.padding_due(), in_overtime: false }
+            thread.called_at.set((now, clock::lag_at(now)));
+            Call { thread, expect, site, began, unpadded: books.brake.padding_due(), sleep: None }
         })
     }
 
-    /// Returns how much longer to wait, if the wait timed out too early for slow motion.
+    /// Starts the call's limit now that the thread has padded, and spares a sleep that is the target's.
     #[inline(never)]
-    fn end(&mut self, judge: &dyn Fn(Nanos) -> Ending) -> Option<Nanos> {
+    fn counting(mut self, countdown: &Countdown) -> Call {
+        let first_reading = &self.thread.readings.first_after_sleep;
+        self.thread.keep_books(State::Call, |books| {
+            let experiment = *books.brake.experiment();
+            if let Some(sleep) = countdown.as_sleep(first_reading.get().filter(|&time| time != 0)) {
+                let length = if books.brake.sleeps(self.site, sleep) { sleep.due - sleep.began } else { 0 };
+                if length > 0 && experiment.speedup > 0.0 {
+                    let share = books.tally.share_of_caller(Kind::between(self.site, self.site), length);
+                    countdown.spare((length as f64 * share * experiment.speedup) as Nanos);
+                    books.padded();
+                }
+                self.sleep = Some(length);
+            }
+            if experiment.is_slowed() {
+                countdown.restart();
+            }
+        });
+        self
+    }
+
+    /// The kernel has ended the wait too early for the program's clock.
+    #[inline(never)]
+    fn take_up(&self, countdown: &Countdown) {
+        if Thread::current().is_some() && !crate::run::has_forked() {
+            self.thread.keep_books(State::Call, |books| {
+                if !books.shared.board.holds(books.brake.experiment()) {
+                    countdown.spare(0);
+                }
+                if books.brake.experiment().is_slowed() {
+                    books.waited_in_call();
+                    books.shared.wakes.vacate(os::core(), books.meter.now);
+                }
+            });
+        }
+    }
+
+    #[inline(never)]
+    fn end(self, judge: &dyn Fn(Nanos) -> Ending) {
         let thread = self.thread;
         thread.set_state(State::Engine);
         if Thread::current().is_none() {
             // The process has stood down meanwhile.
-            thread.set_state(State::Program);
-            return None;
+            return thread.set_state(State::Program);
         }
         if crate::run::has_forked() {
             life::after_fork();
         }
-        let overtime = thread.keep_books(State::Engine, |books| {
-            let timed_out =
-                if self.in_overtime { self.end_overtime(books, judge) } else { self.end_call(books, judge) };
+        thread.keep_books(State::Program, |books| {
+            self.end_call(books, judge);
             if matches!(self.expect, Expect::Peer | Expect::Condition) && python::has_orphans() {
                 books.tally.unwind_here();
-            }
-            if let Some(overtime) = books.next_sleep().filter(|_| timed_out) {
-                self.in_overtime = true;
-                books.shared.wakes.vacate(os::core(), books.meter.now);
-                books.absence = Default::default();
-                return Some(overtime);
-            }
-            if timed_out && books.brake.rest_due() > 0 {
-                books.brake.stop_resting();
             }
             if books.brake.experiment().is_slowed() && self.expect != Expect::Condition {
                 books.pad();
@@ -302,17 +353,15 @@ impl Call {
             } else if books.brake.experiment().is_slowed() {
                 books.padded();
             }
-            // The meter may have been read before an unwinding, whose length would pass for the program's lateness.
-            books.brake.resumed(os::now);
+            if self.sleep.is_some() {
+                books.brake.has_slept(clock::now());
+                thread.readings.first_after_sleep.set(Some(0));
+            }
             books.mark_accounted(false);
-            None
         });
-        thread.set_state(if overtime.is_some() { State::Call } else { State::Program });
-        overtime
     }
 
-    /// Books the program's own call. Returns whether it timed out.
-    fn end_call(&self, books: &mut Books, judge: &dyn Fn(Nanos) -> Ending) -> bool {
+    fn end_call(&self, books: &mut Books, judge: &dyn Fn(Nanos) -> Ending) {
         let is_slowed = books.brake.experiment().is_slowed();
         let synchronised = std::mem::take(&mut books.tally.synchronises);
         let ended = os::now();
@@ -321,8 +370,7 @@ impl Call {
         if is_slowed || length >= WORTH_A_LOOK {
             books.ran_in_call_until(ended);
         } else if !may_be_held {
-            books.charge_call(self.site, ended, if self.expect == Expect::Spin { 0 } else { length });
-            return false;
+            return books.charge_call(self.site, ended, if self.expect == Expect::Spin { 0 } else { length });
         }
         let (busy, blocked) = (books.absence.ran, books.absence.blocked.min(length));
         let core_free_since = is_slowed.then(|| books.shared.wakes.occupy(os::core())).flatten();
@@ -343,23 +391,28 @@ impl Call {
             books.charge_call(self.site, ended, busy.min(length - blocked));
         }
         if blocked == 0 && !may_be_held {
-            return false;
+            return;
         }
         let ending = judge(self.began);
         if blocked == 0 && !books.brake.holds_back(ending) {
-            return false;
+            return;
         }
         // A wait may outlast the experiment that it began in.
         let unpadded = if books.shared.board.holds(books.brake.experiment()) { self.unpadded } else { 0 };
         books.follow();
         let wait = Wait { site: self.site, ending, began: self.began, ended, blocked, busy, core_free_since };
         self.book(books, &wait, unpadded);
-        matches!(ending, Ending::Timeout(_))
     }
 
     fn book(&self, books: &mut Books, wait: &Wait, unpadded: Nanos) {
         books.count_work();
-        let outcome = books.brake.waited(wait, unpadded);
+        let has_expired = matches!(wait.ending, Ending::Expired(_));
+        let outcome = match (books.brake.waited(wait, unpadded), self.sleep) {
+            (_, Some(working @ 1..)) if has_expired => Outcome { working, idle: 0 },
+            // A thread that has waited for a peer in vain is not idle.
+            _ if has_expired && self.expect != Expect::Event => Outcome::default(),
+            (outcome, _) => outcome,
+        };
         books.tally.waits += u64::from(wait.blocked > 0);
         if matches!(wait.ending, Ending::Peer(_)) {
             books.tally.deals_with_peer();
@@ -368,7 +421,7 @@ impl Call {
         if outcome.working > 0 && !books.shared.board.is_abandoned(wait.ended) {
             let kind = Kind::between(self.site, self.site);
             let target = books.tally.charge_caller(kind, wait.ended, outcome.working, Activity::Waiting);
-            books.brake.spare(target);
+            books.brake.spare(if has_expired { 0.0 } else { target });
             books.tally.add(crate::motion::Totals { work: outcome.working as f64, target }, Activity::Waiting);
         }
         self.thread.block.batches.expire();
@@ -376,21 +429,5 @@ impl Call {
             // glibc may have installed its own handler where no wrapper saw it.
             crate::signal::reinstall();
         }
-    }
-
-    /// Books a wait that went on after its timeout. Returns whether that timed out too.
-    fn end_overtime(&self, books: &mut Books, judge: &dyn Fn(Nanos) -> Ending) -> bool {
-        let lap = books.rested();
-        let blocked = lap.blocked + books.absence.blocked;
-        books.brake.rested(books.absence.blocked);
-        let ending = judge(self.began);
-        let timed_out = matches!(ending, Ending::Timeout(_));
-        if !timed_out {
-            books.brake.stop_resting();
-            let (ended, core_free_since) = (books.meter.now, books.shared.wakes.occupy(os::core()));
-            let wait = Wait { site: self.site, ending, began: self.began, ended, blocked, busy: 0, core_free_since };
-            self.book(books, &wait, self.unpadded.min(books.brake.padding_due()));
-        }
-        timed_out
     }
 }

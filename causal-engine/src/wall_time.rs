@@ -1,67 +1,83 @@
-//! What a reading of the wall clock means to slow motion, where the program works the end of a wait out from it.
+//! The program's readings of the clocks that are not CPU clocks.
 
-use crate::motion::Purpose;
-use crate::sampling::python;
-use crate::thread::{State, Thread};
-use crate::{Nanos, life, notes, os, wait};
+use crate::countdown::HAS_READ_CLOCK;
+use crate::shared::{self, ADDRESS_VARIABLE, Clock, Shared, standby};
+use crate::thread::{self, Thread};
+use crate::{MICROSECOND, Nanos, clock, os, run, seccomp, wait};
+use libc::clockid_t;
+use std::ffi::CStr;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 
-const UNSLOWED_TIMERS: &str = "Tasks of a busy event loop sleep on timers that cannot be slowed, and those may be what limits \
-    a faster program. Use asyncio's own loop instead of uvloop, or lighten the load until the tasks keep to their schedule.";
+/// Readings that come thicker than this leave too little padding to hide the cost of padding for each.
+const LEAST_APART: Nanos = 2 * MICROSECOND;
 
-/// Call before a sleep until an absolute time.
-#[inline(always)]
-pub fn before_sleeping_until() {
-    Thread::current().inspect(|thread| thread.sleeps_until.set(true));
-}
-
-/// Call before a wait on an epoll descriptor.
-#[inline(always)]
-pub fn before_awaiting_events() {
-    Thread::current().inspect(|thread| thread.may_run_asyncio.set(python::interpreter().is_some()));
-}
-
-/// Call before reading a clock. Returns what must be added to the reading: nothing, unless asyncio is setting a timer.
+/// Reads a monotonic clock, whose own time `read` gives unless it fails. Returns what the program is to see in place of that.
 ///
-/// A thread that may work the end of a sleep out from it pads first, since padding that came between would be taken from
-/// the sleep. Python gives up the GIL just there.
+/// A reading is an interaction: it includes the padding that is due.
 #[inline(always)]
-pub fn before_reading(clock: libc::clockid_t) -> Nanos {
-    let Some(thread) = Thread::current() else { return 0 };
-    if thread.may_run_asyncio.get() && wait::is_slowed() {
-        return before_reading_in_a_loop(matches!(clock, libc::CLOCK_MONOTONIC | libc::CLOCK_MONOTONIC_COARSE));
+pub fn read(clock: clockid_t, mut read: impl FnMut() -> Option<Nanos>) -> Option<Nanos> {
+    if !HAS_READ_CLOCK.load(Relaxed) {
+        before_first_reading();
     }
-    if thread.sleeps_until.get() {
-        wait::interact();
+    let Some(run) = clock::get().filter(|_| !thread::keeps_kernels_clock()) else { return read().and(None) };
+    let mut shown = clock::show(run, clock, &mut read)?;
+    if let Some(readings) = Thread::current().map(|thread| &thread.readings) {
+        if shown.slow_at.saturating_sub(readings.padded_at.get()) > LEAST_APART {
+            shown = pad_and_read(run, clock, &mut read)?;
+            readings.padded_at.set(shown.slow_at);
+        }
+        readings.note(clock, shown.time);
     }
-    0
+    (shown.lag != 0).then_some(shown.time)
 }
 
 #[inline(never)]
-fn before_reading_in_a_loop(is_its_clock: bool) -> Nanos {
-    let Some(thread) = life::enter() else { return 0 };
-    thread.keep_books(State::Program, |books| {
-        if !books.follow() {
-            return 0;
-        }
-        books.ran();
-        let purpose = if is_its_clock { python::purpose_of_reading() } else { Purpose::Other };
-        books.padded();
-        if matches!(purpose, Purpose::Timer { .. }) {
-            thread.sleeps_until.set(true);
-        }
-        if thread.sleeps_until.get() {
-            books.interact(|brake| thread.site_after(brake));
-        }
-        let later = books.brake.reads_time(purpose, os::now());
-        if let (Purpose::Timer { delay, is_sleep: true }, 1..) = (purpose, later) {
-            let [count, time] = &books.shared.counters.loop_sleeps;
-            count.fetch_add(1, Relaxed);
-            time.fetch_add(delay, Relaxed);
-        }
-        if books.brake.has_unslowed_timers() {
-            notes::withhold(UNSLOWED_TIMERS);
-        }
-        later
-    })
+fn pad_and_read(run: &Clock, clock: clockid_t, read: &mut dyn FnMut() -> Option<Nanos>) -> Option<clock::Shown> {
+    wait::interact();
+    clock::show(run, clock, read)
+}
+
+/// Call after a reading of the calendar.
+#[inline(always)]
+pub fn read_calendar(time: Nanos) {
+    Thread::current().inspect(|thread| thread.readings.of_calendar.set(time));
+}
+
+/// How far the monotonic clocks are behind.
+pub fn lag() -> Nanos {
+    clock::lag_at(os::now())
+}
+
+/// What the program is told in place of a monotonic count of ticks, which are so long.
+pub fn steadied_ticks(own: i64, tick: Nanos) -> i64 {
+    static LATEST: AtomicI64 = AtomicI64::new(i64::MIN);
+    let shown = own.wrapping_sub((lag() / tick).cast_signed());
+    LATEST.fetch_max(shown, Relaxed).max(shown)
+}
+
+/// Other libraries' constructors run before the process joins. Had they the kernel's time, the clock would go back then.
+#[cold]
+fn before_first_reading() {
+    static HAS_LOOKED: AtomicBool = AtomicBool::new(false);
+    // An allocator reads the clock before the C library has an environment.
+    // SAFETY: the name is a C string, and so is the value.
+    let address = unsafe { NonNull::new(libc::getenv(ADDRESS_VARIABLE.as_ptr())).map(|text| CStr::from_ptr(text.as_ptr())) };
+    if let Some(address) = address.filter(|_| clock::get().is_none() && !HAS_LOOKED.swap(true, Relaxed)) {
+        let shared = match standby::Address::parse(address.to_bytes()) {
+            Some(standby) => (seccomp::filter_count() <= standby.filters).then(|| standby.find()).flatten(),
+            None => shared::attach(address),
+        };
+        shared.into_iter().for_each(keep_only_clock);
+    }
+    HAS_READ_CLOCK.store(address.is_some() || os::real_clock_gettime().is_some(), Relaxed);
+}
+
+fn keep_only_clock(shared: &'static Shared) {
+    run::keep_time_with(shared);
+    let start = NonNull::from(shared).cast::<u8>();
+    let kept = (std::mem::offset_of!(Shared, clock) + size_of::<Clock>()).next_multiple_of(os::PAGE);
+    // SAFETY: this mapping is used for nothing but its clock.
+    unsafe { os::unmap(start.add(kept), size_of::<Shared>() - kept) };
 }

@@ -1,13 +1,12 @@
 //! One thread's slow motion: takes what it did, and says how long it must spin or sleep.
 
-use super::alarms::{Alarms, Purpose};
 use super::answers::Answers;
 use super::experiment::Experiment;
 use super::habits::Habits;
 use super::polls::Polls;
+use super::sleeps::{Sleep, Sleeps};
 use super::stretch::{Sample, Shares, Site, Stretch, Verdict, Work};
-use super::timers::{Timers, Timing};
-use super::wait::{Ending, Outcome, Wait};
+use super::wait::{Ending, Expiry, Outcome, Wait};
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// A thread that is late makes up for this much at most. More would be taken from quite another part of its work.
@@ -51,12 +50,10 @@ pub struct Brake {
     worked_since_spin: Option<bool>,
     /// How long its calls take to find that they need not wait for a peer, and the padding taken ahead for that.
     look: (f64, f64),
-    timers: Timers,
-    alarms: Alarms,
+    sleeps: Sleeps,
     /// When the thread last sent to the outside, unless it has had an answer since.
     asked_at: Option<Nanos>,
     answers: Answers,
-    begins_requests: bool,
     /// Recent running, and the part of it in stretches that are longer than a sampling period. Both fade.
     recent: (f64, f64),
     skipped: u32,
@@ -105,7 +102,7 @@ impl Brake {
         self.stretch.unreleased().time as Nanos
     }
 
-    /// How long it must sleep, or go on waiting. 0 while that is too little for a sleep.
+    /// How long it must sleep. 0 while that is too little for a sleep.
     pub fn rest_due(&self) -> Nanos {
         if self.rest >= SHORTEST_REST { self.rest as Nanos } else { 0 }
     }
@@ -115,7 +112,7 @@ impl Brake {
         self.rest = (self.rest - time as f64).max(-MOST_LATENESS);
     }
 
-    /// A peer has ended a wait that was being stretched.
+    /// A wait that was being stretched must end.
     pub fn stop_resting(&mut self) {
         self.rest = 0.0;
     }
@@ -255,75 +252,47 @@ impl Brake {
         self.asked_at = Some(now);
     }
 
-    /// The thread begins a request whose latency is measured.
-    pub fn begins_request(&mut self) {
-        self.begins_requests = true;
-    }
-
-    /// The thread runs an event loop, and reads the clock at `now`. Returns what must be added to that reading.
-    pub fn reads_time(&mut self, purpose: Purpose, now: Nanos) -> Nanos {
-        self.alarms.read(purpose, now, &self.experiment)
-    }
-
-    /// Whether that loop is always busy while its tasks sleep on timers that could not be slowed.
-    pub fn has_unslowed_timers(&self) -> bool {
-        self.alarms.hide_a_limit()
-    }
-
     /// Whether [`Self::holds_back`] can be true.
     pub fn may_hold_back(&self) -> bool {
-        self.asked_at.is_some() || self.begins_requests
+        self.asked_at.is_some()
     }
 
     /// Whether a call that ended so counts as a wait even if it did not block: in slow motion, an answer from the
-    /// outside and the next step of a schedule come before their time.
+    /// outside comes before its time.
     pub fn holds_back(&self, ending: Ending) -> bool {
-        match ending {
-            Ending::Demand | Ending::Reply => self.asked_at.is_some(),
-            Ending::Slept(_) => self.begins_requests,
-            _ => false,
-        }
+        matches!(ending, Ending::Demand | Ending::Reply) && self.may_hold_back()
     }
 
-    /// Stretches a wait. `unpadded` was due when it began. [`Self::spare`] follows if it was the target's.
+    /// The thread is about to sleep at `site`. Returns whether a change to the calling code could shorten that.
+    pub fn sleeps(&mut self, site: Site, sleep: Sleep) -> bool {
+        self.sleeps.observe(site, sleep)
+    }
+
+    /// It goes on after that sleep, at this time on the program's clock.
+    pub fn has_slept(&mut self, now: Nanos) {
+        self.sleeps.resumed(now);
+    }
+
+    /// Stretches a wait. `unpadded` was due when it began. [`Self::spare`] follows if the target waited for the outside.
     pub fn waited(&mut self, wait: &Wait, unpadded: Nanos) -> Outcome {
         let experiment = self.experiment;
         let slowed = wait.blocked.min(wait.ended.saturating_sub(experiment.slowed_since)) as f64;
-        if let Ending::Timeout(due) = wait.ending {
-            self.alarms.idled();
-            if let Some(length) = self.alarms.wait_for(wait.began, due, &experiment) {
-                // The timer was slowed when it was set. That leaves the rounding, and the wake-up.
-                let short = length - due.saturating_sub(wait.began) as f64
-                    + experiment.padding(wait.ended.saturating_sub(due) as f64, 0.0);
-                self.rest += short.max(0.0);
-                self.padding = (self.padding + short.min(0.0)).max(-MOST_LATENESS);
-                return Outcome::default();
-            }
-        }
+        // A wait that ends at a given time is shorter for the padding that should have come before it.
+        let absorbed = unpadded.min(wait.blocked) as f64;
         match wait.ending {
             Ending::Peer(woken_at) => {
                 self.asked_at = None;
                 self.woken(wait, woken_at, unpadded);
                 Outcome::default()
             }
-            Ending::Timeout(due) | Ending::Slept(due) => {
-                let asked = wait.blocked.min(due.saturating_sub(wait.began));
-                let timing = match self.timers.observe(wait.site, wait.began, due) {
-                    Timing::Fixed if self.alarms.is_deadline(due) => Timing::Deadline { step: None },
-                    timing => timing,
-                };
-                match timing {
-                    Timing::Fixed => {
-                        self.timers.plan(None);
-                        self.rest += experiment.padding(slowed, 0.0);
-                        let working = if matches!(wait.ending, Ending::Slept(_)) { asked } else { 0 };
-                        Outcome { working, idle: 0 }
-                    }
-                    Timing::Deadline { step } => {
-                        self.keep_schedule(step, wait.ended);
-                        Outcome { working: 0, idle: wait.blocked }
-                    }
-                }
+            Ending::Expired(Expiry { rang_at, short, is_absolute }) => {
+                self.woken(wait, rang_at, 0);
+                self.padding += short as f64 - if is_absolute { absorbed } else { 0.0 };
+                Outcome { working: 0, idle: wait.blocked }
+            }
+            Ending::Timer => {
+                self.padding -= absorbed;
+                Outcome { working: 0, idle: wait.blocked }
             }
             Ending::Outside => {
                 self.rest += experiment.padding(slowed, 0.0);
@@ -340,11 +309,6 @@ impl Brake {
     /// Of the latest wait, `time` was the target's.
     pub fn spare(&mut self, time: f64) {
         self.rest = (self.rest + self.experiment.padding(0.0, time)).max(-MOST_LATENESS);
-    }
-
-    /// The thread goes on after a wait.
-    pub fn resumed(&mut self, now: impl FnOnce() -> Nanos) {
-        self.timers.resumed(now);
     }
 
     /// A wake-up takes time and no core, so it is stretched only on a core that was free. In the run queue, the thread
@@ -383,14 +347,6 @@ impl Brake {
         let waited = unpadded.min(wait.blocked);
         self.padding -= waited as f64;
         self.rest += (held - (unpadded - waited) as f64).max(0.0);
-    }
-
-    /// A deadline is left alone, so that the check shows when the clock sets the pace. But a thread that sends requests
-    /// by a schedule has it slowed: at its own rate they would queue as they never do.
-    fn keep_schedule(&mut self, step: Option<Nanos>, now: Nanos) {
-        let step = step.filter(|_| self.begins_requests && self.experiment.is_measured);
-        let planned = self.timers.plan(step.map(|step| (step as f64 * self.experiment.slowdown) as Nanos));
-        self.rest = planned.saturating_sub(now) as f64;
     }
 
     /// The thread is at `virtual_time` after waiting for what cannot be slowed: a device, or a network. Returns how long that is from `now`.

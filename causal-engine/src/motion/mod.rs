@@ -6,20 +6,24 @@
 
 #![forbid(unsafe_code)]
 
-mod alarms;
 mod answers;
 mod brake;
-mod delays;
+mod calendar;
 mod experiment;
 mod habits;
+mod pace;
 mod polls;
 mod recent;
+mod schedule;
+mod sleeps;
 mod stretch;
-mod timers;
 mod wait;
 
-pub use alarms::Purpose;
 pub use brake::{Brake, Totals};
+pub use calendar::Calendar;
 pub use experiment::Experiment;
+pub use pace::{Drag, NOTICE, Pace};
+pub use schedule::{Expiries, Moment, Schedule};
+pub use sleeps::{BESIDE, Sleep};
 pub use stretch::{Evidence, Grain, Kind, Sample, Shares, Site, Verdict};
-pub use wait::{Ending, Outcome, Wait};
+pub use wait::{Ending, Expiry, Outcome, Wait};

@@ -3,13 +3,24 @@
 use super::stretch::Site;
 use crate::Nanos;
 
+/// How a wait ran out. It has lasted its time on the program's clock, so only its wake-up is left to stretch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Expiry {
+    /// When the kernel was to end it.
+    pub rang_at: Nanos,
+    /// How much later that should have been. The kernel's own lateness may have made up for it.
+    pub short: Nanos,
+    /// Whether it was to end at a given time, however late it began.
+    pub is_absolute: bool,
+}
+
 /// What ended a wait. Where several things did, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
-    /// Nothing happened before its timeout, which was due at this time.
-    Timeout(Nanos),
-    /// It was a sleep, which was due to end at this time.
-    Slept(Nanos),
+    /// It was a sleep, or nothing happened before its timeout.
+    Expired(Expiry),
+    /// A timer that the kernel keeps, or the calendar.
+    Timer,
     /// Something from the outside that the program had not asked for, such as a server's next request.
     Demand,
     /// A disk, or something else outside that worked for the call.

@@ -11,8 +11,9 @@ pub const SLEEP_MARGIN: Nanos = 150 * MICROSECOND;
 
 type ClockGettime = unsafe extern "C" fn(clockid_t, *mut timespec) -> c_int;
 
-/// glibc's `clock_gettime`, and the one that the program would reach, which may be another library's.
-static FUNCTIONS: [AtomicPtr<c_void>; 2] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 2];
+/// glibc's `clock_gettime`; the one that the program would reach, which may be another library's; and its `gettimeofday`
+/// and `time`.
+static FUNCTIONS: [AtomicPtr<c_void>; 4] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 4];
 /// How far this process's time namespace has moved its clock.
 static SHIFT: AtomicU64 = AtomicU64::new(0);
 
@@ -35,10 +36,22 @@ fn read_by(function: Option<ClockGettime>, clock: clockid_t) -> Nanos {
 /// The time on the run's clock.
 #[inline]
 pub fn now() -> Nanos {
-    read_by(function(0), libc::CLOCK_MONOTONIC).wrapping_sub(SHIFT.load(Relaxed))
+    on_runs_clock(read_by(function(0), libc::CLOCK_MONOTONIC))
 }
 
-/// The time on the calendar's clock or the monotonic one, as the program reads it.
+/// The same for a reading of this process's own monotonic clock.
+#[inline(always)]
+pub fn on_runs_clock(own: Nanos) -> Nanos {
+    own.wrapping_sub(SHIFT.load(Relaxed))
+}
+
+/// Whether no other library stands between the program and the kernel's clocks.
+#[inline(always)]
+pub fn is_read_from_glibc() -> bool {
+    FUNCTIONS[0].load(Relaxed) == FUNCTIONS[1].load(Relaxed)
+}
+
+/// The time on a clock that cannot fail, as the program would read it alone.
 pub fn programs_time(clock: clockid_t) -> Nanos {
     read_by(real_clock_gettime(), clock)
 }
@@ -50,12 +63,20 @@ pub fn real_clock_gettime() -> Option<ClockGettime> {
     function(1)
 }
 
+/// Its `gettimeofday` and its `time` likewise, or null.
+#[inline(always)]
+pub fn real_calendar_functions() -> [*mut c_void; 2] {
+    [2, 3].map(|index| FUNCTIONS[index].load(Relaxed))
+}
+
 /// Lets [`now`] do without a system call. Takes the dynamic loader's lock.
 pub fn find_clock() {
     let name = c"clock_gettime".as_ptr();
-    // SAFETY: both are C strings. Asking for a version passes over libraries that stand in for the function.
-    let found =
-        unsafe { [libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.17".as_ptr()), libc::dlsym(libc::RTLD_NEXT, name)] };
+    // SAFETY: all are C strings. Asking for a version passes over libraries that stand in for the function.
+    let found = unsafe {
+        let next = |name| libc::dlsym(libc::RTLD_NEXT, name);
+        [libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.17".as_ptr()), next(name), next(c"gettimeofday".as_ptr()), next(c"time".as_ptr())]
+    };
     FUNCTIONS.iter().zip(found).for_each(|(function, found)| function.store(found, Relaxed));
 }
 
@@ -67,6 +88,15 @@ pub fn calendar_lead() -> Nanos {
         (after.wrapping_sub(before), calendar.wrapping_sub(before.midpoint(after)))
     };
     (0..3).map(reading).min().map_or(0, |(_, lead)| lead)
+}
+
+/// How far this process's time namespace has moved its monotonic clock, if `/proc` says.
+pub fn namespace_offset() -> Option<Nanos> {
+    let mut buffer = [0; 128];
+    let line = super::read_start(c"/proc/self/timens_offsets", &mut buffer).split(|&byte| byte == b'\n').next()?;
+    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).skip(1);
+    let mut number = || str::from_utf8(words.next()?).ok()?.parse::<i64>().ok().map(i64::cast_unsigned);
+    Some(number()?.wrapping_mul(crate::SECOND).wrapping_add(number()?))
 }
 
 /// Sets [`now`] to the clock of the process whose [`calendar_lead`] is given.

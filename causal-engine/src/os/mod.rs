@@ -3,8 +3,10 @@
 //! Nothing here allocates, takes a lock, touches `errno` or is a cancellation point, except where it says so.
 
 pub mod allocator;
+pub(crate) mod bare_thread;
 mod clock;
 pub mod descriptors;
+pub mod expiry;
 pub mod float;
 mod next;
 pub mod objects;

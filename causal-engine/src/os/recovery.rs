@@ -48,8 +48,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
             Ok(guard) => return guard,
             Err(TryLockError::Poisoned(poisoned)) => return poisoned.into_inner(),
             Err(TryLockError::WouldBlock) if HAS_FAILED.load(Relaxed) => escape(),
-            // SAFETY: the call has no arguments.
-            Err(TryLockError::WouldBlock) => _ = unsafe { super::syscall(libc::SYS_sched_yield, []) },
+            Err(TryLockError::WouldBlock) => super::yield_core(),
         }
     }
 }

@@ -51,6 +51,13 @@ pub(crate) fn least_round_trip(fd: c_int) -> Option<Nanos> {
     Some(info[MIN_RTT]).filter(|&time| time != u32::MAX).map(|time| Nanos::from(time) * MICROSECOND)
 }
 
+/// The `SO_RCVTIMEO` or `SO_SNDTIMEO` of a socket that blocks, if it has one.
+pub fn timeout(fd: c_int, option: c_int) -> Option<Nanos> {
+    let [seconds, high, microseconds, _] = socket_option(fd, option).ok()?.map(Nanos::from);
+    let time = (high << 32 | seconds).saturating_mul(crate::SECOND).saturating_add(microseconds * MICROSECOND);
+    (time > 0 && !never_blocks(fd)).then_some(time)
+}
+
 /// Whether a read that finds no data fails at once.
 pub(crate) fn never_blocks(fd: c_int) -> bool {
     fcntl(fd, libc::F_GETFL, 0).is_ok_and(|flags| flags & libc::O_NONBLOCK as usize != 0)

@@ -22,15 +22,20 @@ pub(crate) fn forbid(number: c_long) {
     FORBIDDEN[number as usize / 64 % 8].fetch_or(1 << (number as usize % 64), Relaxed);
 }
 
+/// Whether a seccomp filter may punish this system call.
+#[inline(always)]
+pub fn is_forbidden(number: c_long) -> bool {
+    FORBIDDEN[number as usize / 64 % 8].load(Relaxed) >> (number as usize % 64) & 1 != 0
+}
+
 /// Makes a system call of the engine's own, with up to six arguments.
 ///
 /// # Safety
 /// The arguments must be what the call expects, and it must break no invariant of the process.
 #[inline(always)]
 pub unsafe fn syscall<const N: usize>(number: c_long, arguments: [usize; N]) -> Outcome<usize> {
-    let is_forbidden = FORBIDDEN[number as usize / 64 % 8].load(Relaxed) >> (number as usize % 64) & 1 != 0;
     // SAFETY: the caller vouches for the call.
-    if is_forbidden { Err(libc::ENOSYS) } else { unsafe { programs_syscall(number, arguments) } }
+    if is_forbidden(number) { Err(libc::ENOSYS) } else { unsafe { programs_syscall(number, arguments) } }
 }
 
 /// Makes a system call that the program would have made alone.
@@ -113,6 +118,12 @@ pub fn sleep(time: Nanos) -> bool {
     unsafe { syscall(libc::SYS_clock_nanosleep, [libc::CLOCK_MONOTONIC as usize, 0, &raw const time as usize]) }.is_ok()
 }
 
+/// Lets another thread have this one's core.
+pub fn yield_core() {
+    // SAFETY: the call has no arguments.
+    let _ = unsafe { syscall(libc::SYS_sched_yield, []) };
+}
+
 /// Sleeps for at most `time` while `word` is `expected`. Works across processes.
 pub fn futex_wait(word: &AtomicU32, expected: u32, time: Nanos) {
     let time = to_timespec(time);
@@ -189,21 +200,26 @@ pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     buffer.get(..length.ok()?)
 }
 
-fn map(length: usize, flags: c_int, fd: c_int) -> Outcome<NonNull<u8>> {
+fn map(length: usize, flags: c_int, fd: c_int, offset: usize) -> Outcome<NonNull<u8>> {
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
     // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-    let address = unsafe { syscall(libc::SYS_mmap, [0, length, protection, flags as usize, fd as usize, 0]) }?;
+    let address = unsafe { syscall(libc::SYS_mmap, [0, length, protection, flags as usize, fd as usize, offset]) }?;
     NonNull::new(address as *mut u8).ok_or(libc::ENOMEM)
 }
 
 /// Maps a file for reading and writing.
 pub fn map_shared(fd: c_int, length: usize) -> Outcome<NonNull<u8>> {
-    map(length, libc::MAP_SHARED, fd)
+    map_shared_from(fd, 0, length)
+}
+
+/// The same from an offset.
+pub fn map_shared_from(fd: c_int, offset: usize, length: usize) -> Outcome<NonNull<u8>> {
+    map(length, libc::MAP_SHARED, fd, offset)
 }
 
 /// Maps zeroed memory whose first page faults.
 pub fn map_guarded(length: usize) -> Outcome<NonNull<u8>> {
-    let region = map(length, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK, -1)?;
+    let region = map(length, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK, -1, 0)?;
     // SAFETY: the page is ours and unused.
     let _ = unsafe { syscall(libc::SYS_mprotect, [region.as_ptr() as usize, PAGE, libc::PROT_NONE as usize]) };
     Ok(region)
@@ -244,11 +260,20 @@ pub unsafe fn unmap(region: NonNull<u8>, length: usize) {
     let _ = unsafe { syscall(libc::SYS_munmap, [region.as_ptr() as usize, length]) };
 }
 
-/// Whether the eight bytes at `address` can be read.
-pub fn is_readable(address: u64) -> bool {
+/// Has the kernel read the eight bytes at `address`.
+fn probe(address: u64) -> Outcome<usize> {
     // SAFETY: the kernel copies the set in before it rejects the invalid `how`, and changes nothing.
-    address != 0
-        && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) } == Err(libc::EINVAL)
+    if address == 0 { Err(libc::EFAULT) } else { unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) } }
+}
+
+/// Whether those are known to be readable.
+pub fn is_readable(address: u64) -> bool {
+    probe(address) == Err(libc::EINVAL)
+}
+
+/// Whether they are known not to be.
+pub fn faults(address: u64) -> bool {
+    probe(address) == Err(libc::EFAULT)
 }
 
 /// The calling thread's `errno`.

@@ -86,14 +86,6 @@ pub fn kernel_ticks() -> Nanos {
     all_ticks().saturating_sub(user)
 }
 
-/// Whether a timerfd of the program's expires again and again.
-pub fn is_periodic(fd: c_int) -> bool {
-    // SAFETY: the call writes one `itimerspec`.
-    let setting: Outcome<libc::itimerspec> =
-        unsafe { fetch(libc::SYS_timerfd_gettime, |setting| [fd as usize, setting]) };
-    setting.is_ok_and(|setting| super::nanos(&setting.it_interval) > 0)
-}
-
 /// The length of the kernel's tick.
 pub fn tick() -> Nanos {
     // SAFETY: the call writes one `timespec`.

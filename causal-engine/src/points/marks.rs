@@ -166,7 +166,6 @@ pub(super) fn begin_request(shared: &Shared, point: usize) {
         let (_, virtual_time) = at_edge(shared, &mut own, 2 * point as u64);
         if let Some((_, books)) = own {
             books.regions.push(point);
-            books.brake.begins_request();
         }
         if let Some(entry) = shared.points.get(point) {
             entry.begin(1, virtual_time);

@@ -1,6 +1,6 @@
 //! Who belongs to the run: its processes, the channels between them, and threads whose waits need a second look.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 const PROCESSES: usize = 8192;
@@ -10,10 +10,21 @@ const PROBES: usize = 32;
 #[repr(C)]
 pub struct Member {
     id: AtomicU32,
+    /// Twice the latest change of tempo that its timers are ready for, plus one; 0 if they have no keeper.
+    timers: AtomicU32,
+    /// Non-zero if its last program has left an interval timer running.
+    pub bequeaths_timer: AtomicU32,
     /// The CPU time of its thread that called `exec`, at that call.
     pub cpu_at_exec: AtomicU64,
     /// The padding in its CPU time, and in that of the children that it has waited for.
     pub padding: [AtomicU64; 2],
+}
+
+impl Member {
+    /// Says which change of tempo its timers are ready for, or that they need not be waited for.
+    pub fn report_timers(&self, change: Option<u32>) {
+        self.timers.store(change.map_or(0, |change| change << 1 | 1), SeqCst);
+    }
 }
 
 /// The processes that joined. The coordinator removes those that have ended.
@@ -29,7 +40,8 @@ impl Processes {
     pub fn join(&self, pid: u32) -> Option<&Member> {
         let claim = |member: &&Member| member.id.compare_exchange(0, pid, Relaxed, Relaxed).is_ok();
         let clear = |member: &&Member| {
-            member.padding.iter().chain([&member.cpu_at_exec]).for_each(|time| time.store(0, Relaxed))
+            member.padding.iter().chain([&member.cpu_at_exec]).for_each(|time| time.store(0, Relaxed));
+            [&member.timers, &member.bequeaths_timer].iter().for_each(|word| word.store(0, Relaxed));
         };
         self.get(pid).or_else(|| self.slots(pid).find(claim).inspect(clear))
     }
@@ -52,6 +64,12 @@ impl Processes {
     /// The IDs of all.
     pub fn ids(&self) -> impl Iterator<Item = u32> {
         self.0.iter().map(|member| member.id.load(Relaxed)).filter(|&pid| pid != 0)
+    }
+
+    /// Those whose timers are not yet ready for this change of tempo, with their IDs.
+    pub fn unready_for(&self, change: u32) -> impl Iterator<Item = (u32, &Member)> {
+        let is_unready = move |member: &&Member| ![0, change << 1 | 1].contains(&member.timers.load(SeqCst));
+        self.0.iter().filter(is_unready).map(|member| (member.id.load(Relaxed), member))
     }
 
     /// Forgets the processes for which `alive` is false. Returns how many remain.

@@ -4,6 +4,7 @@
 //! a process may be killed at any instruction, or scribble over all of it.
 
 mod board;
+mod clock;
 mod crews;
 mod job;
 mod mapping;
@@ -18,6 +19,7 @@ mod tallies;
 mod wakes;
 
 pub use board::{Board, MAX_KERNELS, MAX_RANGES, MAX_SLOWDOWN};
+pub use clock::{Clock, LONGEST_HOLD, Paces};
 pub use crews::{CREWS, Crew};
 pub use job::{Errand, Job, MAX_RANK_RANGES};
 pub use mapping::{ADDRESS_VARIABLE, Mapping, attach};

@@ -1,6 +1,7 @@
 //! The layout of the region.
 
 use super::board::Board;
+use super::clock::Clock;
 use super::crews::{CREWS, Crew};
 use super::job::Job;
 use super::members::{Channels, Processes, Suspects, Threads};
@@ -32,6 +33,8 @@ pub struct Shared {
     /// What the coordinator asks for.
     pub settings: Settings,
     after_settings: AtomicU64,
+    /// The program's clock.
+    pub clock: Clock,
     /// The experiment in force.
     pub board: Board,
     after_board: AtomicU64,
@@ -97,6 +100,8 @@ pub struct Settings {
     pub user_ticks_only: AtomicU64,
     /// The coordinator's [`crate::os::calendar_lead`].
     pub calendar_lead: AtomicU64,
+    /// Its [`crate::os::namespace_offset`].
+    pub namespace_offset: AtomicU64,
     /// A bit for each [`Runtime`] whose events are progress points.
     pub automatic: AtomicU64,
     /// Non-zero if a process must ask for the probes of each module that it loads.
@@ -166,8 +171,6 @@ pub struct Counters {
     pub preempted: AtomicU64,
     /// The work in slow motion that went on sending to the outside or on starting programs, and all of it.
     pub inflatable: [AtomicU64; 2],
-    /// The sleeps of event loops' tasks that were slowed: their number, and their native time.
-    pub loop_sleeps: [AtomicU64; 2],
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
     pub kernel_time: AtomicU64,
     /// See [`Self::kernel_time`].
@@ -192,6 +195,7 @@ impl Settings {
         self.tick.store(os::timer::tick(), Relaxed);
         self.user_ticks_only.store(os::timer::ticks_interrupt_calls().into(), Relaxed);
         self.calendar_lead.store(os::calendar_lead(), Relaxed);
+        self.namespace_offset.store(os::namespace_offset().unwrap_or(0), Relaxed);
     }
 
     /// The index of an inferred point, while it is counted.
@@ -240,6 +244,14 @@ impl Shared {
         ]
     }
 
+    /// Promises that the coordinator will be back before `time`. Slow motion and the slow clock both last until then.
+    pub fn renew_lease(&self, time: Nanos) {
+        self.board.renew_lease(time);
+        if self.board.is_slowed() {
+            self.clock.keep_slow(time.saturating_sub(os::now()));
+        }
+    }
+
     /// Forgets the totals so far, which are those of an earlier coordinator or of none.
     pub fn start_over(&self) {
         let of = &self.counters;
@@ -252,7 +264,7 @@ impl Shared {
             &of.threads_in_step,
         ];
         let times = [&of.preempted, &of.kernel_time, &of.kernel_time_in_calls, &of.padded_late];
-        let totals = (counts.into_iter().chain(times).chain(&of.progress).chain(&of.inflatable).chain(&of.loop_sleeps))
+        let totals = (counts.into_iter().chain(times).chain(&of.progress).chain(&of.inflatable))
             .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
             .chain(self.points.iter().map(|(_, point)| &point.visits))
             .chain(self.kernels.iter().flat_map(|(_, kernel)| [&kernel.runs, &kernel.device_time, &kernel.host_wait]));

@@ -42,9 +42,14 @@ impl Address {
         Some(Address { token: field()?, filters: field()?, may_use_perf: field()? != 0, segment: field()? as i32 })
     }
 
-    /// Maps its region for the rest of this process's life, or makes a new one and takes that segment's number.
+    /// Maps its region for the rest of this process's life, if there is one yet.
+    pub(crate) fn find(&self) -> Option<&'static Shared> {
+        map(self.segment, self.token)
+    }
+
+    /// The same, or makes a new one and takes that segment's number.
     pub(crate) fn open(&mut self) -> Option<&'static Shared> {
-        map(self.segment, self.token).or_else(|| {
+        self.find().or_else(|| {
             let (segment, region) = make_segment().ok()?;
             // SAFETY: the segment is as long as `Shared`, for which any bytes are valid.
             let shared = unsafe { region.cast::<Shared>().as_ref() };

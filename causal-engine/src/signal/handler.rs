@@ -6,7 +6,7 @@ use crate::os::{self, objects, stack::Registers};
 use crate::sampling::{Reading, Snapshot, Source};
 use crate::shared::Activity;
 use crate::thread::{Books, State, Thread};
-use crate::{rank, run};
+use crate::{rank, run, timers};
 use libc::{c_int, c_void, siginfo_t, ucontext_t};
 
 /// A timed call with this many samples has been left by a jump that no wrapper saw.
@@ -37,6 +37,7 @@ pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut sigin
                 take(thread, books, &reading, in_call, at, interrupted);
                 if in_call { State::Call } else { State::Program }
             });
+            timers::revive(false);
             thread.set_state(state);
         });
     }

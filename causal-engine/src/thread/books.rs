@@ -119,6 +119,13 @@ impl Books {
         self.absence.blocked += lap.blocked;
     }
 
+    /// Books it as a part of the present call's waiting, which has had to be taken up again.
+    pub fn waited_in_call(&mut self) {
+        let lap = self.meter.lap();
+        self.absence.blocked += lap.ran + lap.away;
+        self.hide(lap.ran);
+    }
+
     /// Books it as the profiler's.
     #[inline(always)]
     pub fn padded(&mut self) -> Lap {
@@ -229,18 +236,17 @@ impl Books {
     }
 
     /// How long to sleep next, to stretch a wait. Nothing once the tempo has changed.
-    pub fn next_sleep(&self) -> Option<Nanos> {
+    fn next_sleep(&self) -> Option<Nanos> {
         let board = &self.shared.board;
         let goes_on = !board.is_abandoned(self.meter.now) && board.is_slowed() == self.brake.experiment().is_slowed();
         self.brake.rest_due().checked_sub(TIMER_SLACK).filter(|_| goes_on).map(|time| time.min(LONGEST_SLEEP))
     }
 
     /// Books the time since the last reading as a rest.
-    pub fn rested(&mut self) -> Lap {
+    fn rested(&mut self) {
         let lap = self.meter.lap();
         self.brake.rested(lap.ran + lap.away);
         self.hide(lap.ran);
-        lap
     }
 
     /// Stretches a wait for the outside by sleeping, since an idle thread must not become a spinner.

@@ -3,9 +3,11 @@
 pub(crate) mod blocks;
 mod books;
 mod meter;
+mod readings;
 mod state;
 mod tally;
 
 pub(crate) use books::Books;
 pub(crate) use meter::Meter;
-pub(crate) use state::{EXCLUDED, State, Thread, forget_all};
+pub(crate) use readings::Readings;
+pub(crate) use state::{EXCLUDED, FOR_DEVICE, State, Thread, forget_all, keeps_kernels_clock};

@@ -2,10 +2,11 @@
 
 use super::blocks::{Block, Room};
 use super::books::Books;
+use super::readings::Readings;
 use crate::motion::{Brake, Site};
-use crate::os;
 use crate::sampling::{Sampler, python};
 use crate::shared::Shared;
+use crate::{Nanos, os};
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -13,13 +14,21 @@ use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 /// The thread-local word of a thread that is not to be profiled. A thread that the engine has not met has 0.
 pub(crate) const EXCLUDED: usize = 1;
+/// That of a thread which a device's runtime has started. It is not profiled either.
+pub(crate) const FOR_DEVICE: usize = 2;
 
 /// No word up to this one stands for a profiled thread.
-static HIGHEST_UNPROFILED: AtomicUsize = AtomicUsize::new(EXCLUDED);
+static HIGHEST_UNPROFILED: AtomicUsize = AtomicUsize::new(FOR_DEVICE);
 
 /// From now on, no thread of this process is profiled.
 pub(crate) fn forget_all() {
     HIGHEST_UNPROFILED.store(usize::MAX, SeqCst);
+}
+
+/// Whether the calling thread is in a device's runtime, which keeps real time as its device does.
+#[inline(always)]
+pub(crate) fn keeps_kernels_clock() -> bool {
+    Thread::current().map_or_else(|| os::tls::get() == FOR_DEVICE, |thread| thread.state() == State::Device)
 }
 
 /// Whose code a thread is running.
@@ -47,10 +56,9 @@ pub(crate) struct Thread {
     pub engaged: Cell<bool>,
     /// It is in an untimed call that wakes a peer or waits for one.
     pub synchronises: Cell<bool>,
-    /// It has slept until an absolute time.
-    pub sleeps_until: Cell<bool>,
-    /// It has waited for events, in a process that runs Python.
-    pub may_run_asyncio: Cell<bool>,
+    pub readings: Readings,
+    /// The real time at which its latest timed call was made, and the clock's lag then.
+    pub called_at: Cell<(Nanos, Nanos)>,
     /// While the state is not `Program`, all live frames of the stack lie below this.
     entered_at: Cell<u64>,
     pub block: &'static Block,
@@ -76,8 +84,8 @@ impl Thread {
                 state: Cell::new(State::Engine),
                 engaged: Cell::new(false),
                 synchronises: Cell::new(false),
-                sleeps_until: Cell::new(false),
-                may_run_asyncio: Cell::new(false),
+                readings: Readings::default(),
+                called_at: Cell::default(),
                 entered_at: Cell::new(u64::MAX),
                 block,
                 stack,

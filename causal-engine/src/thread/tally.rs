@@ -145,6 +145,15 @@ impl Tally {
         }
     }
 
+    /// The target's part of a call of `length` that is about to be made.
+    pub fn share_of_caller(&mut self, kind: Kind, length: Nanos) -> f64 {
+        if length < LONG_CALL {
+            return rank::shares(self.shared).of(kind).unwrap_or(0.0);
+        }
+        self.unwind_here();
+        f64::from(u8::from(self.stack.on_target))
+    }
+
     /// Gives `length`, which a wrapper has timed and no sample sees, to the code that called it. Returns the target's
     /// part. No stretch may have samples at present.
     pub fn charge_caller(&mut self, kind: Kind, now: Nanos, length: Nanos, activity: Activity) -> f64 {

@@ -80,11 +80,8 @@ impl Run<'_> {
         if !infers {
             self.stop_inferring();
         }
-        let sleeps = self.link.shared.counters.loop_sleeps.each_ref().map(|total| total.load(Relaxed));
-        self.loop_sleeps.observe(sleeps, os::now(), self.monitor.experiment.is_slowed());
-        let pace = windows::pace(&self.monitor.tracks, os::now(), self.slowdown, flows);
         Survey {
-            pace: pace.map(|pace| self.loop_sleeps.suited(pace, self.slowdown)),
+            pace: windows::pace(&self.monitor.tracks, os::now(), self.slowdown, flows),
             is_paused: self.monitor.gate().0 || !self.monitor.is_sampling(),
             has_marks: self.catalogue.marks_progress || self.monitor.has_marks(),
             has_latency: self.monitor.tracks.iter().flatten().any(|track| track.metric == Metric::Latency),

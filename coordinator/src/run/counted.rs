@@ -69,7 +69,7 @@ impl Counted {
         let modules = (!self.places.is_empty()).then(|| shared.modules.iter()).into_iter().flatten();
         for (index, module) in modules.filter(|(_, module)| module.probes.load(Relaxed) == Module::ASKED) {
             if is_sampling {
-                shared.board.renew_lease(os::now() + LONGEST_READING);
+                shared.renew_lease(os::now() + LONGEST_READING);
             }
             self.prepare(shared, index, &path_of(shared, module), module.is_executable.load(Relaxed) != 0, catalogue);
             module.probes.store(Module::ANSWERED, Release);

@@ -15,7 +15,6 @@ mod following;
 mod inference;
 mod jitter;
 mod latest;
-mod loop_sleeps;
 mod measuring;
 mod monitor;
 mod notes;
@@ -157,7 +156,6 @@ pub struct Run<'a> {
     gauge: answering::Gauge,
     /// Present while the program seems to mark no progress.
     inference: Option<Inference>,
-    loop_sleeps: loop_sleeps::LoopSleeps,
     /// Whether it goes on from earlier runs of the same job, whose work was its progress.
     resumes: bool,
     /// The plan that is in force as the program starts: in an end-to-end run, or one that resumes.
@@ -219,7 +217,7 @@ impl<'a> Run<'a> {
             roll: Default::default(),
             aim: Aim::default(),
             gauge: Default::default(),
-            monitor: Monitor::new(link.clone(), &config, costs),
+            monitor: Monitor::new(link.clone(), &config, costs, slowdown),
             catalogue: Catalogue::new(profiler, scope, &config),
             config,
             seed,
@@ -230,7 +228,6 @@ impl<'a> Run<'a> {
             inference: None,
             resumes: false,
             opening: None,
-            loop_sleeps: Default::default(),
             fallback,
             announced: HashSet::new(),
         };

@@ -1,36 +1,19 @@
 //! The calls that read CPU time, which show it without the padding.
 
-use super::syscall::forward;
 use causal_engine::cpu_time::Whose;
-use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
+use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, wall_time};
 use libc::{c_int, c_long, clockid_t, rusage, timespec, timeval, tms};
 
 /// `times` counts in these on Linux.
 const CLOCK_TICK: Nanos = 10 * MILLISECOND;
 
-/// Makes `call`, which reads `clock` into `time`.
-#[inline(always)]
-pub(super) unsafe fn read_clock(clock: clockid_t, time: *mut timespec, mut call: impl FnMut() -> c_int) -> c_int {
-    #[inline(never)]
-    unsafe fn hide(whose: Whose, clock: clockid_t, time: *mut timespec, call: &mut dyn FnMut() -> c_int) -> c_int {
-        let (result, padding) = whose.read(call);
-        if result == 0 && padding > 0 {
-            // SAFETY: the kernel has just written it.
-            unsafe {
-                *time = os::to_timespec(whose.steadied(clock as u32 as u64, os::nanos(&*time).saturating_sub(padding)))
-            };
-        }
-        result
-    }
-    if let Some(whose) = Whose::of_clock(clock) {
-        // SAFETY: the caller passes what `call` writes to.
-        return unsafe { hide(whose, clock, time, &mut call) };
-    }
-    let later = causal_engine::wall_time::before_reading(clock);
-    let result = call();
-    if result == 0 && later > 0 {
+/// Makes `call`, which reads the CPU time of `whose` into `time`.
+#[inline(never)]
+pub(super) unsafe fn read_cpu_clock(whose: Whose, clock: clockid_t, time: *mut timespec, call: &mut dyn FnMut() -> c_int) -> c_int {
+    let (result, padding) = whose.read(call);
+    if result == 0 && padding > 0 {
         // SAFETY: the kernel has just written it.
-        unsafe { *time = os::to_timespec(os::nanos(&*time).saturating_add(later)) };
+        unsafe { *time = os::to_timespec(whose.steadied(clock as u32 as u64, os::nanos(&*time).saturating_sub(padding))) };
     }
     result
 }
@@ -65,10 +48,11 @@ pub(super) unsafe fn read_usage(who: c_int, usage: *mut rusage, call: impl FnMut
     result
 }
 
-/// Makes `call`, which fills in `times` unless that is null.
+/// Makes `call`, which fills in `times` unless that is null, and returns the ticks of a monotonic clock.
 pub(super) unsafe fn read_times(times: *mut tms, call: impl FnMut() -> c_long) -> c_long {
     let (result, padding) = Whose::Process.read(call);
-    if result == -1 || times.is_null() {
+    let result = if result == -1 { return result } else { wall_time::steadied_ticks(result, CLOCK_TICK) };
+    if times.is_null() {
         return result;
     }
     // SAFETY: the kernel has just written it.
@@ -83,28 +67,6 @@ pub(super) unsafe fn read_times(times: *mut tms, call: impl FnMut() -> c_long) -
         }
     }
     result
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn clock_gettime(clock: clockid_t, time: *mut timespec) -> c_int {
-    // SAFETY: the call is the program's own.
-    unsafe {
-        read_clock(clock, time, || match os::real_clock_gettime() {
-            Some(real) => real(clock, time),
-            None => forward(libc::SYS_clock_gettime, [clock as usize, time as usize, 0, 0, 0, 0]) as c_int,
-        })
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn clock() -> libc::clock_t {
-    let mut time = os::to_timespec(0);
-    // SAFETY: `time` is writable. A `clock_t` counts microseconds.
-    if unsafe { clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) } == 0 {
-        (os::nanos(&time) / MICROSECOND) as _
-    } else {
-        -1
-    }
 }
 
 interpose! {

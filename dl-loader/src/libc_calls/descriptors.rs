@@ -2,6 +2,7 @@
 //! give it the engine's.
 
 use super::io::outside;
+use super::uring::queues;
 use causal_engine::channels::{self, Origin};
 use causal_engine::os::{self, descriptors};
 use causal_engine::shared::Wakes;
@@ -112,7 +113,6 @@ interpose! {
         _ => real(fd, command, argument),
     };
     fn eventfd(value: c_uint, flags: c_int) -> c_int = |real| create(Origin::Event, || real(value, flags));
-    fn timerfd_create(clock: c_int, flags: c_int) -> c_int = |real| create(Origin::Timer, || real(clock, flags));
     fn signalfd(fd: c_int, mask: Pointer, flags: c_int) -> c_int = |real| create(Origin::Signals, || real(fd, mask, flags));
     fn pipe(fds: *mut [c_int; 2]) -> c_int = |real| create_pair(fds, || real(fds));
     fn pipe2(fds: *mut [c_int; 2], flags: c_int) -> c_int = |real| create_pair(fds, || real(fds, flags));
@@ -121,6 +121,7 @@ interpose! {
 
     fn close(fd: c_int) -> c_int = |real| {
         channels::reset(fd, Origin::Unknown);
+        queues::closing(fd);
         // The end of a pipe wakes its reader.
         causal_engine::wait::interact();
         if descriptors::is_borrowed() && os::perf::event_id(fd).is_ok() {

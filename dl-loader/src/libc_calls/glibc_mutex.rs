@@ -53,6 +53,11 @@ impl Mutex {
         matches!(self.word.load(Relaxed), 2 | ..0)
     }
 
+    /// Whether other processes may use it.
+    pub fn is_between_processes(&self) -> bool {
+        self.kind.load(Relaxed) & PROCESS_SHARED != 0
+    }
+
     /// Takes it if it is free and [simple](SIMPLE). Otherwise changes nothing.
     #[inline(always)]
     pub fn take_if_free(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::descriptors::create;
 use super::not_due::read_parts;
+use super::socket_timeouts::{becomes_ready, patiently};
 use causal_engine::channels::{self, Direction, Origin, Party};
 use causal_engine::motion::Ending;
 use causal_engine::shared::Wakes;
@@ -13,13 +14,19 @@ use libc::{c_int, c_uint, c_void, iovec, off_t, sockaddr, socklen_t};
 type Pointer = *mut c_void;
 
 #[inline(always)]
-pub(super) fn transfer<T>(fd: c_int, direction: Direction, mut call: impl FnMut() -> T) -> T {
+pub(super) fn transfer<T>(fd: c_int, direction: Direction, call: impl FnOnce() -> T) -> T {
     channels::using(fd, direction);
     let expect = match (direction, channels::party(fd, direction)) {
         (Direction::In, Party::Kernel | Party::Stranger | Party::Peer(_)) => Expect::Event,
         (_, party) => Expect::Send(party),
     };
-    wait(expect, |_| call(), |_, since| channels::ending(fd, direction, since))
+    wait(expect, call, |_, since| channels::ending(fd, direction, since))
+}
+
+/// The same for a call that returns a count, or -1.
+#[inline(always)]
+fn transfer_patiently<T: Copy + TryInto<u64>>(fd: c_int, direction: Direction, call: impl FnMut() -> T) -> T {
+    transfer(fd, direction, || patiently(fd, direction, call, |&result| result.try_into().is_err()))
 }
 
 #[inline(always)]
@@ -45,7 +52,7 @@ fn limited_input(fd: c_int, mut call: impl FnMut(usize) -> isize) -> isize {
 #[inline(always)]
 fn input_after<T: Copy + TryInto<u64>>(transit: Option<Transit>, fd: c_int, call: impl FnMut() -> T) -> T {
     crate::python::before_reading();
-    let result = transfer(fd, Direction::In, call);
+    let result = transfer_patiently(fd, Direction::In, call);
     let bytes = result.try_into().unwrap_or(0);
     transit.filter(|_| bytes > 0).into_iter().for_each(Transit::complete);
     points::received(fd, bytes);
@@ -54,7 +61,7 @@ fn input_after<T: Copy + TryInto<u64>>(transit: Option<Transit>, fd: c_int, call
 
 #[inline(always)]
 pub(super) fn output<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T) -> T {
-    let result = transfer(fd, Direction::Out, call);
+    let result = transfer_patiently(fd, Direction::Out, call);
     if result.try_into().is_ok() {
         points::sent(fd);
     }
@@ -62,8 +69,8 @@ pub(super) fn output<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T)
 }
 
 #[inline(always)]
-pub(super) fn outside<T>(mut call: impl FnMut() -> T) -> T {
-    wait(Expect::Send(Party::Nobody), |_| call(), |_, _| Ending::Outside)
+pub(super) fn outside<T>(call: impl FnOnce() -> T) -> T {
+    wait(Expect::Send(Party::Nobody), call, |_, _| Ending::Outside)
 }
 
 /// Notes a destination on this host, so that whoever listens there knows that a peer is calling.
@@ -94,7 +101,7 @@ fn take_connection(listener: c_int, call: impl Fn() -> c_int) -> c_int {
         let endings = [listener, fd].map(|fd| channels::ending(fd, Direction::In, since));
         endings.into_iter().find(|ending| matches!(ending, Ending::Peer(_))).unwrap_or(Ending::Demand)
     };
-    wait(Expect::Event, |_| create(Origin::Unknown, &call), judge)
+    wait(Expect::Event, || patiently(listener, Direction::In, || create(Origin::Unknown, &call), |&fd| fd < 0), judge)
 }
 
 interpose! {
@@ -138,7 +145,11 @@ interpose! {
     fn connect(fd: c_int, to: *const sockaddr, length: socklen_t) -> c_int = |real| {
         note_destination(to, length);
         release(Wakes::ANY);
-        let result = outside(|| real(fd, to, length));
+        let result = outside(|| match patiently(fd, Direction::Out, || real(fd, to, length), |&result| result < 0) {
+            // A second call gives the result of the first.
+            -1 if os::errno() == libc::EINPROGRESS && becomes_ready(fd, Direction::Out) => real(fd, to, length),
+            result => result,
+        });
         channels::reset(fd, Origin::Unknown);
         channels::set_called(fd);
         result

@@ -1,12 +1,13 @@
 //! Mutexes, read-write locks and spin locks. At native speed, a free one reads no clock.
 
-use super::endings::{Limit, THRD_TIMEDOUT, by_peer_at, peer_unless, until};
+use super::endings::{THRD_TIMEDOUT, by_peer_at};
 use super::glibc_mutex::Mutex;
-use causal_engine::Nanos;
+use super::time_limits::{or_own, until};
+use causal_engine::countdown::{Countdown, Limit};
 use causal_engine::motion::Ending;
 use causal_engine::os::Next;
 use causal_engine::wait::{self, Expect, before_locking, is_slowed, may_lock_unseen, may_unlock_unseen};
-use libc::{ETIMEDOUT, c_int, c_void, clockid_t, timespec};
+use libc::{CLOCK_REALTIME, ETIMEDOUT, c_int, c_void, clockid_t, timespec};
 
 type Lock = *mut c_void;
 
@@ -19,18 +20,19 @@ fn out_of_line(call: impl FnOnce() -> c_int) -> c_int {
 
 /// Takes a lock by a call that may wait.
 #[inline(always)]
-fn acquire(lock: Lock, (timed_out, limit): (c_int, Limit), mut call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
-    if is_slowed() {
-        out_of_line(|| wait::wait(Expect::Peer, call, peer_unless(timed_out, lock, limit)))
-    } else {
-        wait::synchronise(|| call(None))
-    }
+fn acquire(lock: Lock, call: impl FnOnce() -> c_int) -> c_int {
+    if is_slowed() { out_of_line(|| wait::wait(Expect::Peer, call, |_, _| by_peer_at(lock))) } else { wait::synchronise(call) }
 }
 
+/// The same by a deadline, at which the call returns `timed_out`.
 #[inline(always)]
-unsafe fn acquire_by(lock: Lock, deadline: *const timespec, call: impl Fn(*const timespec) -> c_int) -> c_int {
-    // SAFETY: the caller passes null or a `timespec`.
-    acquire(lock, (ETIMEDOUT, Limit::Deadline(deadline)), unsafe { until(deadline, call) })
+fn acquire_by(lock: Lock, (limit, own): (Limit, *const timespec), timed_out: c_int, call: impl Fn(*const timespec) -> c_int) -> c_int {
+    let (countdown, call, has_expired) = (Countdown::timeout(limit), or_own(own, call), |&result: &c_int| result == timed_out);
+    if is_slowed() {
+        wait::wait_for((Expect::Peer, &countdown), call, has_expired, |_, _| by_peer_at(lock))
+    } else {
+        wait::synchronise(|| countdown.run(call, has_expired))
+    }
 }
 
 #[inline(always)]
@@ -48,11 +50,11 @@ unsafe fn take_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
         if !is_unseen {
             before_locking();
         }
-        let sleep = |call: &dyn Fn()| wait::wait(Expect::Peer, |_| call(), |_, _| by_peer_at(lock));
+        let sleep = |call: &dyn Fn()| wait::wait(Expect::Peer, call, |_, _| by_peer_at(lock));
         if mutex.take_if_free() || mutex.take_by_waiting(sleep) {
             0
         } else {
-            acquire(lock, (ETIMEDOUT, Limit::None), |_| real())
+            acquire(lock, real)
         }
     })
 }
@@ -117,15 +119,16 @@ interpose! {
     fn mtx_unlock(lock: Lock) -> c_int = |real| free_mutex(lock, move || real(lock));
     fn mtx_lock(lock: Lock) -> c_int = |real| take_mutex(lock, move || real(lock));
     fn pthread_spin_lock(lock: Lock) -> c_int = |real|
-        if is_slowed() { wait::wait(Expect::Spin, |_| real(lock), |_, _| Ending::Peer(0)) } else { real(lock) };
+        if is_slowed() { wait::wait(Expect::Spin, || real(lock), |_, _| Ending::Peer(0)) } else { real(lock) };
     fn pthread_rwlock_rdlock | pthread_rwlock_wrlock (lock: Lock) -> c_int = |real|
-        acquire(lock, (ETIMEDOUT, Limit::None), move |_| real(lock));
+        acquire(lock, move || real(lock));
 
     fn pthread_mutex_timedlock | pthread_rwlock_timedrdlock | pthread_rwlock_timedwrlock
-        (lock: Lock, deadline: *const timespec) -> c_int = |real| acquire_by(lock, deadline, |deadline| real(lock, deadline));
+        (lock: Lock, deadline: *const timespec) -> c_int = |real|
+        acquire_by(lock, until(CLOCK_REALTIME, deadline), ETIMEDOUT, |deadline| real(lock, deadline));
     fn mtx_timedlock(lock: Lock, deadline: *const timespec) -> c_int = |real|
-        acquire(lock, (THRD_TIMEDOUT, Limit::Deadline(deadline)), until(deadline, |deadline| real(lock, deadline)));
+        acquire_by(lock, until(CLOCK_REALTIME, deadline), THRD_TIMEDOUT, |deadline| real(lock, deadline));
     fn pthread_mutex_clocklock | pthread_rwlock_clockrdlock | pthread_rwlock_clockwrlock
         (lock: Lock, clock: clockid_t, deadline: *const timespec) -> c_int = |real|
-        acquire_by(lock, deadline, |deadline| real(lock, clock, deadline));
+        acquire_by(lock, until(clock, deadline), ETIMEDOUT, |deadline| real(lock, clock, deadline));
 }

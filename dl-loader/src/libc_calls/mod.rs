@@ -1,5 +1,6 @@
 //! Wrappers of the C library's functions that wait, wake, or touch what the engine uses.
 
+pub mod clocks;
 mod conditions;
 mod confinement;
 mod cpu_clocks;
@@ -10,12 +11,17 @@ pub mod glibc_mutex;
 mod io;
 mod jumps;
 mod locks;
+mod missed_signals;
 mod not_due;
 mod polling;
 mod processes;
 mod signals;
 mod sleeps;
+mod socket_timeouts;
 mod stdio;
 mod syscall;
 mod threads;
+mod time_limits;
+mod timed_syscalls;
+mod timers;
 pub mod uring;

@@ -1,6 +1,6 @@
 //! Keeps input from another host out of a polling thread's sight until it is [due](causal_engine::transit).
 
-use super::endings::Limit;
+use causal_engine::countdown::Limit;
 use causal_engine::transit::bytes_due;
 use causal_engine::{channels, wait};
 use libc::{c_int, epoll_event, iovec, nfds_t, pollfd};

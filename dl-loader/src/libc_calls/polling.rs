@@ -1,32 +1,62 @@
 //! `poll`, `select` and `epoll`: a peer ended the wait if it has the other end of any descriptor that is ready.
 
-use super::endings::{Limit, signalled};
+use super::endings::signalled;
 use super::not_due::{hide_from_epoll, hide_from_poll};
+use super::time_limits::{is_mapped, length, microseconds, milliseconds, or_own};
 use causal_engine::channels::{self, Direction};
+use causal_engine::countdown::{Countdown, Limit};
 use causal_engine::motion::Ending;
-use causal_engine::os::descriptors::selectable;
-use causal_engine::wait::{Expect, wait};
-use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, transit, wall_time};
-use libc::{c_int, epoll_event, nfds_t, pollfd, sigset_t, timespec, timeval};
-use std::ptr::null;
+use causal_engine::os::{descriptors::selectable, expiry::to_timeval};
+use causal_engine::wait::{Expect, wait_for};
+use causal_engine::{MICROSECOND, MILLISECOND, Nanos, os, transit};
+use libc::{c_int, c_void, epoll_event, nfds_t, pollfd, sigset_t, timespec, timeval};
+use std::ptr::{NonNull, null};
 
-/// A call that timed out with nothing to watch was a sleep.
-fn judge(
-    result: c_int,
-    since: Nanos,
-    (limit, watches): (Limit, bool),
-    ready: impl FnOnce() -> Option<Ending>,
-) -> Ending {
-    match result {
-        0 if watches => Ending::Timeout(limit.due(since)),
-        0 => Ending::Slept(limit.due(since)),
-        1.. => ready().unwrap_or(Ending::Demand),
-        _ => signalled(since),
-    }
+/// A call with nothing to watch is a sleep.
+#[inline(always)]
+fn countdown(limit: Limit, watches: bool) -> Countdown {
+    if watches || limit == Limit::Length(0) { Countdown::timeout(limit) } else { Countdown::sleep(limit) }
 }
 
-fn milliseconds(timeout: c_int) -> Limit {
-    Nanos::try_from(timeout).map_or(Limit::None, |timeout| Limit::Length(timeout * MILLISECOND))
+/// Makes a call that returns how many descriptors are ready. `cause` says who made so many ready.
+#[inline(always)]
+fn await_ready(
+    countdown: &Countdown,
+    call: impl FnMut(Option<&timespec>) -> c_int,
+    cause: impl Fn(usize, Nanos) -> Option<Ending>,
+) -> c_int {
+    let judge = |&ready: &c_int, since| match ready {
+        0.. => cause(ready as usize, since).unwrap_or(Ending::Demand),
+        _ => signalled(since),
+    };
+    wait_for((Expect::Event, countdown), call, |&ready| ready == 0, judge)
+}
+
+/// The real `ppoll`. Nothing if a seccomp filter may forbid it.
+unsafe fn poll_finely(fds: *mut pollfd, count: nfds_t, time: &timespec, mask: *const sigset_t) -> Option<c_int> {
+    type Real = unsafe extern "C-unwind" fn(*mut pollfd, nfds_t, &timespec, *const sigset_t) -> c_int;
+    // SAFETY: that is its signature, and the arguments are the caller's.
+    let call = || unsafe { std::mem::transmute::<*mut c_void, Real>(ppoll::NEXT.function())(fds, count, time, mask) };
+    (!os::is_forbidden(libc::SYS_ppoll)).then(call)
+}
+
+/// Waits for one descriptor, as `poll` does.
+pub(super) fn await_descriptor(fd: c_int, events: i16, time: &timespec, mask: *const sigset_t) -> Option<c_int> {
+    // SAFETY: it is given one entry, and the kernel checks the mask's address.
+    unsafe { poll_finely(&mut pollfd { fd, events, revents: 0 }, 1, time, mask) }
+}
+
+/// Turns a call that counts whole milliseconds into one that a countdown can make. Its later slices go to `finely`.
+#[inline(always)]
+fn in_milliseconds(
+    own: c_int,
+    call: impl Fn(c_int) -> c_int,
+    finely: impl Fn(&timespec) -> Option<c_int>,
+) -> impl Fn(Option<&timespec>) -> c_int {
+    move |slice| match slice {
+        None => call(own),
+        Some(slice) => finely(slice).unwrap_or_else(|| call(os::nanos(slice).div_ceil(MILLISECOND).try_into().unwrap_or(c_int::MAX))),
+    }
 }
 
 /// `POLLOUT` and `EPOLLOUT` are the same bit.
@@ -37,133 +67,124 @@ fn cause_of(fd: c_int, events: u32, since: Nanos) -> Option<Ending> {
 }
 
 #[inline(always)]
-unsafe fn poll_with(
-    fds: *mut pollfd,
-    count: nfds_t,
-    limit: Limit,
-    mask: *const sigset_t,
-    call: impl Fn() -> c_int,
-) -> c_int {
+pub(super) unsafe fn poll_for(fds: *mut pollfd, count: nfds_t, limit: Limit, call: impl Fn(Option<&timespec>) -> c_int) -> c_int {
     // SAFETY: the arguments are the caller's, and `fds` is read only after the kernel has filled it in.
     unsafe {
-        let call = |overtime: Option<Nanos>| {
-            overtime.map_or_else(&call, |time| ppoll(fds, count, &os::to_timespec(time), mask))
+        let cause = |_, since| {
+            let entries = std::slice::from_raw_parts(fds, count as usize).iter();
+            entries.filter_map(|entry| cause_of(entry.fd, entry.revents as u16 as u32, since)).max()
         };
-        let ready = wait(Expect::Event, call, |&result, since| {
-            let entries = || std::slice::from_raw_parts(fds, count as usize).iter();
-            judge(result, since, (limit, count > 0), || {
-                entries().filter_map(|entry| cause_of(entry.fd, entry.revents as u16 as u32, since)).max()
-            })
-        });
-        hide_from_poll(fds, count, limit, ready)
+        hide_from_poll(fds, count, limit, await_ready(&countdown(limit, count > 0), call, cause))
     }
 }
 
 #[inline(always)]
-unsafe fn epoll_with(
-    epoll: c_int,
-    events: *mut epoll_event,
-    room: c_int,
-    limit: Limit,
-    mask: *const sigset_t,
-    call: impl Fn() -> c_int,
-) -> c_int {
-    wall_time::before_awaiting_events();
-    // SAFETY: the arguments are the caller's, and only the events that the kernel wrote are read.
+pub(super) unsafe fn poll_for_milliseconds(fds: *mut pollfd, count: nfds_t, timeout: c_int, call: impl Fn(c_int) -> c_int) -> c_int {
+    // SAFETY: the arguments are the caller's.
+    unsafe { poll_for(fds, count, milliseconds(timeout), in_milliseconds(timeout, call, |time| poll_finely(fds, count, time, null()))) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn epoll_for(events: *mut epoll_event, limit: Limit, call: impl Fn(Option<&timespec>) -> c_int) -> c_int {
+    // SAFETY: only the events that the kernel wrote are read.
     unsafe {
-        // `epoll_wait` counts whole milliseconds, so overtime waits for the epoll descriptor itself.
-        let overtime = |time| match ppoll(
-            &mut pollfd { fd: epoll, events: libc::POLLIN, revents: 0 },
-            1,
-            &os::to_timespec(time),
-            mask,
-        ) {
-            1.. => epoll_wait(epoll, events, room, 0),
-            other => other,
+        let cause = |ready, since| {
+            let cause = |event: epoll_event| cause_of(channels::watched(event.u64)?, event.events, since);
+            (0..ready).filter_map(|index| cause(events.add(index).read_unaligned())).max()
         };
-        let ready = wait(
-            Expect::Event,
-            |time| time.map_or_else(&call, overtime),
-            |&result, since| {
-                let cause = |event: epoll_event| cause_of(channels::watched(event.u64)?, event.events, since);
-                judge(result, since, (limit, true), || {
-                    (0..result as usize).filter_map(|index| cause(events.add(index).read_unaligned())).max()
-                })
-            },
-        );
-        hide_from_epoll(events, limit, ready)
+        hide_from_epoll(events, limit, await_ready(&countdown(limit, true), call, cause))
     }
 }
 
+/// Later slices wait for the epoll descriptor itself.
 #[inline(always)]
-unsafe fn select_with(
+pub(super) unsafe fn epoll_for_milliseconds(
+    (epoll, events): (c_int, *mut epoll_event),
+    (timeout, mask): (c_int, *const sigset_t),
+    call: impl Fn(c_int) -> c_int,
+) -> c_int {
+    let finely = |time: &timespec| await_descriptor(epoll, libc::POLLIN, time, mask).map(|ready| if ready > 0 { call(0) } else { ready });
+    // SAFETY: the arguments are the caller's.
+    unsafe { epoll_for(events, milliseconds(timeout), in_milliseconds(timeout, &call, finely)) }
+}
+
+/// Returns the call's result, and what is left of its limit if that may not be what the kernel says.
+#[inline(always)]
+pub(super) unsafe fn select_for(
     count: c_int,
     sets: [*mut u8; 3],
     limit: Limit,
-    mask: *const sigset_t,
-    call: impl Fn() -> c_int,
-) -> c_int {
-    const MOST: usize = libc::FD_SETSIZE / 8;
-    let bytes = (count.max(0) as usize).div_ceil(8);
-    // A timeout empties the sets, and overtime needs them back.
-    let mut saved = [[0; MOST]; 3];
-    // SAFETY: each set that is not null holds `count` bits, and only sets that fit are copied.
+    call: impl Fn(Option<&timespec>) -> c_int,
+) -> (c_int, Option<Nanos>) {
+    const USUAL: usize = libc::FD_SETSIZE / 8;
+    let (countdown, bytes) = (countdown(limit, count > 0), (count.max(0) as usize).div_ceil(8));
+    let present = || sets.into_iter().enumerate().filter(|(_, set)| !set.is_null());
+    // A timeout empties the sets, and the next slice needs them back. Sets that cannot be read make the call fail.
+    let is_readable = |set: *mut u8| bytes == 0 || [set, set.wrapping_add(bytes - 1)].into_iter().all(|at| is_mapped(at.addr()));
+    let is_kept = countdown.is_counted() && present().all(|(_, set)| is_readable(set));
+    let mapped = (is_kept && bytes > USUAL).then(|| os::map_guarded(os::PAGE + 3 * bytes).ok()).flatten();
+    let mut usual = [0u8; 3 * USUAL];
+    let saved = mapped.map(|start| start.as_ptr().wrapping_add(os::PAGE)).or((is_kept && bytes <= USUAL).then_some(usual.as_mut_ptr()));
+    let copies = || saved.into_iter().flat_map(|saved| present().map(move |(index, set)| (set, saved.wrapping_add(index * bytes))));
+    // SAFETY: each set that is not null holds `count` bits, and the copy has room for all three.
     unsafe {
-        let present = || sets.into_iter().enumerate().filter(|(_, set)| !set.is_null());
-        if bytes <= MOST {
-            present().for_each(|(index, set)| set.copy_to(saved[index].as_mut_ptr(), bytes));
-        }
-        let overtime = |time| {
-            present().for_each(|(index, set)| set.copy_from(saved[index].as_ptr(), bytes.min(MOST)));
-            pselect(count, sets[0], sets[1], sets[2], &os::to_timespec(time), mask)
+        copies().for_each(|(set, copy)| set.copy_to(copy, bytes));
+        let call = |slice: Option<&timespec>| {
+            copies().filter(|_| slice.is_some()).for_each(|(set, copy)| set.copy_from(copy, bytes));
+            call(slice)
         };
-        wait(
-            Expect::Event,
-            |time| time.map_or_else(&call, overtime),
-            |&result, since| {
-                let cause = |(index, set): (usize, *mut u8)| {
-                    let direction = if index == 1 { Direction::Out } else { Direction::In };
-                    let ready = (0..count).filter(|&fd| *set.add(fd as usize / 8) & 1 << (fd % 8) != 0);
-                    ready.map(|fd| channels::ending(fd, direction, since)).max()
-                };
-                if result == 0 && bytes > MOST {
-                    Ending::Outside
-                } else {
-                    judge(result, since, (limit, count > 0), || present().filter_map(cause).max())
-                }
-            },
-        )
+        let cause = |_, since| {
+            let cause = |(index, set): (usize, *mut u8)| {
+                let direction = if index == 1 { Direction::Out } else { Direction::In };
+                let ready = (0..count).filter(|&fd| *set.add(fd as usize / 8) & 1 << (fd % 8) != 0);
+                ready.map(|fd| channels::ending(fd, direction, since)).max()
+            };
+            present().filter_map(cause).max()
+        };
+        let ready = await_ready(&countdown, call, cause);
+        mapped.into_iter().for_each(|start: NonNull<u8>| os::unmap(start, os::PAGE + 3 * bytes));
+        (ready, countdown.left().map(|left| if ready == 0 { 0 } else { left }))
+    }
+}
+
+/// `select` itself, which says in `timeout` what is left.
+#[inline(always)]
+pub(super) unsafe fn select_for_microseconds(count: c_int, sets: [*mut u8; 3], timeout: *mut timeval, call: impl Fn(*mut timeval) -> c_int) -> c_int {
+    let call = |slice: Option<&timespec>| slice.map_or_else(|| call(timeout), |slice| call(&mut to_timeval(os::nanos(slice))));
+    // SAFETY: the arguments are the caller's, and a limit that is counted has been read from `timeout`, which the call writes.
+    unsafe {
+        let (ready, left) = select_for(count, sets, microseconds(timeout), call);
+        left.into_iter().for_each(|left| timeout.write_unaligned(to_timeval(left / MICROSECOND * MICROSECOND)));
+        ready
     }
 }
 
 interpose! {
     fn poll(fds: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int = |real|
-        poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout));
+        poll_for_milliseconds(fds, count, timeout, |timeout| real(fds, count, timeout));
     fn __poll_chk(fds: *mut pollfd, count: nfds_t, timeout: c_int, room: usize) -> c_int = |real|
-        poll_with(fds, count, milliseconds(timeout), null(), || real(fds, count, timeout, room));
+        poll_for_milliseconds(fds, count, timeout, |timeout| real(fds, count, timeout, room));
     fn ppoll(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
-        poll_with(fds, count, Limit::of(timeout), mask, || real(fds, count, timeout, mask));
+        poll_for(fds, count, length(timeout).0, or_own(timeout, |timeout| real(fds, count, timeout, mask)));
     fn __ppoll_chk(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t, room: usize) -> c_int = |real|
-        poll_with(fds, count, Limit::of(timeout), mask, || real(fds, count, timeout, mask, room));
+        poll_for(fds, count, length(timeout).0, or_own(timeout, |timeout| real(fds, count, timeout, mask, room)));
 
     fn select(count: c_int, read: *mut u8, write: *mut u8, other: *mut u8, timeout: *mut timeval) -> c_int = |real| {
         let count = selectable(count);
-        let length = |time: &timeval| (time.tv_sec as Nanos).saturating_mul(SECOND).saturating_add((time.tv_usec as Nanos).saturating_mul(MICROSECOND));
-        let limit = timeout.as_ref().map_or(Limit::None, |time| Limit::Length(length(time)));
-        select_with(count, [read, write, other], limit, null(), || real(count, read, write, other, timeout))
+        select_for_microseconds(count, [read, write, other], timeout, |timeout| real(count, read, write, other, timeout))
     };
     fn pselect(count: c_int, read: *mut u8, write: *mut u8, other: *mut u8, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real| {
         let count = selectable(count);
-        let call = || real(count, read, write, other, timeout, mask);
-        select_with(count, [read, write, other], Limit::of(timeout), mask, call)
+        let call = or_own(timeout, |timeout| real(count, read, write, other, timeout, mask));
+        select_for(count, [read, write, other], length(timeout).0, call).0
     };
 
     fn epoll_wait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int) -> c_int = |real|
-        epoll_with(epoll, events, room, milliseconds(timeout), null(), || real(epoll, events, room, timeout));
+        epoll_for_milliseconds((epoll, events), (timeout, null()), |timeout| real(epoll, events, room, timeout));
     fn epoll_pwait(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: c_int, mask: *const sigset_t) -> c_int = |real|
-        epoll_with(epoll, events, room, milliseconds(timeout), mask, || real(epoll, events, room, timeout, mask));
+        epoll_for_milliseconds((epoll, events), (timeout, mask), |timeout| real(epoll, events, room, timeout, mask));
     fn epoll_pwait2(epoll: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec, mask: *const sigset_t) -> c_int = |real|
-        epoll_with(epoll, events, room, Limit::of(timeout), mask, || real(epoll, events, room, timeout, mask));
+        epoll_for(events, length(timeout).0, or_own(timeout, |timeout| real(epoll, events, room, timeout, mask)));
     fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int = |real| {
         let result = real(epoll, operation, fd, event);
         if result == 0 && operation != libc::EPOLL_CTL_DEL {

@@ -17,7 +17,7 @@ fn await_child(call: impl Fn() -> c_int) -> c_int {
     let killed = |pid: c_int| run::shared().is_some_and(|shared| shared.processes.contains(pid as u32)).then_some(0);
     let judge =
         |&result: &c_int, since| run::signalled_since(since).or(killed(result)).map_or(Ending::Outside, Ending::Peer);
-    causal_engine::wait::wait(Expect::Event, |_| call(), judge)
+    causal_engine::wait::wait(Expect::Event, call, judge)
 }
 
 /// The same for a call that returns the child's ID, and may fill in what the child used.
@@ -47,7 +47,7 @@ interpose! {
         (pid: Pointer, path: Pointer, actions: Pointer, attributes: Pointer, arguments: Pointer, environment: Pointer) -> c_int = |real| {
         release(Wakes::ANY);
         // The caller waits while the child runs up to its `exec`, which the child pads.
-        let spawn = |_| real(pid, path, actions, attributes, arguments, environment);
+        let spawn = || real(pid, path, actions, attributes, arguments, environment);
         causal_engine::wait::wait(Expect::Peer, spawn, |_, _| Ending::Peer(0))
     };
     fn execv | execvp (path: Pointer, arguments: Pointer) -> c_int = |real| replace_program(|| real(path, arguments));

@@ -1,20 +1,24 @@
 //! Sending and awaiting signals, and the calls that would show or disturb the engine's use of them.
 
-use super::endings::{Limit, signalled};
-use causal_engine::motion::Ending;
+use super::endings::{fails_with, signalled};
+use super::time_limits::{length, or_own};
+use causal_engine::countdown::Countdown;
 use causal_engine::signal::disguise;
-use causal_engine::wait::{Expect, wait};
-use causal_engine::{Nanos, os, process};
+use causal_engine::wait::{Expect, wait, wait_for};
+use causal_engine::process;
 use libc::{c_int, c_void, pid_t, pthread_t, sighandler_t, sigset_t, stack_t, timespec};
 
 type Pointer = *mut c_void;
 
 #[inline(always)]
-fn await_signal(limit: Limit, call: impl FnMut(Option<Nanos>) -> c_int) -> c_int {
-    wait(Expect::Event, call, |&result, since| match os::errno() {
-        libc::EAGAIN if result < 0 => Ending::Timeout(limit.due(since)),
-        _ => signalled(since),
-    })
+fn await_signal(call: impl FnOnce() -> c_int) -> c_int {
+    wait(Expect::Event, call, |_, since| signalled(since))
+}
+
+#[inline(always)]
+pub(super) fn await_signal_for(timeout: *const timespec, call: impl Fn(*const timespec) -> c_int) -> c_int {
+    let countdown = Countdown::timeout(length(timeout).0);
+    wait_for((Expect::Event, &countdown), or_own(timeout, call), fails_with(libc::EAGAIN), |_, since| signalled(since))
 }
 
 #[unsafe(no_mangle)]
@@ -52,9 +56,9 @@ interpose! {
         real(thread, number, value)
     };
 
-    fn pause() -> c_int = |real| await_signal(Limit::None, |_| real());
-    fn sigsuspend(mask: *const sigset_t) -> c_int = |real| await_signal(Limit::None, |_| real(mask));
-    fn sigwait | sigwaitinfo (set: Pointer, taken: Pointer) -> c_int = |real| await_signal(Limit::None, |_| real(set, taken));
+    fn pause() -> c_int = |real| await_signal(|| real());
+    fn sigsuspend(mask: *const sigset_t) -> c_int = |real| await_signal(|| real(mask));
+    fn sigwait | sigwaitinfo (set: Pointer, taken: Pointer) -> c_int = |real| await_signal(|| real(set, taken));
     fn sigtimedwait(set: Pointer, info: Pointer, timeout: *const timespec) -> c_int = |real|
-        await_signal(Limit::of(timeout), |overtime| overtime.map_or_else(|| real(set, info, timeout), |time| real(set, info, &os::to_timespec(time))));
+        await_signal_for(timeout, |timeout| real(set, info, timeout));
 }

@@ -1,18 +1,17 @@
 //! `syscall`, through which Rust's standard library, parking_lot and C++ atomics wait, and by which a program can make
 //! any call behind the other wrappers' back.
 
+use super::clocks::read_clock;
 use super::confinement::{before_prctl, before_seccomp, lock_all};
-use super::cpu_clocks::{read_clock, read_times, read_usage};
+use super::cpu_clocks::{read_times, read_usage};
 use super::descriptors::create;
-use super::endings::{Limit, peer_unless_failed, until};
 use super::io::{input, output, outside};
-use super::sleeps::{limit_of, sleep_for};
-use super::uring::enter_ring;
+use super::timed_syscalls;
+use super::uring::queues;
 use causal_engine::channels::Origin;
 use causal_engine::os::{self, Action};
-use causal_engine::wait::{Expect, wait, wake};
-use causal_engine::{process, run, signal};
-use libc::{c_int, c_long, timespec};
+use causal_engine::{process, run, signal, timers};
+use libc::{c_int, c_long};
 
 /// What libc's `syscall` does. The dynamic loader and allocators come here too early for a lookup.
 #[inline(always)]
@@ -46,27 +45,16 @@ unsafe extern "C-unwind" fn dispatch(
     // SAFETY: the call is the program's own.
     unsafe {
         match number {
-            libc::SYS_futex => futex(arguments),
-            libc::SYS_futex_waitv => {
-                let call = |deadline: *const timespec| forward(number, [a, b, c, deadline as usize, e, f]);
-                wait(
-                    Expect::Peer,
-                    until(d as *const timespec, call),
-                    peer_unless_failed(a as *mut (), Limit::Deadline(d as _)),
-                )
-            }
-            libc::SYS_io_uring_enter => enter_ring(d & 1 != 0, || forward(number, arguments)),
+            libc::SYS_futex => timed_syscalls::futex(arguments),
             libc::SYS_read | libc::SYS_readv | libc::SYS_recvfrom | libc::SYS_recvmsg => {
                 input(a as c_int, || forward(number, arguments))
             }
             libc::SYS_write | libc::SYS_writev | libc::SYS_sendto | libc::SYS_sendmsg => {
                 output(a as c_int, || forward(number, arguments))
             }
-            libc::SYS_pread64 | libc::SYS_pwrite64 | libc::SYS_fsync | libc::SYS_fdatasync | libc::SYS_io_getevents => {
+            libc::SYS_pread64 | libc::SYS_pwrite64 | libc::SYS_fsync | libc::SYS_fdatasync => {
                 outside(|| forward(number, arguments))
             }
-            libc::SYS_nanosleep => sleep_for(Limit::of(a as _), || forward(number, arguments)),
-            libc::SYS_clock_nanosleep => sleep_for(limit_of(b as c_int, c as _), || forward(number, arguments)),
             libc::SYS_clock_gettime => read_clock(a as c_int, b as _, || forward(number, arguments) as c_int).into(),
             libc::SYS_getrusage => read_usage(a as c_int, b as _, || forward(number, arguments) as c_int).into(),
             libc::SYS_times => read_times(a as _, || forward(number, arguments)),
@@ -111,38 +99,30 @@ unsafe extern "C-unwind" fn dispatch(
             | libc::SYS_socket
             | libc::SYS_memfd_create
             | libc::SYS_pidfd_open
-            | libc::SYS_perf_event_open
-            | libc::SYS_io_uring_setup => create(Origin::Unknown, || forward(number, arguments) as c_int).into(),
-            _ => forward(number, arguments),
+            | libc::SYS_perf_event_open => create(Origin::Unknown, || forward(number, arguments) as c_int).into(),
+            libc::SYS_io_uring_setup => {
+                let fd = create(Origin::Unknown, || forward(number, arguments) as c_int);
+                if fd >= 0 && run::shared().is_some() {
+                    queues::set_up(fd, (b as *const queues::Parameters).read_unaligned());
+                }
+                fd.into()
+            }
+            libc::SYS_close => {
+                queues::closing(a as c_int);
+                forward(number, arguments)
+            }
+            libc::SYS_setuid
+            | libc::SYS_setgid
+            | libc::SYS_setreuid
+            | libc::SYS_setregid
+            | libc::SYS_setresuid
+            | libc::SYS_setresgid
+            | libc::SYS_setgroups
+            | libc::SYS_capset
+            | libc::SYS_unshare
+            | libc::SYS_setns
+            | libc::SYS_landlock_restrict_self => timers::without_keeper(|| forward(number, arguments)),
+            _ => timed_syscalls::dispatch(number, arguments),
         }
-    }
-}
-
-#[inline(never)]
-unsafe fn futex([word, operation, value, timeout, other, bits]: [usize; 6]) -> c_long {
-    // SAFETY: the call is the program's own, but for the length of its timeout.
-    let call = |timeout: *const timespec| unsafe {
-        forward(libc::SYS_futex, [word, operation, value, timeout as usize, other, bits])
-    };
-    let timeout = timeout as *const timespec;
-    match operation as c_int & libc::FUTEX_CMD_MASK {
-        libc::FUTEX_WAIT => {
-            let relative =
-                |overtime: Option<_>| overtime.map_or_else(|| call(timeout), |time| call(&os::to_timespec(time)));
-            let judge = |result: &c_long, since| {
-                // SAFETY: it is read only after the kernel has read it.
-                peer_unless_failed(word as *mut (), unsafe { Limit::of(timeout) })(result, since)
-            };
-            wait(Expect::Peer, relative, judge)
-        }
-        libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI => {
-            // SAFETY: it is read only after the kernel has read it.
-            wait(
-                Expect::Peer,
-                unsafe { until(timeout, call) },
-                peer_unless_failed(word as *mut (), Limit::Deadline(timeout)),
-            )
-        }
-        _ => wake(word as u64, || call(timeout)),
     }
 }

@@ -1,10 +1,12 @@
 //! Starting, joining, cancelling and yielding.
 
-use super::endings::{Limit, peer_unless, until};
+use super::endings::by_peer_at;
+use super::time_limits::{or_own, until};
 use causal_engine::birth::Birth;
+use causal_engine::countdown::{Countdown, Limit};
 use causal_engine::motion::Ending;
 use causal_engine::os;
-use causal_engine::wait::{Expect, wait};
+use causal_engine::wait::{Expect, wait, wait_for};
 use libc::{ETIMEDOUT, c_int, c_void, clockid_t, pthread_attr_t, pthread_t, timespec};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -81,8 +83,9 @@ unsafe fn spawn(
 
 /// A thread's end is a wake-up that has no object.
 #[inline(always)]
-fn join(limit: Limit, call: impl FnMut(Option<causal_engine::Nanos>) -> c_int) -> c_int {
-    wait(Expect::Peer, call, peer_unless(ETIMEDOUT, std::ptr::null_mut::<()>(), limit))
+fn join((limit, own): (Limit, *const timespec), call: impl Fn(*const timespec) -> c_int) -> c_int {
+    let judge = |_: &c_int, _| by_peer_at(std::ptr::null_mut::<()>());
+    wait_for((Expect::Peer, &Countdown::timeout(limit)), or_own(own, call), |&result| result == ETIMEDOUT, judge)
 }
 
 interpose! {
@@ -92,11 +95,11 @@ interpose! {
         spawn(std::ptr::null(), routine, argument, |routine, argument| real(thread, routine, argument));
 
     fn pthread_join | pthread_tryjoin_np | thrd_join (thread: pthread_t, result: Pointer) -> c_int = |real|
-        join(Limit::None, |_| real(thread, result));
+        join((Limit::None, std::ptr::null()), |_| real(thread, result));
     fn pthread_timedjoin_np(thread: pthread_t, result: Pointer, deadline: *const timespec) -> c_int = |real|
-        join(Limit::Deadline(deadline), until(deadline, |deadline| real(thread, result, deadline)));
+        join(until(libc::CLOCK_REALTIME, deadline), |deadline| real(thread, result, deadline));
     fn pthread_clockjoin_np(thread: pthread_t, result: Pointer, clock: clockid_t, deadline: *const timespec) -> c_int = |real|
-        join(Limit::Deadline(deadline), until(deadline, |deadline| real(thread, result, clock, deadline)));
+        join(until(clock, deadline), |deadline| real(thread, result, clock, deadline));
 
     // From 2.34 on, glibc installs its handler when it first needs it.
     fn pthread_cancel(thread: pthread_t) -> c_int = |real| {
@@ -107,6 +110,6 @@ interpose! {
 
     fn sched_yield | thrd_yield () -> c_int = |real| {
         causal_engine::wait::before_yielding();
-        wait(Expect::Spin, |_| real(), |_, _| Ending::Peer(0))
+        wait(Expect::Spin, || real(), |_, _| Ending::Peer(0))
     };
 }

@@ -8,7 +8,7 @@ use crate::device::library::real_dlsym;
 use causal_engine::os::{self, objects};
 use causal_engine::sampling::python::{self, Interpreter};
 use causal_engine::{notes, run};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -64,13 +64,12 @@ pub fn on_loading(address: u64) {
 
 fn find() -> Option<()> {
     // SAFETY: these are their signatures, and the version may be asked for before the interpreter has started.
-    let (version, thread_state, holds_gil) = unsafe {
+    let (version, thread_state) = unsafe {
         let version = std::mem::transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(c"Py_GetVersion")?);
         let state = symbol(c"PyGILState_GetThisThreadState")?;
         (
             CStr::from_ptr(version()).to_string_lossy(),
             std::mem::transmute::<*mut c_void, unsafe extern "C" fn() -> u64>(state),
-            std::mem::transmute::<*mut c_void, unsafe extern "C" fn() -> c_int>(symbol(c"PyGILState_Check")?),
         )
     };
     if run::shared()?.settings.has_probes.load(Relaxed) != 0 {
@@ -84,13 +83,10 @@ fn find() -> Option<()> {
     };
     let is_program = program().is_some_and(|name| name.starts_with("python"));
     let code_type = symbol(c"PyCode_Type")?.addr() as u64;
-    let float_type = symbol(c"PyFloat_Type")?.addr() as u64;
     python::follow(Box::leak(Box::new(Interpreter {
         layout,
         thread_state,
-        holds_gil,
         code_type,
-        float_type,
         is_program,
     })));
     Some(())

@@ -41,19 +41,6 @@ pub(super) fn frame_of(
     Some(Frame::python(shared.python_code(file, name, first_line.cast_unsigned())?, line.max(1).cast_unsigned()))
 }
 
-/// Whether `code` is that of a function or method with this name, in a file whose path has this end.
-pub(super) fn is_function(python: &Interpreter, memory: &mut Memory, code: u64, file: &[u8], name: &[u8]) -> bool {
-    let mut buffer = [0; LONGEST.0];
-    let mut has = |field: usize, is_wanted: &dyn Fn(&[u8]) -> bool| {
-        memory
-            .word(code, field as u64)
-            .and_then(|address| text(python, memory, address, &mut buffer))
-            .is_some_and(is_wanted)
-    };
-    has(python.layout.name, &|qualified| qualified.rsplit(|&byte| byte == b'.').next() == Some(name))
-        && has(python.layout.file, &|path| path.ends_with(file))
-}
-
 /// A `str` as UTF-8. It has one, two or four bytes for each character.
 fn text<'a>(python: &Interpreter, memory: &mut Memory, address: u64, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     const COMPACT: u8 = 32;

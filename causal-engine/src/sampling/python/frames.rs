@@ -125,19 +125,6 @@ impl Walk {
         None
     }
 
-    /// The addresses of the next frame and of its code.
-    pub(super) fn next_raw(&mut self) -> Option<(u64, u64)> {
-        loop {
-            if let (frame, Raw { is_shim: false, code, .. }) = (self.frame, self.step()?) {
-                return Some((frame, code));
-            }
-        }
-    }
-
-    pub(super) fn memory(&mut self) -> &mut Memory {
-        &mut self.memory
-    }
-
     /// Stands for the next few frames, in this process.
     pub(super) fn digest(mut self, depth: usize) -> u64 {
         let frames = std::iter::from_fn(|| self.step()).filter(|raw| !raw.is_shim).take(depth);

@@ -5,10 +5,6 @@ pub(super) const LENGTH: usize = 16;
 pub(super) const TYPE: usize = 8;
 /// The contents of a `bytes`.
 pub(super) const BYTES: u64 = 32;
-/// The value of a `float`.
-pub(super) const FLOAT: u64 = 16;
-/// The base of a class.
-pub(super) const BASE_TYPE: u64 = 256;
 /// The flags of a `str`.
 pub(super) const TEXT_STATE: usize = 32;
 
@@ -41,8 +37,6 @@ pub struct Layout {
     pub(super) previous: usize,
     pub(super) code: usize,
     pub(super) instruction: Instruction,
-    /// A frame's arguments, and then its other variables.
-    pub(super) locals: u64,
     pub(super) first_line: usize,
     pub(super) file: usize,
     /// The qualified name, where there is one.
@@ -58,7 +52,6 @@ const V3_10: Layout = Layout {
     previous: 24,
     code: 32,
     instruction: Instruction::Index(96),
-    locals: 352,
     first_line: 40,
     file: 104,
     name: 112,
@@ -71,7 +64,6 @@ const V3_11: Layout = Layout {
     calls: Calls::Flagged { record: 56, previous: 16, is_entry: 68 },
     previous: 48,
     instruction: Instruction::Pointer { at: 56, start: 184 },
-    locals: 72,
     first_line: 72,
     file: 112,
     name: 128,
@@ -95,7 +87,6 @@ const V3_13: Layout = Layout { innermost: &[72], instruction: Instruction::Point
 const V3_14: Layout = Layout {
     calls: Calls::Shimmed { owner: 74 },
     instruction: Instruction::Pointer { at: 56, start: 208 },
-    locals: 80,
     ..V3_13
 };
 

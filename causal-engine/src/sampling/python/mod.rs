@@ -3,7 +3,6 @@
 //! It takes no lock, the GIL least of all, and trusts no pointer: a sample can fall between any two stores of the
 //! interpreter's.
 
-mod asyncio;
 mod code;
 mod frames;
 mod layout;
@@ -11,7 +10,6 @@ mod lines;
 mod memory;
 mod pools;
 
-pub(crate) use asyncio::purpose_of_reading;
 pub(super) use frames::Walk;
 pub use layout::{Layout, layout_of};
 pub(crate) use pools::has_orphans;
@@ -27,12 +25,8 @@ pub struct Interpreter {
     pub layout: &'static Layout,
     /// `PyGILState_GetThisThreadState`, which only reads a word of the thread's own.
     pub thread_state: unsafe extern "C" fn() -> u64,
-    /// `PyGILState_Check`, which only compares two words.
-    pub holds_gil: unsafe extern "C" fn() -> libc::c_int,
     /// The address of `PyCode_Type`.
     pub code_type: u64,
-    /// That of `PyFloat_Type`.
-    pub float_type: u64,
     /// Whether it is the program, and is not embedded in one.
     pub is_program: bool,
 }

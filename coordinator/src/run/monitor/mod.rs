@@ -5,6 +5,7 @@ mod lengths;
 mod ranks;
 mod requests;
 mod samples;
+mod tempo;
 mod threads;
 
 use super::Link;
@@ -14,7 +15,7 @@ use super::windows::Track;
 use crate::config::Config;
 use causal_analysis::record::{Metric, PointStats};
 use causal_engine::calibration::{self, Costs};
-use causal_engine::motion::Experiment;
+use causal_engine::motion::{Drag, Experiment};
 use causal_engine::shared::{Cursor, Inferred, Runtime, SampleHeader, Shared, Stamp, StretchEnd};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND, os};
 use lengths::Lengths;
@@ -71,10 +72,11 @@ pub(super) struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(link: Arc<Link>, config: &Config, costs: Option<Costs>) -> Monitor {
+    pub fn new(link: Arc<Link>, config: &Config, costs: Option<Costs>, slowdown: f64) -> Monitor {
         let settings = &link.shared.settings;
         let measured = costs.unwrap_or_default();
         settings.describe_kernel();
+        link.shared.clock.prepare(Drag::of(slowdown));
         settings.use_perf.store(costs.is_some().into(), Relaxed);
         settings.sample_cost.store(measured.sample, Relaxed);
         settings.sample_lead.store(measured.lead, Relaxed);
@@ -138,7 +140,7 @@ impl Monitor {
 
     fn renew_lease(&mut self, until: Nanos) {
         self.lengths = self.lengths.leased_until(until);
-        self.shared().board.renew_lease(until);
+        self.shared().renew_lease(until);
     }
 
     /// Holds experiments back until the threads of a program that was dormant have all noticed.
@@ -150,6 +152,7 @@ impl Monitor {
     pub fn stop_sampling(&mut self) {
         (self.lengths, self.is_sampling) = (self.lengths(), false);
         self.shared().board.suspend();
+        self.shared().clock.speed_up();
     }
 
     pub fn is_sampling(&self) -> bool {
@@ -188,6 +191,9 @@ impl Monitor {
         let [shares, _] = &self.link.shared.shares;
         shares.reset(aim.shares.unsampled);
         aim.shares.kinds.iter().for_each(|&(kind, all, fine)| shares.add(kind, all, fine));
+        if slowdown > 1.0 && !self.is_damaged() {
+            self.slow_the_clock(Drag::of(slowdown));
+        }
         self.publish(self.experiment.followed_by(slowdown, f64::from(speedup) / 100.0, os::now()), aim);
     }
 
@@ -216,8 +222,11 @@ impl Monitor {
     fn publish(&mut self, experiment: Experiment, aim: &Aim) {
         if !self.is_damaged() {
             self.lengths = self.lengths();
-            self.experiment = experiment;
+            let was_slowed = std::mem::replace(&mut self.experiment, experiment).is_slowed();
             self.link.shared.board.publish(&experiment, &aim.ranges, &aim.kernels);
+            if was_slowed && !experiment.is_slowed() {
+                self.link.shared.clock.speed_up();
+            }
         }
     }
 

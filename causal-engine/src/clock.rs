@@ -1,0 +1,121 @@
+//! The monotonic clocks as the program sees them: the kernel's, less the time that slow motion has cost.
+//!
+//! A process keeps to the run's clock for as long as it lives, whether it is profiled or not.
+
+use crate::motion::Pace;
+use crate::shared::Clock;
+use crate::{Nanos, os};
+use libc::clockid_t;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+static CLOCK: AtomicPtr<Clock> = AtomicPtr::new(std::ptr::null_mut());
+/// The number of a spell that is known to have ended, so that a reading needs no second one to tell.
+static ENDED: AtomicU64 = AtomicU64::new(0);
+/// By clock, the latest reading whose lag was not exact.
+static LATEST: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
+
+/// The clock that this process keeps to.
+#[inline(always)]
+pub fn get() -> Option<&'static Clock> {
+    // SAFETY: the pointer is null or comes from `keep_to`.
+    unsafe { CLOCK.load(Acquire).as_ref() }
+}
+
+pub(crate) fn keep_to(clock: &'static Clock) {
+    CLOCK.store(std::ptr::from_ref(clock).cast_mut(), Release);
+}
+
+/// Whether `clock` is slowed.
+#[inline(always)]
+pub fn is_monotonic(clock: clockid_t) -> bool {
+    use libc::{CLOCK_BOOTTIME, CLOCK_BOOTTIME_ALARM, CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, CLOCK_MONOTONIC_RAW};
+    matches!(clock, CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_BOOTTIME | CLOCK_BOOTTIME_ALARM)
+}
+
+/// Whether it is the calendar's.
+#[inline(always)]
+pub fn is_calendar(clock: clockid_t) -> bool {
+    matches!(clock, libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_REALTIME_ALARM | libc::CLOCK_TAI)
+}
+
+/// The clock of a deadline whose call does not name one. The two are decades apart.
+pub fn of_deadline(deadline: Nanos) -> clockid_t {
+    let distance = |&clock: &clockid_t| os::programs_time(clock).abs_diff(deadline);
+    std::cmp::min_by_key(libc::CLOCK_MONOTONIC, libc::CLOCK_REALTIME, distance)
+}
+
+/// The real time, and the spell that holds then.
+#[inline]
+pub fn pace() -> (Nanos, Pace) {
+    get().map_or_else(|| (os::now(), Pace::default()), Clock::now)
+}
+
+/// The run's time, less the lag.
+#[inline]
+pub fn now() -> Nanos {
+    let (real, pace) = pace();
+    real.wrapping_sub(pace.lag_at(real))
+}
+
+/// How far the clock was behind at a real time that has just been read.
+#[inline]
+pub fn lag_at(real: Nanos) -> Nanos {
+    get().map_or(0, |clock| clock.paces().at(real).lag_at(real))
+}
+
+/// A reading of a monotonic clock.
+#[derive(Clone, Copy, Debug)]
+pub struct Shown {
+    /// What the program is told.
+    pub time: Nanos,
+    /// How much less that is than the kernel's reading.
+    pub lag: Nanos,
+    /// The real time, or 0 if the clock has been found to keep that.
+    pub slow_at: Nanos,
+}
+
+/// Reads a monotonic clock, whose own time `read` gives unless it fails.
+#[inline(always)]
+pub fn show(run: &Clock, clock: clockid_t, mut read: impl FnMut() -> Option<Nanos>) -> Option<Shown> {
+    let is_coarse = clock == libc::CLOCK_MONOTONIC_COARSE;
+    let is_runs = (clock == libc::CLOCK_MONOTONIC || is_coarse) && os::is_read_from_glibc();
+    loop {
+        let paces = run.paces();
+        let has_ended = paces.number == ENDED.load(Relaxed);
+        let before = if has_ended || is_runs { 0 } else { os::now() };
+        let own = read()?;
+        if run.number() != paces.number {
+            continue;
+        }
+        if paces.number == 0 && !is_coarse {
+            return Some(Shown { time: own, lag: 0, slow_at: 0 });
+        }
+        let slow_at = if is_runs && !has_ended { os::on_runs_clock(own) } else { before };
+        let real = if has_ended { Nanos::MAX } else { slow_at };
+        if !has_ended && paces.are_over(real) {
+            ENDED.store(paces.number, Relaxed);
+        }
+        let mut time = own.saturating_sub(paces.at(real).lag_at(real));
+        if is_coarse || !is_runs {
+            let latest = &LATEST[clock as usize % 16];
+            let earlier = latest.load(Relaxed);
+            if time > earlier && (is_coarse || !has_ended) {
+                latest.fetch_max(time, Relaxed);
+            }
+            time = time.max(earlier);
+        }
+        return Some(Shown { time, lag: own.wrapping_sub(time), slow_at });
+    }
+}
+
+/// What the program would read from a monotonic clock.
+pub fn programs_time(clock: clockid_t) -> Nanos {
+    let own = || os::programs_time(clock);
+    get().and_then(|run| show(run, clock, || Some(own()))).map_or_else(own, |shown| shown.time)
+}
+
+/// Call in a process whose kernel clocks may differ from its parent's.
+pub(crate) fn forget_readings() {
+    LATEST.iter().filter(|latest| latest.load(Relaxed) != 0).for_each(|latest| latest.store(0, Relaxed));
+}

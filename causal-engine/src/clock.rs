@@ -4,7 +4,7 @@
 
 use crate::motion::Pace;
 use crate::shared::Clock;
-use crate::{Nanos, os};
+use crate::{MILLISECOND, Nanos, os};
 use libc::clockid_t;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 static CLOCK: AtomicPtr<Clock> = AtomicPtr::new(std::ptr::null_mut());
 /// The number of a spell that is known to have ended, so that a reading needs no second one to tell.
 static ENDED: AtomicU64 = AtomicU64::new(0);
-/// By clock, the latest reading whose lag was not exact.
+/// As [`Clock::latest`], in this process.
 static LATEST: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
 
 /// The clock that this process keeps to.
@@ -83,7 +83,7 @@ pub fn show(run: &Clock, clock: clockid_t, mut read: impl FnMut() -> Option<Nano
     loop {
         let paces = run.paces();
         let has_ended = paces.number == ENDED.load(Relaxed);
-        let before = if has_ended || is_runs { 0 } else { os::now() };
+        let before = if has_ended || is_runs { Nanos::MAX } else { os::now() };
         let own = read()?;
         if run.number() != paces.number {
             continue;
@@ -91,22 +91,31 @@ pub fn show(run: &Clock, clock: clockid_t, mut read: impl FnMut() -> Option<Nano
         if paces.number == 0 && !is_coarse {
             return Some(Shown { time: own, lag: 0, slow_at: 0 });
         }
-        let slow_at = if is_runs && !has_ended { os::on_runs_clock(own) } else { before };
-        let real = if has_ended { Nanos::MAX } else { slow_at };
-        if !has_ended && paces.are_over(real) {
+        let real = if is_runs { os::on_runs_clock(own) } else { before };
+        let is_over = paces.are_over(real);
+        if is_over && !has_ended && !is_runs {
             ENDED.store(paces.number, Relaxed);
         }
         let mut time = own.saturating_sub(paces.at(real).lag_at(real));
         if is_coarse || !is_runs {
-            let latest = &LATEST[clock as usize % 16];
-            let earlier = latest.load(Relaxed);
-            if time > earlier && (is_coarse || !has_ended) {
-                latest.fetch_max(time, Relaxed);
-            }
-            time = time.max(earlier);
+            time = steadied(run, clock, time, is_coarse || !is_over);
         }
-        return Some(Shown { time, lag: own.wrapping_sub(time), slow_at });
+        return Some(Shown { time, lag: own.wrapping_sub(time), slow_at: if is_over { 0 } else { real } });
     }
+}
+
+/// `time`, or a later one that has been shown. It is noted if it `is_inexact`: its lag was that of a slightly different moment.
+#[inline(always)]
+fn steadied(run: &Clock, clock: clockid_t, time: Nanos, is_inexact: bool) -> Nanos {
+    /// Two of the longest ticks. A process that is further ahead is in another time namespace.
+    const MOST_AHEAD: Nanos = 20 * MILLISECOND;
+    let floors = [&LATEST, &run.latest].map(|latest| &latest[clock as usize % 16]);
+    let [own, any] = floors.map(|floor| floor.load(Relaxed));
+    let shown = time.max(own).max(if any.saturating_sub(time) < MOST_AHEAD { any } else { 0 });
+    for (floor, _) in floors.into_iter().zip([own, any]).filter(|&(_, known)| (is_inexact || shown > time) && shown > known) {
+        floor.fetch_max(shown, Relaxed);
+    }
+    shown
 }
 
 /// What the program would read from a monotonic clock.

@@ -4,6 +4,7 @@
 //! outlast the limit. Nothing here needs the thread to be profiled.
 
 use crate::motion::{BESIDE, Expiry, Sleep};
+use crate::shared::Clock;
 use crate::thread::{self, Readings, Thread};
 use crate::{MILLISECOND, Nanos, SECOND, clock, os};
 use libc::{clockid_t, timespec};
@@ -69,15 +70,19 @@ fn is_until_calendar_time(readings: &Readings, length: Nanos, is_timing: bool) -
 
 /// When a timeout on the calendar's `clock` is due on the program's, if it stands for a delay.
 fn due_of_delay(readings: Option<&Readings>, clock: clockid_t, end: Nanos) -> Option<Nanos> {
-    let due = || {
-        let left = end.saturating_sub(os::programs_time(clock));
-        clock::now().saturating_add(left)
+    let due = |reading: Option<Nanos>| {
+        // The delay counts from the reading, and the clock may have been slow since.
+        let (now, drag) = (os::programs_time(clock), clock::get().map(Clock::usual_drag).unwrap_or_default());
+        let lost = reading.map_or(0, |reading| drag.lost(now.saturating_sub(reading)));
+        clock::now().saturating_add(end.saturating_add(lost).saturating_sub(now))
     };
-    let Some(readings) = readings else { return Some(due()) };
+    let Some(readings) = readings else { return Some(due(None)) };
     // A thread that is woken in vain waits for the same deadline again.
     if readings.deadline.get().0 != end {
-        let (mut calendar, reading) = (readings.calendar.get(), fresh_calendar(readings));
-        readings.deadline.set((end, (!calendar.holds_deadline(reading, end)).then(due)));
+        let is_origin = |&reading: &Nanos| reading % MILLISECOND != 0 && reading % MILLISECOND == end % MILLISECOND;
+        let origin = Some(readings.of_calendar.get()).filter(is_origin);
+        let (mut calendar, reading) = (readings.calendar.get(), fresh_calendar(readings).or(origin));
+        readings.deadline.set((end, (!calendar.holds_deadline(reading, end)).then(|| due(reading))));
         readings.calendar.set(calendar);
     }
     readings.deadline.get().1

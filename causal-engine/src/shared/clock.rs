@@ -63,6 +63,8 @@ pub struct Clock {
     pub change: AtomicU32,
     /// By number, so that none is written while it is read.
     spells: [Spell; 4],
+    /// By clock, the latest reading in any process whose lag was not exact.
+    pub latest: [AtomicU64; 16],
 }
 
 #[inline(always)]

@@ -238,3 +238,26 @@ fn a_static_program_behind_a_script_is_named_as_the_cause() {
 fn a_signal_that_ends_the_program_early_is_named_as_the_cause() {
     Sandbox::new().profile(&[], "sh", &["-c", "kill -SYS $$"]).exits(159).says("SIGSYS");
 }
+
+#[test]
+fn a_program_that_goes_into_the_background_is_named_and_no_repeat_is_advised() {
+    for way in ["daemon", "forks"] {
+        let sandbox = Sandbox::new();
+        let printed = sandbox.profile(&[], sandbox.compile("cli/two_ways.c", &[]), &[way]);
+        sandbox.write("stop", "");
+        common::wait_until("the daemon ended", || !sandbox.path("stop").exists());
+        let printed = printed.success().says("left two_ways running").says("foreground").stderr;
+        assert!(!printed.contains("-n ") && !printed.contains("setuid"), "{printed}");
+        assert!(sandbox.report()["next_command"].is_null());
+    }
+}
+
+#[test]
+fn a_script_that_leaves_a_helper_behind_ends_with_its_results() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("cli/two_ways.c", &[]);
+    sandbox.profile(&[], "sh", &["-c", "./two_ways daemon; ./two_ways"]).success().says("two_ways.c:");
+    sandbox.write("stop", "");
+    common::wait_until("the helper ended", || !sandbox.path("stop").exists());
+    assert_eq!(sandbox.journal().runs[0].summary.left_running, ["two_ways"]);
+}

@@ -90,6 +90,57 @@ fn two_runs_share_a_folder() {
 }
 
 #[test]
+fn a_run_keeps_its_results_whatever_becomes_of_its_journal() {
+    for harm in [
+        "cd ../..; rm -r output",
+        "rm experiments.journal",
+        "mv experiments.journal renamed.journal",
+        ": > experiments.journal",
+        "truncate -s 600 experiments.journal",
+        "head -n 3 experiments.journal > new; mv new experiments.journal",
+    ] {
+        let (sandbox, launcher, _) = running();
+        let made = sandbox.journal().runs.remove(0).experiments;
+        run(sandbox.command("sh").args(["-c", harm]).current_dir(sandbox.path("output/causal"))).success();
+        sandbox.write("stop", "");
+        launcher.finish().success().says("steady.c:").says("written to it again").says("experiments.html");
+        let runs = sandbox.journal().runs;
+        assert!(runs.len() == 1 && runs[0].summary.finished && runs[0].experiments.starts_with(&made), "{harm}");
+        assert!(runs[0].experiments.is_sorted_by(|a, b| a.start_ns < b.start_ns), "{harm} repeats experiments");
+    }
+}
+
+#[test]
+fn a_run_whose_journal_is_replaced_by_something_else_still_reports_and_exports() {
+    let (sandbox, launcher, _) = running();
+    fs::rename(sandbox.write("notes", "my notes\n"), sandbox.path("output/causal/experiments.journal")).unwrap();
+    sandbox.write("stop", "");
+    launcher.finish().success().says("steady.c:").says("holds something else").says("experiments.html");
+    assert_eq!(fs::read_to_string(sandbox.path("output/causal/experiments.journal")).unwrap(), "my notes\n");
+}
+
+#[test]
+fn a_series_that_cleans_its_folder_keeps_every_run() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("cli/steady.c", &[]);
+    sandbox.profile(&["-n", "3"], "sh", &["-c", "rm -r output && ./steady 100"]).success();
+    assert_eq!(sandbox.journal().runs.len(), 3);
+}
+
+#[test]
+fn a_run_reports_itself_though_another_command_has_used_or_reset_its_folder() {
+    for options in [&[][..], &["-r"]] {
+        let (sandbox, first, _) = running();
+        let other = sandbox.compile("cli/two_ways.c", &[]);
+        sandbox.profile(options, other, &[]).success().says("two_ways.c:");
+        sandbox.write("stop", "");
+        let printed = first.finish().success().says("steady.c:").says("leave out 1 run").stderr;
+        assert!(!printed.contains("two_ways.c:"), "{printed}");
+        assert_eq!(sandbox.journal().runs.len(), 2);
+    }
+}
+
+#[test]
 fn a_damaged_copy_of_the_loader_is_mended() {
     let sandbox = Sandbox::new();
     let loader = || run(sandbox.profiler().env_remove("XDG_DATA_HOME").args(["flags", "--loader"])).success().stdout;

@@ -4,13 +4,17 @@
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// A summary lists so many candidates, and so many callers, apart from those that were tried.
+pub const MOST_LISTED: usize = 200;
 
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[expect(clippy::large_enum_variant, reason = "records are handled one at a time")]
 pub enum Record {
-    /// Opens a run.
+    /// Opens a run. If it was opened before, what follows replaces all that it had.
     Run(RunStart),
     /// One finished experiment.
     Experiment(Experiment),
@@ -25,6 +29,22 @@ pub struct Profile {
     pub runs: Vec<Run>,
     /// What the readers dropped or want the user to know, as sentences.
     pub notices: Vec<String>,
+    /// The files and folders that were asked for.
+    pub paths: Vec<PathBuf>,
+    /// What to report on, with the runs that are like it.
+    pub subject: Subject,
+}
+
+/// Which run a report is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Subject {
+    /// The latest series.
+    #[default]
+    Latest,
+    /// The one with this [`RunStart::series`].
+    Series(u64),
+    /// The run with this index.
+    Run(usize),
 }
 
 /// One execution of the profiled command.
@@ -39,6 +59,17 @@ pub struct Run {
 }
 
 impl Run {
+    /// Whether its totals are of the whole command.
+    pub fn is_whole(&self) -> bool {
+        self.summary.finished && !self.summary.cut_short
+    }
+
+    /// The records that a journal needs to hold it.
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        let experiments = self.experiments.iter().cloned().map(Record::Experiment);
+        [Record::Run(self.start.clone())].into_iter().chain(experiments).chain([Record::Summary(self.summary.clone())])
+    }
+
     /// Whether a window counts. Of the inferred points, only the one that the run settled on does.
     pub fn counts(&self, window: &PointWindow) -> bool {
         window.inferred().is_none() || self.summary.points.iter().any(|point| point.name == window.name)
@@ -81,6 +112,9 @@ impl Inferred {
 pub struct RunStart {
     /// Random identity, which ties records to their run when several runs share a journal.
     pub run: u64,
+    /// Random identity of the launcher that made it, which the runs of one series share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<u64>,
     /// Nanoseconds since the Unix epoch.
     pub started_unix_ns: u64,
     /// The profiled command.
@@ -88,6 +122,9 @@ pub struct RunStart {
     /// The profiler's own options, as they were typed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub options: Vec<String>,
+    /// A digest of the settings that decide which code can be a target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
     /// The process that it was attached to, if it did not start the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attached_to: Option<u32>,
@@ -244,6 +281,12 @@ pub struct Summary {
     pub elapsed_ns: u64,
     /// Whether the run ended in an orderly way.
     pub finished: bool,
+    /// Whether only a part of the command was sampled, as after `-d`, `--precision`, a signal or `attach`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut_short: bool,
+    /// The names of the programs that the command left running, which each repeat would start again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_running: Vec<String>,
     /// The binaries that held candidates.
     pub binaries: Vec<Binary>,
     /// Where time went, hottest first.
@@ -532,6 +575,17 @@ impl Health {
         let sums = [processes, threads, samples, lost_samples, waits, guessed_waits];
         let counts = [more.processes, more.threads, more.samples, more.lost_samples, more.waits, more.guessed_waits];
         sums.into_iter().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        self.add_shares(more);
+    }
+
+    /// Takes in all that casts doubt on another host's or run's gains, or withholds them.
+    pub fn add_faults(&mut self, more: &Health) {
+        let news: Vec<_> = more.withheld.iter().filter(|reason| !self.withheld.contains(reason)).cloned().collect();
+        self.withheld.extend(news);
+        self.add_shares(more);
+    }
+
+    fn add_shares(&mut self, more: &Health) {
         self.unslowed = self.unslowed.max(more.unslowed);
         self.inflatable = self.inflatable.max(more.inflatable);
     }

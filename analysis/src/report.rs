@@ -20,6 +20,8 @@ pub struct Report {
     pub command: Vec<String>,
     /// Runs that were pooled.
     pub runs: usize,
+    /// Those that were not. Each entry is among the warnings too.
+    pub left_out: Vec<LeftOut>,
     /// Experiments that were used, baselines included.
     pub experiments: usize,
     /// The progress points, in the order of their results.
@@ -44,6 +46,24 @@ pub struct Report {
     pub names: BTreeMap<String, String>,
     /// Health over all pooled runs. Its warnings include those of the readers and the estimator.
     pub health: Health,
+}
+
+/// Runs that are not pooled with a report's, for one sort of reason.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct LeftOut {
+    /// Their numbers, from 1 in order of their starts.
+    pub runs: Vec<usize>,
+    /// Why, as a sentence.
+    pub reason: String,
+    /// The command that reports on one of them.
+    pub command: String,
+}
+
+impl LeftOut {
+    /// The reason and the command, in one line.
+    pub fn warning(&self) -> String {
+        format!("{} To see what is left out: {}", self.reason, self.command)
+    }
 }
 
 impl Report {

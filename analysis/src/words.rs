@@ -6,6 +6,9 @@ use crate::report::{CurvePoint, Verdict};
 use std::borrow::Cow;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+/// How a command that shows other results begins. A warning may end in one, which must not be wrapped.
+pub(crate) const REPORT_COMMAND: &str = "rocprofsys-causal report ";
+
 /// `text` with nothing left that a terminal would obey or that would reorder the text around it.
 ///
 /// Such characters appear as escapes (`\n`, `\u{1b}`), so two names that differ still look different.

@@ -1,6 +1,6 @@
 //! The estimator on profiles that are built to have one property each.
 
-use causal_analysis::estimate::{analyse, analyse_noise, same_builds};
+use causal_analysis::estimate::{analyse, analyse_noise, has_builds};
 use causal_analysis::record::{Binary, Experiment, Metric, PointStats, PointWindow, Profile, Run, Target, TargetStats};
 use causal_analysis::render::{Format, Style, render};
 use causal_analysis::report::{CurvePoint, Finding, Report, Shape, Verdict};
@@ -200,7 +200,7 @@ fn runs_of_an_older_build_are_not_pooled() {
     let report = analyse(&profile);
     assert_gain(&report, 10.0);
     assert!(report.runs == 2 && warns(&report, "/app was rebuilt"));
-    assert_eq!(same_builds(&profile, &binary("old")).runs, profile.runs[1..2]);
+    assert!(profile.runs.iter().map(|run| has_builds(run, &binary("old"))).eq([false, true, false]));
 }
 
 #[test]
@@ -593,4 +593,26 @@ fn spins_that_samples_took_for_work_dilute_no_gain() {
     (run.summary.work_ns, run.summary.metered_ns) = (1_600_000_000, 1_000_000_000);
     run.summary.targets.push(TargetStats { target: target("a"), active_ns: 700_000_000, ..TargetStats::default() });
     assert_gain(&report([run]), 15.0);
+}
+
+#[test]
+fn runs_of_another_scope_dilute_neither_the_gain_nor_the_share_of_a_whole_run() {
+    let scoped = |name: &str, share: f64| {
+        let mut run = run_of(&[window(name, 50, 1.0 - share / 2.0)], 10);
+        for experiment in &mut run.experiments {
+            let target_ns = (share * WINDOW_NS) as u64;
+            let point = &mut experiment.points[0];
+            (point.name, point.automatic, point.visits) = ("(whole run)".into(), true, WINDOW_NS as u64);
+            (point.crews, point.target_ns) = (vec![point.visits], target_ns);
+        }
+        let computing_ns = (share * 1e9) as u64;
+        (run.start.scope, run.summary.virtual_ns, run.summary.sampled_ns) =
+            (Some(name.into()), 1_000_000_000, 1_000_000_000);
+        run.summary.points = vec![PointStats { name: "(whole run)".into(), automatic: true, ..PointStats::default() }];
+        run.summary.targets = vec![TargetStats { target: target(name), computing_ns, ..TargetStats::default() }];
+        run
+    };
+    let report = report([scoped("a", 0.6), scoped("b", 0.4)]);
+    assert_gain(&report, 30.0);
+    assert_eq!((report.runs, report.results[0].share), (2, Some(60.0)));
 }

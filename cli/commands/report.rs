@@ -2,12 +2,15 @@
 
 use crate::output;
 use anyhow::{Context, Result, bail, ensure};
+use causal_analysis::record::Subject;
 use causal_analysis::render::{Format, Style, render};
+use causal_analysis::words::count;
 use causal_analysis::{estimate, journal, read};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use std::fs;
 use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 /// Each format's name, which is also the extension that implies it.
@@ -43,6 +46,11 @@ pub fn command() -> Command {
             .value_name("FILE")
             .help("Write to this file instead of stdout")
             .value_parser(value_parser!(PathBuf)),
+        Arg::new("run")
+            .long("run")
+            .value_name("N")
+            .help("Report on the Nth run on record and those like it; by default on the latest")
+            .value_parser(value_parser!(NonZeroUsize)),
         top(),
         Arg::new("require-answer")
             .long("require-answer")
@@ -82,11 +90,21 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
         None => ensure!(format != Format::Png || !io::stdout().is_terminal(), "a PNG is no text; add -o FILE"),
     }
 
-    let profile = read::read_paths(&paths)?;
+    let mut profile = read::read_paths(&paths)?;
+    if let Some(number) = matches.get_one::<NonZeroUsize>("run") {
+        let runs = profile.runs.len();
+        ensure!(
+            number.get() <= runs,
+            "there is no run {number}: the profile has {}; give --run a lower number",
+            count(runs, "run")
+        );
+        profile.subject = Subject::Run(number.get() - 1);
+    }
     let report = estimate::analyse(&profile);
     // The other formats show these themselves.
     if !matches!(format, Format::Text | Format::Html) {
         profile.notices.iter().for_each(output::warn);
+        report.left_out.iter().for_each(|left_out| output::warn(left_out.warning()));
     }
     let style = style(matches);
     let style = if file.is_some() { Style { top: style.top, ..Style::default() } } else { style };

@@ -15,6 +15,7 @@ use crate::plugin::Plugin;
 use crate::settings::value::Level;
 use crate::settings::{self, Origin, Settings, table};
 use anyhow::Result;
+use causal_analysis::export::Exported;
 use causal_analysis::record::Profile;
 use causal_analysis::report::Report;
 use causal_coordinator::Profiler;
@@ -305,6 +306,7 @@ impl<'a> Series<'a> {
         self.hosted = leads.then_some(destination);
 
         let (stopper, signals, ended) = (run.stopper(), self.signals, OnceLock::new());
+        let is_our_child = subject.is_awaited() && self.invocation.standby.is_none();
         let (outcome, guests) = thread::scope(|threads| {
             let ended = &ended;
             let waiter = start_in(threads, move || *ended.get_or_init(wait));
@@ -316,6 +318,8 @@ impl<'a> Series<'a> {
                 }
                 if ended.last {
                     stopper.mark_cut_short(ended.death());
+                } else if is_our_child {
+                    stopper.mark_exited();
                 }
                 if ended.lingers {
                     stopper.stop_when_idle();
@@ -349,18 +353,25 @@ impl<'a> Series<'a> {
         self.invocation.settings.get(&table::CAUSAL_FILE_RESET)
     }
 
+    /// Reads the results and rewrites the files beside the journal.
+    fn export(&mut self, destination: &Destination) -> (Results, Result<Exported>) {
+        let results = Results::load(destination, &self.profiler.own_runs(), self.amend);
+        results.mishap.iter().for_each(|mishap| self.progress.warn(mishap));
+        let exported = results.export(destination, self.resets());
+        (results, exported)
+    }
+
     /// A failure here is met again, and reported, at the end.
     fn export_quietly(&mut self) {
-        if let Some(destination) = &self.hosted {
-            let _ = Results::load(destination, self.amend).and_then(|all| all.export(destination, self.resets()));
+        if let Some(destination) = self.hosted.clone() {
+            let _ = self.export(&destination);
         }
         self.exported = Instant::now();
     }
 
     fn conclude(mut self) -> Option<Report> {
         let destination = self.hosted.take()?;
-        let results = Results::load(&destination, self.amend);
-        let exported = results.as_ref().ok().map(|results| results.export(&destination, self.resets()));
+        let (results, exported) = self.export(&destination);
         self.progress.plugins.clear();
         // Everything is on disk, so from here a stalled stderr need not make the launcher unkillable.
         super::status_line::without(|| self.signals.release());
@@ -368,12 +379,14 @@ impl<'a> Series<'a> {
         if progress::log_is_in_mid_line() && output::wants(Level::Warn) {
             output::emit("\n");
         }
-        let shown = results.as_ref().ok().filter(|results| results.is_shown());
-        let reported = shown.map_or(&[][..], |results| &results.report.health.warnings);
-        results.iter().flat_map(Results::problems).for_each(|problem| self.progress.warn(problem));
+        let reported = if results.is_shown() { &results.report.health.warnings[..] } else { &[] };
+        results.problems().iter().for_each(|problem| self.progress.warn(problem));
+        if !results.is_shown() {
+            results.report.left_out.iter().for_each(|left_out| self.progress.warn(&left_out.warning()));
+        }
         self.progress.flush(reported);
-        let results = results.and_then(|results| results.print().map(|()| results)).map_err(output::error).ok()?;
-        match exported? {
+        results.print().map_err(output::error).ok()?;
+        match exported {
             Ok(exported) => {
                 exported.written.iter().for_each(|path| output::info(format!("wrote {}", path.display())));
                 for path in exported.skipped {

@@ -50,6 +50,7 @@ pub struct Profiler {
     binaries: HashMap<PathBuf, ([i64; 4], Option<Rc<Binary>>)>,
     history: Option<(PathBuf, Profile)>,
     pub(crate) runs: u64,
+    pub(crate) series: Option<u64>,
 }
 
 impl Profiler {
@@ -62,6 +63,12 @@ impl Profiler {
     pub fn prepare(&mut self, config: Config) -> Result<Run<'_>, Error> {
         self.runs += 1;
         Run::prepare(self, config)
+    }
+
+    /// The runs that it has recorded in its latest journal, whatever has become of that file.
+    pub fn own_runs(&self) -> Vec<&record::Run> {
+        let runs = self.history.iter().flat_map(|(_, profile)| &profile.runs);
+        runs.filter(|run| run.start.series == self.series).collect()
     }
 
     pub(crate) fn costs(&mut self) -> Result<Costs, String> {
@@ -90,7 +97,8 @@ impl Profiler {
     }
 
     pub(crate) fn remember(&mut self, journal: &Path, run: record::Run) {
-        if let Some((_, profile)) = self.history.as_mut().filter(|(path, _)| path == journal) {
+        self.history(journal, run.start.run);
+        if let Some((_, profile)) = &mut self.history {
             profile.runs.push(run);
         }
     }

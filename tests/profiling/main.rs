@@ -8,6 +8,7 @@ mod counts;
 mod attribution;
 mod experiments;
 mod places;
+mod pooling;
 mod processes;
 mod visits;
 

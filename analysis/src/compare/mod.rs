@@ -11,7 +11,7 @@ mod shift;
 mod text;
 mod visits;
 
-use crate::estimate::{analyse, pooled_runs};
+use crate::estimate::{Pool, analyse};
 use crate::record::{Inferred, Metric, Profile, TargetKind};
 use crate::render::curve::{between, outline};
 use crate::render::section::{Section, sections};
@@ -151,10 +151,11 @@ pub fn render(before: &Profile, after: &Profile, json: bool, style: &Style) -> C
     let sections = reports.each_ref().map(|report| {
         HashMap::from_iter(sections(report).into_iter().map(|section| ((section.name, section.metric), section)))
     });
-    let visits = [before, after].map(|profile| visits::while_sampled(&pooled_runs(profile)));
+    let runs = [before, after].map(|profile| Pool::of(profile).runs);
+    let visits = runs.each_ref().map(|runs| visits::while_sampled(runs));
     let matches = matching::targets(&places[0], &places[1]);
     // Other tools count visits only during experiments but samples throughout, which gives no time per visit.
-    let timed = [before, after].iter().flat_map(|profile| &profile.runs).all(|run| run.start.imported_from.is_none());
+    let timed = runs.iter().flatten().all(|run| run.start.imported_from.is_none());
 
     let mut comparison = Comparison { schema: SCHEMA, progress_points: Vec::new(), warnings: Vec::new() };
     for (old, new) in matching::points(&reports[0], &reports[1]) {

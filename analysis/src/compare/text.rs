@@ -5,7 +5,7 @@ use crate::render::Style;
 use crate::render::names::Names;
 use crate::render::terminal::{Ink, Terminal, left, widest};
 use crate::report::{Report, Verdict};
-use crate::words::{self, count, duration, interval, percent, printable};
+use crate::words::{self, count, duration, interval, percent};
 
 const TO_BE_SURE: &str = "To be sure, time the two builds in alternating runs.";
 
@@ -37,7 +37,7 @@ pub(super) fn render(comparison: &Comparison, reports: &[Report; 2], style: &Sty
         out.blank();
     }
     for warning in &comparison.warnings {
-        out.paragraph(0, Ink::WARM, &format!("Warning: {}", printable(warning)));
+        out.warning(warning);
     }
     out.finish()
 }

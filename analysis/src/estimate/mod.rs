@@ -1,17 +1,18 @@
 //! From measured windows to ranked gains with intervals. docs/statistics.md explains the method.
 //!
-//! For each progress point: [`windows`] gathers what it saw, [`pairing`] sets each speedup against the baselines
+//! [`pool`] picks the runs that are alike. Then, for each progress point: [`windows`] gathers what it saw, [`pairing`] sets each speedup against the baselines
 //! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] picks the measure, [`shape`]
 //! fits the curve, [`check`] judges the instrument and [`verdict`] concludes. Every step is linear in the experiments.
 
-mod builds;
 mod calls;
 mod check;
 mod gains;
+mod likeness;
 mod limiter;
 mod math;
 mod next;
 mod pairing;
+mod pool;
 mod ranks;
 mod ratio;
 mod shape;
@@ -21,13 +22,13 @@ mod verdict;
 mod whole_run;
 mod windows;
 
-pub use builds::same_builds;
 pub use calls::merge_calls;
+pub use pool::{Pool, has_builds};
 pub use verdict::widened;
 pub use windows::SPOILING_STEAL;
 
 use crate::record::{Metric, PointStats, Profile, Run};
-use crate::report::{Finding, PointReport, Report, SCHEMA};
+use crate::report::{Finding, LeftOut, PointReport, Report, SCHEMA};
 use check::{Judgement, Trust};
 use std::collections::HashMap;
 use totals::Totals;
@@ -38,23 +39,30 @@ pub const REFERENCE_SPEEDUP: u8 = 50;
 
 /// Estimates, judges and ranks every target that was tried.
 pub fn analyse(profile: &Profile) -> Report {
-    estimate(profile, true)
+    estimate(profile, &Pool::of(profile), true)
 }
 
 /// As [`analyse`], with intervals that cover only the noise: the part that more experiments reduce.
+/// All runs count, so they must be of one [`Pool`].
 ///
 /// A target has no effect only once [`analyse`] says so too, unless the check leaves no room for that.
 pub fn analyse_noise(profile: &Profile) -> Report {
-    estimate(profile, false)
+    estimate(profile, &Pool::whole(&profile.runs), false)
 }
 
-fn estimate(profile: &Profile, allows_for_check: bool) -> Report {
+fn estimate(profile: &Profile, pool: &Pool, allows_for_check: bool) -> Report {
     let mut warnings = profile.notices.clone();
-    let runs = builds::newest(profile, &mut warnings);
-    let totals = Totals::of(&runs);
+    let (runs, subject, left_out) = (&pool.runs, pool.until_subject().last(), pool.left_out(profile));
+    warnings.extend(left_out.iter().map(LeftOut::warning));
+    if runs.iter().any(|run| run.start.slowdown.is_none() && !run.experiments.is_empty()) {
+        warnings.push(
+            "This profile is from an earlier release or another tool, which did not check its instrument on the program. Its intervals cover only noise, and its gains can be far off. Profile the program again for checked ones.".into(),
+        );
+    }
+    let totals = Totals::of(runs);
     warnings.extend(totals.health.warnings.iter().cloned());
-    warn_of_several_hosts(&runs, &mut warnings);
-    let gathered = Gathered::from(&runs, &mut warnings);
+    warn_of_several_hosts(runs, &mut warnings);
+    let gathered = Gathered::from(runs, &mut warnings);
 
     let mut ranked = Vec::new();
     let mut points = Vec::new();
@@ -72,11 +80,12 @@ fn estimate(profile: &Profile, allows_for_check: bool) -> Report {
         schema: SCHEMA,
         progress_points: in_order_of_results(points, &totals.points, &results),
         results,
-        command: runs.last().map(|run| run.start.command.clone()).unwrap_or_default(),
+        command: subject.map(|run| run.start.command.clone()).unwrap_or_default(),
         runs: runs.len(),
+        left_out,
         experiments: gathered.experiments,
         coverage: totals.coverage(),
-        ranks: runs.last().and_then(|run| ranks::balance(run)),
+        ranks: subject.and_then(|run| ranks::balance(run)),
         calls: totals.calls.nodes,
         problems: Vec::new(),
         next_command: None,
@@ -86,18 +95,13 @@ fn estimate(profile: &Profile, allows_for_check: bool) -> Report {
         names: totals.names,
         health: crate::record::Health { warnings: totals::distinct(warnings), ..totals.health },
     };
-    next::advise(&mut report, &runs);
+    next::advise(&mut report, pool.until_subject());
     report
-}
-
-/// The runs that [`analyse`] pools.
-pub(crate) fn pooled_runs(profile: &Profile) -> Vec<&Run> {
-    builds::newest(profile, &mut Vec::new())
 }
 
 /// The runs that [`analyse`] pools, each with those of its experiments that count.
 pub(crate) fn admitted(profile: &Profile) -> Vec<(&Run, Vec<&crate::record::Experiment>)> {
-    let runs = pooled_runs(profile);
+    let runs = Pool::of(profile).runs;
     let mut admitted: Vec<_> = runs.iter().map(|&run| (run, Vec::new())).collect();
     for (index, experiment) in Gathered::from(&runs, &mut Vec::new()).admitted {
         admitted[index].1.push(experiment);

@@ -11,7 +11,8 @@ const FRUITLESS: &str = "No target has both a sped-up experiment and a baseline.
 pub fn advise(report: &mut Report, runs: &[&Run]) {
     // Once there are results, what went wrong in earlier runs is past.
     let relevant = &runs[if report.results.is_empty() { 0 } else { runs.len().saturating_sub(1) }..];
-    report.problems = distinct(relevant.iter().rev().flat_map(|run| run.summary.problems.iter().cloned()).collect());
+    let repeats = relevant.iter().rev().filter(|run| run.start.command == report.command);
+    report.problems = distinct(repeats.flat_map(|run| run.summary.problems.iter().cloned()).collect());
     if report.results.is_empty() && report.problems.is_empty() {
         report.problems.push(FRUITLESS.into());
     }
@@ -29,6 +30,7 @@ fn next_command(report: &Report, Run { start, summary, .. }: &Run) -> Option<Str
         // Of two like flags, the later counts. A reset would throw away what the next runs are to add to.
         let own = || start.options.iter().filter(|word| !["-r", "--reset"].contains(&word.as_str())).cloned();
         let options = match &summary.next_options {
+            _ if !summary.left_running.is_empty() => return None,
             Some(options) => options.clone(),
             None if needs_more => own().chain(owned(&["-n", &(3 * report.runs).to_string()])).collect(),
             None if is_whole_run && report.has(Verdict::Withheld) => own().chain(owned(&["-e", "-n", "30"])).collect(),

@@ -1,7 +1,7 @@
 //! Adds up the summaries of several runs.
 
 use super::calls::Tree;
-use crate::record::{Health, HitCount, PointStats, Run, Target, TargetStats};
+use crate::record::{Health, HitCount, PointStats, Run, Summary, Target, TargetStats};
 use crate::report::{Coverage, Finding};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -20,6 +20,8 @@ pub struct Totals {
     covered_ns: u64,
     uncovered_ns: BTreeMap<String, u64>,
     places: HashMap<Target, usize>,
+    /// For each target, the part of `sampled_ns` in which it was in scope.
+    in_scope_ns: HashMap<Target, f64>,
 }
 
 impl Totals {
@@ -66,6 +68,8 @@ impl Totals {
         totals.targets = targets.into_values().collect();
         totals.targets.sort_by_key(|stats| Reverse((stats.time_ns(), stats.samples)));
         totals.places = totals.targets.iter().enumerate().map(|(place, stats)| (stats.target.clone(), place)).collect();
+        let in_scope = while_in_scope(runs, |summary| summary.sampled_ns);
+        totals.in_scope_ns = in_scope.into_iter().map(|(target, ns)| (target.clone(), ns)).collect();
         totals.points = points.into_values().collect();
         totals.hit_counts = hit_counts.into_values().collect();
         totals
@@ -91,16 +95,15 @@ impl Totals {
     /// Adds where the target is and how hot it was.
     pub fn describe(&self, target: &Target, finding: Finding) -> Finding {
         let Some(stats) = self.places.get(target).map(|&place| &self.targets[place]) else { return finding };
-        let time = stats.time_ns() as f64;
+        let (time, sampled) = (stats.time_ns() as f64, self.in_scope_ns.get(target).copied().unwrap_or(0.0));
         let percent = |part: f64, whole: f64| (whole > 0.0).then(|| (100.0 * part / whole).min(100.0));
         Finding {
             function: stats.function.clone(),
             file: stats.file.clone(),
             line: stats.line,
             source: stats.source.clone(),
-            share: percent(time, self.sampled_ns as f64),
-            own_share: percent(stats.own_ns as f64, self.sampled_ns as f64)
-                .filter(|_| stats.own_ns > 0 || stats.squares > 0),
+            share: percent(time, sampled),
+            own_share: percent(stats.own_ns as f64, sampled).filter(|_| stats.own_ns > 0 || stats.squares > 0),
             call_path: self.calls.path_to(target),
             waiting_share: percent(stats.waiting_ns as f64, time),
             launched_from: stats.launched_from.clone(),
@@ -114,6 +117,21 @@ impl Totals {
             ..finding
         }
     }
+}
+
+/// For each target, the sum of `amount` over the runs of every scope that has it. The others could not have seen it.
+pub fn while_in_scope<'a>(runs: &[&'a Run], amount: fn(&Summary) -> u64) -> HashMap<&'a Target, f64> {
+    let mut scopes = BTreeMap::<_, (f64, HashSet<_>)>::new();
+    for Run { start, summary, .. } in runs {
+        let (sum, targets) = scopes.entry(&start.scope).or_default();
+        *sum += amount(summary) as f64;
+        targets.extend(summary.targets.iter().map(|stats| &stats.target));
+    }
+    let mut sums = HashMap::new();
+    for (sum, targets) in scopes.into_values() {
+        targets.into_iter().for_each(|target| *sums.entry(target).or_default() += sum);
+    }
+    sums
 }
 
 /// Drops repeats and keeps the order.
@@ -135,6 +153,6 @@ fn add_health(sum: &mut Health, older: &Health) {
         sum.sample_cost_ns = older.sample_cost_ns;
     }
     sum.add_counts(older);
-    sum.withheld = distinct([&sum.withheld[..], &older.withheld].concat());
+    sum.add_faults(older);
     sum.warnings.extend(older.warnings.iter().cloned());
 }

@@ -3,6 +3,7 @@
 use super::math::low_median;
 use super::pairing::Contrast;
 use super::stalls::Paired;
+use super::totals::while_in_scope;
 use super::windows::{Sums, Treatment};
 use crate::record::{Crew, Inferred, PointWindow, Run, Target, TargetKind};
 use std::collections::HashMap;
@@ -96,14 +97,18 @@ pub struct WholeRuns<'a> {
     times: HashMap<&'a Target, (f64, f64)>,
     /// The virtual time for which they were sampled.
     total: f64,
+    /// For each target, the part of the total in which it was in scope.
+    in_scope: HashMap<&'a Target, f64>,
     /// The part of the total in which something was sped up.
     sped_up: f64,
 }
 
 impl<'a> WholeRuns<'a> {
     pub fn of(runs: &[&'a Run]) -> WholeRuns<'a> {
-        let mut whole = WholeRuns::default();
-        for summary in runs.iter().filter(|run| is_used_by(run)).map(|run| &run.summary) {
+        let runs: Vec<_> = runs.iter().copied().filter(|run| is_used_by(run)).collect();
+        let mut whole =
+            WholeRuns { in_scope: while_in_scope(&runs, |summary| summary.virtual_ns), ..WholeRuns::default() };
+        for summary in runs.iter().map(|run| &run.summary) {
             whole.lengths.push(summary.virtual_ns as f64 + summary.unwatched_ns as f64);
             whole.total += summary.virtual_ns as f64;
             whole.sped_up += summary.sped_up_ns as f64;
@@ -125,8 +130,8 @@ impl<'a> WholeRuns<'a> {
 
     /// A target's time over the virtual length of the runs, and the relative error of that.
     pub fn load(&self, target: &Target) -> Option<(f64, f64)> {
-        let &(time, variance) = self.times.get(target).filter(|(time, _)| *time > 0.0 && self.total > 0.0)?;
-        Some((time / self.total, variance.sqrt() / time))
+        let (&(time, variance), &total) = (self.times.get(target)?, self.in_scope.get(target)?);
+        (time > 0.0 && total > 0.0).then(|| (time / total, variance.sqrt() / time))
     }
 
     /// How many times longer the runs would have been with nothing sped up.

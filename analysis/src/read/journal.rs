@@ -14,6 +14,7 @@ pub(super) fn parse(path: &Path, text: &str, notices: &mut Notices) -> Result<Ve
             Ok(Record::Run(start)) => {
                 let run = runs.named(start.run);
                 run.start = start;
+                run.experiments.clear();
             }
             Ok(Record::Experiment(experiment)) if experiment.speedup > 100 => {
                 notices.skipped(number, || format!("a speedup of {}% is impossible", experiment.speedup));

@@ -102,7 +102,7 @@ pub fn read_paths(paths: &[PathBuf]) -> Result<Profile, ReadError> {
         if total > SIZE_LIMIT { Err(ReadError::TooLarge { path: path.clone() }) } else { Ok(total) }
     })?;
     let contents = files.iter().map(|path| read_file(path)).collect::<Result<_, _>>()?;
-    Ok(merge::merge(contents))
+    Ok(Profile { paths: paths.into(), ..merge::merge(contents) })
 }
 
 fn read_file(path: &Path) -> Result<Contents, ReadError> {

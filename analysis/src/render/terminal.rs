@@ -2,7 +2,7 @@
 
 use super::Style;
 use crate::report::Verdict;
-use crate::words::shorten;
+use crate::words::{REPORT_COMMAND, printable, shorten};
 use unicode_width::UnicodeWidthStr;
 
 /// The parameters of an ANSI colour sequence.
@@ -73,6 +73,15 @@ impl Terminal {
         }
         if !line.is_empty() {
             self.row(&[(Ink::PLAIN, &margin), (ink, &line)]);
+        }
+    }
+
+    /// As a paragraph, but for a command at its end, which gets a row of its own so that it can be pasted.
+    pub(crate) fn warning(&mut self, text: &str) {
+        let (words, command) = text.split_at(text.rfind(REPORT_COMMAND).unwrap_or(text.len()));
+        self.paragraph(0, Ink::WARM, &format!("Warning: {}", printable(words)));
+        if !command.is_empty() {
+            self.row(&[(Ink::PLAIN, "  "), (Ink::PLAIN, &printable(command))]);
         }
     }
 

@@ -274,6 +274,6 @@ fn health(out: &mut Terminal, report: &Report) {
         out.paragraph(0, Ink::FAINT, &note);
     }
     for warning in &health.warnings {
-        out.paragraph(0, Ink::WARM, &format!("Warning: {}", printable(warning)));
+        out.warning(warning);
     }
 }

@@ -121,7 +121,7 @@ fn our_exports_are_not_counted_beside_their_journal() {
     let files = ["journal", "json", "coz"].map(|extension| folder.path().join("experiments").with_extension(extension));
     store(&files[0], &profile.runs[0]);
     assert_eq!(read(folder.path()), profile);
-    assert_eq!(causal_analysis::read::read_paths(&files).unwrap(), profile);
+    assert_eq!(causal_analysis::read::read_paths(&files).unwrap().runs, profile.runs);
 }
 
 #[test]

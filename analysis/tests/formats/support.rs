@@ -118,7 +118,7 @@ pub fn run(id: u64, truths: &[Truth], unit_ns: f64) -> Run {
 }
 
 pub fn profile_of(runs: impl IntoIterator<Item = Run>) -> Profile {
-    Profile { runs: runs.into_iter().collect(), notices: Vec::new() }
+    Profile { runs: runs.into_iter().collect(), ..Profile::default() }
 }
 
 pub fn profile() -> Profile {
@@ -169,12 +169,7 @@ pub fn hostile_profile() -> Profile {
 }
 
 pub fn records(run: &Run) -> Vec<Record> {
-    let experiments = run.experiments.iter().cloned().map(Record::Experiment);
-    [Record::Run(run.start.clone())]
-        .into_iter()
-        .chain(experiments)
-        .chain([Record::Summary(run.summary.clone())])
-        .collect()
+    run.records().collect()
 }
 
 pub fn store(journal: &Path, run: &Run) {
@@ -182,8 +177,9 @@ pub fn store(journal: &Path, run: &Run) {
     records(run).iter().for_each(|record| writer.append(record).unwrap());
 }
 
+/// What a file or folder holds, wherever it lies.
 pub fn read(path: &Path) -> Profile {
-    read_paths(&[path.to_owned()]).unwrap()
+    Profile { paths: Vec::new(), ..read_paths(&[path.to_owned()]).unwrap() }
 }
 
 /// Reads `content` as a file called `profile`, in a folder whose name is taken out of the notices.
@@ -193,7 +189,7 @@ pub fn read_bytes(content: impl AsRef<[u8]>) -> Result<Profile, ReadError> {
     std::fs::write(&path, content).unwrap();
     let mut profile = read_paths(std::slice::from_ref(&path))?;
     profile.notices.iter_mut().for_each(|notice| *notice = notice.replace(path.to_str().unwrap(), "profile"));
-    Ok(profile)
+    Ok(Profile { paths: Vec::new(), ..profile })
 }
 
 pub fn fixture(name: &str) -> PathBuf {

@@ -4,7 +4,7 @@
 //! full, its conclusions are pooled with those of the earlier ones and its experiments are let go.
 
 use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse_noise, widened};
-use causal_analysis::record::{Experiment, Inferred, Metric, PointWindow, Profile, Run, RunStart, Summary, Target};
+use causal_analysis::record::{Experiment, Health, Inferred, Metric, PointWindow, Profile, Run, Summary, Target};
 use causal_analysis::report::{Check, CurvePoint, Finding, Report, Verdict};
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -13,8 +13,6 @@ use std::collections::HashMap;
 const BATCH: usize = 128;
 /// The progress points that steer the experiments.
 const MOST_POINTS: usize = 3;
-/// After the whole profile fails to confirm something, it must grow by one part in this many before it is asked again.
-const PATIENCE: usize = 8;
 
 /// What is known of one target's effect on one progress point.
 #[derive(Clone, Copy, Debug)]
@@ -85,7 +83,12 @@ fn learn(report: &Report, earlier: &[Beliefs]) -> Vec<Beliefs> {
             known.cloned().unwrap_or_else(|| Beliefs { name: name.clone(), metric, ..Beliefs::default() });
         let findings =
             || report.results.iter().filter(|finding| finding.progress_point == *name && finding.metric == metric);
-        beliefs.is_withheld = point.paced || findings().any(|finding| finding.verdict == Verdict::Withheld);
+        // A batch that has only begun overturns nothing.
+        let stays_withheld = beliefs.is_withheld && (point.check.is_none() || findings().next().is_none());
+        beliefs.is_withheld = point.paced
+            || stays_withheld
+            || !report.health.withheld.is_empty()
+            || findings().any(|finding| finding.verdict == Verdict::Withheld);
         beliefs.check = point.check.or(beliefs.check);
         for finding in findings() {
             let Some(quoted) = finding.headline else { continue };
@@ -111,32 +114,42 @@ pub struct Evidence {
     findings: Vec<Finding>,
     /// Everything, if it will be needed to confirm a conclusion. The current run is the last.
     whole: Option<Profile>,
-    observed: usize,
-    next_confirmation: usize,
+    /// The faults of the earlier runs, which the report holds against all.
+    health: Health,
+    /// Whether the current run has made an experiment.
+    has_observed: bool,
 }
 
 impl Evidence {
-    pub fn new(mut history: Profile, end_to_end: bool, slowdown: f64, will_confirm: bool) -> Evidence {
-        let report = analyse_noise(&history);
-        let points = learn(&report, &[]);
-        let like_the_last = history.runs.last().map(|last| last.start.clone()).unwrap_or_default();
-        let run = Run { start: RunStart { end_to_end, slowdown: Some(slowdown), ..like_the_last }, ..Run::default() };
+    /// `run` is the current one, as far as it has come.
+    pub fn new(mut history: Profile, run: Run, will_confirm: bool) -> Evidence {
+        let (end_to_end, has_observed) = (run.start.end_to_end, !run.experiments.is_empty());
+        let mut health = Health::default();
+        history.runs.iter().for_each(|run| health.add_faults(&run.summary.health));
         history.runs.push(run.clone());
-        let (batch, settled) = match end_to_end {
-            true => (history.clone(), Vec::new()),
-            false => (Profile { runs: vec![run], notices: Vec::new() }, points.clone()),
+        let report = analyse_noise(&history);
+        let mut evidence = Evidence {
+            batch: if end_to_end { history.clone() } else { Profile { runs: vec![run], ..Profile::default() } },
+            settled: Vec::new(),
+            points: learn(&report, &[]),
+            findings: report.results,
+            health,
+            whole: will_confirm.then_some(history),
+            has_observed,
         };
-        let (observed, whole) = (report.experiments, will_confirm.then_some(history));
-        Evidence { batch, settled, points, findings: report.results, whole, observed, next_confirmation: 0 }
+        if !end_to_end {
+            evidence.close_batch();
+        }
+        evidence
     }
 
     pub fn points(&self) -> &[Beliefs] {
         &self.points
     }
 
-    /// Returns whether the beliefs were revised, which takes a baseline to close the experiments before it.
-    pub fn observe(&mut self, experiment: &Experiment) -> bool {
-        self.observed += 1;
+    /// It takes a baseline to close the experiments before it, so only that revises the beliefs.
+    pub fn observe(&mut self, experiment: &Experiment) {
+        self.has_observed = true;
         let experiment = slimmed(experiment);
         if experiment.supersedes {
             for beliefs in &mut self.settled {
@@ -146,24 +159,25 @@ impl Evidence {
         if let Some(run) = self.whole.as_mut().and_then(|whole| whole.runs.last_mut()) {
             run.experiments.push(experiment.clone());
         }
-        let Some(run) = self.batch.runs.last_mut() else { return false };
+        let Some(run) = self.batch.runs.last_mut() else { return };
         let closes = (experiment.speedup == 0 && !experiment.check) || run.start.end_to_end;
         run.experiments.push(experiment);
         let made = run.experiments.len();
-        if !closes {
-            return false;
+        if closes {
+            self.revise();
+            if made >= BATCH {
+                self.close_batch();
+            }
         }
+    }
 
+    fn revise(&mut self) {
         let report = analyse_noise(&self.batch);
         let points = learn(&report, &self.settled);
         if !points.is_empty() {
             self.points = points;
         }
         self.findings = report.results;
-        if made >= BATCH {
-            self.close_batch();
-        }
-        true
     }
 
     /// Keeps the batch's conclusions, and its last baseline for the next batch.
@@ -187,22 +201,22 @@ impl Evidence {
             ..Summary::default()
         };
         slim.points.extend(summary.points.iter().filter(|point| Inferred::named(&point.name).is_some()).cloned());
-        slim.health.sampling_period_ns = summary.health.sampling_period_ns;
+        slim.health = Health { warnings: Vec::new(), ..summary.health.clone() };
+        slim.health.add_faults(&self.health);
         slim.targets.extend(summary.targets.iter().filter(|stats| tried(&stats.target)).cloned());
         for run in self.whole.iter_mut().chain([&mut self.batch]).filter_map(|profile| profile.runs.last_mut()) {
             run.summary.clone_from(&slim);
         }
+        self.revise();
     }
 
     /// Whether `holds` for the beliefs, and also for a report on everything, which is what the user will see.
     ///
-    /// That report takes time in proportion to the run, so it is made only at growing intervals.
+    /// That report takes time in proportion to the run, so this must be asked only at growing intervals.
     pub fn confirms(&mut self, holds: impl Fn(&[Beliefs]) -> bool) -> bool {
-        let Some(whole) = &self.whole else { return false };
-        if self.observed < self.next_confirmation || !holds(&self.points) {
+        let Some(whole) = self.whole.as_ref().filter(|_| self.has_observed && holds(&self.points)) else {
             return false;
-        }
-        self.next_confirmation = self.observed + self.observed / PATIENCE;
+        };
         // Later experiments must go where that report still lacks them.
         self.points = learn(&analyse_noise(whole), &[]);
         if self.batch.runs.last().is_some_and(|run| !run.start.end_to_end) {
@@ -222,7 +236,9 @@ impl Evidence {
             let (first, second) = (merit(a.2), merit(b.2));
             first.0.cmp(&second.0).then(first.1.total_cmp(&second.1)).then_with(|| b.1.cmp(a.1))
         });
-        let Some((point, target, belief)) = best else { return self.findings.first().cloned() };
+        let Some((point, target, belief)) = best else {
+            return self.findings.first().map(|first| Finding { headline: None, ..first.clone() });
+        };
 
         let is_same =
             |f: &&Finding| f.target == target.name && f.progress_point == point.name && f.metric == point.metric;

@@ -9,7 +9,7 @@ mod speedups;
 
 use allocation::Contender;
 use causal_analysis::estimate::SPOILING_STEAL;
-use causal_analysis::record::{Experiment, Inferred, PointWindow, Profile, Summary, Target};
+use causal_analysis::record::{Experiment, Inferred, PointWindow, Profile, Run, RunStart, Summary, Target};
 use causal_analysis::report::Finding;
 use evidence::Evidence;
 use rand::{RngExt, SeedableRng};
@@ -98,17 +98,18 @@ pub struct Planner {
     precise: bool,
 }
 
+/// Whole runs and windows do not measure the same point.
+fn of_sort(history: &Profile, end_to_end: bool) -> Profile {
+    let runs = history.runs.iter().filter(|run| run.start.end_to_end == end_to_end && run.start.slowdown.is_some());
+    Profile { runs: runs.cloned().collect(), ..Profile::default() }
+}
+
 impl Planner {
-    /// Continues from `history`, which must hold only runs of the same builds.
+    /// Continues from `history`, which must hold only runs of one pool.
     pub fn new(options: Options, history: &Profile) -> Planner {
         let Options { seed, speedups, slowdown, precision, end_to_end, resumes } = options;
         let goes_on = end_to_end || resumes;
-        let mut alike = Profile::default();
-        let runs = history.runs.iter();
-        alike
-            .runs
-            .extend(runs.filter(|run| run.start.end_to_end == end_to_end && run.start.slowdown.is_some()).cloned());
-
+        let alike = of_sort(history, end_to_end);
         let mut planner = Planner {
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
             speedups: Speedups::new(&speedups, slowdown),
@@ -130,8 +131,24 @@ impl Planner {
         let since_check = earlier().rev().position(|experiment| experiment.check).filter(|_| goes_on);
         planner.until_check =
             (slowdown > 1.0).then(|| since_check.map_or(0, |since| GAPS_BETWEEN_CHECKS[1].saturating_sub(since)));
-        planner.evidence = Evidence::new(alike, end_to_end, slowdown, precision.is_some());
+        let last = alike.runs.last().map(|last| last.start.clone()).unwrap_or_default();
+        let run =
+            Run { start: RunStart { end_to_end, slowdown: Some(slowdown), scope: None, ..last }, ..Run::default() };
+        planner.evidence = Evidence::new(alike, run, precision.is_some());
         planner
+    }
+
+    /// Continues from another `history`, which `own`, the run so far, has proved to be like.
+    pub fn go_on_from(&mut self, history: &Profile, own: &Run) {
+        let alike = of_sort(history, self.end_to_end);
+        // It may have counted on the baselines and checks of the runs that it has lost.
+        let made = || alike.runs.iter().chain([own]).flat_map(|run| &run.experiments);
+        if !made().any(|experiment| experiment.check) {
+            (self.gap, self.until_check) = (0, self.until_check.and(Some(0)));
+        }
+        self.tries.clear();
+        made().for_each(|experiment| self.count(experiment));
+        (self.evidence, self.precise) = (Evidence::new(alike, own.clone(), self.precision.is_some()), false);
     }
 
     /// The next experiment, or `None` while there is no candidate.
@@ -178,16 +195,17 @@ impl Planner {
     /// Takes in a finished experiment.
     pub fn observe(&mut self, experiment: &Experiment) {
         self.count(experiment);
-        let learnt = self.evidence.observe(experiment);
-        if let Some(precision) = self.precision.filter(|_| learnt && !self.precise) {
+        self.evidence.observe(experiment);
+    }
+
+    /// Takes in the run's totals so far. Only they show whether it is like the earlier runs, and whether its gains are
+    /// withheld, so only here is the precision found to be reached.
+    pub fn update_summary(&mut self, summary: &Summary) {
+        self.evidence.update_summary(summary, |target| self.tries.contains_key(target));
+        if let Some(precision) = self.precision.filter(|_| !self.precise) {
             let contenders = &self.contenders;
             self.precise = self.evidence.confirms(|beliefs| allocation::is_precise(contenders, beliefs, precision));
         }
-    }
-
-    /// Takes in the run's totals so far.
-    pub fn update_summary(&mut self, summary: &Summary) {
-        self.evidence.update_summary(summary, |target| self.tries.contains_key(target));
     }
 
     /// The best result so far. The report is worked out from all the data at once, and may differ a little.

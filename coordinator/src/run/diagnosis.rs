@@ -33,13 +33,15 @@ impl Run<'_> {
             !self.config.speedups.is_empty() && self.config.speedups.iter().all(|&speedup| speedup == 0);
         let has_result = measured()
             .any(|experiment| self.config.end_to_end || wants_only_baselines || experiment.is_sped_up())
-            || self.resumes
+            || (self.resumes && !self.pooled_with.is_empty())
             || self.planner.as_ref().is_some_and(|planner| planner.is_precise());
+        summary.left_running = self.left_running(has_result);
         if has_result && self.meeting_problem().is_none() {
+            summary.health.warnings.extend(survivor_problem(summary));
             return;
         }
         let death = self.link.cut_short.get().cloned().flatten();
-        summary.problems = death.into_iter().chain(self.problems(summary)).collect();
+        summary.problems = death.into_iter().chain(survivor_problem(summary)).chain(self.problems(summary)).collect();
         summary.next_options = self.next_options(summary).filter(|_| self.config.standby.is_none());
     }
 
@@ -66,6 +68,7 @@ impl Run<'_> {
         };
         let has_died = self.link.cut_short.get().is_some_and(Option::is_some);
         if has_died
+            || !summary.left_running.is_empty()
             || summary.health.processes == 0
             || self.recorder.failure.is_some()
             || !self.monitor.obstacles().is_empty()
@@ -104,11 +107,16 @@ impl Run<'_> {
                 "No process joined the run. A static or setuid program cannot load the profiler, and one started with a cleared environment is not told to: link it dynamically, drop the setuid bit, and let LD_PRELOAD and ROCPROFSYS_CAUSAL_RUN through.".into(),
             ];
         }
+        // Such a command did little but start its daemon.
+        if !summary.left_running.is_empty() && summary.elapsed_ns < LONG_ENOUGH {
+            return Vec::new();
+        }
         let mut problems: Vec<_> = self.progress_problem(summary).into_iter().collect();
         let is_unexplained = problems.is_empty();
         // A tick or two can find the wrapper itself.
         let saw_no_work = summary.targets.is_empty() || summary.health.samples <= 2;
-        if !is_unexplained && summary.health.samples < 20 && (self.config.program.is_none() || saw_no_work) {
+        let may_have_missed = summary.left_running.is_empty() && (self.config.program.is_none() || saw_no_work);
+        if !is_unexplained && summary.health.samples < 20 && may_have_missed {
             problems.push(
                 "If the program is behind a wrapper, it may not have joined the run: a static or setuid one cannot, nor can one that is started without LD_PRELOAD and ROCPROFSYS_CAUSAL_RUN.".into(),
             );
@@ -137,11 +145,12 @@ impl Run<'_> {
             return None;
         }
         let seconds = summary.elapsed_ns as f64 / 1e9;
+        let or_repeat = if_repeatable(summary, ", or time whole runs with -e -n 20");
         if self.inference.is_some() {
             let computing = summary.points.first().map_or(0, |point| point.visits);
             return (computing < summary.virtual_ns / 20 || summary.health.samples == 0).then(|| {
                 format!(
-                    "No progress point was reached, and the program computed for only {} of its {}, which is too little to stand for progress. If it is a server, put it under load. If it is short or mostly waits, give it more work, or time whole runs with -e -n 20.",
+                    "No progress point was reached, and the program computed for only {} of its {}, which is too little to stand for progress. If it is a server, put it under load. If it is short or mostly waits, give it more work{or_repeat}.",
                     duration(computing as f64),
                     duration(summary.elapsed_ns as f64)
                 )
@@ -162,7 +171,7 @@ impl Run<'_> {
                 .map(|warning| format!(" {warning}"))
                 .collect::<String>();
             return Some(format!(
-                "No progress point was reached. Put ROCPROFSYS_CAUSAL_PROGRESS where a unit of work ends, count visits to a function or line with --progress{hint}, or time whole runs with -e -n 20.{unfound}"
+                "No progress point was reached. Put ROCPROFSYS_CAUSAL_PROGRESS where a unit of work ends, count visits to a function or line with --progress{hint}{or_repeat}.{unfound}"
             ));
         };
         if busiest.metric == Metric::Latency && self.monitor.first_visit.is_none() {
@@ -173,7 +182,7 @@ impl Run<'_> {
         }
         (busiest.visits < 30).then(|| {
             format!(
-                "Too few progress visits: \"{}\" had {} in {seconds:.2} s, and an answer needs some hundreds. Run longer, move the point into a busier loop, or time whole runs with -e -n 20.",
+                "Too few progress visits: \"{}\" had {} in {seconds:.2} s, and an answer needs some hundreds. Run longer, move the point into a busier loop{or_repeat}.",
                 busiest.name, busiest.visits
             )
         })
@@ -234,16 +243,32 @@ impl Run<'_> {
             format!("The program ended after {seconds:.2} s, before the wait of -w was over. Wait less, or run longer.")
         } else if summary.unwatched_ns > 0 {
             format!(
-                "The profiler was stopped, or busy reading debug info, for much of the run ({seconds:.2} s). Run longer, or repeat it with -n."
+                "The profiler was stopped, or busy reading debug info, for much of the run ({seconds:.2} s). Run longer{}.",
+                if_repeatable(summary, ", or repeat it with -n")
             )
         } else if self.link.shared.counters.pauses.load(Relaxed) > 0 {
             "The program kept experiments paused, or paused them during every one. Leave profiling resumed for a second or more at a time.".into()
         } else {
             format!(
-                "The run was too short for an experiment and its baseline ({seconds:.2} s). Run longer, repeat it with -n, or time whole runs with -e -n 20."
+                "The run was too short for an experiment and its baseline ({seconds:.2} s). Run longer{}.",
+                if_repeatable(summary, ", repeat it with -n, or time whole runs with -e -n 20")
             )
         }
     }
+}
+
+fn survivor_problem(summary: &Summary) -> Option<String> {
+    (!summary.left_running.is_empty()).then(|| {
+        format!(
+            "The command ended and left {} running, as a daemon or in the background. A run ends with its command, so what ran on was not profiled. To profile it, keep it in the foreground or `wait` for it; or start the command with `rocprofsys-causal standby`, and `attach` to the daemon.",
+            summary.left_running.join(", ")
+        )
+    })
+}
+
+/// Advice to repeat the command, unless each repeat would leave more processes running.
+fn if_repeatable<'a>(summary: &Summary, advice: &'a str) -> &'a str {
+    if summary.left_running.is_empty() { advice } else { "" }
 }
 
 /// Whether an experiment has a window of a point that counts.

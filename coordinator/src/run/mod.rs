@@ -12,6 +12,7 @@ mod diagnosis;
 mod end_to_end;
 mod experiments;
 mod following;
+mod history;
 mod inference;
 mod jitter;
 mod latest;
@@ -22,6 +23,7 @@ mod notes;
 mod procfs;
 mod recorder;
 mod settling;
+mod survivors;
 mod trial;
 mod windows;
 
@@ -30,11 +32,9 @@ use crate::cluster::question::Question;
 use crate::config::{Backend, Config};
 use crate::planner::{self, Planner};
 use crate::profiler::{Error, Profiler};
-use crate::symbols::python::source_build;
-use crate::symbols::{Scope, debuginfod};
+use crate::symbols::{Scope, debuginfod, digest};
 use catalogue::{Aim, Catalogue};
-use causal_analysis::estimate::same_builds;
-use causal_analysis::record::{self, Health, Inferred, Record, RunStart, Summary};
+use causal_analysis::record::{Health, Inferred, Record, RunStart, Summary};
 use causal_analysis::report::Finding;
 use causal_engine::shared::{ADDRESS_VARIABLE, Mapping, Shared};
 use causal_engine::{Nanos, os};
@@ -93,6 +93,7 @@ struct Link {
     stopped_at: AtomicU64,
     stop_when_idle: AtomicBool,
     has_failed: AtomicBool,
+    has_exited: AtomicBool,
     /// What ended the command before its time, as sentences.
     cut_short: OnceLock<Option<String>>,
 }
@@ -117,6 +118,11 @@ impl Stopper {
     /// Says that the command has failed, so that no other host is waited for. Call it before stopping.
     pub fn mark_failed(&self) {
         self.0.has_failed.store(true, Relaxed);
+    }
+
+    /// Says that the command has exited by itself, so that whatever still runs was left behind. Call it before stopping.
+    pub fn mark_exited(&self) {
+        self.0.has_exited.store(true, Relaxed);
     }
 
     /// Ends the run once every process that joined has gone.
@@ -149,6 +155,12 @@ pub struct Run<'a> {
     counted: Counted,
     recorder: Recorder,
     planner: Option<Planner>,
+    /// The earlier runs that the planner goes on from.
+    pooled_with: Vec<u64>,
+    /// Whether its own samples have been set against theirs.
+    is_compared: bool,
+    /// Whether the command ran on after its sampling had ended.
+    has_stopped_early: bool,
     /// The job's other hosts.
     team: Option<Team>,
     roll: asking::Roll,
@@ -172,6 +184,11 @@ fn random() -> u64 {
     RandomState::new().hash_one(os::now())
 }
 
+/// JSON numbers above 2^53 lose digits in many readers.
+fn new_identity() -> u64 {
+    random() >> 11
+}
+
 impl<'a> Run<'a> {
     pub(crate) fn prepare(profiler: &'a mut Profiler, config: Config) -> Result<Run<'a>, Error> {
         let scope = Scope::new(&config.scope, config.mode)?;
@@ -191,17 +208,19 @@ impl<'a> Run<'a> {
             stopped_at: AtomicU64::new(0),
             stop_when_idle: AtomicBool::new(false),
             has_failed: AtomicBool::new(false),
+            has_exited: AtomicBool::new(false),
             cut_short: OnceLock::new(),
         });
         // Repeats of one command must not repeat one sequence of experiments.
         let seed = config.seed.map_or_else(random, |seed| seed.wrapping_add(profiler.runs - 1));
         let slowdown = planner::slowdown(config.slowdown, &config.speedups, config.end_to_end);
         let start = RunStart {
-            // JSON numbers above 2^53 lose digits in many readers.
-            run: random() >> 11,
+            run: new_identity(),
+            series: Some(*profiler.series.get_or_insert_with(new_identity)),
             started_unix_ns: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             command: config.command.clone(),
             options: config.options.clone(),
+            scope: Some(digest(format!("{:?}", (config.mode, &config.scope, &config.together)).as_bytes())),
             attached_to: config.standby.as_ref().map(|standby| standby.process),
             host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
             job: config.job.clone(),
@@ -227,6 +246,9 @@ impl<'a> Run<'a> {
             link,
             counted,
             planner: None,
+            pooled_with: Vec::new(),
+            is_compared: false,
+            has_stopped_early: false,
             inference: None,
             resumes: false,
             opening: None,
@@ -272,27 +294,6 @@ impl<'a> Run<'a> {
             && !self.catalogue.resume(&self.link.shared, &earlier).is_empty();
     }
 
-    /// The latest runs of the same command and builds, without their experiments.
-    fn earlier_runs(&mut self) -> Vec<record::Run> {
-        const MOST: usize = 8;
-        let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
-        let is_alike = |run: &&record::Run| {
-            run.start.command == self.config.command && run.start.ranks == self.recorder.run.start.ranks
-        };
-        let alike = history.runs.iter().rev().filter(is_alike).take(MOST);
-        let mut runs: Vec<_> =
-            alike.map(|run| record::Run { summary: run.summary.clone(), ..record::Run::default() }).collect();
-        let mut is_current = |known: &record::Binary| {
-            let binary = self.catalogue.profiler.binary(known.path.as_ref());
-            binary
-                .map(|now| now.build())
-                .or_else(|| source_build(known.path.as_ref()))
-                .is_none_or(|now| now == known.build)
-        };
-        runs.retain(|run| run.summary.binaries.iter().all(&mut is_current));
-        runs
-    }
-
     /// The variable that a process needs, beside `LD_PRELOAD`, to join.
     pub fn environment(&self) -> (&'static str, String) {
         (ADDRESS_VARIABLE.to_str().unwrap_or_default(), self.link.shared.address())
@@ -317,6 +318,7 @@ impl<'a> Run<'a> {
         } else {
             self.experiment(observer);
         }
+        self.has_stopped_early = !self.monitor.is_sampling();
         // What outlives the command runs on at full speed.
         self.tell(&Question::Stop);
         self.link.shared.release();
@@ -387,26 +389,9 @@ impl<'a> Run<'a> {
                     observer.notice(&obstacle);
                 }
             }
-            let leader = self.planner.as_ref().and_then(Planner::leader);
+            let leader = self.planner.as_ref().filter(|_| self.can_quote_planner()).and_then(Planner::leader);
             observer.status(&Status { leader });
         }
-    }
-
-    /// Starts a planner from the earlier runs of the same builds.
-    fn start_planner(&mut self) {
-        let options = planner::Options {
-            seed: self.seed,
-            speedups: self.config.speedups.clone(),
-            slowdown: self.slowdown,
-            precision: self.config.precision,
-            end_to_end: self.config.end_to_end,
-            resumes: self.resumes,
-        };
-        let binaries = self.catalogue.binaries();
-        let history = self.catalogue.profiler.history(&self.config.journal, self.recorder.run.start.run);
-        let mut alike = same_builds(history, &binaries);
-        alike.runs.retain(|run| run.start.ranks == self.recorder.run.start.ranks);
-        self.planner = Some(Planner::new(options, &alike));
     }
 
     /// Writes the totals so far to the journal.
@@ -421,19 +406,22 @@ impl<'a> Run<'a> {
             latest
         };
         (summary.run, summary.finished) = (self.recorder.run.start.run, finished);
+        summary.cut_short =
+            self.has_stopped_early || self.link.cut_short.get().is_some() || self.config.standby.is_some();
         if self.config.end_to_end {
             summary.points = vec![self.whole_run_point()];
         }
         let chosen = self.inference.as_ref().map(Inference::choice);
         summary.points.retain(|point| point.inferred().is_none_or(|inferred| Some(inferred) == chosen));
         summary.health.warnings.extend(self.recorder.warnings.iter().cloned().chain(self.roll_warnings()));
+        self.reconsider_history(&summary);
+        if let Some(planner) = &mut self.planner {
+            planner.update_summary(&summary);
+        }
         if finished {
             let unmeasured = self.unmeasured_points(&summary);
             summary.health.warnings.extend(unmeasured);
             self.diagnose(&mut summary);
-        }
-        if let Some(planner) = &mut self.planner {
-            planner.update_summary(&summary);
         }
         self.recorder.write(Record::Summary(summary.clone()), observer);
         summary

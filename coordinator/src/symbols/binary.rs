@@ -363,7 +363,7 @@ impl Binary {
 }
 
 /// Stands in for a build ID.
-pub(super) fn digest(bytes: &[u8]) -> String {
+pub(crate) fn digest(bytes: &[u8]) -> String {
     format!("{:x}-{:08x}", bytes.len(), crc32fast::hash(bytes))
 }
 

@@ -3,6 +3,7 @@
 //! Addresses are ELF virtual addresses, before relocation. [`Binary::resolve`] and [`Binary::ranges`] read the same
 //! tables, so the code that an experiment speeds up is exactly the code whose samples named the target.
 
+mod archive;
 mod binary;
 mod companions;
 pub(crate) mod debuginfod;
@@ -19,6 +20,7 @@ mod sources;
 mod table;
 mod unnamed;
 
+pub(crate) use binary::digest;
 pub use binary::{Binary, Role, Site};
 pub use elf::OpenError;
 pub use inspect::{Inspection, inspect};

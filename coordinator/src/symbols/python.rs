@@ -23,8 +23,14 @@ pub struct Code {
 
 /// What stands for the build of a source file.
 pub fn source_build(path: &Path) -> Option<String> {
-    let text = path.is_file().then(|| std::fs::read(path).ok())??;
-    Some(super::binary::digest(&text))
+    if path.is_file() { Some(super::digest(&std::fs::read(path).ok()?)) } else { super::archive::member_build(path) }
+}
+
+/// The same for the code after `python -c`, if the command has that.
+pub fn typed_in_build(command: &[String]) -> Option<String> {
+    let at = command.iter().position(|word| super::file_name(word).starts_with("python"))?;
+    let flag = command[at + 1..].iter().take_while(|word| word.starts_with('-')).position(|word| word == "-c")?;
+    Some(super::digest(command.get(at + flag + 2)?.as_bytes()))
 }
 
 /// Whether a `--progress` place can only be Python's.
@@ -107,6 +113,13 @@ mod tests {
         let code = Code { file: file.into(), name: "Net.forward".into(), first_line: 4 };
         let sites = code.resolve(&Scope::new(patterns, mode).unwrap(), 7).into_iter();
         sites.filter(|site| matches!(site.role, Role::Target | Role::Whole)).map(|site| site.target.name).collect()
+    }
+
+    #[test]
+    fn only_the_interpreters_own_flag_gives_code() {
+        let build = |line: &str| typed_in_build(&line.split(' ').map(String::from).collect::<Vec<_>>());
+        assert_eq!(build("env /bin/python3 -u -c pass 7"), Some(super::super::digest(b"pass")));
+        assert_eq!(["python train.py -c a.yaml", "sh -c true", "python -c"].map(build), [None, None, None]);
     }
 
     #[test]

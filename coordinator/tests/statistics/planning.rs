@@ -3,7 +3,7 @@
 use crate::programs::{critical, haystack, hidden, noisy, steady};
 use crate::simulation::{Program, Simulation, options, simulate, target};
 use causal_analysis::estimate::{analyse, analyse_noise};
-use causal_analysis::record::{Experiment, Metric, Profile, Run};
+use causal_analysis::record::{Experiment, Health, Metric, Profile, Run};
 use causal_analysis::report::Verdict;
 use causal_coordinator::planner::{self, Candidate, Options, Planner};
 use std::collections::BTreeSet;
@@ -162,6 +162,7 @@ fn repeat(program: &Program, options: &Options, runs: u64, seconds: f64) -> Prof
             let plan = planner.next(&simulation.candidates(), false).unwrap();
             let experiment = simulation.experiment(&plan);
             planner.observe(&experiment);
+            planner.update_summary(&simulation.run.summary);
             simulation.run.start.end_to_end = true;
             simulation.run.experiments.push(experiment);
         } else {
@@ -234,4 +235,58 @@ fn cost_of_planning_and_analysing() {
             "{length} experiments: a step takes {mean:.0?} (99th percentile {slow:.0?}), the analysis {analysis:.0?}"
         );
     }
+}
+
+/// A planner that goes on from `history`, after a run of three seconds with a precision that it cannot reach.
+fn planner_after<'a>(program: &'a Program, history: &Profile) -> (Planner, Simulation<'a>) {
+    let mut planner = Planner::new(Options { precision: Some(0.01), ..options() }, history);
+    let mut simulation = Simulation::new(program, 2);
+    simulation.drive(&mut planner, 3.0);
+    (planner, simulation)
+}
+
+#[test]
+fn the_leader_has_no_gain_where_the_report_withholds_it_and_is_sharpened_no_further() {
+    let program = steady(&[critical(0.6)]);
+    let faults: [fn(&mut Health); 2] =
+        [|health| health.withheld.push("It has timers that cannot be slowed.".into()), |health| health.unslowed = 0.5];
+    for fault in faults {
+        let (mut planner, mut simulation) = planner_after(&program, &Profile::default());
+        assert!(planner.leader().unwrap().headline.is_some() && !planner.is_precise());
+        fault(&mut simulation.run.summary.health);
+        planner.update_summary(&simulation.run.summary);
+        assert_eq!(analyse(&simulation.profile()).results[0].verdict, Verdict::Withheld);
+        assert_eq!((planner.leader().and_then(|leader| leader.headline), planner.is_precise()), (None, true));
+
+        // The report holds one run's fault against those that it is pooled with.
+        let (later, _) = planner_after(&program, &simulation.profile());
+        assert_eq!(later.leader().and_then(|leader| leader.headline), None);
+    }
+}
+
+#[test]
+fn the_leader_allows_for_inflatable_work_as_the_report_does() {
+    let program = steady(&[critical(0.6)]);
+    let (mut planner, mut simulation) = planner_after(&program, &Profile::default());
+    simulation.run.summary.health.inflatable = 0.3;
+    planner.update_summary(&simulation.run.summary);
+    let [live, reported] =
+        [planner.leader().unwrap(), analyse(&simulation.profile()).results.remove(0)].map(|it| it.headline.unwrap());
+    assert!(live.high > live.gain + 10.0 && (live.high - reported.high).abs() < 1.0, "{live:?} {reported:?}");
+}
+
+#[test]
+fn earlier_runs_alone_reach_no_precision_and_count_no_more_once_they_prove_unlike() {
+    let (before, after) = (steady(&[critical(0.8), critical(0.2)]), steady(&[critical(0.01), critical(0.99)]));
+    let history = simulate(&before, 1, &[], 30.0).profile();
+    let mut planner = Planner::new(Options { precision: Some(5.0), ..options() }, &history);
+    let mut simulation = Simulation::new(&after, 2);
+    planner.next(&simulation.candidates(), false);
+    planner.update_summary(&simulation.run.summary);
+    assert_eq!((planner.leader().unwrap().target, planner.is_precise()), (target(0).name, false));
+
+    planner.go_on_from(&Profile::default(), &simulation.run);
+    assert_eq!(planner.leader(), None);
+    simulation.drive(&mut planner, 3.0);
+    assert_eq!(planner.leader().unwrap().target, target(1).name);
 }

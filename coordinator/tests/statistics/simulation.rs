@@ -119,6 +119,7 @@ impl<'a> Simulation<'a> {
             }
         }
         self.run.summary = self.summary();
+        planner.update_summary(&self.run.summary);
     }
 
     pub fn profile(&self) -> Profile {

@@ -5,6 +5,7 @@ use crate::render::names::Names;
 use crate::render::section;
 use crate::report::Report;
 use crate::words::{self, duration, percent, printable, shorten};
+use std::collections::HashSet;
 
 const MOST_ROWS: usize = 200;
 
@@ -74,13 +75,15 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
         let remark = |rank| if ranks.awaited.contains(&rank) { "the others wait for it" } else { "" };
         ranks.work_ns.iter().map(move |&(rank, ns)| [rank.to_string(), duration(ns as f64), remark(rank).to_owned()])
     });
-    let runs = profile.runs.iter().map(|run| {
+    let left_out: HashSet<_> = report.left_out.iter().flat_map(|left_out| &left_out.runs).collect();
+    let runs = (1..).zip(&profile.runs).map(|(number, run)| {
         let command = match &run.start.imported_from {
             Some(tool) => format!("recorded by {tool}"),
             None => words::command_line(&run.start.command),
         };
         let length = duration(run.summary.elapsed_ns as f64) + if run.summary.finished { "" } else { ", unfinished" };
-        [command, run.start.host.clone(), length, run.experiments.len().to_string()]
+        let remark = if left_out.contains(&number) { "left out" } else { "" };
+        [number.to_string(), command, run.start.host.clone(), length, run.experiments.len().to_string(), remark.into()]
     });
     let mut tables = vec![
         table("Hot, but not tried", &["Target", "Hot", "Own", "Function", "Source"], untried),
@@ -89,7 +92,7 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
         table("Latest annotations", &["Progress point", "Name", "Value"], annotations),
         table("Hit counts", &["Place", "Hits", "Function", "Source"], hits),
         table("Names", &["Thread, stream or device", "Name"], given),
-        table("Runs on record", &["Command", "Host", "Length", "Experiments"], runs),
+        table("Runs on record", &["Run", "Command", "Host", "Length", "Experiments", "Remark"], runs),
     ];
     tables.retain(|table| table.total > 0);
     tables

@@ -133,7 +133,7 @@ pub(super) fn render(profile: &Profile, report: &Report) -> Result<Vec<u8>, Fail
     let made: usize = profile.runs.iter().map(|run| run.experiments.len()).sum();
     let uncounted = (made > report.experiments).then(|| {
         format!(
-            "The runs made {}, and the results use {}. The others saw too few visits, lost time to the hypervisor, gave way to longer ones, or are of another build.",
+            "The runs made {}, and the results use {}. The others saw too few visits, lost time to the hypervisor, gave way to longer ones, or are of runs that were left out.",
             count(made, "experiment"),
             report.experiments
         )

@@ -184,6 +184,12 @@ impl Catalogue<'_> {
             .collect()
     }
 
+    /// Goes by this run's samples alone from now on.
+    pub fn forget_earlier(&mut self) {
+        self.earlier = 0;
+        self.entries.iter_mut().for_each(|entry| entry.earlier = TargetStats::default());
+    }
+
     /// Functions that take a large part of the time, outermost first, as a unit of work would.
     pub fn likely_units(&self) -> Vec<String> {
         let is_large = |entry: &&Entry| {

@@ -15,6 +15,7 @@ mod summary;
 use super::monitor::Heat;
 use crate::config::Config;
 use crate::profiler::Profiler;
+use crate::symbols::python::typed_in_build;
 use crate::symbols::{Binary, Role, Scope, Site, demangle, is_profilers_own, is_system_library};
 use calls::CallTree;
 use causal_analysis::record::{self, Target, TargetKind, TargetStats};
@@ -135,6 +136,8 @@ pub(super) struct Catalogue<'a> {
     pub members_elsewhere: u64,
     /// The Python files in scope that ran, each with its build unless it cannot be read.
     sources: BTreeMap<String, Option<String>>,
+    /// The build of the code of `python -c`.
+    typed_in: Option<String>,
     calls: CallTree,
     /// The words of `--together`, and the entry that stands for them all.
     group: Option<(Vec<String>, usize)>,
@@ -168,6 +171,7 @@ impl<'a> Catalogue<'a> {
             aliases: HashMap::new(),
             members_elsewhere: 0,
             sources: BTreeMap::new(),
+            typed_in: typed_in_build(&config.command),
             calls: CallTree::default(),
             group: None,
             kernels: HashMap::new(),

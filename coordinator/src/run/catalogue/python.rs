@@ -41,7 +41,9 @@ impl Catalogue<'_> {
         let Some((code, line)) = code_at(shared, frame) else { return Vec::new() };
         let sites = code.resolve(&self.scope, line);
         if code.line(line).is_some() || sites.iter().any(|site| site.role == Role::Target) {
-            self.sources.entry(code.path()).or_insert_with_key(|path| source_build(path.as_ref()));
+            let build =
+                |path: &String| if path == "<string>" { self.typed_in.clone() } else { source_build(path.as_ref()) };
+            self.sources.entry(code.path()).or_insert_with_key(build);
         }
         sites
     }

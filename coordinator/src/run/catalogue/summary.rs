@@ -3,15 +3,13 @@
 use super::quotes::Quotes;
 use super::{Catalogue, GENERATED, python};
 use crate::symbols::{Role, Site};
-use causal_analysis::record::{ByRank, Calls, Summary, Target, TargetKind, TargetStats};
+use causal_analysis::record::{ByRank, Calls, MOST_LISTED, Summary, Target, TargetKind, TargetStats};
 use causal_engine::Nanos;
 use causal_engine::shared::{Frame, Shared};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Candidates in a summary, and callers, apart from those that were tried.
-const MOST_LISTED: usize = 200;
 const MOST_NODES: usize = 1500;
 /// Of the places that no target covers, only so many are named.
 const MOST_UNCOVERED: usize = 12;

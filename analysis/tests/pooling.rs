@@ -24,7 +24,7 @@ struct Job {
     seconds: f64,
     /// The deviation of the logarithm of a run's length, and the same for a line's time.
     spread: (f64, f64),
-    /// What a unit takes in each of its phases, which last a second. Empty if it marks no progress.
+    /// What a unit takes in each of its phases, which last 5 s. Empty if it marks no progress.
     units_ms: Vec<f64>,
     /// Before the first unit, and in a line of its own.
     start_up_seconds: f64,
@@ -102,7 +102,7 @@ impl Machine {
 
         let first_phase = self.random.random_range(0..2);
         let baselines = (0..(length / WINDOW) as usize).filter(|_| !job.units_ms.is_empty()).map(|index| {
-            let unit = job.units_ms[(first_phase + index / 20) % job.units_ms.len()] * 1e6;
+            let unit = job.units_ms[(first_phase + index / 100) % job.units_ms.len()] * 1e6;
             let virtual_ns = (50.0 * unit * speed * (1.0 + preempted) * self.factor(0.1)) as u64;
             let window = PointWindow { name: name.into(), visits: 50, virtual_ns, ..PointWindow::default() };
             Experiment { points: vec![window], ..Experiment::default() }
@@ -171,6 +171,11 @@ fn short_runs_over_many_cold_lines_are_pooled() {
 }
 
 #[test]
+fn erratic_runs_of_a_few_ticks_are_pooled_though_some_take_no_sample() {
+    assert_pools(&one_by_one(&vec![Job { spread: (0.6, 0.05), ..job(&[1.0], 0.008) }; 6]), 0..6);
+}
+
+#[test]
 fn runs_on_a_crowded_machine_are_pooled() {
     for job in [job(&[0.6, 0.4], 3.0), marked(&[0.6, 0.4], 3.0, 1.0)] {
         assert_pools(&one_by_one(&vec![Job { preempted: 3.0, ..job }; 6]), 0..6);
@@ -190,8 +195,8 @@ fn end_to_end_runs_are_pooled_whatever_they_gained() {
 
 #[test]
 fn runs_that_fall_in_different_phases_are_pooled() {
-    let phased = |seconds| Job { units_ms: vec![1.0, 4.0], ..job(&[0.6, 0.4], seconds) };
-    assert_pools(&one_by_one(&[phased(0.9), phased(30.0)]), 0..2);
+    let phased = |seconds| Job { units_ms: vec![1.0, 16.0], ..job(&[0.6, 0.4], seconds) };
+    assert_pools(&one_by_one(&[phased(4.0), phased(30.0)]), 0..2);
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub fn discover(folder: &Path) -> Result<Vec<Case>> {
     let entries = std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let mut sources: Vec<_> = entries.map(|entry| entry?.path().canonicalize()).collect::<Result<_, _>>()?;
     sources.retain(|path| {
-        ["c", "cpp", "cu", "hip", "py", "rs"].iter().any(|known| path.extension() == Some(known.as_ref()))
+        ["c", "cpp", "cu", "go", "hip", "py", "rs"].iter().any(|known| path.extension() == Some(known.as_ref()))
     });
     sources.sort();
     let mut cases = Vec::new();

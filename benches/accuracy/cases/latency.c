@@ -37,7 +37,7 @@ int main(void) {
     start_thread(client);
     double total = 0;
     long served = 0;
-    while (seconds_now() - case_started < case_seconds || served % IN_FLIGHT) {
+    while (!is_time_up() || served % IN_FLIGHT) {
         while (sem_wait(&requests)) {}
         WORK(1000 * remaining); /* TARGET */
         WORK(400);

@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 # Python's own ways of running side by side.
 # variants: loader hidden-loader spawn forkserver gil futures asyncio sleep
-# variants: busy-timers idle-timers served-timers
+# variants: busy-timers idle-timers served-timers gevent
 # variants: numpy close-numpy hidden-numpy pool host kernel hidden-host
 # env: PYTHONPATH=$REPOSITORY/python/src PYTHONDONTWRITEBYTECODE=1 POCL_MAX_PTHREAD_COUNT=1
 # kernel(kernel): churn
@@ -24,14 +24,16 @@ SECONDS = float(os.environ.get("CASE_SECONDS", "1"))
 REMAINING = 1 - float(os.environ.get("CASE_SPEEDUP", "0")) / 100
 os.environ["OPENBLAS_NUM_THREADS"] = "2" if VARIANT == "pool" else "1"
 LARGE = 7**3000
-times = []
+times, ends = [], []
 
 
 def count_unit():
     """Prints the cost of a unit and exits once the time is up. The first tenth is a warm-up."""
     rocprofsys_causal.progress("unit")
     times.append(time.monotonic())
-    if times[-1] - times[0] > SECONDS:
+    # No profiler slows the calendar.
+    ends[:] = ends or [time.time() + SECONDS]
+    if time.time() > ends[0]:
         kept = times[len(times) // 10 :]
         print(f"cost {(kept[-1] - kept[0]) / (len(kept) - 1):.9f}", flush=True)
         for child in multiprocessing.active_children():
@@ -172,6 +174,20 @@ async def sleepers():
     await asyncio.gather(*[turns() for _ in range(4)])
 
 
+def greenlets():
+    """The same on gevent's loop."""
+    import gevent
+
+    def turns():
+        while True:
+            target(1000)
+            gevent.sleep(0.008)
+            compute(330)
+            count_unit()
+
+    gevent.joinall([gevent.spawn(turns) for _ in range(6)])
+
+
 def offload():
     """Host code runs beside a kernel."""
     import numpy
@@ -197,6 +213,8 @@ def offload():
 if __name__ == "__main__":
     if VARIANT == "gil":
         meet(lambda: compute(1700), lambda: target(3000))
+    elif VARIANT == "gevent":
+        greenlets()
     elif VARIANT == "sleep":
         nap()
     elif VARIANT in ("asyncio", "served-timers"):

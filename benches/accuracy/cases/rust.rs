@@ -1,13 +1,15 @@
 //! The cycle of `relay.h` through Rust's standard library and its best-known runtimes.
 //!
-//! variants: std parking_lot crossbeam rayon tokio
+//! variants: std parking_lot crossbeam rayon tokio tokio-timers
 //! build: sh "$CASES/../rust/build.sh"
+//! run(tokio-timers): 0.5
 //! designed: 24
+//! designed(tokio-timers): 19, less what rounding to milliseconds takes
 
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 fn setting(name: &str, otherwise: f64) -> f64 {
     std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(otherwise)
@@ -43,6 +45,7 @@ fn serial() {
 struct Meter {
     started: Instant,
     seconds: f64,
+    ends: SystemTime,
     first: Option<f64>,
     units: u32,
 }
@@ -60,7 +63,7 @@ impl Meter {
             return;
         };
         self.units += 1;
-        if elapsed > self.seconds {
+        if SystemTime::now() > self.ends {
             println!("cost {:.9}", (elapsed - first) / f64::from(self.units));
             std::process::exit(0);
         }
@@ -159,13 +162,32 @@ fn with_tokio(mut meter: Meter) {
     })
 }
 
+/// Not the cycle, but the sessions of `timers.c`, at half their pace.
+fn with_timers(meter: Meter) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let meter: &std::sync::Mutex<_> = Box::leak(Box::new(meter.into()));
+    for _ in 0..8 {
+        runtime.spawn(async {
+            loop {
+                target();
+                Meter::count_unit(&mut meter.lock().unwrap());
+                tokio::time::sleep(Duration::from_millis(12)).await;
+            }
+        });
+    }
+    runtime.block_on(std::future::pending())
+}
+
 fn main() {
-    let meter = Meter { started: Instant::now(), seconds: setting("CASE_SECONDS", 1.0), first: None, units: 0 };
+    let seconds = setting("CASE_SECONDS", 1.0);
+    let ends = SystemTime::now() + Duration::from_secs_f64(seconds);
+    let meter = Meter { started: Instant::now(), seconds, ends, first: None, units: 0 };
     match std::env::var("CASE_VARIANT").as_deref() {
         Ok("parking_lot") => with_parking_lot(meter),
         Ok("crossbeam") => with_crossbeam(meter),
         Ok("rayon") => with_rayon(meter),
         Ok("tokio") => with_tokio(meter),
+        Ok("tokio-timers") => with_timers(meter),
         _ => with_std(meter),
     }
 }

@@ -32,6 +32,9 @@ static void run_batch(pthread_mutex_t *mutex) {
         for (int event = 0; event < BATCH; event++) {
             UNIT_PROGRESS();
         }
+    } else if (strcmp(kind, "clock") == 0) {
+        struct timespec now;
+        for (int event = 0; event < BATCH; event++) clock_gettime(CLOCK_MONOTONIC, &now);
     } else if (strcmp(kind, "socket") == 0) {
         int ends[2];
         char byte = 0;

@@ -47,7 +47,8 @@ impl Schedule {
     pub fn new(asked: Expiries, now: Moment, drag: Drag) -> Schedule {
         let first = match asked.first.checked_sub(now.program) {
             Some(left) => now.kernel.saturating_add(drag.stretched(left)),
-            None => now.kernel.saturating_sub(drag.stretched(now.program - asked.first)),
+            // Rounding must not bring the later expiries forward.
+            None => now.kernel.saturating_sub(drag.stretched(now.program - asked.first - 1)),
         };
         Schedule { asked, armed: Expiries { first, period: drag.stretched(asked.period) } }
     }

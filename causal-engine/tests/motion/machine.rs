@@ -2,7 +2,7 @@
 //! wrappers and the signal handler would tell it.
 
 use crate::samples::Samples;
-use causal_engine::motion::{Brake, Ending, Experiment, Grain, Sample, Site, Wait};
+use causal_engine::motion::{Brake, Ending, Experiment, Expiry, Grain, Sample, Site, Wait};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -61,7 +61,6 @@ enum Op {
     Sleep(Nanos, Site),
     /// Back from a wait that a wrapper saw, with the time that a sleep was due.
     Return(Site, Option<Nanos>),
-    Rest,
 }
 
 #[derive(Default)]
@@ -308,25 +307,19 @@ impl Machine {
                 }
                 Op::Sleep(time, site) => {
                     thread.waited.0 = now;
-                    self.sleepers.push((now + time, id));
-                    (vec![Op::Return(site, Some(now + time)), Op::Rest, Op::Pad], Some(false))
+                    let due = now + (time as f64 * thread.brake.experiment().slowdown) as Nanos;
+                    self.sleepers.push((due, id));
+                    (vec![Op::Return(site, Some(due)), Op::Pad], Some(false))
                 }
                 Op::Return(site, due) => {
                     let ((began, woken_at), core_free_since) = (thread.waited, thread.core_free_since);
-                    let (ending, busy) =
-                        due.map_or((Ending::Peer(woken_at), FUTEX_CALL), |due| (Ending::Slept(due), 0));
+                    let expired = |rang_at| (Ending::Expired(Expiry { rang_at, ..Expiry::default() }), 0);
+                    let (ending, busy) = due.map_or((Ending::Peer(woken_at), FUTEX_CALL), expired);
                     thread.brake.waited(
                         &Wait { site, ending, began, ended: now, blocked: now - began - busy, busy, core_free_since },
                         0,
                     );
                     (vec![Op::Interact(site.returning())], None)
-                }
-                Op::Rest => {
-                    let rest = thread.brake.rest_due();
-                    thread.brake.rested(rest);
-                    thread.brake.resumed(|| now + rest);
-                    self.sleepers.extend((rest > 0).then_some((now + rest, id)));
-                    (vec![], (rest > 0).then_some(false))
                 }
             };
             more.into_iter().rev().for_each(|op| self.threads[id].ops.push_front(op));

@@ -1,9 +1,23 @@
 //! The brake's rules for waits that no peer wakes it from, one call at a time.
 
-use causal_engine::motion::{Brake, Ending, Experiment, Kind, Outcome, Shares, Site, Wait};
+use causal_engine::motion::{Brake, Ending, Experiment, Expiry, Kind, Outcome, Shares, Site, Wait};
 use causal_engine::{MILLISECOND, Nanos};
 
 const MS: Nanos = MILLISECOND;
+
+struct NoTarget;
+
+impl Shares for NoTarget {
+    fn of(&self, _: Kind) -> Option<f64> {
+        None
+    }
+    fn of_fine(&self, _: Kind) -> Option<f64> {
+        None
+    }
+    fn of_unsampled(&self) -> f64 {
+        0.0
+    }
+}
 
 fn brake_at(slowdown: f64) -> Brake {
     let mut brake = Brake::default();
@@ -64,26 +78,27 @@ fn an_answer_is_not_held_longer_for_the_cores_being_slower_to_wake() {
 fn only_the_part_of_a_wait_in_slow_motion_is_stretched() {
     let mut brake = Brake::default();
     brake.follow(Experiment::default().followed_by(2.0, 0.0, 5000 * MS), None);
-    brake.waited(&wait(Ending::Slept(5010 * MS), 0, 5010 * MS), 0);
+    brake.waited(&wait(Ending::Outside, 0, 5010 * MS), 0);
     assert_eq!(brake.rest_due(), 10 * MS);
 }
 
 #[test]
-fn a_sleep_to_a_deadline_is_idle_and_is_stretched_only_in_a_thread_that_sends_requests() {
-    for sends_requests in [false, true] {
-        let (mut brake, mut now, mut last) = (brake_at(2.0), 0, (Outcome::default(), 0));
-        if sends_requests {
-            brake.begins_request();
-        }
-        for frame in 1..30 {
-            let (before, began, due) = (now, now + MS + frame % 3 * MS / 10, frame * 10 * MS);
-            let outcome = brake.waited(&wait(Ending::Slept(due), began, due.saturating_sub(began)), 0);
-            now = due.max(began) + brake.rest_due();
-            brake.rested(brake.rest_due());
-            brake.resumed(|| now);
-            last = (outcome, now - before);
-        }
-        assert_eq!((last.0.working, last.1), (0, if sends_requests { 20 * MS } else { 10 * MS }));
+fn a_wait_that_has_run_out_is_stretched_only_by_its_wake_up() {
+    let mut brake = brake_at(3.0);
+    let expiry = Expiry { rang_at: 4 * MS, short: MS / 50, is_absolute: false };
+    brake.waited(&wait(Ending::Expired(expiry), MS, 3 * MS + MS / 10), 0);
+    assert_eq!((brake.rest_due(), brake.padding_due()), (0, MS / 5 + MS / 50));
+}
+
+#[test]
+fn padding_from_before_a_wait_delays_its_end_only_if_that_is_no_given_time() {
+    let expired = |is_absolute| Ending::Expired(Expiry { rang_at: 9 * MS, short: 0, is_absolute });
+    for (ending, left) in [(expired(false), 2 * MS), (expired(true), 0), (Ending::Timer, 0)] {
+        let mut brake = brake_at(3.0);
+        brake.ran(MS);
+        brake.interact(Site(1), MS, &NoTarget);
+        brake.waited(&wait(ending, MS, 8 * MS), brake.padding_due());
+        assert_eq!(brake.padding_due(), left, "{ending:?}");
     }
 }
 
@@ -98,18 +113,6 @@ fn a_wake_up_is_stretched_on_a_free_core_and_not_behind_another_thread() {
 
 #[test]
 fn polling_for_a_message_is_no_work_once_one_turn_was_found() {
-    struct NoTarget;
-    impl Shares for NoTarget {
-        fn of(&self, _: Kind) -> Option<f64> {
-            None
-        }
-        fn of_fine(&self, _: Kind) -> Option<f64> {
-            None
-        }
-        fn of_unsampled(&self) -> f64 {
-            0.0
-        }
-    }
     let (mut brake, poll) = (brake_at(3.0), Site(7));
     brake.interact(poll.returning(), MS, &NoTarget);
     brake.found_polling();

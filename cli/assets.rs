@@ -23,7 +23,7 @@ pub struct Asset {
 pub enum Content {
     /// A shared library.
     Library(&'static [u8]),
-    /// A header or other text.
+    /// A header, or any other file that is not run.
     Text(&'static [u8]),
     /// A symbolic link to this target.
     Link(&'static str),
@@ -57,6 +57,18 @@ const fn link(path: &'static str, target: &'static str) -> Asset {
     Asset { path, content: Content::Link(target) }
 }
 
+/// What programs link so as to need no library. The archive suits a command line on which it follows the program's files.
+const MARKS: &[Asset] = &[
+    Asset {
+        path: "lib/librocprof-sys-marks.a",
+        content: Content::Text(include_bytes!(concat!(env!("OUT_DIR"), "/marks.a"))),
+    },
+    Asset {
+        path: "lib/librocprof-sys-marks.o",
+        content: Content::Text(include_bytes!(concat!(env!("OUT_DIR"), "/marks.o"))),
+    },
+];
+
 const HEADERS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
 
 /// Longer than any profiled job, which may load its build's libraries for as long as it starts processes.
@@ -69,7 +81,7 @@ pub fn build() -> u64 {
 
 /// Every file that the binary carries.
 pub fn all() -> impl Iterator<Item = &'static Asset> {
-    LIBRARIES.iter().chain(HEADERS)
+    LIBRARIES.iter().chain(MARKS).chain(HEADERS)
 }
 
 impl Asset {
@@ -124,7 +136,7 @@ impl Unpacked {
         private_dir::first_usable(|home| {
             let builds = home.path.join("builds");
             let build = builds.join(env!("ASSETS_DIGEST"));
-            LIBRARIES.iter().try_for_each(|asset| asset.place(&build))?;
+            LIBRARIES.iter().chain(MARKS).try_for_each(|asset| asset.place(&build))?;
             // A loader that is preloaded by hand looks here for its coordinator.
             place_link(&build.join("bin/rocprofsys-causal"), &std::env::current_exe()?)?;
             for asset in all().filter(|asset| !home.path.join(asset.path).exists()) {

@@ -2,6 +2,8 @@
 //!
 //! `cargo install` installs executables only and artifact dependencies are unstable, hence a nested cargo.
 
+mod linkable;
+
 use std::fmt::Write as _;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -39,6 +41,12 @@ fn main() -> io::Result<()> {
         fs::write(out.join(file), bytes)?;
     }
 
+    let marks = if built.is_some() { build_marks(&root, &out)? } else { Default::default() };
+    for (file, bytes) in ["marks.a", "marks.o"].into_iter().zip(marks) {
+        bytes.hash(&mut digest);
+        fs::write(out.join(file), bytes)?;
+    }
+
     let mut table = String::from("&[\n");
     for header in files_under(&root.join("include"))? {
         fs::read(&header)?.hash(&mut digest);
@@ -68,6 +76,26 @@ fn build_libraries(root: &Path, out: &Path) -> io::Result<PathBuf> {
         return Err(io::Error::other("the injected libraries did not build; see cargo's messages above"));
     }
     Ok(folder.join(target).join("injected"))
+}
+
+/// The user library as an archive, which a linker takes from only if there are marks, and as an object.
+fn build_marks(root: &Path, out: &Path) -> io::Result<[Vec<u8>; 2]> {
+    let compile = |options: &[&str]| {
+        let object = out.join("marks.unlinked");
+        let mut rustc = Command::new(env::var_os("RUSTC").expect("cargo sets it"));
+        rustc.current_dir(root).args([
+            "causal-api/user/src/lib.rs",
+            "--crate-name=rocprof_sys_marks",
+            "--edition=2024",
+        ]);
+        rustc.args(["--crate-type=cdylib", "--emit=obj", "-O", "-Clto", "-Cpanic=abort", "-Ccodegen-units=1"]);
+        rustc.args(["--target", &env::var("TARGET").expect("cargo sets it")]).args(options).arg("-o").arg(&object);
+        if !rustc.status()?.success() {
+            return Err(io::Error::other("the marks' object did not build; see rustc's messages above"));
+        }
+        fs::read(object).map(linkable::Object::weakened)
+    };
+    Ok([compile(&["--cfg=on_demand"])?.archive("marks.o"), compile(&[])?.bytes])
 }
 
 fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {

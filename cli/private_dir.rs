@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-/// A folder that only this user can enter.
+/// A folder that only this user can change.
 pub struct PrivateDir {
     /// Its canonical path, which needs no quoting in a shell, a linker flag or `LD_PRELOAD`.
     pub path: PathBuf,
@@ -31,11 +31,20 @@ pub fn first_usable<T>(mut fill: impl FnMut(PrivateDir) -> io::Result<T>) -> Res
 fn candidates() -> Vec<(PathBuf, bool)> {
     let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let home = variable("HOME").filter(|home| home.is_dir()).map(|home| home.join(".local/share"));
-    let lasting = [variable("XDG_DATA_HOME"), home];
+    // Nobody else can enter root's own home.
+    let is_roots = geteuid().is_root() && variable("HOME").is_none_or(|home| home == Path::new("/root"));
+    let system = is_roots.then(|| "/var/lib".into());
+    let lasting = [variable("XDG_DATA_HOME"), system, home];
     let temporary = [Some("/var/tmp".into()), variable("TMPDIR"), Some("/tmp".into()), variable("XDG_RUNTIME_DIR")];
     let lasting = lasting.into_iter().flatten().map(|base| (base.join("rocprofsys-causal"), false));
     let name = format!("rocprofsys-causal-{}", geteuid());
     lasting.chain(temporary.into_iter().flatten().map(|base| (base.join(&name), true))).collect()
+}
+
+/// Root's programs may become another user where no wrapper sees it, as static ones do, and the dynamic loader complains
+/// if it then cannot reach the library. So others may pass through root's folder.
+fn own_mode() -> u32 {
+    if geteuid().is_root() { 0o711 } else { 0o700 }
 }
 
 /// Creates `folder` if need be, checks it, and returns its canonical path.
@@ -44,7 +53,7 @@ fn secure(folder: &Path) -> io::Result<PathBuf> {
     // Checked before anything is created, so that `sudo` leaves nothing of root's in another user's home.
     let existing = folder.ancestors().skip(1).find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
     check_ancestors(&existing)?;
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    fs::DirBuilder::new().recursive(true).mode(own_mode()).create(folder)?;
 
     let own = folder.symlink_metadata()?;
     if own.uid() != geteuid().as_raw() {
@@ -56,8 +65,8 @@ fn secure(folder: &Path) -> io::Result<PathBuf> {
     if mode & 0o022 != 0 {
         return refuse("other users can write to it".into());
     }
-    if mode & 0o077 != 0 {
-        fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+    if mode & 0o077 != own_mode() & 0o077 {
+        fs::set_permissions(&path, Permissions::from_mode(own_mode()))?;
     }
     if let Some(odd) = path.to_string_lossy().chars().find(|&c| !c.is_alphanumeric() && !"/._+@-".contains(c)) {
         return refuse(format!("LD_PRELOAD and linker flags cannot carry the {odd:?} in its path"));
@@ -104,10 +113,10 @@ mod tests {
     }
 
     #[test]
-    fn a_new_folder_is_closed_to_others() {
+    fn others_can_neither_list_nor_change_a_new_folder() {
         let base = tempfile::tempdir().unwrap();
         let path = secure(&base.path().join("a/b")).unwrap();
-        assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o700);
+        assert_eq!(path.metadata().unwrap().mode() & 0o766, 0o700);
     }
 
     #[test]

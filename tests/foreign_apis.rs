@@ -79,10 +79,15 @@ fn a_program_for_the_older_user_library_runs_though_that_is_not_installed() {
 fn marks_count_in_a_library_that_is_loaded_late_however_it_binds() {
     for binding in [&[][..], &["deep"]] {
         let sandbox = Sandbox::new();
-        let library = sandbox.compile("compat/marks.c", &["-shared", "-fPIC"]);
         let program = sandbox.compile_with("cc", "compat/load.c", "load", &[]);
-        sandbox.profile(&[], program, &[&[library.to_str().unwrap()], binding].concat()).success();
-        assert_points(&sandbox, false, &[("unit", Throughput, 9)]);
+        let inside = sandbox.compile("compat/marks.c", &["-shared", "-fPIC"]);
+        let mut build = sandbox.command("cc");
+        build.arg(repository("tests/programs/compat/marks.c")).args(["-shared", "-fPIC", "-lrocprof-sys-causal-api"]);
+        run(build.args(flags().iter().filter(|flag| !flag.starts_with("-l")))).success();
+        for library in [inside, sandbox.path("a.out")] {
+            sandbox.profile(&[], &program, &[&[library.to_str().unwrap()], binding].concat()).success();
+            assert_points(&sandbox, false, &[("unit", Throughput, 9)]);
+        }
     }
 }
 

@@ -1,8 +1,11 @@
-//! The headers and the libraries that programs link, with no profiler attached.
+//! The headers and the libraries that programs link, with no profiler attached and with one.
 
 mod common;
+mod counts;
 
+use causal_analysis::record::Metric::{Latency, Throughput};
 use common::{Sandbox, flags, repository, run};
+use counts::assert_points;
 use std::fs;
 use std::path::PathBuf;
 
@@ -42,10 +45,12 @@ fn each_header_compiles_alone_in_c_and_cpp() {
 fn layouts_results_and_callbacks_are_those_of_upstream() {
     let sandbox = Sandbox::new();
     for (compiler, dialect) in DIALECTS {
-        let mut build = sandbox.command(compiler);
-        build.args(STRICT).args(dialect).arg(repository("tests/programs/compat/header_abi.c"));
-        run(build.args(flags()).arg("-lrocprof-sys-user")).success();
-        run(&mut sandbox.command(sandbox.path("a.out"))).success();
+        for shared in [&[][..], &["-lrocprof-sys-causal-api", "-lrocprof-sys-user"]] {
+            let mut build = sandbox.command(compiler);
+            build.args(STRICT).args(dialect).arg(repository("tests/programs/compat/header_abi.c"));
+            run(build.args(shared).args(flags())).success();
+            run(&mut sandbox.command(sandbox.path("a.out"))).success();
+        }
     }
 }
 
@@ -108,4 +113,46 @@ fn the_shim_exports_its_five_functions_and_nothing_else() {
     let symbols = run(Sandbox::new().command("nm").args(["-D", "--defined-only", "-j"]).arg(shim)).success().stdout;
     let expected = ["annotated_progress", "begin", "end", "progress", "register_callbacks"];
     assert_eq!(symbols.lines().collect::<Vec<_>>(), expected.map(|name| format!("rocprofsys_causal_{name}")));
+}
+
+#[test]
+fn a_program_built_with_the_flags_needs_no_library_and_is_profiled_all_the_same() {
+    let sandbox = Sandbox::new();
+    let start = "#include <rocprofiler-systems/causal.h>\n#include <rocprofiler-systems/user.h>\n";
+    let part =
+        sandbox.write("part.c", format!("{start}void part(void) {{ ROCPROFSYS_CAUSAL_PROGRESS_NAMED(\"part\") }}"));
+    let main = "void part(void);
+        __attribute__((constructor)) static void early(void) { ROCPROFSYS_CAUSAL_BEGIN(\"whole\") }
+        int main(void) { part(); rocprofsys_user_progress(\"old\"); return rocprofsys_causal_end(\"whole\") ? 7 : 0; }";
+    let main = sandbox.write("main.c", format!("{start}{main}"));
+    let builds: [(&str, &[&str]); 5] = [
+        ("gcc", &[]),
+        ("g++", &["-Wl,--gc-sections", "-s"]),
+        ("gcc", &["-no-pie", "-fno-pie"]),
+        ("gcc", &["-flto"]),
+        ("clang", &["-fuse-ld=lld", "-no-pie", "-fno-pie"]),
+    ];
+    for (compiler, options) in builds {
+        let library = sandbox.compile_with(compiler, &part, "part.so", &["-shared", "-fPIC"]);
+        let after = sandbox.compile_with(compiler, &main, "after", &[options, &[library.to_str().unwrap()]].concat());
+        run(sandbox.command(compiler).args(flags()).args(flags()).args(options).arg(&main).arg(&library)).success();
+        for program in [after, sandbox.path("a.out")] {
+            let needed = run(sandbox.command("readelf").arg("-d").arg(&program).arg(&library)).success().stdout;
+            assert!(!needed.contains("librocprof"), "{needed}");
+            run(&mut sandbox.command(&program)).exits(7);
+            sandbox.profile(&["-r"], &program, &[]).success();
+            assert_points(&sandbox, false, &[("old", Throughput, 1), ("part", Throughput, 1), ("whole", Latency, 1)]);
+        }
+    }
+}
+
+#[test]
+fn the_flags_make_a_program_count_as_marked_only_if_it_is() {
+    let sandbox = Sandbox::new();
+    let has_marks = |body: &str| {
+        let source = format!("#include <rocprofiler-systems/causal.h>\nint main(void) {{ {body} return 0; }}");
+        let program = sandbox.compile_with("cc", sandbox.write("app.c", source), "app", &["-s", "-Wl,--gc-sections"]);
+        causal_coordinator::symbols::inspect(&program).unwrap().marks_progress
+    };
+    assert_eq!([has_marks(""), has_marks("ROCPROFSYS_CAUSAL_BEGIN(\"a\")")], [false, true]);
 }

@@ -27,6 +27,12 @@ fn assert_runs_and_profiles(sandbox: &Sandbox, prefix: &Path, program: &str) {
     counts::assert_points(sandbox, false, &[VISITS]);
 }
 
+#[track_caller]
+fn assert_needs_no_library(sandbox: &Sandbox, program: &str) {
+    let needed = run(sandbox.command("readelf").args(["-d", program])).success().stdout;
+    assert!(!needed.contains("librocprof"), "{needed}");
+}
+
 fn configure(sandbox: &Sandbox, prefix: &Path, body: &str) -> common::Finished {
     sandbox.write("CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.15)\nproject(app C)\n{body}"));
     run(sandbox.command("cmake").args(["-S.", "-Bbuild"]).arg(format!("-DCMAKE_PREFIX_PATH={}", prefix.display())))
@@ -45,6 +51,7 @@ fn cmake_projects_of_each_era_build_and_profile() {
     configure(&sandbox, &prefix, body).success();
     run(sandbox.command("cmake").args(["--build", "build"])).success();
     for target in ["", "-causal-api-library", "-user-library"] {
+        assert_needs_no_library(&sandbox, &format!("build/rocprofiler-systems{target}-app"));
         assert_runs_and_profiles(&sandbox, &prefix, &format!("build/rocprofiler-systems{target}-app"));
     }
 }
@@ -63,6 +70,7 @@ fn a_pkg_config_project_builds_and_profiles_also_when_preloaded_by_hand() {
     let prefix = install(&sandbox, "prefix");
     let build = "cc -g app.c $(pkg-config --cflags --libs rocprofiler-systems) -o app";
     run(sandbox.command("sh").args(["-c", build]).env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"))).success();
+    assert_needs_no_library(&sandbox, "app");
     assert_runs_and_profiles(&sandbox, &prefix, "app");
 
     fs::remove_dir_all(sandbox.output()).unwrap();

@@ -1,9 +1,10 @@
-//! Another local user can neither read nor steer a run, nor plant a library in its path.
+//! Another local user can neither read nor steer a run, nor plant a library in its path. A program that
+//! is started as one, or wherever else the profiler cannot follow, runs as it does alone.
 
 mod common;
 
 use common::background::Background;
-use common::{BINARY, Sandbox, run};
+use common::{BINARY, Finished, Sandbox, run};
 use nix::unistd::geteuid;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -177,4 +178,88 @@ fn libraries_are_not_loaded_from_where_another_user_could_put_them() {
     let flags = run(sandbox.profiler().env("XDG_DATA_HOME", sandbox.path("data")).arg("flags")).success().stdout;
     assert!(flags.contains("/.local/share/rocprofsys-causal/lib") && !flags.contains("/data/"), "{flags}");
     assert_eq!(fs::read_dir(planted).unwrap().count(), 0);
+}
+
+/// Asserts that nothing came from the dynamic loader, and that the launcher gave `cause` and no other advice.
+#[track_caller]
+fn assert_left_out(finished: Finished, stdout: &str, cause: &str) {
+    let finished = finished.success().says(cause);
+    assert!(!finished.stderr.contains("ld.so") && !finished.stderr.contains("-n 20"), "{}", finished.stderr);
+    assert_eq!(finished.stdout, stdout);
+}
+
+#[test]
+fn a_program_that_is_started_as_another_user_keeps_only_the_users_own_preloads() {
+    const WAYS: &str = "execv execvp execve execvpe execl execlp execle fexecve execveat SYS_execve SYS_execveat vfork \
+        posix_spawn posix_spawnp system popen wordexp";
+    let Some(sandbox) = open_sandbox() else { return };
+    let (program, ways) = (sandbox.compile("cli/starter.c", &[]), WAYS.split_whitespace());
+    let start = |words: &[&str]| {
+        run(sandbox.profiler().env("LD_PRELOAD", "libm.so.6").args(words).arg(&program).args(ways.clone()))
+    };
+    let expected = "libm.so.6\n".repeat(ways.clone().count());
+    assert_left_out(start(&["--"]), &expected, "change of user");
+    let standby = start(&["standby", "--"]).success();
+    assert_eq!((standby.stdout, standby.stderr), (expected, String::new()));
+}
+
+#[test]
+fn so_does_one_that_the_usual_tools_start() {
+    let Some(sandbox) = open_sandbox() else { return };
+    let python = "import subprocess; subprocess.run(['echo', 'started'], user=65534)";
+    let commands: [&[&str]; 5] = [
+        &["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "echo", "started"],
+        &["setpriv", "--reuid=65534", "--securebits=+no_setuid_fixup", "echo", "started"],
+        &["runuser", "-u", "nobody", "echo", "started"],
+        &["su", "nobody", "-s", "/bin/sh", "-c", "echo started"],
+        &["/usr/bin/python3", "-c", python],
+    ];
+    for words in commands {
+        assert_left_out(sandbox.profile(&["-r"], words[0], &words[1..]), "started\n", "change of user");
+    }
+    let go = sandbox.compile_go("harmless/confined.go");
+    assert_left_out(sandbox.profile(&["-r"], go, &["other_user"]), "started\n <nil>\n", "change of user");
+}
+
+#[test]
+fn one_that_a_static_program_starts_runs_clean_and_stays_out_of_the_run() {
+    let Some(sandbox) = open_sandbox() else { return };
+    let source =
+        "#include <unistd.h>\nint main(int, char **words) { return setuid(65534) || execvp(words[1], words + 1); }";
+    let program = sandbox.compile_with("c++", sandbox.write("become.cpp", source), "become", &["-static"]);
+    let mut profiler = sandbox.profiler();
+    profiler.env("XDG_DATA_HOME", sandbox.path("data")).arg("--").arg(program);
+    let finished = run(profiler.args(["grep", "-c", "memfd", "/proc/self/maps"])).exits(1);
+    assert!(finished.stdout == "0\n" && !finished.stderr.contains("ld.so"), "{finished:?}");
+}
+
+#[test]
+fn a_program_runs_clean_where_the_library_is_gone_or_hidden() {
+    let sandbox = Sandbox::new();
+    let profile =
+        |words: &[&str]| run(sandbox.profiler().env("XDG_DATA_HOME", sandbox.path("data")).arg("--").args(words));
+    assert_left_out(profile(&["sh", "-c", "rm $LD_PRELOAD; env echo started"]), "started\n", "has been deleted");
+    if run(sandbox.command("unshare").args(["-m", "true"])).status == 0 {
+        let hide = "mount -t tmpfs none data; env echo started";
+        assert_left_out(profile(&["unshare", "-m", "sh", "-c", hide]), "started\n", "is hidden");
+    }
+}
+
+#[test]
+fn a_program_for_another_c_library_is_not_given_ours() {
+    let sandbox = Sandbox::new();
+    let interpreter = sandbox.path("ld-musl-x86_64.so.1");
+    std::os::unix::fs::symlink("/lib64/ld-linux-x86-64.so.2", &interpreter).unwrap();
+    let source = sandbox.write("other.c", "#include <stdlib.h>\nint main(void) { return !!getenv(\"LD_PRELOAD\"); }");
+    sandbox.compile_with("cc", source, "other", &[&format!("-Wl,--dynamic-linker={}", interpreter.display())]);
+    fs::set_permissions(sandbox.write("script", "#! ./other\n"), Permissions::from_mode(0o755)).unwrap();
+    for words in [&["./other"][..], &["./script"], &["PATH=/nowhere:", "other"]] {
+        assert_left_out(sandbox.profile(&["-r"], "env", words), "", "for musl");
+    }
+}
+
+#[test]
+fn a_program_with_marks_starts_for_another_user() {
+    let Some(sandbox) = open_sandbox() else { return };
+    assert_eq!(run(as_nobody(&sandbox, "./steady").arg("1")).success().stderr, "");
 }

@@ -561,6 +561,8 @@ pub struct Health {
     pub preempted: f64,
     /// The share of the work in slow motion that profiling can inflate: sending to the outside, and starting programs.
     pub inflatable: f64,
+    /// What setting the profiler up in new programs took, over that work. Slow motion hides it, and a check cannot.
+    pub start_up: f64,
     /// What the program does that no experiment can be right about, with remedies. Any of these withholds all gains.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
@@ -588,5 +590,6 @@ impl Health {
     fn add_shares(&mut self, more: &Health) {
         self.unslowed = self.unslowed.max(more.unslowed);
         self.inflatable = self.inflatable.max(more.inflatable);
+        self.start_up = self.start_up.max(more.start_up);
     }
 }

@@ -28,7 +28,7 @@ impl Birth {
         let is_librts = || os::objects::find(routine).is_some_and(|object| object.file_name().starts_with(b"librt"));
         let is_helper = os::tls::get() != EXCLUDED && is_librts();
         let left_out = thread::keeps_kernels_clock().then_some(FOR_DEVICE).or(is_helper.then_some(EXCLUDED));
-        let origin = Origin { site, created_at: os::now(), cpu_time: Some(0) };
+        let origin = Origin { site, created_at: os::now(), cpu_time: Some(0), loading: None };
         Some(Birth { left_out, origin })
     }
 

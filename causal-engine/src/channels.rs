@@ -131,7 +131,8 @@ fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
 
 /// Notes that `fd` is new, or closed.
 pub fn reset(fd: c_int, origin: Origin) {
-    let is_unknown = origin == Origin::Unknown && role(fd) == 0 && KEYS.get(fd as usize).is_none_or(|slot| slot.load(Relaxed) == 0);
+    let is_unknown =
+        origin == Origin::Unknown && role(fd) == 0 && KEYS.get(fd as usize).is_none_or(|slot| slot.load(Relaxed) == 0);
     if is_unknown || run::is_borrowed() {
         return;
     }

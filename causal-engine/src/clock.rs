@@ -30,7 +30,10 @@ pub(crate) fn keep_to(clock: &'static Clock) {
 #[inline(always)]
 pub fn is_monotonic(clock: clockid_t) -> bool {
     use libc::{CLOCK_BOOTTIME, CLOCK_BOOTTIME_ALARM, CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, CLOCK_MONOTONIC_RAW};
-    matches!(clock, CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_BOOTTIME | CLOCK_BOOTTIME_ALARM)
+    matches!(
+        clock,
+        CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_BOOTTIME | CLOCK_BOOTTIME_ALARM
+    )
 }
 
 /// Whether it is the calendar's.
@@ -112,7 +115,9 @@ fn steadied(run: &Clock, clock: clockid_t, time: Nanos, is_inexact: bool) -> Nan
     let floors = [&LATEST, &run.latest].map(|latest| &latest[clock as usize % 16]);
     let [own, any] = floors.map(|floor| floor.load(Relaxed));
     let shown = time.max(own).max(if any.saturating_sub(time) < MOST_AHEAD { any } else { 0 });
-    for (floor, _) in floors.into_iter().zip([own, any]).filter(|&(_, known)| (is_inexact || shown > time) && shown > known) {
+    for (floor, _) in
+        floors.into_iter().zip([own, any]).filter(|&(_, known)| (is_inexact || shown > time) && shown > known)
+    {
         floor.fetch_max(shown, Relaxed);
     }
     shown

@@ -92,7 +92,11 @@ impl Countdown {
     /// That of a call which something else may end first.
     #[inline(always)]
     pub fn timeout(limit: Limit) -> Countdown {
-        if matches!(limit, Limit::None | Limit::Length(0)) { Countdown::default() } else { Countdown::new(limit, false) }
+        if matches!(limit, Limit::None | Limit::Length(0)) {
+            Countdown::default()
+        } else {
+            Countdown::new(limit, false)
+        }
     }
 
     /// That of a sleep.
@@ -262,6 +266,7 @@ impl Countdown {
     fn goes_on(&self) -> bool {
         let (real, pace) = clock::pace();
         let lag = pace.lag_at(real);
-        (lag != self.lag.get() || self.interrupted_at().is_some()) && self.due().is_some_and(|due| due > real.wrapping_sub(lag))
+        (lag != self.lag.get() || self.interrupted_at().is_some())
+            && self.due().is_some_and(|due| due > real.wrapping_sub(lag))
     }
 }

@@ -47,7 +47,8 @@ impl Whose {
 
     /// The padding in that time so far.
     pub fn padding(self) -> Nanos {
-        let own = Thread::current().map(|thread| thread.block).filter(|block| self == Whose::Thread(block.tid.load(Relaxed)));
+        let own =
+            Thread::current().map(|thread| thread.block).filter(|block| self == Whose::Thread(block.tid.load(Relaxed)));
         own.map_or_else(|| self.padding_seen_by_any(), |block| block.own_padding())
     }
 

@@ -42,15 +42,14 @@ impl DeviceCall {
     /// Pads, since the device could notice. Nothing if the thread is not profiled, belongs to a device, or is in such
     /// a call already.
     pub fn enter() -> Option<DeviceCall> {
-        let thread = life::enter()?;
-        let site = thread.site();
-        thread.pin_state();
-        thread.engaged.set(true);
-        thread.keep_books(State::Device, |books| {
+        life::with_books(State::Device, |thread, books| {
+            let site = thread.site();
+            thread.pin_state();
+            books.tally.deals_with_peer();
             books.interact(|_| site);
             books.mark_accounted(true);
-        });
-        Some(DeviceCall { thread, site })
+            DeviceCall { thread, site }
+        })
     }
 
     /// Counts one run of work that a thread waited for throughout.
@@ -71,10 +70,12 @@ impl DeviceCall {
     }
 
     fn books<T>(&self, work: impl FnOnce(&mut Books) -> T) -> T {
-        self.thread.keep_books(State::Device, |books| {
+        let work = |books: &mut Books| {
             books.follow();
             work(books)
-        })
+        };
+        // SAFETY: the thread is in this call, and nothing that has the books uses a `DeviceCall`.
+        unsafe { self.thread.keep_books(State::Device, work) }
     }
 }
 

@@ -31,6 +31,7 @@ mod thread;
 pub mod countdown;
 pub mod cpu_time;
 
+pub mod cpu_limit;
 pub mod timers;
 
 pub mod signal;

@@ -1,11 +1,11 @@
 //! Starts and ends the profiling of a thread, and lets it into the engine in between.
 
-use crate::motion::{Ending, Site, Wait};
-use crate::shared::{Shared, Wakes};
+use crate::motion::{Ending, Grain, Sample, Site, Totals, Wait};
+use crate::shared::{Activity, Shared, Wakes};
 use crate::signal::{self, disguise};
 use crate::thread::blocks::{self, Block};
 use crate::thread::{Books, EXCLUDED, Meter, State, Thread};
-use crate::{MILLISECOND, Nanos, cpu_time, os, run};
+use crate::{MILLISECOND, Nanos, cpu_time, os, rank, run};
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,16 +27,25 @@ pub(crate) struct Origin {
     pub created_at: Nanos,
     /// Its CPU time when it began; nothing if it has been running for an unknown time.
     pub cpu_time: Option<Nanos>,
+    /// If it starts a program: the part of its CPU time since then that went on loading the engine.
+    pub loading: Option<Nanos>,
 }
 
 /// The calling thread, now in the state `Engine`; nothing if it is not profiled or not in the program's code.
 #[inline(always)]
-pub(crate) fn enter() -> Option<&'static Thread> {
+fn enter() -> Option<&'static Thread> {
     let thread = Thread::current().filter(|thread| thread.enter())?;
     if run::has_forked() {
         after_fork();
     }
     Some(thread)
+}
+
+/// Lends out the calling thread's books, and leaves it in `after`. Nothing if it cannot [`enter`].
+#[inline(always)]
+pub(crate) fn with_books<T>(after: State, work: impl FnOnce(&'static Thread, &mut Books) -> T) -> Option<T> {
+    // SAFETY: it has just come from the program's code.
+    enter().map(|thread| unsafe { thread.keep_books(after, |books| work(thread, books)) })
 }
 
 /// Closes every descriptor of the engine's, because the program is running out. Returns whether that freed any.
@@ -55,7 +64,8 @@ pub fn before_jump(destination: u64) {
         disguise::lift_shield();
     }
     if let Some(thread) = Thread::current().filter(|thread| thread.is_left_by_jump_to(destination)) {
-        thread.keep_books(State::Program, |books| books.mark_accounted(false));
+        // SAFETY: the jump leaves any frames that have them.
+        unsafe { thread.keep_books(State::Program, |books| books.mark_accounted(false)) };
     }
 }
 
@@ -106,7 +116,8 @@ pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, origin: Origin, 
         start_sampling(thread);
     });
     os::change_signal_mask(libc::SIG_UNBLOCK, os::bit(os::SIGNAL));
-    thread.keep_books(State::Program, |books| pad_start(books, origin));
+    // SAFETY: the thread was installed in the state `Engine`.
+    unsafe { thread.keep_books(State::Program, |books| pad_start(books, origin)) };
 }
 
 fn open_books(shared: &'static Shared, block: &'static Block, stack: Range<u64>, meter: Meter) -> Books {
@@ -124,13 +135,37 @@ fn start_sampling(thread: &Thread) {
 /// Starting took time too: the kernel's and the dynamic loader's, and that of a wake-up.
 fn pad_start(books: &mut Books, origin: Origin) {
     books.brake.follow(books.shared.board.experiment(), None);
-    if !books.brake.experiment().is_slowed() {
+    let taken = origin.cpu_time.map_or(0, |then| books.meter.cpu_time().saturating_sub(then)).min(LONGEST_START);
+    let loading = origin.loading.unwrap_or(0).min(taken);
+    let busy = taken - loading;
+    if books.shared.board.is_dormant() {
         return;
     }
-    let busy = origin.cpu_time.map_or(0, |then| books.meter.cpu_time().saturating_sub(then)).min(LONGEST_START);
+    // The timer was not running yet, so this stands in for the tick that might have come.
+    let tick = books.shared.settings.tick.load(Relaxed);
+    if origin.loading.is_some() && crate::mix(0, books.meter.now) % tick.max(1) < busy {
+        books.tally.unwind_here();
+        books.tally.grain = Grain::Coarse;
+        books.tally.report(books.meter.now, busy.max(tick), Activity::Computing, false);
+    }
+    if !books.brake.experiment().is_slowed() {
+        return books.add_work(Totals { work: busy as f64, target: 0.0 });
+    }
     books.brake.ran(busy);
-    // A new process has set the engine up too.
+    // A new process has the engine's mappings to copy or to remove too.
     books.inflatable += if origin.created_at == 0 { busy } else { 0 };
+    if origin.loading.is_some() {
+        // No code of the program's has run, so none of it was the target's.
+        let sample = Sample { weight: busy, ..Sample::default() };
+        books.brake.sampled(sample, books.period(), rank::shares(books.shared));
+        books.end_stretch(origin.site);
+        books.brake.padded(loading);
+        books.hide(loading);
+        let joining = books.padded().ran;
+        books.shared.counters.start_up.fetch_add(loading + joining, Relaxed);
+        // The rest of the padding waits for the first interaction, so that more of the set-up can hide in it.
+        return;
+    }
     books.end_stretch(origin.site);
     let (began, ended) = (origin.created_at, books.meter.now);
     let core_free_since = books.shared.wakes.occupy(os::core()).filter(|_| began != 0);
@@ -146,7 +181,7 @@ fn pad_start(books: &mut Books, origin: Origin) {
 #[cold]
 pub(crate) fn after_fork() {
     let Some(shared) = run::shared().filter(|_| run::has_forked()) else { return };
-    os::align_clock(shared.settings.calendar_lead.load(Relaxed));
+    run::keep_time_with(shared);
     let meter = Meter::starting_now();
     run::enrol(shared);
     signal::reinstall();
@@ -161,14 +196,16 @@ pub(crate) fn after_fork() {
     cpu_time::inherit();
     let Some(thread) = Thread::current() else { return };
     let state = thread.state();
-    thread.keep_books(state, |books| {
+    let reopen = |books: &mut Books| {
         *books = open_books(shared, thread.block, thread.stack.clone(), meter);
         // The parent will count these.
         thread.block.batches.drain(shared.points.used(), |_, _| {});
         thread.sampler.forget();
         start_sampling(thread);
         pad_start(books, Origin { cpu_time: Some(0), ..Origin::default() });
-    });
+    };
+    // SAFETY: the engine does not fork, and its callers have just entered it or are about to.
+    unsafe { thread.keep_books(state, reopen) };
 }
 
 /// Counts the last visits of a thread that is about to end, and pads, because its end may wake a peer.
@@ -189,7 +226,7 @@ fn retire_current() {
     thread.pin_state();
     thread.set_state(State::Engine);
     after_fork();
-    thread.keep_books(State::Engine, |books| {
+    let close = |books: &mut Books| {
         let is_slowed = books.follow();
         if is_slowed {
             books.ran();
@@ -204,7 +241,9 @@ fn retire_current() {
         thread.shared.wakes.vacate(os::core(), books.meter.now);
         os::tls::set(EXCLUDED, 0);
         disguise::hand_back(thread);
-    });
+    };
+    // SAFETY: the thread is ending, and has left any frames that had them.
+    unsafe { thread.keep_books(State::Engine, close) };
     thread.block.tid.store(0, Relaxed);
     // `exit` from a signal handler is still running on the spare stack.
     if !thread.block.spare_stack().contains(&os::stack::here().sp) {

@@ -2,6 +2,7 @@
 
 use crate::shared::{Note, NoteKind, Shared};
 use crate::{os, run};
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The value of an annotation.
@@ -58,8 +59,22 @@ pub fn withhold(text: &str) {
 pub(crate) fn stood_down(shared: &Shared, reason: &str) {
     let mut buffer = [0; 256];
     let name = os::read_start(c"/proc/self/comm", &mut buffer).trim_ascii_end();
+    let name = if name.is_empty() { name_at_start() } else { name };
     note_in(shared, &[&[NoteKind::StoodDown as u8], name, reason.as_bytes()]);
     shared.counters.stand_downs.fetch_add(1, Relaxed);
+}
+
+/// For a process that has no `/proc`: the last part of the path that its program was started by.
+fn name_at_start() -> &'static [u8] {
+    // SAFETY: the auxiliary vector has this entry, which is a C string on the first stack.
+    let path =
+        unsafe { (libc::getauxval(libc::AT_EXECFN) as *const libc::c_char).as_ref().map(|it| CStr::from_ptr(it)) };
+    path.and_then(|path| path.to_bytes().rsplit(|&byte| byte == b'/').next()).unwrap_or_default()
+}
+
+/// Says why a program that this process starts is not profiled, in the same form.
+pub fn leaves_out(reason: &str) {
+    run::shared().inspect(|shared| stood_down(shared, reason));
 }
 
 /// The note of a place of `--progress`.

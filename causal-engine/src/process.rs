@@ -3,10 +3,15 @@
 use crate::life::{self, Origin};
 use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes, standby};
 use crate::thread::{Meter, State, Thread};
-use crate::{counts, cpu_time, footprint, notes, os, rank, run, sampling, seccomp, signal, wait};
+use crate::{
+    Nanos, counts, cpu_limit, cpu_time, footprint, notes, os, rank, run, sampling, seccomp, signal, timers, wait,
+};
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// The environment variable that says how many nanoseconds loading the engine's library adds to a program's start.
+pub const LOADING_VARIABLE: &CStr = c"ROCPROFSYS_CAUSAL_LOADING";
 
 static JOINING: AtomicBool = AtomicBool::new(false);
 
@@ -27,6 +32,7 @@ pub fn join() -> Option<&'static Shared> {
             // A filter that the launcher did not try might punish the calls.
             (seccomp::filter_count() <= address_of_standby.filters).then_some(())?;
             let shared = address_of_standby.open()?;
+            shared.counters.tried_filters.fetch_max(address_of_standby.filters, Relaxed);
             for place in 0..standby::DIGITS {
                 let digit = b"0123456789abcdef"[(address_of_standby.segment >> (4 * place)) as usize % 16];
                 // SAFETY: the value ends in so many digits, and the environment that `exec` made is writable.
@@ -46,6 +52,10 @@ fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static 
     extern "C" fn before_fork() {
         wait::release(Wakes::ANY);
         os::descriptors::await_return();
+        // Python counts the process's threads just after a fork, and warns of a second.
+        if sampling::python::interpreter().is_some() {
+            timers::dismiss_keeper();
+        }
     }
     extern "C" fn in_child() {
         life::after_fork();
@@ -54,16 +64,25 @@ fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static 
         return run::shared();
     }
     let errno = os::errno();
-    let shared = attach().filter(|shared| !shared.board.is_closed())?;
-    let obstacle = seccomp::may_be_confined(shared).then_some(seccomp::CONFINED);
-    if let Some(reason) = obstacle.or_else(|| (!footprint::has_room()).then_some(footprint::CRAMPED)) {
-        notes::stood_down(shared, reason);
+    let began = os::timer::cpu_time();
+    let has_room = footprint::make_room();
+    let Some(shared) = attach() else {
+        footprint::give_room_back();
+        return None;
+    };
+    let is_confined = seccomp::may_be_confined(shared);
+    let obstacle = is_confined.then_some(seccomp::CONFINED).or((!has_room).then_some(footprint::CRAMPED));
+    if obstacle.is_some() || shared.board.is_closed() {
+        obstacle.filter(|_| !shared.board.is_closed()).inspect(|reason| notes::stood_down(shared, reason));
         // SAFETY: nothing else refers to it.
         unsafe { os::unmap(std::ptr::NonNull::from(shared).cast(), size_of::<Shared>()) };
-        seccomp::avoid_what_is_forbidden_by(&[]);
+        footprint::give_room_back();
+        if is_confined {
+            seccomp::avoid_untried_calls();
+        }
         return None;
     }
-    os::align_clock(shared.settings.calendar_lead.load(Relaxed));
+    run::keep_time_with(shared);
     let meter = Meter::starting_now();
     run::watch_for_forks()?;
     // SAFETY: the handlers live as long as the process.
@@ -78,14 +97,40 @@ fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static 
     life::exclude(shared);
     run::set_shared(shared);
     signal::guard_against_overflow();
-    let origin = Origin { cpu_time: Some(cpu_time::inherit()), ..Origin::default() };
+    let loading = loading_time().unwrap_or(0).saturating_add(meter.cpu_time().saturating_sub(began));
+    let origin = Origin { cpu_time: Some(cpu_time::inherit()), loading: Some(loading), ..Origin::default() };
     // SAFETY: the dynamic loader sets it before any code runs.
     let top = unsafe { __libc_stack_end } as u64;
     let is_main = os::thread_id() == os::process_id();
     let stack = if is_main { top.saturating_sub(os::soft_limit(libc::RLIMIT_STACK).min(128 << 20))..top } else { 0..0 };
     life::begin(shared, stack, origin, meter);
+    cpu_limit::inherit(shared);
+    timers::inherit(shared);
     os::set_errno(errno);
     Some(shared)
+}
+
+fn loading_time() -> Option<Nanos> {
+    // SAFETY: the name is a C string, and so is any value.
+    unsafe { CStr::from_ptr(libc::getenv(LOADING_VARIABLE.as_ptr()).as_ref()?) }.to_str().ok()?.parse().ok()
+}
+
+/// Runs `work`, which sets up more of the profiler in a process that has joined a run. Its time is padding.
+pub fn set_up(work: impl FnOnce()) {
+    let unpadded_time = || {
+        let (time, padding) = cpu_time::Whose::caller().read(os::timer::cpu_time);
+        time.saturating_sub(padding)
+    };
+    let before = unpadded_time();
+    work();
+    wait::if_slowed(|_, books| {
+        let cost = unpadded_time().saturating_sub(before);
+        if books.follow() {
+            books.ran();
+            books.discount(cost.min(books.brake.unpadded_work()));
+            books.shared.counters.start_up.fetch_add(cost, Relaxed);
+        }
+    });
 }
 
 /// Notes that this process is sending a signal, so that whoever it wakes was woken by a peer.
@@ -98,9 +143,9 @@ pub fn before_signalling() {
 
 /// Counts the calling thread's last visits and pads, because the program is about to be replaced or to end.
 pub fn count_last_visits() {
-    if let Some(thread) = run::is_own_process().then(life::enter).flatten() {
-        thread.keep_books(State::Program, |books| life::wind_up(thread, books));
-        cpu_time::bequeath();
+    if let Some(shared) = run::shared().filter(|_| run::is_own_process()) {
+        life::with_books(State::Program, life::wind_up).inspect(|()| cpu_time::bequeath());
+        timers::hand_over(shared);
     }
 }
 

@@ -21,13 +21,12 @@ pub fn shared() -> Option<&'static Shared> {
 }
 
 pub(crate) fn set_shared(shared: &'static Shared) {
-    clock::keep_to(&shared.clock);
     SHARED.store(std::ptr::from_ref(shared).cast_mut(), Release);
 }
 
 /// Puts this process on the run's clock, whatever its time namespace.
 pub(crate) fn keep_time_with(shared: &'static Shared) {
-    os::align_clock(shared.settings.calendar_lead.load(Relaxed));
+    os::align_clock(shared.settings.calendar_lead.load(Relaxed), shared.settings.namespace_offset.load(Relaxed));
     clock::forget_readings();
     clock::keep_to(&shared.clock);
 }

@@ -3,7 +3,7 @@
 use crate::shared::Shared;
 use crate::signal::disguise;
 use crate::thread::{self, Thread, blocks};
-use crate::{MICROSECOND, MILLISECOND, SECOND, life, notes, os, run};
+use crate::{MICROSECOND, MILLISECOND, SECOND, life, notes, os, run, sampling};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Stops every thread's samples and padding. The coordinator then counts the
@@ -21,7 +21,8 @@ pub fn stand_down(reason: &str) {
         block.parked.vacate();
         shared.threads.remove(block.tid.load(Relaxed));
     }
-    own.into_iter().for_each(disguise::hand_back);
+    // Go finds the spare stack by a bare system call and goes on using it, so it gives way only to one of the program's.
+    own.filter(|own| own.signal_stack.get().is_some()).into_iter().for_each(disguise::hand_back);
     os::discard_samples();
     // A handler may be about to return.
     os::sleep(MILLISECOND);
@@ -29,12 +30,10 @@ pub fn stand_down(reason: &str) {
 
 /// Does without perf events for the rest of the run, whose later processes may be under the same ban.
 pub(crate) fn give_up_perf(shared: &Shared) {
-    shared.settings.perf_is_forbidden.store(1, Relaxed);
-    if shared.settings.use_perf.swap(0, Relaxed) != 0 {
-        notes::warn(
-            "A process's seccomp filter forbids perf events, so from then on the run sampled only with the CPU-time timer. For finer samples, allow perf_event_open and its ioctl.",
-        );
-    }
+    sampling::forgo_perf(
+        shared,
+        "A process's seccomp filter forbids perf events, so from then on the run sampled only with the CPU-time timer. For finer samples, allow perf_event_open and its ioctl.",
+    );
     if run::is_own_process() {
         await_others(Thread::current());
         blocks::all().for_each(|block| _ = block.parked.vacate());

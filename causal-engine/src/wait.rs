@@ -58,8 +58,7 @@ pub fn is_slowed() -> bool {
 /// Call before taking a lock, unless [`may_lock_unseen`].
 #[inline(never)]
 pub fn before_locking() {
-    let Some(thread) = life::enter() else { return };
-    thread.keep_books(State::Program, |books| {
+    life::with_books(State::Program, |thread, books| {
         if books.follow() {
             books.ran();
             let skipped = books.brake.locks_to_skip();
@@ -70,22 +69,27 @@ pub fn before_locking() {
     });
 }
 
+/// Lends out the books of a thread that is in slow motion, and in the program's code.
+#[inline(always)]
+pub(crate) fn if_slowed<T>(work: impl FnOnce(&Thread, &mut Books) -> T) -> Option<T> {
+    is_slowed().then(|| life::with_books(State::Program, work)).flatten()
+}
+
 /// Call when a lock was tried and found held. A thread that does little but try again is spinning.
 #[inline(never)]
 pub fn after_refusal() {
-    if let Some(thread) = is_slowed().then(life::enter).flatten() {
+    if_slowed(|thread, books| {
         thread.skips.set(0);
-        thread.keep_books(State::Program, |books| books.brake.refused());
-    }
+        books.brake.refused();
+    });
 }
 
 /// Call before giving way to other threads. One that does so after long work has probably told a peer of that work where
 /// no wrapper saw, and without fine samples it did so before the padding.
 #[inline(never)]
 pub fn before_yielding() {
-    let is_coarse = Thread::current().is_some_and(|thread| !thread.sampler.has_clock());
-    if let Some(thread) = (is_coarse && is_slowed()).then(life::enter).flatten() {
-        thread.keep_books(State::Program, |books| {
+    if Thread::current().is_some_and(|thread| !thread.sampler.has_clock()) {
+        if_slowed(|_, books| {
             if books.follow() {
                 books.ran();
                 if books.brake.unpadded_work() > books.period() {
@@ -100,9 +104,15 @@ pub fn before_yielding() {
 /// Call before anything else that another thread could notice.
 #[inline(never)]
 pub fn interact() {
-    if let Some(thread) = is_slowed().then(life::enter).flatten() {
-        thread.keep_books(State::Program, |books| books.interact(|brake| thread.site_after(brake)));
-    }
+    if_slowed(|thread, books| books.interact(|brake| thread.site_after(brake)));
+}
+
+/// The same before a reading of a monotonic clock.
+pub(crate) fn before_reading() {
+    if_slowed(|thread, books| {
+        books.interact(|brake| thread.site_after(brake));
+        books.note_reading();
+    });
 }
 
 /// Makes `call`, which wakes whoever waits on `key`.
@@ -125,18 +135,18 @@ pub fn synchronise<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Enters the engine, unless nobody is watching.
+/// Whether the calling thread is profiled, and somebody is watching.
 #[inline(always)]
-fn enter_if_watched() -> Option<&'static Thread> {
-    Thread::current().filter(|thread| !thread.shared.board.is_dormant()).and_then(|_| life::enter())
+fn is_watched() -> bool {
+    Thread::current().is_some_and(|thread| !thread.shared.board.is_dormant())
 }
 
 /// Call before a wake-up of whoever waits on `key` that is only a part of a call.
 #[inline(never)]
 pub fn release(key: u64) {
-    if let Some(thread) = enter_if_watched() {
-        thread.engaged.set(true);
-        thread.keep_books(State::Program, |books| {
+    if is_watched() {
+        life::with_books(State::Program, |thread, books| {
+            books.tally.deals_with_peer();
             books.interact(|brake| thread.site_after(brake));
             wakes(books, key);
         });
@@ -169,8 +179,7 @@ fn wakes(books: &mut Books, key: u64) {
 /// After [`Expect::Condition`]: whether there is enough padding due to give the mutex up for. The wake-up that it
 /// stretches came before the mutex was taken.
 pub fn owes_padding() -> bool {
-    let owes = |thread: &Thread| thread.keep_books(State::Program, |books| books.brake.padding_due() > MICROSECOND);
-    is_slowed() && life::enter().is_some_and(owes)
+    if_slowed(|_, books| books.brake.padding_due() > MICROSECOND) == Some(true)
 }
 
 /// Makes a call that may block, and accounts for its time.
@@ -178,8 +187,7 @@ pub fn owes_padding() -> bool {
 /// `judge` says what ended the wait, given the result and the time at which it began; it is asked only when that matters.
 #[inline(always)]
 pub fn wait<T>(expect: Expect, call: impl FnOnce() -> T, judge: impl Fn(&T, Nanos) -> Ending) -> T {
-    let Some(thread) = enter_if_watched() else { return call() };
-    let timed = Call::begin(thread, expect);
+    let Some(timed) = is_watched().then(|| Call::begin(expect)).flatten() else { return call() };
     let result = call();
     timed.end(&|since| judge(&result, since));
     result
@@ -193,7 +201,7 @@ pub fn wait_for<T>(
     has_expired: impl Fn(&T) -> bool,
     judge: impl Fn(&T, Nanos) -> Ending,
 ) -> T {
-    let timed = enter_if_watched().map(|thread| Call::begin(thread, expect).counting(countdown));
+    let timed = is_watched().then(|| Call::begin(expect)).flatten().map(|timed| timed.counting(countdown));
     let result = countdown.run_with(call, &has_expired, || timed.iter().for_each(|timed| timed.take_up(countdown)));
     if let Some(timed) = timed {
         timed.end(&|since| match has_expired(&result) {
@@ -211,17 +219,17 @@ pub fn called_at() -> Option<(Nanos, Nanos)> {
 
 /// Starts a wait that the program implements itself, as Coz's `COZ_PRE_BLOCK` does.
 pub fn begin_custom() {
-    if let Some(thread) = life::enter() {
-        let Call { site, began, .. } = Call::begin(thread, Expect::Spin);
-        thread.pin_state();
-        thread.keep_books(State::Call, |books| books.custom_wait = Some((site, began)));
+    if let Some(call) = Call::begin(Expect::Spin) {
+        call.thread.pin_state();
+        call.books(State::Call, |books| books.custom_wait = Some((call.site, call.began)));
     }
 }
 
 /// Ends a wait begun by [`begin_custom`] on this thread, if there is one.
 pub fn end_custom(by_peer: bool) {
     if let Some(thread) = Thread::current().filter(|thread| thread.state() == State::Call)
-        && let Some((site, began)) = thread.keep_books(State::Call, |books| books.custom_wait.take())
+        // SAFETY: it is not in the state `Engine`.
+        && let Some((site, began)) = unsafe { thread.keep_books(State::Call, |books| books.custom_wait.take()) }
     {
         let call = Call { thread, expect: Expect::Spin, site, began, unpadded: 0, sleep: None };
         call.end(&|_| if by_peer { Ending::Peer(0) } else { Ending::Outside });
@@ -242,12 +250,12 @@ struct Call {
 
 impl Call {
     #[inline(never)]
-    fn begin(thread: &'static Thread, expect: Expect) -> Call {
-        thread.sampler.revive();
-        if !matches!(expect, Expect::Send(_) | Expect::Wake(_)) {
-            timers::revive(true);
-        }
-        thread.keep_books(State::Call, |books| {
+    fn begin(expect: Expect) -> Option<Call> {
+        life::with_books(State::Call, |thread, books| {
+            thread.sampler.revive();
+            if !matches!(expect, Expect::Send(_) | Expect::Wake(_)) {
+                timers::revive(true);
+            }
             let is_slowed = books.follow();
             if is_slowed {
                 books.ran();
@@ -292,11 +300,18 @@ impl Call {
         })
     }
 
+    #[inline(always)]
+    fn books(&self, after: State, work: impl FnOnce(&mut Books)) {
+        // SAFETY: the thread is in this call, and nothing that has the books uses a `Call`.
+        unsafe { self.thread.keep_books(after, work) }
+    }
+
     /// Starts the call's limit now that the thread has padded, and spares a sleep that is the target's.
     #[inline(never)]
-    fn counting(mut self, countdown: &Countdown) -> Call {
+    fn counting(self, countdown: &Countdown) -> Call {
         let first_reading = &self.thread.readings.first_after_sleep;
-        self.thread.keep_books(State::Call, |books| {
+        let mut shortened = None;
+        self.books(State::Call, |books| {
             let experiment = *books.brake.experiment();
             if let Some(sleep) = countdown.as_sleep(first_reading.get().filter(|&time| time != 0)) {
                 let length = if books.brake.sleeps(self.site, sleep) { sleep.due - sleep.began } else { 0 };
@@ -305,20 +320,20 @@ impl Call {
                     countdown.spare((length as f64 * share * experiment.speedup) as Nanos);
                     books.padded();
                 }
-                self.sleep = Some(length);
+                shortened = Some(length);
             }
             if experiment.is_slowed() {
                 countdown.restart();
             }
         });
-        self
+        Call { sleep: shortened, ..self }
     }
 
     /// The kernel has ended the wait too early for the program's clock.
     #[inline(never)]
     fn take_up(&self, countdown: &Countdown) {
         if Thread::current().is_some() && !crate::run::has_forked() {
-            self.thread.keep_books(State::Call, |books| {
+            self.books(State::Call, |books| {
                 if !books.shared.board.holds(books.brake.experiment()) {
                     countdown.spare(0);
                 }
@@ -341,7 +356,7 @@ impl Call {
         if crate::run::has_forked() {
             life::after_fork();
         }
-        thread.keep_books(State::Program, |books| {
+        self.books(State::Program, |books| {
             self.end_call(books, judge);
             if matches!(self.expect, Expect::Peer | Expect::Condition) && python::has_orphans() {
                 books.tally.unwind_here();
@@ -414,6 +429,11 @@ impl Call {
             (outcome, _) => outcome,
         };
         books.tally.waits += u64::from(wait.blocked > 0);
+        books.note_wait(
+            wait.blocked,
+            wait.ended,
+            (has_expired || wait.ending == Ending::Timer) && outcome.working == 0,
+        );
         if matches!(wait.ending, Ending::Peer(_)) {
             books.tally.deals_with_peer();
         }

@@ -35,7 +35,7 @@ pub fn read(clock: clockid_t, mut read: impl FnMut() -> Option<Nanos>) -> Option
 
 #[inline(never)]
 fn pad_and_read(run: &Clock, clock: clockid_t, read: &mut dyn FnMut() -> Option<Nanos>) -> Option<clock::Shown> {
-    wait::interact();
+    wait::before_reading();
     clock::show(run, clock, read)
 }
 
@@ -63,7 +63,8 @@ fn before_first_reading() {
     static HAS_LOOKED: AtomicBool = AtomicBool::new(false);
     // An allocator reads the clock before the C library has an environment.
     // SAFETY: the name is a C string, and so is the value.
-    let address = unsafe { NonNull::new(libc::getenv(ADDRESS_VARIABLE.as_ptr())).map(|text| CStr::from_ptr(text.as_ptr())) };
+    let address =
+        unsafe { NonNull::new(libc::getenv(ADDRESS_VARIABLE.as_ptr())).map(|text| CStr::from_ptr(text.as_ptr())) };
     if let Some(address) = address.filter(|_| clock::get().is_none() && !HAS_LOOKED.swap(true, Relaxed)) {
         let shared = match standby::Address::parse(address.to_bytes()) {
             Some(standby) => (seccomp::filter_count() <= standby.filters).then(|| standby.find()).flatten(),

@@ -30,10 +30,9 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
         ));
     }
     let compile = format!("-I{home}/include");
-    // With --as-needed, the default of many compilers, a library named before the objects would be dropped.
-    let link = format!(
-        "-L{home}/lib -Wl,--push-state,--no-as-needed -lrocprof-sys-causal-api -Wl,--pop-state -Wl,-rpath,{home}/lib"
-    );
+    // A linker passes over an archive that comes before the program's files, and then the object serves. The search path
+    // is for libraries that the user adds, such as the engine's.
+    let link = format!("-L{home}/lib -lrocprof-sys-marks -l:librocprof-sys-marks.o -Wl,-rpath,{home}/lib");
     output::print(match (matches.get_flag("cflags"), matches.get_flag("libs")) {
         (true, false) => format!("{compile}\n"),
         (false, true) => format!("{link}\n"),

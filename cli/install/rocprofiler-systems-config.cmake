@@ -18,13 +18,18 @@ if(NOT TARGET ${_rocprofsys_all})
   add_library(${_rocprofsys_headers} INTERFACE IMPORTED)
   set_target_properties(${_rocprofsys_headers} PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${rocprofiler-systems_INCLUDE_DIR}")
-  foreach(_rocprofsys_component causal-api user dl)
-    add_library(${_rocprofsys_all}-${_rocprofsys_component}-library SHARED IMPORTED)
+  # Marks go inside the program, which then starts anywhere.
+  foreach(_rocprofsys_component causal-api user)
+    add_library(${_rocprofsys_all}-${_rocprofsys_component}-library STATIC IMPORTED)
     set_target_properties(${_rocprofsys_all}-${_rocprofsys_component}-library PROPERTIES
-      IMPORTED_LOCATION "${rocprofiler-systems_LIB_DIR}/librocprof-sys-${_rocprofsys_component}.so.1"
-      IMPORTED_SONAME librocprof-sys-${_rocprofsys_component}.so.1
+      IMPORTED_LOCATION "${rocprofiler-systems_LIB_DIR}/librocprof-sys-marks.a"
       INTERFACE_LINK_LIBRARIES ${_rocprofsys_headers})
   endforeach()
+  add_library(${_rocprofsys_all}-dl-library SHARED IMPORTED)
+  set_target_properties(${_rocprofsys_all}-dl-library PROPERTIES
+    IMPORTED_LOCATION "${rocprofiler-systems_LIB_DIR}/librocprof-sys-dl.so.1"
+    IMPORTED_SONAME librocprof-sys-dl.so.1
+    INTERFACE_LINK_LIBRARIES ${_rocprofsys_headers})
 endif()
 
 set(_rocprofsys_wanted ${rocprofiler-systems_FIND_COMPONENTS})

@@ -3,9 +3,11 @@
 use super::program::NotRunnable;
 use super::signals::{self, Signals};
 use super::witness::Witness;
-use super::{Ended, Subject, Waiter, status_line};
+use super::{Ended, Subject, Waiter, loading, status_line};
 use crate::last_resort;
 use anyhow::Result;
+use causal_engine::Nanos;
+use causal_engine::process::LOADING_VARIABLE;
 use nix::unistd::{Pid, getpgid, getpgrp};
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -31,20 +33,36 @@ impl Launched {
     pub fn command(&self, variables: Vec<(String, String)>) -> Command {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(variables).env("ROCPROFSYS_MODE", "causal");
-        command.env("LD_PRELOAD", appended(&other_preloads(), self.loader.as_ref()));
-        // Programs that were linked against rocprof-sys's annotation libraries find ours, if they find no others.
-        let libraries = self.loader.parent().unwrap_or(&self.loader);
-        command.env("LD_LIBRARY_PATH", appended(&variable("LD_LIBRARY_PATH"), libraries.as_ref()));
+        self.preload(&mut command, &other_preloads());
         if self.program.as_deref().is_some_and(needs_shared_asan) {
             command.env("ASAN_OPTIONS", appended(&variable("ASAN_OPTIONS"), "verify_asan_link_order=0".as_ref()));
         }
         command
     }
+
+    fn preload(&self, command: &mut Command, others: &OsStr) {
+        command.env("LD_PRELOAD", appended(others, self.loader.as_ref()));
+        // Programs that were linked against rocprof-sys's annotation libraries find ours, if they find no others.
+        let libraries = self.loader.parent().unwrap_or(&self.loader);
+        command.env("LD_LIBRARY_PATH", appended(&variable("LD_LIBRARY_PATH"), libraries.as_ref()));
+    }
+
+    /// Makes it ready to be profiled, which takes a few milliseconds.
+    pub fn calibrated(self) -> impl Subject {
+        Calibrated { loading: loading::cost(|command| self.preload(command, "".as_ref())), launched: self }
+    }
 }
 
-impl Subject for Launched {
+struct Calibrated {
+    launched: Launched,
+    loading: Nanos,
+}
+
+impl Subject for Calibrated {
     fn start(&self, variables: Vec<(String, String)>, signals: Signals) -> Result<Waiter> {
-        spawn(self.command(variables), signals)
+        let mut command = self.launched.command(variables);
+        command.env(OsStr::from_bytes(LOADING_VARIABLE.to_bytes()), self.loading.to_string());
+        spawn(command, signals)
     }
 }
 

@@ -5,6 +5,7 @@ mod configure;
 mod delegate;
 pub mod destination;
 mod job;
+mod loading;
 pub mod placeholders;
 pub mod process;
 pub mod program;
@@ -88,7 +89,7 @@ pub fn run(invocation: &Invocation, amend: fn(&mut causal_analysis::record::Prof
         Box::new(delegate::Delegated::new(command, at)?)
     } else {
         let loader = Unpacked::new()?.loader();
-        Box::new(child::Launched { command: command.clone(), loader, program: program.path.clone() })
+        Box::new(child::Launched { command: command.clone(), loader, program: program.path.clone() }.calibrated())
     };
     Series::new(invocation, program, (getpid(), getppid()), amend)?.run(&*subject)
 }

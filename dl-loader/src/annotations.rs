@@ -19,41 +19,46 @@ struct Callbacks {
     annotated_progress: unsafe extern "C" fn(*const c_char, *const Annotation, usize) -> c_int,
 }
 
-const CALLBACKS: Callbacks = Callbacks {
-    begin: rocprofsys_causal_begin,
-    end: rocprofsys_causal_end,
-    progress: rocprofsys_causal_progress,
-    annotated_progress: rocprofsys_causal_annotated_progress,
-};
+const CALLBACKS: Callbacks = Callbacks { begin, end, progress, annotated_progress };
+
+/// The exported names are apart from the functions, since a program that holds a shim takes those names for its own.
+macro_rules! export {
+    ($($name:ident => $function:ident),*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(".cfi_startproc", "jmp {}", ".cfi_endproc", sym $function)
+        }
+    )*};
+}
+
+export!(
+    rocprofsys_causal_begin => begin,
+    rocprofsys_causal_end => end,
+    rocprofsys_causal_progress => progress,
+    rocprofsys_causal_annotated_progress => annotated_progress
+);
 
 fn status(profiled: bool) -> c_int {
     if profiled { 0 } else { -1 }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn rocprofsys_causal_begin(label: *const c_char) -> c_int {
+unsafe extern "C" fn begin(label: *const c_char) -> c_int {
     // SAFETY: the caller passes a C string.
     status(unsafe { points::begin_c(label) })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn rocprofsys_causal_end(label: *const c_char) -> c_int {
+unsafe extern "C" fn end(label: *const c_char) -> c_int {
     // SAFETY: the caller passes a C string.
     status(unsafe { points::end_c(label) })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn rocprofsys_causal_progress(label: *const c_char) -> c_int {
+unsafe extern "C" fn progress(label: *const c_char) -> c_int {
     // SAFETY: the caller passes a C string.
     status(unsafe { points::visit_c(label) })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn rocprofsys_causal_annotated_progress(
-    label: *const c_char,
-    values: *const Annotation,
-    count: usize,
-) -> c_int {
+unsafe extern "C" fn annotated_progress(label: *const c_char, values: *const Annotation, count: usize) -> c_int {
     // SAFETY: the caller passes a C string and that many annotations.
     unsafe {
         annotations::record(label, values, count);
@@ -64,10 +69,9 @@ unsafe extern "C" fn rocprofsys_causal_annotated_progress(
 /// Called by a shim as it is loaded.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofsys_dl_fill_callbacks(callbacks: *mut Callbacks) {
-    if process::join().is_some() {
-        // SAFETY: the shim passes its own table.
-        unsafe { callbacks.write(CALLBACKS) };
-    }
+    process::join();
+    // SAFETY: the shim passes its own table. It is filled in any case, since the program may start a run later.
+    unsafe { callbacks.write(CALLBACKS) };
 }
 
 /// Fills the callbacks of a shim that is loaded already, which may be one that does not ask.

@@ -7,7 +7,8 @@ use causal_engine::stand_down::stand_down;
 #[global_allocator]
 static ALLOCATOR: Watched = Watched(|| {
     stand_down("the profiler ran out of memory there. Give it more, or raise its limit (ulimit -v).");
-    recovery::escape();
+    // SAFETY: the loader pins nothing, and starts no scoped thread.
+    unsafe { recovery::escape() };
 });
 
 /// Call before any code that can panic. The hook is that of this library's own copy of the standard library.
@@ -16,6 +17,7 @@ pub fn catch_panics() {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
         let cause = panic.payload_as_str().unwrap_or("a panic");
         stand_down(&format!("the profiler failed there ({cause}, at {place}). Please report that as a bug."));
-        recovery::escape();
+        // SAFETY: the loader pins nothing, and starts no scoped thread.
+        unsafe { recovery::escape() };
     }));
 }

@@ -146,6 +146,7 @@ macro_rules! interpose {
 /// Looks up every real function now: `dlsym` takes a lock, and a wrapper's first call may be in a signal handler.
 pub fn resolve_all() {
     causal_engine::os::find_clock();
+    causal_engine::os::objects::refresh();
     unsafe extern "C" {
         static __start_rocprofsys_next: u8;
         static __stop_rocprofsys_next: u8;

@@ -11,10 +11,13 @@ mod detached;
 mod device;
 mod failure;
 mod foreign;
+mod go;
 mod libc_calls;
 mod loading;
+mod mathematics;
 mod python;
 mod rebind;
 mod start;
+mod succession;
 #[cfg(panic = "abort")]
 mod unwinding;

@@ -1,4 +1,4 @@
-//! Libraries as they are loaded: gives them the wrappers however they bind, and patches their `--progress` places.
+//! Libraries as they are loaded: gives them the wrappers however they bind, and patches `--progress` places and Go's runtime.
 
 use causal_engine::os::objects;
 use causal_engine::os::recovery::guarded;
@@ -9,6 +9,14 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Patches the object that holds `address`.
+fn patch_at(address: u64) {
+    guarded(|| {
+        probes::patch_object_at(address);
+        objects::find(address).inspect(crate::go::patch);
+    });
+}
+
 /// Patches every object that is loaded.
 pub fn patch_all() {
     unsafe extern "C" fn patch(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
@@ -17,7 +25,7 @@ pub fn patch_all() {
             unsafe { ((*info).dlpi_addr, std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into())) };
         let code = headers.iter().find(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0);
         // A failure must not jump past the dynamic loader, which holds its lock.
-        code.and_then(|code| guarded(|| probes::patch_object_at(bias.wrapping_add(code.p_vaddr))));
+        code.inspect(|code| patch_at(bias.wrapping_add(code.p_vaddr)));
         0
     }
     // SAFETY: the callback keeps no pointer.
@@ -35,7 +43,7 @@ extern "C" fn before_constructors() {
     if run::shared().is_some() {
         let (errno, caller) = (os::errno(), os::tls::caller());
         objects::refresh();
-        guarded(|| probes::patch_object_at(caller));
+        patch_at(caller);
         guarded(|| crate::python::on_loading(caller));
         os::set_errno(errno);
     }

@@ -37,21 +37,20 @@ fn redirect(name: &'static CStr, wrapper: u64) -> Option<()> {
 
 /// Keeps a program that looks for the function `name` from finding a wrapper with nothing behind it.
 pub fn withdraw(name: &CStr) -> Option<()> {
-    objects::refresh();
     let own = objects::find(withdraw as *const () as u64)?;
     // The dynamic loader passes over a symbol whose value is 0.
     symbols(&own)?.find(|symbol| symbol.is_named(name))?.set_value(&own, 0)
 }
 
-struct Symbol {
-    entry: *mut Elf64_Sym,
+pub struct Symbol {
+    pub entry: *mut Elf64_Sym,
     name: *const c_char,
     /// It is not the default version of its name.
     is_old: bool,
 }
 
 impl Symbol {
-    fn is_named(&self, name: &CStr) -> bool {
+    pub fn is_named(&self, name: &CStr) -> bool {
         // SAFETY: a table's names are C strings.
         name == unsafe { CStr::from_ptr(self.name) }
     }
@@ -68,18 +67,20 @@ impl Symbol {
 }
 
 /// The dynamic symbols that an object defines.
-fn symbols(object: &Object) -> Option<impl Iterator<Item = Symbol>> {
+pub fn symbols(object: &Object) -> Option<impl Iterator<Item = Symbol>> {
     const STRTAB: u64 = 5;
     const SYMTAB: u64 = 6;
     const VERSYM: u64 = 0x6fff_fff0;
     const GNU_HASH: u64 = 0x6fff_fef5;
     let dynamic = object.segments().iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
     let entries = (object.bias + dynamic.p_vaddr) as *const [u64; 2];
-    // SAFETY: these are the tables that the dynamic loader itself uses. It has turned their places into addresses.
+    // SAFETY: these are the tables that the dynamic loader itself uses. It has turned their places into addresses, unless
+    // they cannot be written.
     unsafe {
         let entries = std::slice::from_raw_parts(entries, dynamic.p_memsz as usize / 16);
         let table = |tag| {
-            entries.iter().find(|entry| entry[0] == tag).map(|entry| entry[1]).filter(|at| object.span.contains(at))
+            let place = entries.iter().find(|entry| entry[0] == tag)?[1];
+            [place, place.wrapping_add(object.bias)].into_iter().find(|at| object.span.contains(at))
         };
         let (names, symbols, hash) =
             (table(STRTAB)? as *const c_char, table(SYMTAB)? as *mut Elf64_Sym, table(GNU_HASH)? as *const u32);

@@ -2,7 +2,8 @@
 
 use causal_engine::os::recovery;
 use causal_engine::shared::ADDRESS_VARIABLE;
-use causal_engine::{os, process};
+use causal_engine::{footprint, os, process};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -18,6 +19,7 @@ pub extern "C" fn start() {
     crate::failure::catch_panics();
     crate::interpose::resolve_all();
     recovery::guarded(|| {
+        settle_in();
         if process::join().is_some() {
             after_joining();
         } else if is_causal_mode() {
@@ -27,12 +29,25 @@ pub extern "C" fn start() {
     os::set_errno(errno);
 }
 
+/// What is needed in any process that loads the library, profiled or not. It does not matter how often it is asked for.
+fn settle_in() {
+    static IS_SETTLED: AtomicBool = AtomicBool::new(false);
+    if !IS_SETTLED.swap(true, Relaxed)
+        && let Some(library) = os::objects::find(settle_in as *const () as u64)
+    {
+        crate::succession::start(&library);
+        footprint::count_library(&library);
+    }
+}
+
 fn after_joining() {
-    crate::libc_calls::glibc_mutex::enable();
-    crate::annotations::register_with_shim();
-    crate::foreign::start();
-    crate::python::start();
-    crate::loading::patch_all();
+    process::set_up(|| {
+        crate::libc_calls::glibc_mutex::enable();
+        crate::annotations::register_with_shim();
+        crate::foreign::start();
+        crate::python::start();
+        crate::loading::patch_all();
+    });
 }
 
 /// Whether the environment asks for profiling, in either of upstream's ways.

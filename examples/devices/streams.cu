@@ -3,8 +3,7 @@
 // shade() is the longest kernel, but it runs beside advect() and project(), which together take longer.
 // nvcc does not take -Wl options, so the library is named in its own way:
 //
-//     lib=$(dirname "$(rocprofsys-causal flags --loader)")
-//     link="-L$lib -lrocprof-sys-causal-api -Xlinker -rpath=$lib"
+//     link="-L$(dirname "$(rocprofsys-causal flags --loader)") -lrocprof-sys-marks"
 //     nvcc -O2 -g streams.cu $(rocprofsys-causal flags --cflags) $link -o streams
 //     rocprofsys-causal -- ./streams
 

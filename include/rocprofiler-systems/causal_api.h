@@ -1,4 +1,4 @@
-/* The functions behind the macros of causal.h. Link with -lrocprof-sys-causal-api.
+/* The functions behind the macros of causal.h. Link with `rocprofsys-causal flags`, or -lrocprof-sys-causal-api.
  *
  * Any thread may call them. Labels are compared by content and may be temporary strings.
  * Each returns 0 under the profiler, and -1 without one.

@@ -1,5 +1,6 @@
-/* The API of ROCm Systems Profiler before 1.9. Link with -lrocprof-sys-user. New code should use causal.h.
+/* The API of ROCm Systems Profiler before 1.9. New code should use causal.h.
  *
+ * Link with `rocprofsys-causal flags`, or -lrocprof-sys-user.
  * Each function returns a rocprofsys_user_error_t: ROCPROFSYS_USER_ERROR_NO_BINDING without a profiler.
  * SPDX-License-Identifier: MIT */
 

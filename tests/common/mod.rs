@@ -167,6 +167,16 @@ impl Sandbox {
         built
     }
 
+    /// Builds `tests/programs/<source>` with cgo and [`flags`].
+    pub fn compile_go(&self, source: &str) -> PathBuf {
+        let (built, source) = (self.path("program"), repository("tests/programs").join(source));
+        let (compile, link): (Vec<_>, Vec<_>) = flags().iter().cloned().partition(|flag| flag.starts_with("-I"));
+        let mut go = self.command("go");
+        go.env("CGO_CFLAGS", compile.join(" ")).env("CGO_LDFLAGS", link.join(" ")).env("CGO_ENABLED", "1");
+        run(go.env("GOCACHE", self.path("cache")).args(["build", "-o"]).arg(&built).arg(source)).success();
+        built
+    }
+
     /// Runs `rocprofsys-causal <options> -- <program> <arguments>`.
     pub fn profile(&self, options: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Finished {
         run(self.profiler().args(options).arg("--").arg(program).args(arguments))

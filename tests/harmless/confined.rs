@@ -21,6 +21,31 @@ fn one_that_forbids_only_perf_events_does_not() {
 }
 
 #[test]
+fn a_filter_that_go_installs_is_tried_first_too() {
+    let mut trial = Trial::new("beside.c", "");
+    let program = trial.sandbox.compile_go("harmless/confined.go").to_str().unwrap().to_owned();
+    trial.words = vec![program.clone(), "no_perf".into()];
+    for run in trial.is_unharmed() {
+        assert!(!run.summary.health.warnings.concat().contains("Profiling stopped"));
+    }
+    trial.words = vec![program, "no_timers".into()];
+    trial.is_unharmed().iter().for_each(|run| assert_warns(run, "because its seccomp filter"));
+}
+
+#[test]
+fn under_a_filter_that_came_unseen_no_perf_event_is_opened() {
+    for scenario in ["unseen_filter", "unseen_inherited_filter"] {
+        let mut trial = Trial::new("confined.c", scenario);
+        // Every thread then wants a perf event.
+        trial.starter = &["env", "ROCPROFSYS_SAMPLING_FREQ=2000"];
+        let run = trial.is_unharmed_on(&["auto"]).remove(0);
+        if run.summary.health.backend == "perf" {
+            assert_warns(&run, "could not read");
+        }
+    }
+}
+
+#[test]
 fn the_profilers_memory_does_not_count_against_the_limit_on_locked_memory() {
     // The limit on the stack sizes that of the load's thread.
     let trial = Trial::new("confined.c", "locked_memory").behind(&["prlimit", "--stack=262144"]);
@@ -64,8 +89,11 @@ fn short_of_memory_the_launcher_says_so_in_a_line_and_keeps_the_programs_status(
 }
 
 #[test]
-fn a_process_with_little_address_space_keeps_all_of_it() {
+fn a_process_that_was_given_little_address_space_for_good_keeps_all_of_it() {
     let sandbox = Sandbox::new();
-    let finished = sandbox.profile(&[], "prlimit", &["--as=50000000", "grep", "-c", "memfd", "/proc/self/maps"]);
+    // The limit is set where the profiler is not loaded, and the profiler may not raise it.
+    let script = r#"caps=$([ $(id -u) = 0 ] && echo setpriv --bounding-set=-sys_resource)
+        exec $caps "$0" -- sh -c 'LD_PRELOAD= prlimit --as=50000000 env LD_PRELOAD=$LD_PRELOAD grep -c memfd /proc/self/maps'"#;
+    let finished = run(sandbox.command("sh").args(["-c", script, BINARY]));
     assert_eq!(finished.exits(1).says("ulimit -v").stdout, "0\n");
 }

@@ -1,5 +1,6 @@
 //! When a resource runs out the program still has all of it, and the report says what the profiler lost.
 
+use crate::common::{Sandbox, run};
 use crate::trial::{Trial, assert_warns};
 
 fn with_few_descriptors(scenario: &str) -> Trial {
@@ -45,4 +46,30 @@ fn overwritten_shared_memory_ends_the_experiments_and_not_the_program() {
         assert_warns(&run, "overwrote");
         assert_eq!(run.experiments, []);
     }
+}
+
+#[test]
+fn a_programs_limits_on_memory_do_not_count_the_profilers() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("harmless/memory.c", &[]);
+    sandbox.compile_with("cc", "harmless/memory.c", "static", &["-static"]);
+    let by_shell = ["sh", "-c", "ulimit -v 65536; ulimit -d 32768; exec ./memory child"];
+    for words in [&[program.to_str().unwrap()][..], &by_shell] {
+        let alone = run(sandbox.command(words[0]).args(&words[1..])).success().stdout;
+        assert!(alone.contains("60 MB: yes\n64 MB: no\n29 MB: yes\n33 MB: no\n"), "{alone}");
+        for start in [&["-r", "--"][..], &["standby", "--"]] {
+            let finished = run(sandbox.profiler().args(start).args(words)).success();
+            assert_eq!(finished.stdout, alone);
+            assert!(!finished.stderr.contains("ulimit -v)"), "{}", finished.stderr);
+        }
+    }
+}
+
+#[test]
+fn loading_the_profiler_brings_no_other_library_and_its_time_is_padding() {
+    let mut trial = Trial::new("beside.c", "sh");
+    let needed = run(trial.sandbox.command("readelf").arg("-d").arg(crate::common::loader())).success().stdout;
+    assert!(needed.contains("libc.so") && !needed.contains("libm.so") && !needed.contains("libgcc"), "{needed}");
+    trial.words = ["sh", "-c", "until /usr/bin/test -e stop; do :; done"].map(String::from).into();
+    assert!(trial.is_unharmed_on(&["auto"])[0].summary.health.start_up > 0.0);
 }

@@ -68,7 +68,7 @@ fn the_handler_never_allocates_locks_or_panics() {
 #[test]
 fn nor_do_the_wrappers_of_calls_that_the_programs_own_handlers_may_make() {
     let wrappers = "read write send recv poll select pselect accept connect close dup2 fsync nanosleep sleep sem_post \
-        kill waitpid signal sigaction sigsuspend siglongjmp";
+        kill waitpid execv execve execvp fexecve getrlimit setrlimit signal sigaction sigsuspend siglongjmp";
     for wrapper in wrappers.split_whitespace() {
         let found = violations(wrapper);
         assert!(found.is_empty(), "\n{found}");

@@ -112,14 +112,21 @@ pub fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Optio
     Some((*measured.cells.iter().max_by_key(|cell| cell.experiments)?, measured.freedom))
 }
 
-pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, .. }: &Health) -> Judgement {
+pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, start_up, .. }: &Health) -> Judgement {
     let Some(slowdown) = point.slowdown else { return judge_placebos(point, paired) };
     let Some((cell, freedom)) = measure(Treatment::Check, Measure::COST_PER_VISIT, paired) else {
         let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, floor: UNKNOWN_ERROR / 100.0, ..Doubt::default() };
         return Judgement { trust: Trust::Within(doubt), check: None, placebo: None };
     };
+    let checks = &paired.contrasts[&Treatment::Check];
+    let (native, slowed) = checks.iter().fold(Default::default(), |(native, slowed): (Sums, Sums), contrast| {
+        (native + contrast.window.sums, slowed + contrast.base)
+    });
     // The native cost over the virtual one, and what it takes to prove it off 1 either way.
     let (ratio, error) = (1.0 - cell.gain / 100.0, cell.error / 100.0);
+    let work = if point.is_whole_run() { slowed.visits } else { slowed.work_ns };
+    let (excuse, unresolved) = start_up_in_checks(ratio, start_up, work / slowed.virtual_ns);
+    let (ratio, error) = (ratio / excuse, error / excuse);
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
     let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
@@ -131,14 +138,15 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, .. 
         low: measured / margin,
         high: measured * margin,
         doubt: 100.0
-            * ((ratio - 1.0).abs() + error + if is_excused { (MOST_COOLING.1 - 1.0) * beyond.max(0.0) } else { 0.0 }),
+            * ((ratio - 1.0).abs()
+                + error
+                + unresolved
+                + if is_excused { (MOST_COOLING.1 - 1.0) * beyond.max(0.0) } else { 0.0 }),
         excess_work: excess_work(point, paired),
         inflatable: 100.0 * inflatable,
         experiments: cell.experiments,
     };
 
-    let native =
-        paired.contrasts[&Treatment::Check].iter().fold(Sums::default(), |sum, contrast| sum + contrast.window.sums);
     let is_idle_enough = native.idle_ns / native.real_ns > (1.0 - 1.0 / ratio) / 2.0;
     let is_unmoved = measured - 1.0 < UNMOVED * (slowdown - 1.0);
     let falls_short = |percent: f64| least > 1.0 + percent / 100.0;
@@ -159,6 +167,16 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, .. 
         Trust::Within(Doubt::of(&check))
     };
     Judgement { trust, check: Some(check), placebo: None }
+}
+
+/// By what factor the profiler's start-up in new programs explains a `ratio` above 1, and the doubt that this leaves.
+///
+/// A check has no padding to hide that start-up in. It lengthens the work in proportion if those programs set the pace, and
+/// not at all if they do not. A ratio between the two is in doubt by its distance from the nearer.
+fn start_up_in_checks(ratio: f64, start_up: f64, work_per_time: f64) -> (f64, f64) {
+    let most = 1.0 + start_up * work_per_time.min(1.0);
+    let excuse = ratio.min(most).max(1.0);
+    (excuse, (most / excuse).min(excuse) - 1.0)
 }
 
 /// How many times longer a visit's work takes in the baselines than in the checks, as far as time per visit shows it too
@@ -229,5 +247,18 @@ pub fn warning(name: &str, trust: &Trust) -> Option<String> {
         Trust::Failed(reason) => {
             Some(format!("No gain is quoted for '{name}', because the profiler failed its own check. {reason}"))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn start_up_excuses_no_more_of_a_slow_check_than_it_can_have_caused() {
+        let left = |ratio: f64, start_up, work_per_time| ratio / start_up_in_checks(ratio, start_up, work_per_time).0;
+        assert_eq!([left(1.5, 0.5, 1.0), left(1.25, 0.5, 4.0), left(0.8, 0.5, 1.0)], [1.0, 1.0, 0.8]);
+        assert_eq!([left(2.25, 0.5, 4.0), left(1.5, 0.0, 1.0), left(2.5, 1.0, 0.25)], [1.5, 1.5, 2.0]);
+        assert_eq!([1.0, 1.25, 1.6, 2.0].map(|ratio| start_up_in_checks(ratio, 1.0, 1.0).1), [0.0, 0.25, 0.25, 0.0]);
     }
 }

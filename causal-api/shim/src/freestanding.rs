@@ -12,12 +12,13 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 /// Calls the loader's `void $symbol(T*)` on `$table` as this library loads, if the loader is in the process, and
 /// hands the result to `$register`.
 ///
-/// The loader's own exports win ordinary symbol lookup. This serves callers that bypass it: a plugin opened with
-/// `RTLD_DEEPBIND`, or `dlsym` on this library's handle.
+/// The loader's own exports win ordinary symbol lookup. This serves callers that bypass it: an executable that holds
+/// these functions itself, a plugin opened with `RTLD_DEEPBIND`, or `dlsym` on this library's handle.
 macro_rules! fill_from_loader {
     ($symbol:literal, $table:ty, $register:expr) => {
         #[used]
-        #[unsafe(link_section = ".init_array")]
+        // Inside a program, it must come before that program's own constructors.
+        #[unsafe(link_section = ".init_array.00099")]
         static FILL_FROM_LOADER: extern "C" fn() = {
             extern "C" fn fill_from_loader() {
                 let fill: Option<extern "C" fn(&mut $table)>;

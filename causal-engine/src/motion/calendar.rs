@@ -41,7 +41,8 @@ impl Calendar {
         let is_round = |time: Nanos| time.is_multiple_of(MILLISECOND);
         // A reading in whole seconds gives round ends to delays too.
         let length = reading.filter(|&reading| !is_round(reading)).map(|reading| end.wrapping_sub(reading));
-        let is_scheduled = if is_round(end) { end.is_multiple_of(5 * GRIDS[2].1) } else { is_round(end.abs_diff(self.end)) };
+        let is_scheduled =
+            if is_round(end) { end.is_multiple_of(5 * GRIDS[2].1) } else { is_round(end.abs_diff(self.end)) };
         self.conclude(end, length, is_scheduled && !length.is_some_and(is_round))
     }
 

@@ -16,6 +16,7 @@ mod polls;
 mod recent;
 mod schedule;
 mod sleeps;
+mod streak;
 mod stretch;
 mod wait;
 
@@ -25,5 +26,6 @@ pub use experiment::Experiment;
 pub use pace::{Drag, NOTICE, Pace};
 pub use schedule::{Expiries, Moment, Schedule};
 pub use sleeps::{BESIDE, Sleep};
+pub use streak::Streak;
 pub use stretch::{Evidence, Grain, Kind, Sample, Shares, Site, Verdict};
 pub use wait::{Ending, Expiry, Outcome, Wait};

@@ -58,7 +58,9 @@ impl Schedule {
         match (left, self.armed.period) {
             (0, _) => self.armed.passed(now).max(1),
             (_, 0) => 0,
-            (_, period) => now.saturating_add(left).saturating_add(period / 2).saturating_sub(self.armed.first) / period,
+            (_, period) => {
+                now.saturating_add(left).saturating_add(period / 2).saturating_sub(self.armed.first) / period
+            }
         }
     }
 

@@ -24,21 +24,22 @@ static ON_STACK: AtomicU32 = AtomicU32::new(0);
 /// What starting and ending it asks of the kernel.
 pub(crate) const CALLS: [libc::c_long; 2] = [libc::SYS_clone, libc::SYS_exit];
 
+/// The flags of glibc's threads, which a seccomp filter that allows threads will know.
+pub(crate) const FLAGS: libc::c_int = libc::CLONE_VM
+    | libc::CLONE_FS
+    | libc::CLONE_FILES
+    | libc::CLONE_SIGHAND
+    | libc::CLONE_THREAD
+    | libc::CLONE_SYSVSEM
+    | libc::CLONE_SETTLS
+    | libc::CLONE_PARENT_SETTID
+    | libc::CLONE_CHILD_CLEARTID;
+
 /// Starts it, with the caller's signal mask, once the last has gone. Returns its ID.
 ///
 /// # Safety
 /// `work` must use no thread-local storage, `errno` included. No other thread may be in this function.
 pub(crate) unsafe fn start(work: extern "C" fn()) -> Option<u32> {
-    // Those of glibc, which a seccomp filter that allows threads will know.
-    const FLAGS: libc::c_int = libc::CLONE_VM
-        | libc::CLONE_FS
-        | libc::CLONE_FILES
-        | libc::CLONE_SIGHAND
-        | libc::CLONE_THREAD
-        | libc::CLONE_SYSVSEM
-        | libc::CLONE_SETTLS
-        | libc::CLONE_PARENT_SETTID
-        | libc::CLONE_CHILD_CLEARTID;
     (!CALLS.into_iter().any(is_forbidden) && await_end(|| {})).then_some(())?;
     let top = MEMORY.0.get() as usize + STACK;
     let result: isize;
@@ -67,7 +68,8 @@ pub(crate) unsafe fn start(work: extern "C" fn()) -> Option<u32> {
 /// Waits until the process no longer has it, but not for ever: a debugger may hold it. `prod` is called meanwhile.
 pub(crate) fn await_end(prod: impl Fn()) -> bool {
     // SAFETY: signal 0 only asks whether there is such a thread.
-    let exists = |id: u32| id != 0 && unsafe { syscall(libc::SYS_tgkill, [process_id() as usize, id as usize, 0]) }.is_ok();
+    let exists =
+        |id: u32| id != 0 && unsafe { syscall(libc::SYS_tgkill, [process_id() as usize, id as usize, 0]) }.is_ok();
     let give_up = super::now() + SECOND;
     while exists(ID.load(SeqCst)) {
         if super::now() > give_up {

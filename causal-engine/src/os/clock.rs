@@ -75,7 +75,12 @@ pub fn find_clock() {
     // SAFETY: all are C strings. Asking for a version passes over libraries that stand in for the function.
     let found = unsafe {
         let next = |name| libc::dlsym(libc::RTLD_NEXT, name);
-        [libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.17".as_ptr()), next(name), next(c"gettimeofday".as_ptr()), next(c"time".as_ptr())]
+        [
+            libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.17".as_ptr()),
+            next(name),
+            next(c"gettimeofday".as_ptr()),
+            next(c"time".as_ptr()),
+        ]
     };
     FUNCTIONS.iter().zip(found).for_each(|(function, found)| function.store(found, Relaxed));
 }
@@ -99,10 +104,14 @@ pub fn namespace_offset() -> Option<Nanos> {
     Some(number()?.wrapping_mul(crate::SECOND).wrapping_add(number()?))
 }
 
-/// Sets [`now`] to the clock of the process whose [`calendar_lead`] is given.
-pub(crate) fn align_clock(lead: Nanos) {
+/// Sets [`now`] to the clock of the process whose [`calendar_lead`] and [`namespace_offset`] are given.
+pub(crate) fn align_clock(lead: Nanos, offset: Nanos) {
     /// A smaller difference comes from reading two clocks in turn.
     const LEAST_SHIFT: u64 = 20 * MICROSECOND;
-    let shift = lead.wrapping_sub(calendar_lead());
-    SHIFT.store(if shift.cast_signed().unsigned_abs() < LEAST_SHIFT { 0 } else { shift }, Relaxed);
+    if lead.wrapping_sub(calendar_lead()).cast_signed().unsigned_abs() < LEAST_SHIFT {
+        SHIFT.store(0, Relaxed);
+    } else if let Some(own) = namespace_offset() {
+        // The calendar may have been set since that lead was measured, so only the namespace can tell.
+        SHIFT.store(own.wrapping_sub(offset), Relaxed);
+    }
 }

@@ -5,7 +5,7 @@
 //!
 //! A new event has the lowest free number for some microseconds. Calls that could take it away wait for it to go.
 
-use super::{close, fcntl, perf, sleep, soft_limit};
+use super::{close, fcntl, open, perf, sleep, soft_limit, syscall, without_signals};
 use crate::{MICROSECOND, MILLISECOND};
 use libc::c_int;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -93,7 +93,40 @@ pub fn selectable(count: c_int) -> c_int {
     const USUAL: c_int = libc::FD_SETSIZE as c_int;
     let is_limit =
         || count as u64 >= soft_limit(libc::RLIMIT_NOFILE) && fcntl(count - 1, libc::F_GETFD, 0) == Err(libc::EBADF);
-    if count > USUAL && is_limit() { count.min(USUAL.max(HIGHEST.load(Relaxed) + 1)) } else { count }
+    if count > USUAL && is_limit() {
+        count.min(USUAL.max(HIGHEST.load(Relaxed).max(highest_from(USUAL)) + 1))
+    } else {
+        count
+    }
+}
+
+/// The program's highest descriptor if that is `first` or above, and otherwise less. It may have been inherited or received.
+#[cold]
+fn highest_from(first: c_int) -> c_int {
+    const NAME_AT: usize = 19;
+    let look = || {
+        let folder = open(c"/proc/self/fd", libc::O_RDONLY | libc::O_DIRECTORY | libc::O_CLOEXEC).ok()?;
+        let (mut buffer, mut highest) = ([0u8; 512], 0);
+        // SAFETY: the first call touches no memory, and the second writes within the buffer.
+        unsafe {
+            // A descriptor's place in the folder is its number, after the two entries for folders.
+            let _ = syscall(libc::SYS_lseek, [folder as usize, first as usize + 2, libc::SEEK_SET as usize]);
+            while let Ok(length @ 1..) =
+                syscall(libc::SYS_getdents64, [folder as usize, buffer.as_mut_ptr() as usize, buffer.len()])
+            {
+                let mut rest = buffer.get(..length).unwrap_or_default();
+                while let Some((&[.., low, high, _], name)) = rest.split_first_chunk::<NAME_AT>() {
+                    let digits = name.iter().take_while(|digit| digit.is_ascii_digit());
+                    let fd = digits.fold(0, |fd: c_int, digit| fd.wrapping_mul(10).wrapping_add((digit - b'0').into()));
+                    highest = if fd == folder || perf::event_id(fd).is_ok() { highest } else { fd };
+                    rest = rest.get(usize::from(u16::from_le_bytes([low, high])).max(NAME_AT)..).unwrap_or_default();
+                }
+            }
+        }
+        close(folder);
+        Some(highest)
+    };
+    without_signals(|| borrowing(look)).unwrap_or(0)
 }
 
 /// Runs `work`, which opens descriptors, and parks or closes them. All signals must be blocked.

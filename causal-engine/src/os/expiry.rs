@@ -37,7 +37,9 @@ pub struct Setting {
 
 /// A `timeval` in nanoseconds.
 pub fn nanos_of_timeval(time: &timeval) -> Nanos {
-    (time.tv_sec.max(0) as Nanos).saturating_mul(SECOND).saturating_add((time.tv_usec.max(0) as Nanos).saturating_mul(MICROSECOND))
+    (time.tv_sec.max(0) as Nanos)
+        .saturating_mul(SECOND)
+        .saturating_add((time.tv_usec.max(0) as Nanos).saturating_mul(MICROSECOND))
 }
 
 /// Nanoseconds as a `timeval`, rounded up.
@@ -77,7 +79,9 @@ impl Handle {
         unsafe {
             let get = |number, id: c_int| fetch::<itimerspec, 2>(number, |old| [id as usize, old]).map(Setting::from);
             match self {
-                Handle::Interval(which) => fetch::<itimerval, 2>(libc::SYS_getitimer, |old| [which as usize, old]).map(Setting::from),
+                Handle::Interval(which) => {
+                    fetch::<itimerval, 2>(libc::SYS_getitimer, |old| [which as usize, old]).map(Setting::from)
+                }
                 Handle::Posix(id) => get(libc::SYS_timer_gettime, id),
                 Handle::Descriptor(fd) => get(libc::SYS_timerfd_gettime, fd),
             }

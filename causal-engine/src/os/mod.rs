@@ -7,7 +7,10 @@ pub(crate) mod bare_thread;
 mod clock;
 pub mod descriptors;
 pub mod expiry;
+mod files;
+pub(crate) mod filters;
 pub mod float;
+pub mod limits;
 mod next;
 pub mod objects;
 pub mod perf;
@@ -20,6 +23,7 @@ pub mod timer;
 pub mod tls;
 
 pub use clock::*;
+pub use files::*;
 pub use next::{Next, object_of};
 pub use signals::*;
 pub use syscalls::*;

@@ -65,12 +65,18 @@ impl Next {
                 libc::dlerror();
             }
             // A library that stands in for every version, as a sanitizer does, is passed over when one is asked for.
-            exact.filter(|&exact| object_of(exact.addr()) == object_of(first.addr())).unwrap_or(first)
+            exact.filter(|&exact| are_in_one_object(exact.addr(), first.addr())).unwrap_or(first)
         };
         self.address.store(address, Relaxed);
         super::set_errno(errno);
         address
     }
+}
+
+/// `dladdr` goes through every symbol of the object, so it is the last resort.
+fn are_in_one_object(one: usize, other: usize) -> bool {
+    let by_span = || super::objects::find(one as u64).map(|object| object.span.contains(&(other as u64)));
+    one == other || by_span().unwrap_or_else(|| object_of(one) == object_of(other))
 }
 
 /// The base of the loaded object that holds an address, or null.

@@ -1,7 +1,7 @@
 //! A way back to the program from code of ours that has failed. Nothing here unwinds, so a failure jumps.
 //!
 //! What the abandoned frames owned is leaked, and their locks stay taken. So locks are taken through [`lock`], and after
-//! one failure no thread starts such work again.
+//! one failure no thread starts such work again. Nothing under an [`attempt`] may pin a value or start a scoped thread.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -33,7 +33,10 @@ pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// Notes a failure, and leaves the innermost [`attempt`]. Returns only if there is none.
-pub fn escape() {
+///
+/// # Safety
+/// No frame up to that may hold a value whose destructor must run before its memory is reused.
+pub unsafe fn escape() {
     HAS_FAILED.store(true, Relaxed);
     if WAY_BACK.get() != 0 {
         // SAFETY: that frame is live, and those below it are never used again.
@@ -47,7 +50,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
         match mutex.try_lock() {
             Ok(guard) => return guard,
             Err(TryLockError::Poisoned(poisoned)) => return poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) if HAS_FAILED.load(Relaxed) => escape(),
+            // SAFETY: see the head of this file.
+            Err(TryLockError::WouldBlock) if HAS_FAILED.load(Relaxed) => unsafe { escape() },
             Err(TryLockError::WouldBlock) => super::yield_core(),
         }
     }
@@ -92,7 +96,8 @@ mod tests {
         let mutex = Mutex::new(());
         let failing = || {
             let _held = lock(&mutex);
-            escape();
+            // SAFETY: a guard may be leaked.
+            unsafe { escape() };
         };
         assert_eq!(attempt(|| (attempt(failing), attempt(|| 7))), Some((None, Some(7))));
         assert_eq!(attempt(|| drop(lock(&mutex))), None);

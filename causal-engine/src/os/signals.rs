@@ -111,6 +111,12 @@ pub(crate) fn discard_samples() {
     }
 }
 
+/// Sends `signal` to this process.
+pub(crate) fn signal_process(signal: c_int) {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe { syscall(libc::SYS_kill, [process_id() as usize, signal as usize]) };
+}
+
 /// From the handler of `signal`: lets its default action end the process once the handler returns.
 pub(crate) fn die_of(signal: c_int) {
     // SAFETY: the default action runs no code, and the second call touches no memory.

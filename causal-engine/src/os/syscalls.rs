@@ -262,8 +262,11 @@ pub unsafe fn unmap(region: NonNull<u8>, length: usize) {
 
 /// Has the kernel read the eight bytes at `address`.
 fn probe(address: u64) -> Outcome<usize> {
+    if address == 0 {
+        return Err(libc::EFAULT);
+    }
     // SAFETY: the kernel copies the set in before it rejects the invalid `how`, and changes nothing.
-    if address == 0 { Err(libc::EFAULT) } else { unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) } }
+    unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address as usize, 0, 8]) }
 }
 
 /// Whether those are known to be readable.
@@ -271,9 +274,9 @@ pub fn is_readable(address: u64) -> bool {
     probe(address) == Err(libc::EINVAL)
 }
 
-/// Whether they are known not to be.
+/// Whether the byte at `address` is known not to be.
 pub fn faults(address: u64) -> bool {
-    probe(address) == Err(libc::EFAULT)
+    probe(address & !7) == Err(libc::EFAULT)
 }
 
 /// The calling thread's `errno`.

@@ -39,8 +39,7 @@ pub fn sent(fd: c_int) {
 /// Unlike a mark, it adopts no thread: a signal handler may read and write.
 #[inline(never)]
 fn count(point: usize, is_reply: bool, visits: impl FnOnce(&Thread, u64) -> u64) {
-    let Some(thread) = life::enter() else { return };
-    thread.keep_books(State::Program, |books| {
+    life::with_books(State::Program, |thread, books| {
         books.tally.engaged = true;
         // A thread that has once read from a pipe may well be idle from then on.
         books.tally.marks_progress |= is_reply;

@@ -127,12 +127,13 @@ fn mark(count: impl FnOnce(Option<(&Thread, &mut Books)>)) {
         return;
     }
     life::adopt();
-    let Some(thread) = life::enter() else { return os::float::SetAside::during(|| count(None)) };
-    thread.keep_books(State::Program, |books| {
+    let mut count = Some(count);
+    life::with_books(State::Program, |thread, books| {
         (books.tally.engaged, books.tally.marks_progress) = (true, true);
         books.marks += 1;
-        count(Some((thread, books)));
+        count.take().map(|count| count(Some((thread, books))))
     });
+    count.into_iter().for_each(|count| os::float::SetAside::during(|| count(None)));
 }
 
 /// A visit ends no stretch: whether it comes here depends on the samples, and the kinds of stretch must not.

@@ -13,7 +13,7 @@ mod unwinder;
 
 pub use modules::Sort;
 pub(crate) use modules::{announce_executable, forget_modules, identify};
-pub(crate) use sampler::{Reading, Sampler, Source};
+pub(crate) use sampler::{Reading, Sampler, Source, forgo_perf};
 pub(crate) use spin::{Snapshot, SpinDetector};
 pub(crate) use stack::{Frames, Stack};
 pub use unwinder::unwind;

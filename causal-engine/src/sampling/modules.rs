@@ -89,11 +89,17 @@ fn executable() -> Option<usize> {
 }
 
 pub(crate) fn announce_executable(shared: &Shared) {
-    const LINK: &CStr = c"/proc/thread-self/exe";
-    let mut buffer = [0; libc::PATH_MAX as usize];
-    let path = os::read_link(LINK, &mut buffer).unwrap_or_default();
+    // The first is quicker to reach in a new process, and is gone once the main thread has ended.
+    let (link, key) = match os::stat(c"/proc/self/exe") {
+        Ok(file) => (c"/proc/self/exe", Module::key(file.st_dev, file.st_ino)),
+        Err(_) => (c"/proc/thread-self/exe", key_of(c"/proc/thread-self/exe")),
+    };
     let mark = |module: &Module| module.is_executable.store(1, Relaxed);
-    if let Some(index) = shared.intern(&shared.modules, key_of(LINK), &[b"", path], mark) {
+    let add = || {
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        shared.intern(&shared.modules, key, &[b"", os::read_link(link, &mut buffer).unwrap_or_default()], mark)
+    };
+    if let Some(index) = shared.modules.find(key).or_else(add) {
         shared.modules.get(index).inspect(|module| mark(module));
         EXECUTABLE.store(index, Relaxed);
     }

@@ -9,7 +9,7 @@ use crate::os::descriptors::Parked;
 use crate::os::timer::{self, CpuTimer};
 use crate::os::{SIGNAL, perf};
 use crate::shared::Shared;
-use crate::{MICROSECOND, MILLISECOND, Nanos, os};
+use crate::{MICROSECOND, MILLISECOND, Nanos, notes, os};
 use libc::c_int;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::SplitMix64;
@@ -295,6 +295,9 @@ impl Sampler {
                 settings.period.load(Relaxed).max(20 * self.unwinding.get()).clamp(SHORTEST_PERIOD, crate::SECOND),
             ),
         };
+        if !self.has_clock() && !self.is_perf_harmless() {
+            return;
+        }
         let was_stopped = self.period.replace(period) == 0;
         let restart = |fd| {
             if self.is_spent.take() {
@@ -307,6 +310,25 @@ impl Sampler {
         if !self.parked.get().is_some_and(restart) && !self.open_clock().is_some_and(restart) {
             self.period.set(0);
         }
+    }
+
+    /// A seccomp filter that came by a bare instruction, or from a program that was not profiled, has not been tried, and
+    /// may kill for a perf event. All signals must be blocked.
+    #[inline(never)]
+    fn is_perf_harmless(&self) -> bool {
+        if self.openings.get() >= MOST_OPENINGS && self.parked.get().is_none() {
+            return false;
+        }
+        let count = os::descriptors::borrowing(os::filters::count);
+        let is_harmless = count.is_none_or(|count| count <= self.shared.counters.tried_filters.load(Relaxed));
+        if !is_harmless {
+            [libc::SYS_perf_event_open, libc::SYS_ioctl, libc::SYS_process_vm_readv].into_iter().for_each(os::forbid);
+            forgo_perf(
+                self.shared,
+                "A process has a seccomp filter that the profiler could not read, so from then on the run sampled only with the CPU-time timer. For finer samples, start the profiler inside that sandbox, or run without it.",
+            );
+        }
+        is_harmless
     }
 
     /// All signals must be blocked.
@@ -326,6 +348,14 @@ impl Sampler {
             self.shared.counters.threads_on_timer.fetch_add(1, Relaxed);
             None
         })
+    }
+}
+
+/// Has no thread of the run start a perf clock any more, and gives the report this `warning` if any would have.
+pub(crate) fn forgo_perf(shared: &Shared, warning: &str) {
+    shared.settings.perf_is_forbidden.store(1, Relaxed);
+    if shared.settings.use_perf.swap(0, Relaxed) != 0 {
+        notes::warn(warning);
     }
 }
 

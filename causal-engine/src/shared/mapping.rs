@@ -46,6 +46,7 @@ impl Mapping {
         let shared = os::map_shared(fd, SIZE).map_err(io::Error::from_raw_os_error)?.cast();
         let mapping = Mapping { file: Some(file), shared, token };
         mapping.guards().iter().for_each(|guard| guard.store(identity(token), Relaxed));
+        mapping.counters.tried_filters.store(os::filters::count().unwrap_or(0), Relaxed);
         Ok(mapping)
     }
 

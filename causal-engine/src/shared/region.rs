@@ -47,6 +47,8 @@ pub struct Shared {
     /// The work of a program that marks no progress.
     pub crews: [Crew; CREWS],
     after_counters: AtomicU64,
+    /// Hard limits on CPU time that were set in the run: the kernel's above the program's, by the former.
+    pub cpu_limits: [AtomicU64; 64],
     /// The processes that joined.
     pub processes: Processes,
     /// The threads that the engine knows.
@@ -171,6 +173,8 @@ pub struct Counters {
     pub preempted: AtomicU64,
     /// The work in slow motion that went on sending to the outside or on starting programs, and all of it.
     pub inflatable: [AtomicU64; 2],
+    /// What setting the engine up in new programs took in slow motion, where it is padding.
+    pub start_up: AtomicU64,
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
     pub kernel_time: AtomicU64,
     /// See [`Self::kernel_time`].
@@ -179,10 +183,18 @@ pub struct Counters {
     pub stand_downs: AtomicU64,
     /// The fewest seccomp filters with which a process had to stand down; 0 if none had to.
     pub confining_filters: AtomicU64,
+    /// The most seccomp filters under which perf events are known to do no harm.
+    pub tried_filters: AtomicU64,
     /// Names that did not fit their table.
     pub dropped_names: AtomicU64,
     /// When a profiled process last sent a signal, or exited and so sent `SIGCHLD`.
     pub last_signal: AtomicU64,
+    /// The hard limit on CPU time, in seconds, of a process that has no room for more padding; 0 if there is none.
+    pub at_cpu_limit: AtomicU64,
+    /// About when a saturated thread last read a monotonic clock, as one does that keeps timers of its own.
+    pub saturated_at: AtomicU64,
+    /// When the last of the threads that had been busy since before an experiment began first idled.
+    pub ran_dry_at: AtomicU64,
     /// Calls that paused experiments.
     pub pauses: AtomicU64,
     /// Calls that resumed them.
@@ -263,7 +275,8 @@ impl Shared {
             &of.threads_on_timer,
             &of.threads_in_step,
         ];
-        let times = [&of.preempted, &of.kernel_time, &of.kernel_time_in_calls, &of.padded_late];
+        let times =
+            [&of.preempted, &of.kernel_time, &of.kernel_time_in_calls, &of.padded_late, &of.start_up, &of.at_cpu_limit];
         let totals = (counts.into_iter().chain(times).chain(&of.progress).chain(&of.inflatable))
             .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
             .chain(self.points.iter().map(|(_, point)| &point.visits))

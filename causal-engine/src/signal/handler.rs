@@ -6,7 +6,7 @@ use crate::os::{self, objects, stack::Registers};
 use crate::sampling::{Reading, Snapshot, Source};
 use crate::shared::Activity;
 use crate::thread::{Books, State, Thread};
-use crate::{rank, run, timers};
+use crate::{cpu_limit, rank, run, timers};
 use libc::{c_int, c_void, siginfo_t, ucontext_t};
 
 /// A timed call with this many samples has been left by a jump that no wrapper saw.
@@ -21,6 +21,7 @@ pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut sigin
     restart::resume_ring_wait(interrupted);
     let Some(thread) = Thread::current().filter(|_| !run::has_forked()) else { return };
     let reading = thread.sampler.read(source, os::now());
+    cpu_limit::enforce(thread.shared, os::now());
     let register = |index: c_int| interrupted.uc_mcontext.gregs[index as usize] as u64;
     let at = Registers { ip: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };
     let state = if thread.is_in_program(at.sp) { State::Program } else { thread.state() };
@@ -28,7 +29,7 @@ pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut sigin
         // That time is padding, or is measured otherwise.
         return thread.sampler.rearm(&reading, false);
     }
-    // SAFETY: the engine was not running, so the spare stack is unused unless the handler is on it already.
+    // SAFETY: the engine was not running, so the books are not lent out, and the spare stack is unused unless the handler is on it already.
     unsafe {
         os::stack::run_on(thread.block.spare_stack(), &mut || {
             let state = thread.keep_books(State::Engine, |books| {

@@ -14,7 +14,8 @@ const SPARE_STACK: usize = 256 << 10;
 /// A profiled thread has two mappings of ours, and by default the kernel allows a process 65,530 in all.
 const MOST_BLOCKS: u32 = 6000;
 
-/// The blocks, and the shared memory, may each take one part in so many of a limit on the program's memory.
+/// Where a limit on the program's memory cannot be raised for them, the blocks and the shared memory may each take one
+/// part in so many.
 pub(crate) const MOST_OF_A_LIMIT: u64 = 16;
 const SIZE: usize = SPARE_STACK + size_of::<Block>();
 
@@ -67,10 +68,16 @@ impl Block {
         if let Ok(top) = FREE.fetch_update(AcqRel, Acquire, pop) {
             return block_at(top);
         }
-        let limit = os::soft_limit(libc::RLIMIT_AS).min(os::soft_limit(libc::RLIMIT_DATA));
-        let most = (limit / MOST_OF_A_LIMIT / SIZE as u64).min(MOST_BLOCKS.into()) as u32;
-        BLOCKS.fetch_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1)).ok()?;
-        let address = os::map_guarded(SIZE).ok()?.as_ptr() as u64 + SPARE_STACK as u64;
+        let claim = |count: i64| os::limits::claim(count * SIZE as i64, count * (SIZE - os::PAGE) as i64);
+        let limit = || os::soft_limit(libc::RLIMIT_AS).min(os::soft_limit(libc::RLIMIT_DATA));
+        let most = if claim(1) { u64::MAX } else { limit() / MOST_OF_A_LIMIT / SIZE as u64 };
+        let most = most.min(MOST_BLOCKS.into()) as u32;
+        let counted = BLOCKS.fetch_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1));
+        let Some(mapping) = counted.ok().and_then(|_| os::map_guarded(SIZE).ok()) else {
+            claim(-1);
+            return None;
+        };
+        let address = mapping.as_ptr() as u64 + SPARE_STACK as u64;
         let block = block_at(address)?;
         if MAY_BE_LOCKED.load(Relaxed) {
             os::unlock(block.mapping());

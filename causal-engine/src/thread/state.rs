@@ -10,7 +10,7 @@ use crate::{Nanos, os};
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicU8, AtomicUsize, compiler_fence};
 
 /// The thread-local word of a thread that is not to be profiled. A thread that the engine has not met has 0.
 pub(crate) const EXCLUDED: usize = 1;
@@ -51,7 +51,8 @@ pub(crate) struct Thread {
     pub shared: &'static Shared,
     /// One more than the free locks that it may take unseen; 0 if it is to see every lock and unlock.
     pub skips: Cell<u32>,
-    state: Cell<State>,
+    /// A [`State`]. Other threads may read it.
+    state: AtomicU8,
     /// It has dealt with a peer, and its books do not know yet.
     pub engaged: Cell<bool>,
     /// It is in an untimed call that wakes a peer or waits for one.
@@ -81,7 +82,7 @@ impl Thread {
             place.write(Thread {
                 shared,
                 skips: Cell::new(0),
-                state: Cell::new(State::Engine),
+                state: AtomicU8::new(State::Engine as u8),
                 engaged: Cell::new(false),
                 synchronises: Cell::new(false),
                 readings: Readings::default(),
@@ -111,8 +112,8 @@ impl Thread {
 
     /// Whether the thread that has `block`, which may be another, is in the state `Engine` just now.
     pub fn is_in_engine(block: &Block) -> bool {
-        // SAFETY: the room is mapped for good, and the state is one byte, which is read as a number.
-        let state = unsafe { (&raw const (*block.room.get().cast::<Thread>()).state).cast::<u8>().read_volatile() };
+        // SAFETY: the room is mapped for good, and any byte is a valid atomic.
+        let state = unsafe { (*block.room.get().cast::<Thread>()).state.load(Relaxed) };
         block.tid.load(Relaxed) != 0 && state == State::Engine as u8
     }
 
@@ -135,7 +136,7 @@ impl Thread {
         /// More than the frames between a wrapper and `enter`.
         const SLACK: u64 = 1024;
         let is_on = |stack: libc::stack_t| sp.wrapping_sub(stack.ss_sp as u64) < stack.ss_size as u64;
-        self.state.get() == State::Program
+        self.state() == State::Program
             || (sp.saturating_sub(SLACK) > self.entered_at.get()
                 && self.stack.contains(&sp)
                 && !self.signal_stack.get().is_some_and(is_on))
@@ -143,7 +144,7 @@ impl Thread {
 
     /// Whether a jump to this stack pointer leaves a wrapper that the thread is in.
     pub fn is_left_by_jump_to(&self, sp: u64) -> bool {
-        self.state.get() != State::Program
+        self.state() != State::Program
             && (self.entered_at.get()..self.stack.end).contains(&sp)
             && self.stack.contains(&self.entered_at.get())
     }
@@ -184,23 +185,27 @@ impl Thread {
         self.entered_at.set(u64::MAX);
     }
 
+    #[inline(always)]
     pub fn state(&self) -> State {
-        self.state.get()
+        [State::Program, State::Engine, State::Call, State::Device][usize::from(self.state.load(Relaxed) % 4)]
     }
 
     #[inline(always)]
     pub fn set_state(&self, state: State) {
         compiler_fence(SeqCst);
-        self.state.set(state);
+        self.state.store(state as u8, Relaxed);
         compiler_fence(SeqCst);
     }
 
-    /// Lends out the books, and leaves the thread in `after`. The caller must have left the state `Program`, and
-    /// `work` must not call this again.
+    /// Lends out the books, and leaves the thread in `after`.
+    ///
+    /// # Safety
+    /// They must not be lent out already, unless to frames that a jump has left. That holds in every state but `Engine`, and
+    /// for the code that has put the thread in that state.
     #[inline(always)]
-    pub fn keep_books<T>(&self, after: State, work: impl FnOnce(&mut Books) -> T) -> T {
+    pub unsafe fn keep_books<T>(&self, after: State, work: impl FnOnce(&mut Books) -> T) -> T {
         self.set_state(State::Engine);
-        // SAFETY: wrappers and the signal handler keep out in the state `Engine`, so this is the only reference.
+        // SAFETY: the caller vouches that there is no other reference, and wrappers and the signal handler keep out from now on.
         let books = unsafe { &mut *self.books.get() };
         if self.engaged.take() {
             books.tally.deals_with_peer();

@@ -36,7 +36,12 @@ pub(super) fn ensure() -> bool {
     let Some(shared) = run::shared().filter(|_| !is_running()) else { return is_running() };
     let is_wanted = !shared.board.is_dormant() && DISMISSALS.load(SeqCst) == 0;
     IS_MISSED.store(!is_wanted, Relaxed);
-    if !is_wanted || expiry::CALLS.into_iter().any(os::is_forbidden) {
+    // A filter that has not been tried may punish a new thread.
+    let is_untried = || {
+        os::descriptors::borrowing(os::filters::count)
+            .is_some_and(|count| count > shared.counters.tried_filters.load(Relaxed))
+    };
+    if !is_wanted || expiry::CALLS.into_iter().any(os::is_forbidden) || is_untried() {
         return false;
     }
     // SAFETY: `keep` uses no thread-local storage, and the lock keeps other threads out.
@@ -68,7 +73,8 @@ fn attend(table: &mut table::Table, change: u32) -> Option<Nanos> {
     }
     let (now, pace) = clock::pace();
     let is_native = tempo == [Drag::NONE; 2];
-    let is_unwatched = is_native && again.is_none() && run::shared().is_none_or(|shared| shared.board.is_abandoned(now));
+    let is_unwatched =
+        is_native && again.is_none() && run::shared().is_none_or(|shared| shared.board.is_abandoned(now));
     let has_timers = table.armed().next().is_some();
     if !has_timers || is_unwatched || DISMISSALS.load(SeqCst) > 0 {
         IS_MISSED.store(has_timers, Relaxed);
@@ -89,7 +95,9 @@ pub fn revive(may_sleep: bool) {
     #[cold]
     fn start(may_sleep: bool) {
         if may_sleep || os::now() > NOT_BEFORE.load(Relaxed) {
-            table::with(|table| if table.armed().next().is_some() { _ = ensure() } else { IS_MISSED.store(false, Relaxed) });
+            table::with(
+                |table| if table.armed().next().is_some() { _ = ensure() } else { IS_MISSED.store(false, Relaxed) },
+            );
         }
     }
     if IS_MISSED.load(Relaxed) {
@@ -108,10 +116,6 @@ fn dismissed<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(super) fn stop() {
-    dismissed(|| ());
-}
-
 /// Makes a call that needs the process to have no other thread, or that takes rights away from those which the C library
 /// knows of. A new keeper has the caller's.
 pub fn without_keeper<T>(call: impl FnOnce() -> T) -> T {
@@ -120,8 +124,8 @@ pub fn without_keeper<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Call before a `fork` in Python, which counts the process's threads just afterwards, and warns of a second.
-pub fn before_fork() {
+/// Ends it for a moment: until a thread may sleep, sets a timer, or has run for a while.
+pub fn dismiss_keeper() {
     NOT_BEFORE.store(os::now() + LOOK_EVERY, Relaxed);
-    stop();
+    dismissed(|| ());
 }

@@ -7,11 +7,12 @@ mod keeper;
 mod table;
 mod timer;
 
-pub use keeper::{before_fork, revive, without_keeper};
+pub use keeper::{dismiss_keeper, revive, without_keeper};
 
 use crate::motion::Drag;
 use crate::os::expiry::{Handle, Setting};
-use crate::{clock, os, run, thread};
+use crate::shared::{LONGEST_HOLD, Shared};
+use crate::{Nanos, clock, os, run, thread};
 use libc::{c_int, clockid_t};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,7 +46,12 @@ pub fn deleting(name: Name) {
 
 /// Makes `call`, which sets a timer and returns how it stood. `call` gets `None` for the program's own setting, or else
 /// one that is absolute if that is. Returns how the timer stood on the program's clock.
-pub fn set(name: Name, new: Setting, is_absolute: bool, mut call: impl FnMut(Option<Setting>) -> Option<Setting>) -> Option<Setting> {
+pub fn set(
+    name: Name,
+    new: Setting,
+    is_absolute: bool,
+    mut call: impl FnMut(Option<Setting>) -> Option<Setting>,
+) -> Option<Setting> {
     if clock::get().is_none() || thread::keeps_kernels_clock() {
         return call(None);
     }
@@ -72,11 +78,15 @@ pub fn set(name: Name, new: Setting, is_absolute: bool, mut call: impl FnMut(Opt
 
 /// Makes `call`, which reads a timer. Returns how it stands on the program's clock.
 pub fn get(name: Name, mut call: impl FnMut() -> Option<Setting>) -> Option<Setting> {
-    if clock::get().is_none_or(|clock| clock.number() == 0 && clock.drag_for_timers() == Drag::NONE) || thread::keeps_kernels_clock() {
+    if clock::get().is_none_or(|clock| clock.number() == 0 && clock.drag_for_timers() == Drag::NONE)
+        || thread::keeps_kernels_clock()
+    {
         return call();
     }
     let mut get = |timer: &Timer| call().map(|own| timer.shown(own));
-    table::with(|table| table.find(name).map(|timer| get(timer))).flatten().unwrap_or_else(|| get(&Timer::unknown(name)))
+    table::with(|table| table.find(name).map(|timer| get(timer)))
+        .flatten()
+        .unwrap_or_else(|| get(&Timer::unknown(name)))
 }
 
 /// The drag for which timers are to be set, and the clock's own. One that nobody will set anew must be ready for slow motion.
@@ -87,19 +97,29 @@ fn tempo(is_kept: bool) -> [Drag; 2] {
     [if is_kept || !is_live { run.drag_for_timers() } else { run.usual_drag() }, pace.drag_at(now)]
 }
 
-/// Leaves the timers at native speed for the next program, or for a process that shares them. Returns whether an interval
-/// timer is running.
-pub(crate) fn hand_over() -> bool {
-    keeper::stop();
+/// Leaves the timers at native speed for the next program, or for a process that shares them.
+pub(crate) fn hand_over(shared: &Shared) {
     let hand_over = |table: &mut table::Table| {
         table.armed().for_each(|timer| timer.set_anew([Drag::NONE; 2]));
         table.armed().any(|timer| matches!(timer.name, Name::Own(Handle::Interval(_))))
     };
-    table::is_used() && table::with(hand_over).unwrap_or(false)
+    if table::is_used() {
+        dismiss_keeper();
+        let has_interval_timer = table::with(hand_over) == Some(true);
+        shared
+            .processes
+            .get(run::process())
+            .inspect(|own| own.bequeaths_timer.store(has_interval_timer.into(), Relaxed));
+    }
 }
 
 /// Takes over the interval timers of the process's last program.
-pub(crate) fn inherit() {
+pub(crate) fn inherit(shared: &Shared) {
+    let Some(member) = shared.processes.get(run::process()) else { return };
+    member.report_timers(None);
+    if member.bequeaths_timer.swap(0, Relaxed) == 0 {
+        return;
+    }
     for handle in [libc::ITIMER_REAL, libc::ITIMER_VIRTUAL, libc::ITIMER_PROF].map(Handle::Interval) {
         if let Some(left) = handle.get().ok().filter(|left| left.value > 0) {
             set(Name::Own(handle), left, false, |changed| changed.map_or(Ok(left), |new| handle.swap(new, false)).ok());
@@ -109,9 +129,9 @@ pub(crate) fn inherit() {
 
 /// The drag for a timer of `length` that cannot be set anew, and that must not be early. A short one keeps slow motion
 /// from beginning until it has run out.
-pub fn drag_for_good(length: crate::Nanos) -> Drag {
+pub fn drag_for_good(length: Nanos) -> Drag {
     let Some(run) = clock::get() else { return Drag::NONE };
-    let is_short = length <= crate::shared::LONGEST_HOLD;
+    let is_short = length <= LONGEST_HOLD;
     if is_short && run.drag_for_timers() == Drag::NONE {
         run.hold_until(os::now() + length);
     }

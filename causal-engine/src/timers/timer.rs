@@ -57,7 +57,9 @@ impl Timer {
 
     /// One whose making was not seen.
     pub fn unknown(name: Name) -> Timer {
-        let Name::Own(handle) = name else { return Timer { handle: None, ..Timer::new(name, Handle::Posix(0), None, 0) } };
+        let Name::Own(handle) = name else {
+            return Timer { handle: None, ..Timer::new(name, Handle::Posix(0), None, 0) };
+        };
         // The process's CPU clocks that count ticks: in user mode, and all of them.
         let clock = match handle {
             Handle::Interval(libc::ITIMER_VIRTUAL) => Some(!0 << 3 | 1),
@@ -90,7 +92,8 @@ impl Timer {
 
     /// What a setting asks for. Nothing if it stops the timer, or goes by a clock that is not slowed.
     pub fn asked(&self, Setting { value, interval: period }: Setting, is_absolute: bool) -> Option<Expiries> {
-        let clock = self.clock.unwrap_or_else(|| if is_absolute { clock::of_deadline(value) } else { libc::CLOCK_MONOTONIC });
+        let clock =
+            self.clock.unwrap_or_else(|| if is_absolute { clock::of_deadline(value) } else { libc::CLOCK_MONOTONIC });
         let first = match (is_absolute, self.cpu().is_some()) {
             (true, true) => value,
             (true, false) => clock::is_monotonic(clock).then(|| countdown::due_of(clock, value))?,
@@ -133,14 +136,18 @@ impl Timer {
         let Some((handle, schedule)) = self.handle.zip(was) else { return };
         // An interval timer counts in microseconds.
         let is_same = |own: &Setting| own.interval.abs_diff(schedule.armed.period) < MICROSECOND;
-        let Some(own) = handle.get().ok().filter(|own| is_same(own) && (own.value > 0 || own.interval > 0)) else { return };
+        let Some(own) = handle.get().ok().filter(|own| is_same(own) && (own.value > 0 || own.interval > 0)) else {
+            return;
+        };
         let fired = schedule.fired(self.now().kernel, own.value);
         let unread = if let Handle::Descriptor(fd) = handle { expiry::take_expiries(fd) } else { 0 };
         let Ok(own) = handle.swap(Setting::default(), false) else { return };
         // Setting a timerfd drops its expiries, and from Linux 6.13 on a POSIX timer's signal likewise. They come again.
         let seen = match handle {
             Handle::Descriptor(_) => fired.saturating_sub(unread),
-            Handle::Posix(_) => schedule.fired(self.now().kernel, own.value).saturating_sub(expiry::is_pending(self.signal).into()),
+            Handle::Posix(_) => {
+                schedule.fired(self.now().kernel, own.value).saturating_sub(expiry::is_pending(self.signal).into())
+            }
             Handle::Interval(_) => schedule.fired(self.now().kernel, own.value),
         };
         let Some(asked) = schedule.after(seen) else { return };

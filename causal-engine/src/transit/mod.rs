@@ -43,7 +43,7 @@ impl Transit {
 
     #[inline(never)]
     fn look(fd: c_int) -> Option<Transit> {
-        life::enter()?.keep_books(State::Program, |books| {
+        life::with_books(State::Program, |_, books| {
             books.follow().then_some(())?;
             books.ran();
             let transit = way_of(fd).and_then(|length| {
@@ -52,14 +52,13 @@ impl Transit {
             });
             books.padded();
             transit
-        })
+        })?
     }
 
     /// Call once data has come.
     #[inline(never)]
     pub fn complete(self) {
-        let Some(thread) = life::enter() else { return };
-        thread.keep_books(State::Program, |books| {
+        life::with_books(State::Program, |_, books| {
             if books.follow() {
                 books.ran();
                 let experiment = *books.brake.experiment();
@@ -94,7 +93,7 @@ pub fn note_edge_trigger() {
 pub fn bytes_due(fd: c_int) -> Option<usize> {
     #[inline(never)]
     fn look(fd: c_int) -> Option<usize> {
-        life::enter()?.keep_books(State::Program, |books| {
+        life::with_books(State::Program, |_, books| {
             (books.follow() && books.brake.has_polled() && !HAS_EDGE_TRIGGERS.load(Relaxed)).then_some(())?;
             books.ran();
             let due = with_backlog(fd, |backlog| {
@@ -107,7 +106,7 @@ pub fn bytes_due(fd: c_int) -> Option<usize> {
             });
             books.padded();
             due?
-        })
+        })?
     }
     (wait::is_slowed() && channels::is_far(fd)).then(|| look(fd)).flatten()
 }

@@ -122,7 +122,10 @@ fn the_clock_never_goes_back_or_jumps() {
     for seed in 0..20 {
         let history = History::random(&mut Random::seed_from_u64(seed), MILLISECOND);
         for edge in history.paces[1..].iter().flat_map(|pace| [pace.began, pace.began + pace.length]) {
-            assert!((edge - 50..edge + 50).all(|real| history.shown(real + 1).wrapping_sub(history.shown(real)) <= 1), "{seed}");
+            assert!(
+                (edge - 50..edge + 50).all(|real| history.shown(real + 1).wrapping_sub(history.shown(real)) <= 1),
+                "{seed}"
+            );
         }
     }
 }
@@ -134,7 +137,11 @@ fn everything_ends_at_its_time_and_in_its_order() {
         let history = History::random(&mut random, 0);
         let mut endings = endings(&history, &mut random);
         for &(due, real) in &endings {
-            assert!((due..due + ROUNDING).contains(&history.shown(real)), "{seed}: {due} came at {}", history.shown(real));
+            assert!(
+                (due..due + ROUNDING).contains(&history.shown(real)),
+                "{seed}: {due} came at {}",
+                history.shown(real)
+            );
         }
         endings.sort_by_key(|&(due, real)| (real, due));
         assert!(endings.is_sorted_by(|earlier, later| earlier.0 < later.0 + ROUNDING), "{seed}");
@@ -148,14 +155,19 @@ fn a_keeper_that_is_held_up_makes_timers_that_much_late_and_none_early() {
         let mut random = Random::seed_from_u64(seed);
         let history = History::random(&mut random, latency);
         for (due, real) in endings(&history, &mut random) {
-            assert!((due..due + 2 * latency).contains(&history.shown(real)), "{seed}: {due} came at {}", history.shown(real));
+            assert!(
+                (due..due + 2 * latency).contains(&history.shown(real)),
+                "{seed}: {due} came at {}",
+                history.shown(real)
+            );
         }
     }
 }
 
 #[test]
 fn a_short_wait_takes_one_slice_and_a_long_one_a_few() {
-    let history = History { paces: vec![Pace { began: 0, lag: 0, drag: Drag::of(2.4), length: START }], settings: Vec::new() };
+    let history =
+        History { paces: vec![Pace { began: 0, lag: 0, drag: Drag::of(2.4), length: START }], settings: Vec::new() };
     let slices = |length| history.wait(SECOND, history.shown(SECOND) + length).1;
     assert_eq!([2 * MILLISECOND, 10 * MILLISECOND, SECOND].map(slices), [1, 3, 11]);
 }

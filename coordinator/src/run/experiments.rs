@@ -29,7 +29,7 @@ impl Run<'_> {
             }
             let is_open = now >= first && self.link.stopped_at.load(Relaxed) == 0;
             let next = survey.filter(|survey| is_open && !survey.is_paused).and_then(|survey| {
-                let pace = self.suited(survey.pace?, &memory.jitter);
+                let pace = memory.backlog.suited(self.suited(survey.pace?, &memory.jitter));
                 self.renew_choice(observer)?;
                 Some((self.plan(survey.has_latency)?, pace))
             });

@@ -4,6 +4,7 @@
 
 mod answering;
 mod asking;
+mod backlog;
 mod catalogue;
 mod catching_up;
 mod coasting;

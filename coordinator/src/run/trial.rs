@@ -1,5 +1,6 @@
 //! Carries one experiment out: puts it in force, and lets the program settle before a window counts.
 
+use super::backlog::Backlog;
 use super::catching_up::CatchingUp;
 use super::coasting::{Coasting, Rush, period};
 use super::jitter::Jitter;
@@ -13,6 +14,8 @@ use crate::planner::Plan;
 use causal_analysis::record::{Experiment, Inferred, Target};
 use causal_engine::shared::{MAX_KERNELS, MAX_RANGES};
 use causal_engine::{MILLISECOND, Nanos, SECOND, os};
+use std::collections::HashSet;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A check waits for a program to catch up for at most this many times as long as it was slowed.
 const CATCHING_UP: Nanos = 4;
@@ -31,6 +34,7 @@ const MOST_GLANCES: usize = 16;
 #[derive(Default)]
 pub(super) struct Memory {
     pub settling: Settling,
+    pub backlog: Backlog,
     catching_up: CatchingUp,
     coasting: Coasting,
     pub jitter: Jitter,
@@ -56,7 +60,7 @@ impl Run<'_> {
         &mut self,
         plan: &Plan,
         pace: &Pace,
-        Memory { settling, catching_up, coasting, jitter, annotations, learning, has_slowed }: &mut Memory,
+        Memory { settling, backlog, catching_up, coasting, jitter, annotations, learning, has_slowed }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
         let mut aimed = self.aim_at(&plan.target, observer)?;
@@ -125,6 +129,42 @@ impl Run<'_> {
             let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };
             annotations.attach(&self.link.shared, &mut experiment.points);
             self.record(experiment, observer);
+        }
+        self.mind_backlog(plan, pace, backlog, observer)
+    }
+
+    /// Notes when this host's saturated threads ran out of work in the experiment, having waited for that if a search is due.
+    fn mind_backlog(
+        &mut self,
+        plan: &Plan,
+        pace: &Pace,
+        backlog: &mut Backlog,
+        observer: &mut dyn Observer,
+    ) -> Option<()> {
+        let (link, began) = (self.link.clone(), self.monitor.experiment.began);
+        let counters = &link.shared.counters;
+        let idled_after =
+            || counters.ran_dry_at.load(Relaxed).checked_sub(began).filter(|&time| began + time <= os::now());
+        let leads = |planner: &crate::planner::Planner| {
+            planner.leader().is_some_and(|leader| leader.target == plan.target.name)
+        };
+        if let Some(longest) = backlog.search(plan.speedup, self.monitor.elapsed(), pace)
+            && counters.saturated_at.load(Relaxed) > began
+            && self.planner.as_ref().is_some_and(leads)
+        {
+            while idled_after().is_none() && os::now() < began + longest && !self.monitor.gate().0 {
+                self.watch_until(os::now() + pace.length / 4, observer).then_some(())?;
+            }
+            backlog.has_searched(idled_after().map_or(longest, |_| 0));
+        }
+        if !plan.check && backlog.observe(plan.speedup, idled_after(), pace) {
+            let sped_up = self.recorder.run.experiments.iter().filter(|experiment| experiment.is_sped_up());
+            let mut known = HashSet::new();
+            let targets: Vec<_> =
+                sped_up.map(|it| it.target.clone()).filter(|target| known.insert(target.clone())).collect();
+            for target in targets {
+                self.record(Experiment { target, supersedes: true, ..self.describe(plan, os::now()) }, observer);
+            }
         }
         Some(())
     }

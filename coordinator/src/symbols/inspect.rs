@@ -12,8 +12,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// The starts of the imports through which a program marks progress.
-const PROGRESS_IMPORTS: [&str; 10] = [
+const PROGRESS_IMPORTS: [&str; 11] = [
     "rocprofsys_causal_",
+    "rocprofsys_dl_literals_",
     "rocprofsys_user_",
     "rocprofsys_progress",
     "rocprofsys_annotated_progress",

@@ -35,8 +35,9 @@ pub fn bind() {
 extern "C" fn rocprofsys_dl_fill_user_callbacks(slots: &mut Callbacks) {
     if process::join().is_some() {
         bind();
-        *slots = callbacks();
     }
+    // The program may start a run later.
+    *slots = callbacks();
 }
 
 fn callbacks() -> Callbacks {

@@ -55,7 +55,11 @@ unsafe extern "C" fn gettimeofday(time: *mut timeval, zone: *mut c_void) -> c_in
             Some(real) => real(time, zone),
             None => forward(libc::SYS_gettimeofday, [time as usize, zone as usize, 0, 0, 0, 0]) as c_int,
         };
-        time.as_ref().filter(|_| result == 0).map(expiry::nanos_of_timeval).into_iter().for_each(wall_time::read_calendar);
+        time.as_ref()
+            .filter(|_| result == 0)
+            .map(expiry::nanos_of_timeval)
+            .into_iter()
+            .for_each(wall_time::read_calendar);
         result
     }
 }
@@ -78,5 +82,9 @@ unsafe extern "C" fn time(place: *mut time_t) -> time_t {
 unsafe extern "C" fn clock() -> libc::clock_t {
     let mut time = os::to_timespec(0);
     // SAFETY: `time` is writable. A `clock_t` counts microseconds.
-    if unsafe { get_time(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) } == 0 { (os::nanos(&time) / MICROSECOND) as _ } else { -1 }
+    if unsafe { get_time(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) } == 0 {
+        (os::nanos(&time) / MICROSECOND) as _
+    } else {
+        -1
+    }
 }

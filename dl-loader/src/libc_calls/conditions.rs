@@ -46,7 +46,8 @@ unsafe fn await_condition_until(
         // Another process's signals are not seen.
         let watch = (!held.is_between_processes()).then(|| Watch::begin(condition)).flatten();
         let may_have_missed = |since| watch.is_none_or(|watch| watch.has_signal_since(since));
-        let call = |slice: Option<&_>| if countdown.interrupted_at().is_some_and(may_have_missed) { 0 } else { call(slice) };
+        let call =
+            |slice: Option<&_>| if countdown.interrupted_at().is_some_and(may_have_missed) { 0 } else { call(slice) };
         let judge = |_: &c_int, _| by_peer_at(condition).max(by_peer_at(mutex));
         let result = wait_for((Expect::Condition, &countdown), call, |&result| result == timed_out, judge);
         watch.into_iter().for_each(Watch::end);
@@ -57,7 +58,11 @@ unsafe fn await_condition_until(
 }
 
 #[inline(always)]
-fn await_semaphore(semaphore: Object, limit: (Limit, *const timespec), call: impl Fn(*const timespec) -> c_int) -> c_int {
+fn await_semaphore(
+    semaphore: Object,
+    limit: (Limit, *const timespec),
+    call: impl Fn(*const timespec) -> c_int,
+) -> c_int {
     life::adopt();
     await_peer((Expect::Peer, semaphore), limit, ETIMEDOUT, call)
 }
@@ -71,7 +76,11 @@ fn exchange(call: impl FnOnce() -> c_int) -> c_int {
 
 /// The same with a limit, for which the call fails with `timed_out`.
 #[inline(always)]
-fn exchange_within(limit: (Limit, *const timespec), timed_out: c_int, call: impl Fn(*const timespec) -> c_int) -> c_int {
+fn exchange_within(
+    limit: (Limit, *const timespec),
+    timed_out: c_int,
+    call: impl Fn(*const timespec) -> c_int,
+) -> c_int {
     release(0);
     await_peer((Expect::Peer, NO_OBJECT), limit, timed_out, call)
 }

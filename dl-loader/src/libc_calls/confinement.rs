@@ -6,7 +6,7 @@ use libc::{c_int, c_uint, sock_fprog};
 use std::ops::Range;
 
 /// Call before a `prctl` with these arguments.
-pub(super) unsafe fn before_prctl(option: c_int, mode: usize, program: usize) {
+pub unsafe fn before_prctl(option: c_int, mode: usize, program: usize) {
     if option == libc::PR_SET_SECCOMP && (1..=2).contains(&mode) {
         // SAFETY: the operations of `seccomp` are numbered one lower than the modes.
         unsafe { before_seccomp(mode as c_uint - 1, 0, program) }
@@ -14,7 +14,7 @@ pub(super) unsafe fn before_prctl(option: c_int, mode: usize, program: usize) {
 }
 
 /// Call before a `seccomp` with these arguments. libseccomp makes invalid ones, to learn what the kernel has.
-pub(super) unsafe fn before_seccomp(operation: c_uint, flags: c_uint, program: usize) {
+pub unsafe fn before_seccomp(operation: c_uint, flags: c_uint, program: usize) {
     if operation == libc::SECCOMP_SET_MODE_STRICT && flags == 0 {
         seccomp::before_installing(&[]);
     } else if operation == libc::SECCOMP_SET_MODE_FILTER && program != 0 {

@@ -9,11 +9,18 @@ const CLOCK_TICK: Nanos = 10 * MILLISECOND;
 
 /// Makes `call`, which reads the CPU time of `whose` into `time`.
 #[inline(never)]
-pub(super) unsafe fn read_cpu_clock(whose: Whose, clock: clockid_t, time: *mut timespec, call: &mut dyn FnMut() -> c_int) -> c_int {
+pub(super) unsafe fn read_cpu_clock(
+    whose: Whose,
+    clock: clockid_t,
+    time: *mut timespec,
+    call: &mut dyn FnMut() -> c_int,
+) -> c_int {
     let (result, padding) = whose.read(call);
     if result == 0 && padding > 0 {
         // SAFETY: the kernel has just written it.
-        unsafe { *time = os::to_timespec(whose.steadied(clock as u32 as u64, os::nanos(&*time).saturating_sub(padding))) };
+        unsafe {
+            *time = os::to_timespec(whose.steadied(clock as u32 as u64, os::nanos(&*time).saturating_sub(padding)))
+        };
     }
     result
 }

@@ -91,6 +91,7 @@ interpose! {
         outside(|| create_stream(Origin::Unknown, || real(path, mode)));
     fn tmpfile | tmpfile64 () -> *mut libc::FILE = |real| create_stream(Origin::Unknown, || real());
     fn popen(command: Pointer, mode: Pointer) -> *mut libc::FILE = |real| {
+        crate::succession::before_shell();
         release(Wakes::ANY);
         create_stream(Origin::Pair, || real(command, mode))
     };

@@ -21,13 +21,23 @@ fn out_of_line(call: impl FnOnce() -> c_int) -> c_int {
 /// Takes a lock by a call that may wait.
 #[inline(always)]
 fn acquire(lock: Lock, call: impl FnOnce() -> c_int) -> c_int {
-    if is_slowed() { out_of_line(|| wait::wait(Expect::Peer, call, |_, _| by_peer_at(lock))) } else { wait::synchronise(call) }
+    if is_slowed() {
+        out_of_line(|| wait::wait(Expect::Peer, call, |_, _| by_peer_at(lock)))
+    } else {
+        wait::synchronise(call)
+    }
 }
 
 /// The same by a deadline, at which the call returns `timed_out`.
 #[inline(always)]
-fn acquire_by(lock: Lock, (limit, own): (Limit, *const timespec), timed_out: c_int, call: impl Fn(*const timespec) -> c_int) -> c_int {
-    let (countdown, call, has_expired) = (Countdown::timeout(limit), or_own(own, call), |&result: &c_int| result == timed_out);
+fn acquire_by(
+    lock: Lock,
+    (limit, own): (Limit, *const timespec),
+    timed_out: c_int,
+    call: impl Fn(*const timespec) -> c_int,
+) -> c_int {
+    let (countdown, call, has_expired) =
+        (Countdown::timeout(limit), or_own(own, call), |&result: &c_int| result == timed_out);
     if is_slowed() {
         wait::wait_for((Expect::Peer, &countdown), call, has_expired, |_, _| by_peer_at(lock))
     } else {
@@ -51,11 +61,7 @@ unsafe fn take_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
             before_locking();
         }
         let sleep = |call: &dyn Fn()| wait::wait(Expect::Peer, call, |_, _| by_peer_at(lock));
-        if mutex.take_if_free() || mutex.take_by_waiting(sleep) {
-            0
-        } else {
-            acquire(lock, real)
-        }
+        if mutex.take_if_free() || mutex.take_by_waiting(sleep) { 0 } else { acquire(lock, real) }
     })
 }
 

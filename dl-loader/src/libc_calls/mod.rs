@@ -2,7 +2,7 @@
 
 pub mod clocks;
 mod conditions;
-mod confinement;
+pub mod confinement;
 mod cpu_clocks;
 mod descriptors;
 mod endings;
@@ -10,6 +10,7 @@ mod exec_lists;
 pub mod glibc_mutex;
 mod io;
 mod jumps;
+mod limits;
 mod locks;
 mod missed_signals;
 mod not_due;

@@ -55,7 +55,8 @@ fn in_milliseconds(
 ) -> impl Fn(Option<&timespec>) -> c_int {
     move |slice| match slice {
         None => call(own),
-        Some(slice) => finely(slice).unwrap_or_else(|| call(os::nanos(slice).div_ceil(MILLISECOND).try_into().unwrap_or(c_int::MAX))),
+        Some(slice) => finely(slice)
+            .unwrap_or_else(|| call(os::nanos(slice).div_ceil(MILLISECOND).try_into().unwrap_or(c_int::MAX))),
     }
 }
 
@@ -67,7 +68,12 @@ fn cause_of(fd: c_int, events: u32, since: Nanos) -> Option<Ending> {
 }
 
 #[inline(always)]
-pub(super) unsafe fn poll_for(fds: *mut pollfd, count: nfds_t, limit: Limit, call: impl Fn(Option<&timespec>) -> c_int) -> c_int {
+pub(super) unsafe fn poll_for(
+    fds: *mut pollfd,
+    count: nfds_t,
+    limit: Limit,
+    call: impl Fn(Option<&timespec>) -> c_int,
+) -> c_int {
     // SAFETY: the arguments are the caller's, and `fds` is read only after the kernel has filled it in.
     unsafe {
         let cause = |_, since| {
@@ -79,13 +85,29 @@ pub(super) unsafe fn poll_for(fds: *mut pollfd, count: nfds_t, limit: Limit, cal
 }
 
 #[inline(always)]
-pub(super) unsafe fn poll_for_milliseconds(fds: *mut pollfd, count: nfds_t, timeout: c_int, call: impl Fn(c_int) -> c_int) -> c_int {
+pub(super) unsafe fn poll_for_milliseconds(
+    fds: *mut pollfd,
+    count: nfds_t,
+    timeout: c_int,
+    call: impl Fn(c_int) -> c_int,
+) -> c_int {
     // SAFETY: the arguments are the caller's.
-    unsafe { poll_for(fds, count, milliseconds(timeout), in_milliseconds(timeout, call, |time| poll_finely(fds, count, time, null()))) }
+    unsafe {
+        poll_for(
+            fds,
+            count,
+            milliseconds(timeout),
+            in_milliseconds(timeout, call, |time| poll_finely(fds, count, time, null())),
+        )
+    }
 }
 
 #[inline(always)]
-pub(super) unsafe fn epoll_for(events: *mut epoll_event, limit: Limit, call: impl Fn(Option<&timespec>) -> c_int) -> c_int {
+pub(super) unsafe fn epoll_for(
+    events: *mut epoll_event,
+    limit: Limit,
+    call: impl Fn(Option<&timespec>) -> c_int,
+) -> c_int {
     // SAFETY: only the events that the kernel wrote are read.
     unsafe {
         let cause = |ready, since| {
@@ -103,7 +125,9 @@ pub(super) unsafe fn epoll_for_milliseconds(
     (timeout, mask): (c_int, *const sigset_t),
     call: impl Fn(c_int) -> c_int,
 ) -> c_int {
-    let finely = |time: &timespec| await_descriptor(epoll, libc::POLLIN, time, mask).map(|ready| if ready > 0 { call(0) } else { ready });
+    let finely = |time: &timespec| {
+        await_descriptor(epoll, libc::POLLIN, time, mask).map(|ready| if ready > 0 { call(0) } else { ready })
+    };
     // SAFETY: the arguments are the caller's.
     unsafe { epoll_for(events, milliseconds(timeout), in_milliseconds(timeout, &call, finely)) }
 }
@@ -120,12 +144,17 @@ pub(super) unsafe fn select_for(
     let (countdown, bytes) = (countdown(limit, count > 0), (count.max(0) as usize).div_ceil(8));
     let present = || sets.into_iter().enumerate().filter(|(_, set)| !set.is_null());
     // A timeout empties the sets, and the next slice needs them back. Sets that cannot be read make the call fail.
-    let is_readable = |set: *mut u8| bytes == 0 || [set, set.wrapping_add(bytes - 1)].into_iter().all(|at| is_mapped(at.addr()));
+    let is_readable =
+        |set: *mut u8| bytes == 0 || [set, set.wrapping_add(bytes - 1)].into_iter().all(|at| is_mapped(at.addr()));
     let is_kept = countdown.is_counted() && present().all(|(_, set)| is_readable(set));
     let mapped = (is_kept && bytes > USUAL).then(|| os::map_guarded(os::PAGE + 3 * bytes).ok()).flatten();
     let mut usual = [0u8; 3 * USUAL];
-    let saved = mapped.map(|start| start.as_ptr().wrapping_add(os::PAGE)).or((is_kept && bytes <= USUAL).then_some(usual.as_mut_ptr()));
-    let copies = || saved.into_iter().flat_map(|saved| present().map(move |(index, set)| (set, saved.wrapping_add(index * bytes))));
+    let saved = mapped
+        .map(|start| start.as_ptr().wrapping_add(os::PAGE))
+        .or((is_kept && bytes <= USUAL).then_some(usual.as_mut_ptr()));
+    let copies = || {
+        saved.into_iter().flat_map(|saved| present().map(move |(index, set)| (set, saved.wrapping_add(index * bytes))))
+    };
     // SAFETY: each set that is not null holds `count` bits, and the copy has room for all three.
     unsafe {
         copies().for_each(|(set, copy)| set.copy_to(copy, bytes));
@@ -149,8 +178,14 @@ pub(super) unsafe fn select_for(
 
 /// `select` itself, which says in `timeout` what is left.
 #[inline(always)]
-pub(super) unsafe fn select_for_microseconds(count: c_int, sets: [*mut u8; 3], timeout: *mut timeval, call: impl Fn(*mut timeval) -> c_int) -> c_int {
-    let call = |slice: Option<&timespec>| slice.map_or_else(|| call(timeout), |slice| call(&mut to_timeval(os::nanos(slice))));
+pub(super) unsafe fn select_for_microseconds(
+    count: c_int,
+    sets: [*mut u8; 3],
+    timeout: *mut timeval,
+    call: impl Fn(*mut timeval) -> c_int,
+) -> c_int {
+    let call =
+        |slice: Option<&timespec>| slice.map_or_else(|| call(timeout), |slice| call(&mut to_timeval(os::nanos(slice))));
     // SAFETY: the arguments are the caller's, and a limit that is counted has been read from `timeout`, which the call writes.
     unsafe {
         let (ready, left) = select_for(count, sets, microseconds(timeout), call);

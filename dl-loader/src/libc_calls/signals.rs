@@ -3,9 +3,9 @@
 use super::endings::{fails_with, signalled};
 use super::time_limits::{length, or_own};
 use causal_engine::countdown::Countdown;
+use causal_engine::process;
 use causal_engine::signal::disguise;
 use causal_engine::wait::{Expect, wait, wait_for};
-use causal_engine::process;
 use libc::{c_int, c_void, pid_t, pthread_t, sighandler_t, sigset_t, stack_t, timespec};
 
 type Pointer = *mut c_void;

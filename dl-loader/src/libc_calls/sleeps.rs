@@ -15,7 +15,8 @@ pub(super) unsafe fn sleep_for(
     call: impl Fn(*const timespec) -> c_int,
 ) -> c_int {
     let countdown = Countdown::sleep(limit);
-    let result = wait_for((Expect::Event, &countdown), or_own(own, call), |&result| result == 0, |_, since| signalled(since));
+    let result =
+        wait_for((Expect::Event, &countdown), or_own(own, call), |&result| result == 0, |_, since| signalled(since));
     if matches!(limit, Limit::Length(_)) && was_interrupted(&result) && !left.is_null() {
         // SAFETY: the kernel has just written it.
         countdown.left().into_iter().for_each(|time| unsafe { left.write_unaligned(os::to_timespec(time)) });

@@ -13,7 +13,12 @@ const LEAST_LOSS: Nanos = 100 * MICROSECOND;
 /// Makes a timed call on `fd`. If it `has_failed` for a timeout that has not run out on the program's clock, waits for the rest,
 /// and makes it again once it need not block.
 #[inline(always)]
-pub(super) fn patiently<T>(fd: c_int, direction: Direction, mut call: impl FnMut() -> T, has_failed: impl Fn(&T) -> bool) -> T {
+pub(super) fn patiently<T>(
+    fd: c_int,
+    direction: Direction,
+    mut call: impl FnMut() -> T,
+    has_failed: impl Fn(&T) -> bool,
+) -> T {
     let errno = os::errno();
     let result = call();
     if has_failed(&result) && os::errno() == libc::EAGAIN && becomes_ready(fd, direction) {
@@ -30,10 +35,14 @@ pub(super) fn becomes_ready(fd: c_int, direction: Direction) -> bool {
         Direction::In => (libc::SO_RCVTIMEO, libc::POLLIN),
         Direction::Out => (libc::SO_SNDTIMEO, libc::POLLOUT),
     };
-    let Some(began) = wait::called_at().filter(|&(_, lag)| wall_time::lag().saturating_sub(lag) > LEAST_LOSS) else { return false };
+    let Some(began) = wait::called_at().filter(|&(_, lag)| wall_time::lag().saturating_sub(lag) > LEAST_LOSS) else {
+        return false;
+    };
     // The kernel counts whole ticks, of which the first may be short.
     let has_run_out = |&length: &Nanos| os::now().saturating_sub(began.0) + os::timer::tick() >= length;
     let Some(length) = sockets::timeout(fd, option).filter(has_run_out) else { return false };
-    let wait = |slice: Option<&_>| slice.map_or(0, |slice| await_descriptor(fd, events, slice, std::ptr::null()).unwrap_or(-1));
+    let wait = |slice: Option<&_>| {
+        slice.map_or(0, |slice| await_descriptor(fd, events, slice, std::ptr::null()).unwrap_or(-1))
+    };
     Countdown::resumed(length, began).run(wait, |&ready| ready == 0) > 0
 }

@@ -8,6 +8,7 @@ use super::descriptors::create;
 use super::io::{input, output, outside};
 use super::timed_syscalls;
 use super::uring::queues;
+use crate::succession::{Program, replace};
 use causal_engine::channels::Origin;
 use causal_engine::os::{self, Action};
 use causal_engine::{process, run, signal, timers};
@@ -90,7 +91,13 @@ unsafe extern "C-unwind" fn dispatch(
                 let mask = (b as *const u64).read_unaligned() & !os::bit(os::SIGNAL);
                 forward(number, [a, &raw const mask as usize, c, d, e, f])
             }
-            libc::SYS_execve | libc::SYS_execveat => process::replace_program(|| forward(number, arguments)),
+            libc::SYS_execve => replace(Program::Path(a as _), c as _, |c| forward(number, [a, b, c as _, d, e, f])),
+            libc::SYS_execveat => {
+                replace(Program::At(a as _, b as _), d as _, |d| forward(number, [a, b, c, d as _, e, f]))
+            }
+            libc::SYS_getrlimit | libc::SYS_setrlimit | libc::SYS_prlimit64 => {
+                super::limits::by_number(number, arguments, || forward(number, arguments) as c_int).into()
+            }
             libc::SYS_eventfd2 => create(Origin::Event, || forward(number, arguments) as c_int).into(),
             libc::SYS_open
             | libc::SYS_openat
@@ -106,6 +113,11 @@ unsafe extern "C-unwind" fn dispatch(
                     queues::set_up(fd, (b as *const queues::Parameters).read_unaligned());
                 }
                 fd.into()
+            }
+            libc::SYS_exit => {
+                // The process must not live on in the keeper.
+                timers::dismiss_keeper();
+                forward(number, arguments)
             }
             libc::SYS_close => {
                 queues::closing(a as c_int);

@@ -8,7 +8,7 @@ use libc::{c_int, clockid_t, timespec, timeval};
 /// Whether a byte can be read. Most arguments are in the stack's present page, for which no system call is needed.
 #[inline(always)]
 pub fn is_mapped(address: usize) -> bool {
-    address / os::PAGE == os::stack::here().sp as usize / os::PAGE || !os::faults(address as u64 & !7)
+    address / os::PAGE == os::stack::here().sp as usize / os::PAGE || !os::faults(address as u64)
 }
 
 /// The program's argument, unless it is null or the kernel would answer `EFAULT`.

@@ -78,7 +78,8 @@ pub(super) unsafe fn get<F: Form>(name: Name, place: *mut F, call: impl Fn(*mut 
 /// Sets the timer of `alarm`, and returns what was left of it. `own` makes the program's own call, if that will do.
 pub(super) fn set_alarm(seconds: c_uint, own: impl Fn(c_uint) -> c_uint) -> c_uint {
     let handle = Handle::Interval(libc::ITIMER_REAL);
-    let in_seconds = |new: Setting| Setting { value: Nanos::from(own(new.value.div_ceil(SECOND) as c_uint)) * SECOND, interval: 0 };
+    let in_seconds =
+        |new: Setting| Setting { value: Nanos::from(own(new.value.div_ceil(SECOND) as c_uint)) * SECOND, interval: 0 };
     let new = Setting { value: Nanos::from(seconds) * SECOND, interval: 0 };
     wait::interact();
     // A seccomp filter may allow only the program's own call.
@@ -102,7 +103,8 @@ pub(super) fn create_descriptor(clock: clockid_t, call: impl Fn() -> c_int) -> c
 /// The signal that a timer with this `event` sends to the process, or 0.
 pub(super) unsafe fn signal_of(event: *const sigevent) -> c_int {
     // SAFETY: the kernel has just read it.
-    unsafe { event.as_ref() }.map_or(libc::SIGALRM, |event| if event.sigev_notify == libc::SIGEV_SIGNAL { event.sigev_signo } else { 0 })
+    unsafe { event.as_ref() }
+        .map_or(libc::SIGALRM, |event| if event.sigev_notify == libc::SIGEV_SIGNAL { event.sigev_signo } else { 0 })
 }
 
 /// The kernel's ID for a new timer. Where the C library has made a pointer of that, the timer is given a period to know it by.

@@ -83,11 +83,6 @@ fn find() -> Option<()> {
     };
     let is_program = program().is_some_and(|name| name.starts_with("python"));
     let code_type = symbol(c"PyCode_Type")?.addr() as u64;
-    python::follow(Box::leak(Box::new(Interpreter {
-        layout,
-        thread_state,
-        code_type,
-        is_program,
-    })));
+    python::follow(Box::leak(Box::new(Interpreter { layout, thread_state, code_type, is_program })));
     Some(())
 }

@@ -73,6 +73,32 @@ static void *touch(void *unused) {
     return unused;
 }
 
+static void *work_long(void *unused) {
+    work(100000);
+    return unused;
+}
+
+static void forbid_perf_unseen(void) {
+    struct sock_filter rules[] = {LOAD(nr), FORBID(perf_event_open), OTHERWISE(SECCOMP_RET_ALLOW)};
+    struct sock_fprog filter = {COUNT(rules), rules};
+    long result = SYS_seccomp;
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    __asm__ volatile("syscall" : "+a"(result) : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(&filter) : "rcx", "r11", "memory");
+    CHECK(result == 0);
+}
+
+static void unseen_filter(void) {
+    work(100000);
+    forbid_perf_unseen();
+    join(start(work_long, NULL, 0));
+}
+
+static void unseen_inherited_filter(void) {
+    work(100000);
+    forbid_perf_unseen();
+    say("status %x\n", system("i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"));
+}
+
 static void locked_memory(void) {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[2] = {{0, 0, 0}, {0, 0, 0}};
@@ -90,4 +116,5 @@ static void locked_memory(void) {
     say("too little: %d %d\n", result, errno);
 }
 
-SCENARIOS(ONCE(allow_list), ONCE(strict_mode), ONCE(inherited_filter), ONCE(lenient_filter), ONCE(locked_memory))
+SCENARIOS(ONCE(allow_list), ONCE(strict_mode), ONCE(inherited_filter), ONCE(lenient_filter), ONCE(locked_memory),
+          ONCE(unseen_filter), ONCE(unseen_inherited_filter))

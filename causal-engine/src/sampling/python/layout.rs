@@ -84,11 +84,8 @@ const V3_12: Layout = Layout {
 
 const V3_13: Layout = Layout { innermost: &[72], instruction: Instruction::Pointer { at: 56, start: 200 }, ..V3_12 };
 
-const V3_14: Layout = Layout {
-    calls: Calls::Shimmed { owner: 74 },
-    instruction: Instruction::Pointer { at: 56, start: 208 },
-    ..V3_13
-};
+const V3_14: Layout =
+    Layout { calls: Calls::Shimmed { owner: 74 }, instruction: Instruction::Pointer { at: 56, start: 208 }, ..V3_13 };
 
 /// The layout of the interpreter whose `sys.version` this is. Those with no GIL have larger objects.
 pub fn layout_of(version: &str) -> Option<&'static Layout> {

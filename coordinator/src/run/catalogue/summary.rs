@@ -90,7 +90,8 @@ impl Catalogue<'_> {
         for node in self.calls.uncovered(|entry| chosen[entry]).filter(|node| node.own > 0) {
             let callers = std::iter::successors(Some(node), |node| Some(&self.calls.nodes[node.parent?]));
             let mut sites = callers.map(|node| &self.entries[node.entry].site);
-            let site = if is_by_binary { sites.last() } else { sites.find(|site| site.role != Role::System) };
+            let binary = sites.clone().last();
+            let site = sites.find(|site| !is_by_binary && site.role != Role::System).or(binary);
             let name = match site.and_then(|site| site.function.as_deref()).unwrap_or_default() {
                 GENERATED => "generated code, such as a JIT compiler's".into(),
                 name => name.to_owned(),

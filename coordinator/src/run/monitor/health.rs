@@ -38,6 +38,7 @@ impl Monitor {
             unslowed: self.threads.unslowed as f64 / self.elapsed().max(1) as f64,
             preempted: self.preempted(),
             inflatable: (inflatable / slowed_work.max(1e7)).min(1.0),
+            start_up: counters.start_up.load(Relaxed) as f64 / slowed_work.max(1e7),
             withheld: Vec::new(),
             warnings: self.warnings(),
         };
@@ -89,7 +90,10 @@ impl Monitor {
             ),
         ];
         let found = causes.into_iter().filter(|(count, _)| count.load(Relaxed) > 0).map(|(_, text)| text.to_owned());
-        found.chain(notes::stand_downs(self.shared())).collect()
+        let cpu_limit = self.cpu_limit().map(|seconds| format!(
+            "Experiments ended early, because slow motion would count against a hard limit of {seconds} s of CPU time. For more, raise that limit (ulimit -t), or set it inside the command."
+        ));
+        found.chain(cpu_limit).chain(notes::stand_downs(self.shared())).collect()
     }
 
     /// The standard error that no sample and no check can show, as a fraction of a target's time.

@@ -352,13 +352,21 @@ impl Monitor {
         self.tracks.iter_mut().flatten().for_each(Track::turn_over);
     }
 
-    /// Whether experiments are off, by the program's wish or because the lease ran out, and a number that changes
+    /// The limit on CPU time, in seconds, that leaves no room for more padding.
+    pub fn cpu_limit(&self) -> Option<u64> {
+        Some(self.shared().counters.at_cpu_limit.load(Relaxed)).filter(|&seconds| seconds != 0)
+    }
+
+    /// Whether experiments are off, by the program's wish, for that limit or because the lease ran out, and a number that changes
     /// whenever that happens.
     pub fn gate(&self) -> (bool, u64) {
         let counters = &self.shared().counters;
         let pauses = counters.pauses.load(Relaxed);
         let is_reviving = self.lapsed != 0 && os::now() < self.lapsed + REVIVAL;
-        (pauses != counters.resumes.load(Relaxed) || is_reviving, pauses.wrapping_add(self.lapsed))
+        (
+            pauses != counters.resumes.load(Relaxed) || is_reviving || self.cpu_limit().is_some(),
+            pauses.wrapping_add(self.lapsed),
+        )
     }
 }
 

@@ -38,8 +38,12 @@ fn handle(entry: &Entry, role: &Option<Role>, args: &Args) -> usize {
         // Only a weak reference gets here.
         return -libc::ENOSYS as usize;
     }
-    let forward = |changed: &[usize]| entry.forward(&std::array::from_fn(|index| *changed.get(index).unwrap_or(&args[index]))) as c_int;
-    let Some(role) = role else { return enter(std::array::from_fn(|index| args[index]), |words| forward(&words)) as usize };
+    let forward = |changed: &[usize]| {
+        entry.forward(&std::array::from_fn(|index| *changed.get(index).unwrap_or(&args[index]))) as c_int
+    };
+    let Some(role) = role else {
+        return enter(std::array::from_fn(|index| args[index]), |words| forward(&words)) as usize;
+    };
     if role.submits && is_followed() {
         // SAFETY: the first argument is the program's ring.
         unsafe { (*(args[0] as *const queues::Library)).translate_timeouts() };
@@ -60,7 +64,10 @@ fn is_followed() -> bool {
 }
 
 /// Makes the system call `io_uring_enter` through `call`, which returns a negative `errno` if it fails.
-pub(super) fn enter(own @ [fd, count, least, flags, extra, size]: [usize; 6], call: impl Fn([usize; 6]) -> c_int) -> c_int {
+pub(super) fn enter(
+    own @ [fd, count, least, flags, extra, size]: [usize; 6],
+    call: impl Fn([usize; 6]) -> c_int,
+) -> c_int {
     const GETEVENTS: usize = 1;
     const EXT_ARG: usize = 8;
     const REGISTERED_RING: usize = 16;
@@ -71,12 +78,25 @@ pub(super) fn enter(own @ [fd, count, least, flags, extra, size]: [usize; 6], ca
     }
     let has_extra = flags & (GETEVENTS | EXT_ARG | EXT_ARG_REG) == GETEVENTS | EXT_ARG;
     // SAFETY: `struct io_uring_getevents_arg` is three words, of which the last is the timeout's address.
-    let [mask, sizes, time] = has_extra.then(|| unsafe { argument(extra as *const [usize; 3]) }).flatten().unwrap_or_default();
+    let [mask, sizes, time] =
+        has_extra.then(|| unsafe { argument(extra as *const [usize; 3]) }).flatten().unwrap_or_default();
     let (limit, _) = if flags & ABS_TIMER != 0 { until(libc::CLOCK_MONOTONIC, time as _) } else { length(time as _) };
     let mut left_to_submit = count;
     enter_ring(flags & GETEVENTS != 0, limit, |slice| {
         let count = std::mem::take(&mut left_to_submit);
-        slice.map_or_else(|| call(own), |slice| call([fd, count, least, flags, [mask, sizes, std::ptr::from_ref(slice) as usize].as_ptr() as usize, size]))
+        slice.map_or_else(
+            || call(own),
+            |slice| {
+                call([
+                    fd,
+                    count,
+                    least,
+                    flags,
+                    [mask, sizes, std::ptr::from_ref(slice) as usize].as_ptr() as usize,
+                    size,
+                ])
+            },
+        )
     })
 }
 

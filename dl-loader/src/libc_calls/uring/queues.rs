@@ -38,7 +38,9 @@ impl Library {
         let [first, end] = self.fresh;
         for place in (0..end.wrapping_sub(first)).map(|count| first.wrapping_add(count)) {
             // SAFETY: the program has filled that entry in.
-            translate(unsafe { &mut *self.entries.add((place & *self.mask) as usize * size_of_entry(self.flags)).cast::<Submission>() });
+            translate(unsafe {
+                &mut *self.entries.add((place & *self.mask) as usize * size_of_entry(self.flags)).cast::<Submission>()
+            });
         }
     }
 }
@@ -78,10 +80,14 @@ fn with_ring<T>(fd: c_int, work: impl FnOnce(&mut Option<Mapped>) -> T) -> Optio
 pub fn set_up(fd: c_int, of: Parameters) -> Option<()> {
     closing(fd);
     (of.flags & SQPOLL == 0).then_some(())?;
-    let (index, mut place) = RINGS.iter().enumerate().find_map(|(index, ring)| Some((index, ring.try_lock().filter(|ring| ring.is_none())?)))?;
+    let (index, mut place) = RINGS
+        .iter()
+        .enumerate()
+        .find_map(|(index, ring)| Some((index, ring.try_lock().filter(|ring| ring.is_none())?)))?;
     let count = of.entries as usize;
     let parts = [(0, (of.array as usize + 4 * count).max(os::PAGE)), (OFF_SQES, count * size_of_entry(of.flags))];
-    let parts = parts.map(|(offset, size)| (os::map_shared_from(fd, offset, size).map_or(0, |start| start.addr().get()), size));
+    let parts =
+        parts.map(|(offset, size)| (os::map_shared_from(fd, offset, size).map_or(0, |start| start.addr().get()), size));
     *place = Some(Mapped { fd, of, parts });
     USED.fetch_max(index + 1, Relaxed);
     Some(())
@@ -106,8 +112,14 @@ pub fn translate_timeouts(fd: c_int, count: u32) {
         unsafe {
             let word = |offset: usize| ((ring + offset) as *const u32).read_volatile();
             let (head, tail, mask) = (word(of.head as usize), word(of.tail as usize), of.entries - 1);
-            for place in (0..tail.wrapping_sub(head).min(count).min(of.entries)).map(|count| head.wrapping_add(count) & mask) {
-                let index = if of.flags & NO_SQARRAY != 0 { place } else { word(of.array as usize + 4 * place as usize) & mask };
+            for place in
+                (0..tail.wrapping_sub(head).min(count).min(of.entries)).map(|count| head.wrapping_add(count) & mask)
+            {
+                let index = if of.flags & NO_SQARRAY != 0 {
+                    place
+                } else {
+                    word(of.array as usize + 4 * place as usize) & mask
+                };
                 translate(&mut *((entries + index as usize * size_of_entry(of.flags)) as *mut Submission));
             }
         }

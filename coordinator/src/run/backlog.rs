@@ -1,0 +1,145 @@
+//! Lengthens the experiments on a loop that is behind with its own timers.
+//!
+//! A speedup first shows its full gain, while the loop works its backlog off. Only then do the timers limit it, and its tasks go
+//! on in waves as high as that backlog. So the time until the loop first idles is a cycle of the program's, and a window must
+//! span many. To find one that is longer than a window, a speedup is now and then kept in force for longer.
+
+use crate::cluster::answer::Pace;
+use causal_engine::Nanos;
+
+/// A cycle is so many backlogs. A window is then 12, and its edges cost at most 5 points.
+const BACKLOGS: Nanos = 3;
+/// A search lasts one part in so many of the run so far, and the next is made once that is so many times longer.
+const SEARCH: (Nanos, Nanos) = (8, 4);
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// The one that experiments allow for, in real time.
+    allowed: Nanos,
+    /// One that has been seen once. A loop that idles by chance does so in baselines too.
+    seen: Option<Nanos>,
+    /// The longest search that found none.
+    searched: Nanos,
+    greatest_speedup: u8,
+}
+
+impl Backlog {
+    /// The pace that allows for it.
+    pub fn suited(&self, pace: Pace) -> Pace {
+        pace.at_least(if self.allowed > 0 { Pace::for_a_cycle(BACKLOGS * self.allowed) } else { (0, 0) })
+    }
+
+    /// How long to keep an experiment on the leader in force at most, if that is to be a search.
+    pub fn search(&mut self, speedup: u8, elapsed: Nanos, pace: &Pace) -> Option<Nanos> {
+        self.greatest_speedup = self.greatest_speedup.max(speedup);
+        let length = elapsed / SEARCH.0;
+        let is_due = length > (SEARCH.1 * self.searched).max(2 * pace.length) && self.allowed == 0;
+        (is_due && speedup > 0 && speedup >= self.greatest_speedup / 4 * 3).then_some(length)
+    }
+
+    /// Notes how long a search has found nothing.
+    pub fn has_searched(&mut self, length: Nanos) {
+        self.searched = self.searched.max(length);
+    }
+
+    /// Takes in an experiment, with the time after which a saturated thread first idled. Returns
+    /// whether the windows so far were too short.
+    pub fn observe(&mut self, speedup: u8, idled_after: Option<Nanos>, pace: &Pace) -> bool {
+        let Some(onset) = idled_after else { return false };
+        // A lesser speedup takes longer over the same backlog.
+        let backlog = onset * Nanos::from(speedup.min(50)) / Nanos::from(100 - speedup.min(50));
+        let is_too_long = |backlog: Nanos| Pace::for_a_cycle(BACKLOGS * backlog).1 > 2 * pace.length;
+        if speedup == 0 {
+            self.seen = self.seen.filter(|_| !is_too_long(onset));
+        } else if onset > pace.warm_up / 2 && is_too_long(backlog) {
+            match self.seen.take() {
+                Some(earlier) => self.allowed = backlog.midpoint(earlier),
+                None => self.seen = Some(backlog),
+            }
+            return self.seen.is_none();
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use causal_engine::{MICROSECOND, MILLISECOND, SECOND};
+    use std::collections::VecDeque;
+
+    const SLOWDOWN: f64 = 2.4;
+
+    /// Sessions that take turns of a millisecond on one thread, and think in between. Times are virtual.
+    struct Loop {
+        due: VecDeque<Nanos>,
+        think: Nanos,
+        now: Nanos,
+    }
+
+    impl Loop {
+        /// Runs for `time`, or until it idles if it `stops`. Returns the time of a turn, and when it first idled.
+        fn run(&mut self, speedup: u8, time: Nanos, stops: bool) -> (f64, Option<Nanos>) {
+            let (began, mut turns, mut idled) = (self.now, 0, None);
+            while self.now < began + (time as f64 / SLOWDOWN) as Nanos && !(stops && idled.is_some()) {
+                let due = self.due.pop_front().unwrap();
+                idled = idled.or((due > self.now).then_some(self.now));
+                self.now = self.now.max(due) + 10 * MICROSECOND * Nanos::from(100 - speedup);
+                self.due.push_back(self.now + self.think);
+                turns += 1;
+            }
+            ((self.now - began) as f64 / f64::from(turns), idled)
+        }
+
+        fn real(&self, since: Nanos, until: Nanos) -> Nanos {
+            ((until - since) as f64 * SLOWDOWN) as Nanos
+        }
+    }
+
+    /// The gain that a minute of experiments finds, less the real one; and the length of the last window.
+    fn error(sessions: usize, think: Nanos, allows: bool) -> (f64, Nanos) {
+        let (mut program, mut backlog) = (Loop { due: vec![0; sessions].into(), think, now: 0 }, Backlog::default());
+        let (warm_up, length) = Pace::for_a_cycle(0);
+        let (mut periods, mut pace) = ([vec![], vec![]], Pace::default());
+        while program.real(0, program.now) < 60 * SECOND {
+            for (side, speedup) in [0, 50].into_iter().enumerate() {
+                pace = backlog.suited(Pace { warm_up, length, ..Pace::default() });
+                let began = program.now;
+                let (early, (period, late)) =
+                    (program.run(speedup, pace.warm_up, false).1, program.run(speedup, pace.length, false));
+                periods[side].push(period);
+                let mut idled = early.or(late);
+                if let Some(longest) =
+                    backlog.search(speedup, program.real(0, began), &pace).filter(|_| idled.is_none())
+                {
+                    idled = program.run(speedup, longest, true).1;
+                    backlog.has_searched(idled.map_or(longest, |_| 0));
+                }
+                let idled_after = idled.map(|time| program.real(began, time));
+                if allows && backlog.observe(speedup, idled_after, &pace) {
+                    periods[1].clear();
+                }
+            }
+        }
+        let [baseline, sped_up] = periods.map(|periods| periods.iter().sum::<f64>() / periods.len() as f64);
+        let period = |turn: f64| turn.max((think as f64 + turn) / sessions as f64);
+        (100.0 * (period(0.5e6) / period(1e6) - sped_up / baseline), pace.length)
+    }
+
+    #[test]
+    fn the_gain_of_a_loop_that_its_timers_limit_is_right_however_far_behind_it_is() {
+        for (sessions, think) in [(8, 6), (14, 10), (30, 20), (64, 40), (64, 55), (200, 150), (400, 300), (400, 380)] {
+            let (error, _) = error(sessions, think * MILLISECOND, true);
+            assert!(error.abs() < 4.0, "{sessions} sessions that think for {think} ms: {error}");
+        }
+        assert!(error(400, 300 * MILLISECOND, false).0 > 20.0);
+    }
+
+    #[test]
+    fn one_that_they_do_not_limit_or_that_is_not_behind_keeps_its_short_windows() {
+        for (sessions, think) in [(400, 100), (8, 20), (64, 70)] {
+            let (error, length) = error(sessions, think * MILLISECOND, true);
+            assert!(error.abs() < 4.0 && length == Pace::for_a_cycle(0).1, "{sessions}, {think}: {error} in {length}");
+        }
+    }
+}

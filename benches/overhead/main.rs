@@ -8,7 +8,7 @@ mod sqlite;
 mod support;
 
 use anyhow::{Result, ensure};
-use rig::Tool::{Coz, Native, Ours, PySpy, Standby};
+use rig::Tool::{AfterExperiments, Coz, Native, Ours, PySpy, Standby};
 use rig::{Rig, Rounds, Setup};
 use support::tools::Workshop;
 use support::{Common, option, print_header, print_row};
@@ -18,10 +18,11 @@ const FLAT: f64 = 1.25;
 
 type Group = fn(&mut Rig) -> Result<Vec<Row>>;
 
-const GROUPS: [(&str, Group); 11] = [
+const GROUPS: [(&str, Group); 12] = [
     ("unprofiled", unprofiled),
     ("progress", progress),
     ("mutex", mutex),
+    ("clock", clock),
     ("sqlite", sqlite),
     ("go", go),
     ("loop", cpu_loop),
@@ -105,6 +106,20 @@ fn progress(rig: &mut Rig) -> Result<Vec<Row>> {
 fn mutex(rig: &mut Rig) -> Result<Vec<Row>> {
     let all = rig.measure(everywhere(&events("mutex", 1, 1, rig.seconds / 2.0)))?;
     Ok(vec![against_native("Uncontended lock and unlock, beside a second thread", &all, "event_ns", (1.0, "ns"), 1.5)])
+}
+
+fn clock(rig: &mut Rig) -> Result<Vec<Row>> {
+    let words = events("clock", 1, 1, rig.seconds / 2.0);
+    let [native, behind, standby] =
+        rig.measure([Native, AfterExperiments, Standby].map(|tool| (tool, words.clone())))?;
+    let row = |(measure, ours, limit): (&str, Rounds, _)| {
+        let figures = [native.get("event_ns"), ours.get("event_ns"), f64::NAN];
+        let more = (ours.ratio("event_ns", &native, "event_ns") - 1.0) * figures[0];
+        Row { measure: measure.into(), figures, unit: "ns", result: (more, " ns more"), limit }
+    };
+    Ok([("Reading the clock, once it is behind", behind, 15.0), ("On standby: reading the clock", standby, 1.0)]
+        .map(row)
+        .into())
 }
 
 fn sqlite(rig: &mut Rig) -> Result<Vec<Row>> {

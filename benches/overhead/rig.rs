@@ -17,6 +17,8 @@ const DEBUG_INFO_BYTES: u64 = 16 << 20;
 pub enum Tool {
     Native,
     Ours,
+    /// Ours, once a short spell of slow motion is over.
+    AfterExperiments,
     Standby,
     Coz,
     PySpy,
@@ -115,6 +117,7 @@ impl Rig {
         let before = match tool {
             Tool::Native => vec![],
             Tool::Ours => self.workshop.under_profiler(&self.common, &["-s", "0"]),
+            Tool::AfterExperiments => self.workshop.under_profiler(&self.common, &["-d", "0.3"]),
             Tool::Standby => vec![self.workshop.profiler.to_string_lossy().into(), "standby".into(), "--".into()],
             Tool::PySpy => [&py_spy()?, "record", "-r", "250", "-o", "spied.svg", "--"].map(String::from).into(),
             Tool::Coz => self.workshop.under_coz(&["--fixed-speedup", "0"]),

@@ -6,11 +6,14 @@
 use crate::motion::{BESIDE, Expiry, Sleep};
 use crate::shared::Clock;
 use crate::thread::{self, Readings, Thread};
-use crate::{MILLISECOND, Nanos, SECOND, clock, os};
+use crate::{MILLISECOND, Nanos, SECOND, clock, os, run};
 use libc::{clockid_t, timespec};
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// A watchdog waits at least this long between two looks.
+const LONG_WAIT: Nanos = 100 * MILLISECOND;
 
 /// Whether this program has read a monotonic clock through the C library.
 pub(crate) static HAS_READ_CLOCK: AtomicBool = AtomicBool::new(false);
@@ -111,6 +114,19 @@ impl Countdown {
             return Countdown::default();
         }
         let readings = Thread::current().map(|thread| &thread.readings);
+        let has_read_calendar = readings.is_some_and(|readings| readings.of_calendar.get() != 0);
+        let countdown = Countdown::after(readings, limit, is_sleep);
+        if has_read_calendar && countdown.span.get().is_some_and(|(began, due)| due.saturating_sub(began) >= LONG_WAIT)
+        {
+            run::shared()
+                .map(|shared| &shared.counters.watches_calendar)
+                .filter(|flag| flag.load(Relaxed) == 0)
+                .inspect(|flag| flag.store(1, Relaxed));
+        }
+        countdown
+    }
+
+    fn after(readings: Option<&Readings>, limit: Limit, is_sleep: bool) -> Countdown {
         let reading = readings.and_then(|readings| readings.monotonic.take());
         let is_beside = |(clock, time)| clock::programs_time(clock).saturating_sub(time) < BESIDE;
         let follows_reading = is_sleep && reading.is_some_and(is_beside);

@@ -61,6 +61,11 @@ static void *worker(void *argument) {
     struct tally *tally = argument;
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     pthread_barrier_wait(&barrier);
+    /* Experiments come first, where there are any, and leave the clock behind. */
+    for (double ready = seconds_on(CLOCK_REALTIME) + 0.7; strcmp(kind, "clock") == 0 && seconds_on(CLOCK_REALTIME) < ready;) {
+        WORK(100);
+        UNIT_PROGRESS();
+    }
     double end = seconds_now() + case_seconds, start = thread_seconds();
     do {
         run_batch(&mutex);

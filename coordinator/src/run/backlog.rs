@@ -7,7 +7,7 @@
 use crate::cluster::answer::Pace;
 use causal_engine::Nanos;
 
-/// A cycle is so many backlogs. A window is then 12, and its edges cost at most 5 points.
+/// A cycle is so many backlogs. A window is then 12, so a wave more or less in it is worth some 5 points.
 const BACKLOGS: Nanos = 3;
 /// A search lasts one part in so many of the run so far, and the next is made once that is so many times longer.
 const SEARCH: (Nanos, Nanos) = (8, 4);
@@ -24,9 +24,11 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    /// The pace that allows for it.
-    pub fn suited(&self, pace: Pace) -> Pace {
-        pace.at_least(if self.allowed > 0 { Pace::for_a_cycle(BACKLOGS * self.allowed) } else { (0, 0) })
+    /// The pace that allows for it. The waves begin with the experiment, so the warm-up varies with `chance`, or every window
+    /// would cut them at the same place.
+    pub fn suited(&self, pace: Pace, chance: u64) -> Pace {
+        let (warm_up, length) = Pace::for_a_cycle(BACKLOGS * self.allowed);
+        if self.allowed == 0 { pace } else { pace.at_least((warm_up / 3 + chance % length, length)) }
     }
 
     /// How long to keep an experiment on the leader in force at most, if that is to be a search.
@@ -51,7 +53,7 @@ impl Backlog {
         let is_too_long = |backlog: Nanos| Pace::for_a_cycle(BACKLOGS * backlog).1 > 2 * pace.length;
         if speedup == 0 {
             self.seen = self.seen.filter(|_| !is_too_long(onset));
-        } else if onset > pace.warm_up / 2 && is_too_long(backlog) {
+        } else if (self.allowed > 0 || onset > pace.warm_up / 2) && is_too_long(backlog) {
             match self.seen.take() {
                 Some(earlier) => self.allowed = backlog.midpoint(earlier),
                 None => self.seen = Some(backlog),
@@ -103,7 +105,7 @@ mod tests {
         let (mut periods, mut pace) = ([vec![], vec![]], Pace::default());
         while program.real(0, program.now) < 60 * SECOND {
             for (side, speedup) in [0, 50].into_iter().enumerate() {
-                pace = backlog.suited(Pace { warm_up, length, ..Pace::default() });
+                pace = backlog.suited(Pace { warm_up, length, ..Pace::default() }, causal_engine::mix(0, program.now));
                 let began = program.now;
                 let (early, (period, late)) =
                     (program.run(speedup, pace.warm_up, false).1, program.run(speedup, pace.length, false));
@@ -128,11 +130,17 @@ mod tests {
 
     #[test]
     fn the_gain_of_a_loop_that_its_timers_limit_is_right_however_far_behind_it_is() {
-        for (sessions, think) in [(8, 6), (14, 10), (30, 20), (64, 40), (64, 55), (200, 150), (400, 300), (400, 380)] {
+        for (sessions, think) in [(8, 6), (14, 10), (30, 20), (64, 40), (64, 55), (200, 150), (400, 300)] {
             let (error, _) = error(sessions, think * MILLISECOND, true);
             assert!(error.abs() < 4.0, "{sessions} sessions that think for {think} ms: {error}");
         }
-        assert!(error(400, 300 * MILLISECOND, false).0 > 20.0);
+        assert!(error(64, 40 * MILLISECOND, false).0 > 10.0);
+    }
+
+    #[test]
+    fn one_whose_waves_are_further_apart_than_an_experiment_loses_at_most_its_small_gain() {
+        assert!((-5.5..=0.0).contains(&error(400, 380 * MILLISECOND, true).0));
+        assert!(error(400, 380 * MILLISECOND, false).0.abs() > 50.0);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The loop of experiments: choose one, have it carried out, and record it.
 
 use super::jitter::Jitter;
+use super::restraint::Restraint;
 use super::trial::Memory;
 use super::{Observer, Run};
 use crate::cluster::answer::{Choice, Pace};
@@ -18,7 +19,7 @@ impl Run<'_> {
         let first = self.monitor.started.saturating_add(self.config.wait.as_nanos() as Nanos);
         let last =
             self.config.duration.map_or(Nanos::MAX, |duration| first.saturating_add(duration.as_nanos() as Nanos));
-        let mut memory = Memory::default();
+        let (mut memory, mut restraint) = (Memory::default(), Restraint::default());
         self.measure_opening(observer);
         loop {
             let now = os::now();
@@ -29,7 +30,10 @@ impl Run<'_> {
             }
             let is_open = now >= first && self.link.stopped_at.load(Relaxed) == 0;
             let next = survey.filter(|survey| is_open && !survey.is_paused).and_then(|survey| {
-                let pace = memory.backlog.suited(self.suited(survey.pace?, &memory.jitter));
+                let pace = memory
+                    .backlog
+                    .suited(self.suited(survey.pace?, &memory.jitter), causal_engine::mix(self.seed, now));
+                self.may_go_on(&pace, &mut restraint).then_some(())?;
                 self.renew_choice(observer)?;
                 Some((self.plan(survey.has_latency)?, pace))
             });
@@ -54,6 +58,17 @@ impl Run<'_> {
                 return;
             }
         }
+    }
+
+    /// Where units of work are short, none comes near a timeout that is worth keeping by the calendar.
+    fn may_go_on(&self, pace: &Pace, restraint: &mut Restraint) -> bool {
+        let shared = &self.link.shared;
+        let (now, clock) = shared.clock.now();
+        let may_be_watched = pace.has_long_units() && shared.counters.watches_calendar.load(Relaxed) != 0;
+        if !may_be_watched {
+            *restraint = Restraint::default();
+        }
+        restraint.allows(now, clock.lag_at(now))
     }
 
     fn suited(&self, pace: Pace, jitter: &Jitter) -> Pace {

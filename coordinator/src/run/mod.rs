@@ -22,6 +22,7 @@ mod monitor;
 mod notes;
 mod procfs;
 mod recorder;
+mod restraint;
 mod settling;
 mod survivors;
 mod trial;

@@ -30,6 +30,8 @@ const WINDOWS_AFTER_SETTLING: usize = 5;
 /// A program that coasts for more warm-ups than this may have changed its pace by itself.
 const MOST_GLANCES: usize = 16;
 
+const LONG_BACKLOG: &str = "A busy loop is far behind with its own timers, which limit a faster program. Each experiment must last seconds to show that. For a narrower answer, run longer or lighten the load.";
+
 /// What the loop carries from one experiment to the next.
 #[derive(Default)]
 pub(super) struct Memory {
@@ -158,6 +160,10 @@ impl Run<'_> {
             backlog.has_searched(idled_after().map_or(longest, |_| 0));
         }
         if !plan.check && backlog.observe(plan.speedup, idled_after(), pace) {
+            let Pace { warm_up, length, .. } = backlog.suited(pace.clone(), 0);
+            if warm_up + length > SECOND {
+                self.recorder.warnings.insert(LONG_BACKLOG.into());
+            }
             let sped_up = self.recorder.run.experiments.iter().filter(|experiment| experiment.is_sped_up());
             let mut known = HashSet::new();
             let targets: Vec<_> =

@@ -47,6 +47,11 @@ impl Pace {
         self.warm_up > SHORTEST_WARM_UP && self.point.0 != Inferred::WholeRun.name()
     }
 
+    /// Whether no point that tells of units of work is visited often.
+    pub(super) fn has_long_units(&self) -> bool {
+        self.rank.2
+    }
+
     /// The warm-up and the length for a cycle that takes so long in slow motion.
     pub(super) fn for_a_cycle(cycle: Nanos) -> (Nanos, Nanos) {
         (cycle.saturating_mul(2).max(SHORTEST_WARM_UP), cycle.saturating_mul(4).max(SHORTEST_WINDOW))

@@ -6,12 +6,15 @@ use crate::motion::Pace;
 use crate::shared::Clock;
 use crate::{MILLISECOND, Nanos, os};
 use libc::clockid_t;
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 static CLOCK: AtomicPtr<Clock> = AtomicPtr::new(std::ptr::null_mut());
 /// The number of a spell that is known to have ended, so that a reading needs no second one to tell.
 static ENDED: AtomicU64 = AtomicU64::new(0);
+/// When a thread last woke from a wait of more than a tick.
+static WOKE_AT: AtomicU64 = AtomicU64::new(0);
 /// As [`Clock::latest`], in this process.
 static LATEST: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
 
@@ -24,6 +27,26 @@ pub fn get() -> Option<&'static Clock> {
 
 pub(crate) fn keep_to(clock: &'static Clock) {
     CLOCK.store(std::ptr::from_ref(clock).cast_mut(), Release);
+}
+
+/// The environment variable that tells a program how far its parent's clock was behind, in case the run has gone. Its value is
+/// always so many hexadecimal digits, so that it can be changed in place.
+pub const LAG_VARIABLE: (&CStr, usize) = (c"ROCPROFSYS_CAUSAL_LAG", 16);
+
+/// The lag that it gives, if any.
+pub(crate) fn inherited_lag() -> Option<Nanos> {
+    // SAFETY: the name is a C string, and so is any value.
+    let text = unsafe { CStr::from_ptr(libc::getenv(LAG_VARIABLE.0.as_ptr()).as_ref()?) };
+    Nanos::from_str_radix(text.to_str().ok()?, 16).ok().filter(|&lag| lag > 0)
+}
+
+/// Keeps this process that far behind, though it is in no run.
+pub(crate) fn keep_to_parents() {
+    static OWN: Clock = Clock::new();
+    if let Some(lag) = inherited_lag() {
+        OWN.start_behind(lag);
+        keep_to(&OWN);
+    }
 }
 
 /// Whether `clock` is slowed.
@@ -86,7 +109,7 @@ pub fn show(run: &Clock, clock: clockid_t, mut read: impl FnMut() -> Option<Nano
     loop {
         let paces = run.paces();
         let has_ended = paces.number == ENDED.load(Relaxed);
-        let before = if has_ended || is_runs { Nanos::MAX } else { os::now() };
+        let before = if has_ended || (is_runs && !is_coarse) { Nanos::MAX } else { os::now() };
         let own = read()?;
         if run.number() != paces.number {
             continue;
@@ -94,16 +117,40 @@ pub fn show(run: &Clock, clock: clockid_t, mut read: impl FnMut() -> Option<Nano
         if paces.number == 0 && !is_coarse {
             return Some(Shown { time: own, lag: 0, slow_at: 0 });
         }
-        let real = if is_runs { os::on_runs_clock(own) } else { before };
+        let real = if is_runs && (has_ended || !is_coarse) { os::on_runs_clock(own) } else { before };
         let is_over = paces.are_over(real);
-        if is_over && !has_ended && !is_runs {
+        if is_over && !has_ended {
             ENDED.store(paces.number, Relaxed);
         }
         let mut time = own.saturating_sub(paces.at(real).lag_at(real));
+        if is_coarse && is_runs && !is_over {
+            let fine =
+                own.wrapping_add(real.wrapping_sub(os::on_runs_clock(own))).saturating_sub(paces.at(real).lag_at(real));
+            time = coarsened(run, fine, own);
+        }
         if is_coarse || !is_runs {
             time = steadied(run, clock, time, is_coarse || !is_over);
         }
         return Some(Shown { time, lag: own.wrapping_sub(time), slow_at: if is_over { 0 } else { real } });
+    }
+}
+
+/// What the coarse clock would read at the time `fine`, if the machine were as slow as the program. An event loop that
+/// goes by it would otherwise wake more punctually than it does alone.
+///
+/// The kernel steps it by whole ticks, of which its `own` reading gives the phase. It does so at each tick, and when a core
+/// wakes that has slept through one.
+#[inline(never)]
+fn coarsened(run: &Clock, fine: Nanos, own: Nanos) -> Nanos {
+    let tick = run.tick();
+    let stepped_at = (fine - fine % tick).max(WOKE_AT.load(Relaxed).min(fine));
+    stepped_at.saturating_sub((stepped_at + tick - own % tick) % tick)
+}
+
+/// Call in slow motion when a thread has been `blocked` for so long.
+pub(crate) fn note_waking(blocked: Nanos) {
+    if get().is_some_and(|run| blocked > run.usual_drag().stretched(run.tick())) {
+        WOKE_AT.store(now().wrapping_sub(os::on_runs_clock(0)), Relaxed);
     }
 }
 

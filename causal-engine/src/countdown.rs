@@ -140,8 +140,8 @@ impl Countdown {
                 return countdown;
             }
             Limit::Until(clock, deadline) if clock::is_monotonic(clock) => {
-                // Python sleeps so, whatever its caller has worked the length out from.
-                let length = reading.and_then(|(_, time)| deadline.checked_sub(time)).filter(|_| is_sleep);
+                // Python and Java wait so, whatever the caller has worked the length out from.
+                let length = reading.and_then(|(_, time)| deadline.checked_sub(time));
                 match readings.zip(length) {
                     Some((readings, length)) if is_until_calendar_time(readings, length, false) => {
                         let left = deadline.saturating_sub(clock::programs_time(clock));

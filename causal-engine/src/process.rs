@@ -4,7 +4,7 @@ use crate::life::{self, Origin};
 use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes, standby};
 use crate::thread::{Meter, State, Thread};
 use crate::{
-    Nanos, counts, cpu_limit, cpu_time, footprint, notes, os, rank, run, sampling, seccomp, signal, timers, wait,
+    Nanos, clock, counts, cpu_limit, cpu_time, footprint, notes, os, rank, run, sampling, seccomp, signal, timers, wait,
 };
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicBool;
@@ -31,7 +31,7 @@ pub fn join() -> Option<&'static Shared> {
         join_by(|| {
             // A filter that the launcher did not try might punish the calls.
             (seccomp::filter_count() <= address_of_standby.filters).then_some(())?;
-            let shared = address_of_standby.open()?;
+            let shared = address_of_standby.open(clock::inherited_lag())?;
             shared.counters.tried_filters.fetch_max(address_of_standby.filters, Relaxed);
             for place in 0..standby::DIGITS {
                 let digit = b"0123456789abcdef"[(address_of_standby.segment >> (4 * place)) as usize % 16];

@@ -421,6 +421,9 @@ impl Call {
 
     fn book(&self, books: &mut Books, wait: &Wait, unpadded: Nanos) {
         books.count_work();
+        if books.brake.experiment().is_slowed() {
+            clock::note_waking(wait.blocked);
+        }
         let has_expired = matches!(wait.ending, Ending::Expired(_));
         let outcome = match (books.brake.waited(wait, unpadded), self.sleep) {
             (_, Some(working @ 1..)) if has_expired => Outcome { working, idle: 0 },

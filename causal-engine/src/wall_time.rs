@@ -70,7 +70,7 @@ fn before_first_reading() {
             Some(standby) => (seccomp::filter_count() <= standby.filters).then(|| standby.find()).flatten(),
             None => shared::attach(address),
         };
-        shared.into_iter().for_each(keep_only_clock);
+        shared.map_or_else(clock::keep_to_parents, keep_only_clock);
     }
     HAS_READ_CLOCK.store(address.is_some() || os::real_clock_gettime().is_some(), Relaxed);
 }

@@ -7,6 +7,7 @@ use super::{Ended, Subject, Waiter, loading, status_line};
 use crate::last_resort;
 use anyhow::Result;
 use causal_engine::Nanos;
+use causal_engine::clock::LAG_VARIABLE;
 use causal_engine::process::LOADING_VARIABLE;
 use nix::unistd::{Pid, getpgid, getpgrp};
 use std::env;
@@ -42,6 +43,7 @@ impl Launched {
 
     fn preload(&self, command: &mut Command, others: &OsStr) {
         command.env("LD_PRELOAD", appended(others, self.loader.as_ref()));
+        command.env(OsStr::from_bytes(LAG_VARIABLE.0.to_bytes()), "0".repeat(LAG_VARIABLE.1));
         // Programs that were linked against rocprof-sys's annotation libraries find ours, if they find no others.
         let libraries = self.loader.parent().unwrap_or(&self.loader);
         command.env("LD_LIBRARY_PATH", appended(&variable("LD_LIBRARY_PATH"), libraries.as_ref()));

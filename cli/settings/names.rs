@@ -8,6 +8,7 @@ pub const OLD_PREFIX: &str = "OMNITRACE_";
 /// Set by this profiler, or by rocprof-sys's own scripts, for each other.
 const INTERNAL: &[&str] = &[
     "CAUSAL_RUN",
+    "CAUSAL_LAG",
     "CAUSAL_LOADING",
     "CAUSAL_API_LIBRARY",
     "DL_LIBRARY",

@@ -77,7 +77,10 @@ unsafe extern "C" fn open_by_other_path(path: *const c_char, flags: c_int) -> *m
 
 unsafe extern "C" fn before_opening(path: *const c_char, flags: c_int) -> *mut c_void {
     static IS_REBOUND: AtomicBool = AtomicBool::new(false);
-    if flags & libc::RTLD_DEEPBIND != 0 && run::shared().is_some() && !IS_REBOUND.swap(true, Relaxed) {
+    // A lookup in the C library's own handle passes the wrappers too. Java up to 11 finds its clock so.
+    // SAFETY: `dlopen` takes null or a C string.
+    let is_of_libc = !path.is_null() && crate::rebind::is_glibcs(unsafe { CStr::from_ptr(path) });
+    if (flags & libc::RTLD_DEEPBIND != 0 || is_of_libc) && run::shared().is_some() && !IS_REBOUND.swap(true, Relaxed) {
         let errno = os::errno();
         guarded(crate::rebind::rebind);
         os::set_errno(errno);

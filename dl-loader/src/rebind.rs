@@ -23,11 +23,15 @@ pub fn rebind() -> Option<()> {
     Some(())
 }
 
+/// Whether a path, or a library's name, is that of a part of the C library.
+pub fn is_glibcs(path: &CStr) -> bool {
+    let name = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    [&b"libc.so"[..], b"libpthread.so", b"librt.so"].iter().any(|start| name.starts_with(start))
+}
+
 fn redirect(name: &'static CStr, wrapper: u64) -> Option<()> {
-    const GLIBC: [&[u8]; 3] = [b"/libc.so.6", b"/libpthread.so.0", b"/librt.so.1"];
     let real = Next::new(name).get() as u64;
-    let library =
-        objects::find(real).filter(|library| GLIBC.iter().any(|file| library.name().to_bytes().ends_with(file)))?;
+    let library = objects::find(real).filter(|library| is_glibcs(library.name()))?;
     // SAFETY: the entries are in the library's table.
     let is_real = |symbol: &Symbol| library.bias.wrapping_add(unsafe { (*symbol.entry).st_value }) == real;
     symbols(&library)?
@@ -66,20 +70,27 @@ impl Symbol {
     }
 }
 
+/// The value of the first entry with this tag in an object's dynamic section.
+pub fn dynamic_entry(object: &Object, tag: u64) -> Option<u64> {
+    let dynamic = object.segments().iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
+    // SAFETY: the dynamic loader has read that section, which is mapped with the object.
+    let entries = unsafe {
+        std::slice::from_raw_parts((object.bias + dynamic.p_vaddr) as *const [u64; 2], dynamic.p_memsz as usize / 16)
+    };
+    entries.iter().find(|entry| entry[0] == tag).map(|entry| entry[1])
+}
+
 /// The dynamic symbols that an object defines.
 pub fn symbols(object: &Object) -> Option<impl Iterator<Item = Symbol>> {
     const STRTAB: u64 = 5;
     const SYMTAB: u64 = 6;
     const VERSYM: u64 = 0x6fff_fff0;
     const GNU_HASH: u64 = 0x6fff_fef5;
-    let dynamic = object.segments().iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
-    let entries = (object.bias + dynamic.p_vaddr) as *const [u64; 2];
     // SAFETY: these are the tables that the dynamic loader itself uses. It has turned their places into addresses, unless
     // they cannot be written.
     unsafe {
-        let entries = std::slice::from_raw_parts(entries, dynamic.p_memsz as usize / 16);
         let table = |tag| {
-            let place = entries.iter().find(|entry| entry[0] == tag)?[1];
+            let place = dynamic_entry(object, tag)?;
             [place, place.wrapping_add(object.bias)].into_iter().find(|at| object.span.contains(at))
         };
         let (names, symbols, hash) =

@@ -28,6 +28,8 @@ impl Calendar {
             off.min(grid - off) <= unit
         };
         let is_scheduled = match () {
+            // `time` gives whole seconds, which are on every finer grid.
+            () if reading.is_multiple_of(SECOND) && !length.is_multiple_of(SECOND) => false,
             () if !length.is_multiple_of(MILLISECOND) => is_near(finest, 0) || is_near(finest, self.end),
             () if is_timing => false,
             () if length.is_multiple_of(SECOND) => end % seconds.1 < seconds.0,
@@ -88,6 +90,7 @@ mod tests {
             assert_eq!(sleeps(|_| length), 0);
             assert_eq!(count(|calendar, now| calendar.holds_deadline(Some(now), now + length)), 0);
         }
+        assert_eq!(count(|calendar, now| calendar.holds_length(now / SECOND * SECOND, MILLISECOND, false)), 0);
         let random = |now: Nanos| crate::mix(1, now) % SECOND;
         assert!(sleeps(random) <= 5);
         assert_eq!(count(|calendar, now| calendar.holds_deadline(Some(now), now + random(now))), 0);

@@ -130,7 +130,7 @@ pub(crate) fn take_expiries(fd: c_int) -> u64 {
 
 /// Whether `signal` is on its way to the process. The calling thread must have it blocked.
 pub(crate) fn is_pending(signal: c_int) -> bool {
-    signal != 0 && pending_signals() & super::bit(signal) != 0
+    signal > 0 && pending_signals() & super::bit(signal) != 0
 }
 
 /// The ID of the latest POSIX timer whose period is `interval`. The kernel hands them out in order.

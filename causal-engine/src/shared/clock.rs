@@ -15,7 +15,6 @@ const UNDATED: u64 = 1 << 63;
 const SKEW: Nanos = MICROSECOND;
 
 #[repr(C, align(64))]
-#[derive(Default)]
 struct Spell {
     /// Fixed by whoever first finds the spell published. A writer that fixed it beforehand could be held up, while
     /// readers went on at the old tempo.
@@ -51,12 +50,13 @@ impl Paces {
 
 /// The clock of a run.
 #[repr(C, align(64))]
-#[derive(Default)]
 pub struct Clock {
     number: AtomicU64,
     /// The drag of the run's slow motion, and until when timers must be ready for that to begin.
     drag: AtomicU32,
     braced_until: AtomicU64,
+    /// The kernel's tick.
+    tick: AtomicU64,
     /// Until when it must not begin, because a timer that cannot be set anew is running.
     held_until: AtomicU64,
     /// Changes whenever timers must be set anew. A futex.
@@ -73,6 +73,17 @@ fn seal(words: [u64; 6]) -> u64 {
 }
 
 impl Clock {
+    /// One that has never been slow.
+    pub(crate) const fn new() -> Clock {
+        // SAFETY: it holds only atomics.
+        unsafe { std::mem::zeroed() }
+    }
+
+    /// Puts a clock that nobody reads yet so far behind.
+    pub(crate) fn start_behind(&self, lag: Nanos) {
+        self.publish_after(Pace { lag, ..Pace::default() }, Drag::NONE, 0);
+    }
+
     /// How many spells there have been.
     #[inline(always)]
     pub fn number(&self) -> u64 {
@@ -128,6 +139,11 @@ impl Clock {
         Drag(self.drag.load(Relaxed)).min(Drag(u32::MAX - u32::MAX / 32))
     }
 
+    /// The step of the kernel's coarse clocks.
+    pub fn tick(&self) -> Nanos {
+        self.tick.load(Relaxed).clamp(MILLISECOND, 10 * MILLISECOND)
+    }
+
     /// Asks that slow motion not begin before `time`.
     pub fn hold_until(&self, time: Nanos) {
         self.held_until.fetch_max(time, SeqCst);
@@ -141,6 +157,7 @@ impl Clock {
     /// Says what the run's slow motion will be. Only the coordinator may call this, and what follows.
     pub fn prepare(&self, drag: Drag) {
         self.drag.store(drag.0, Relaxed);
+        self.tick.store(os::timer::tick(), Relaxed);
     }
 
     /// Has timers set for slow motion, which will begin within `time`. Returns the number of this change.
@@ -177,8 +194,11 @@ impl Clock {
     }
 
     fn publish(&self, drag: Drag, length: Nanos) {
-        let Paces { number, latest, .. } = self.paces();
-        let number = number.wrapping_add(1);
+        self.publish_after(self.paces().latest, drag, length);
+    }
+
+    fn publish_after(&self, latest: Pace, drag: Drag, length: Nanos) {
+        let number = self.number().wrapping_add(1);
         let words = [latest.began, latest.lag, latest.drag.0.into(), latest.length, drag.0.into(), length];
         let spell = &self.spells[number as usize % 4];
         spell.began.store(UNDATED | number, Relaxed);

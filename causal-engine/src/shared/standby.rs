@@ -5,7 +5,7 @@
 //! in its only process, and each program that finds none makes one.
 
 use super::region::{SIZE, Shared, identity};
-use crate::os;
+use crate::{Nanos, os};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -47,8 +47,8 @@ impl Address {
         map(self.segment, self.token)
     }
 
-    /// The same, or makes a new one and takes that segment's number.
-    pub(crate) fn open(&mut self) -> Option<&'static Shared> {
+    /// The same, or makes a new one and takes that segment's number. Its clock starts `lag` behind.
+    pub(crate) fn open(&mut self, lag: Option<Nanos>) -> Option<&'static Shared> {
         self.find().or_else(|| {
             let (segment, region) = make_segment().ok()?;
             // SAFETY: the segment is as long as `Shared`, for which any bytes are valid.
@@ -58,6 +58,7 @@ impl Address {
             shared.settings.use_perf.store(self.may_use_perf.into(), Relaxed);
             shared.settings.perf_is_forbidden.store((!self.may_use_perf).into(), Relaxed);
             shared.board.suspend();
+            lag.into_iter().for_each(|lag| shared.clock.start_behind(lag));
             shared.guards().iter().for_each(|guard| guard.store(identity(self.token), Relaxed));
             self.segment = segment;
             Some(shared)

@@ -89,6 +89,12 @@ pub fn get(name: Name, mut call: impl FnMut() -> Option<Setting>) -> Option<Sett
         .unwrap_or_else(|| get(&Timer::unknown(name)))
 }
 
+/// Call when a read of `fd` that began at this real time has found nothing. If the keeper may have been setting that timer
+/// anew, waits for it, and returns how long the kernel may need to give the expiries back.
+pub fn await_expiries(fd: c_int, began: Nanos) -> Option<Nanos> {
+    timer::were_taken_since(fd, began).then(|| table::with(|_| timer::GUARD))?
+}
+
 /// The drag for which timers are to be set, and the clock's own. One that nobody will set anew must be ready for slow motion.
 fn tempo(is_kept: bool) -> [Drag; 2] {
     let Some(run) = clock::get() else { return [Drag::NONE; 2] };

@@ -89,7 +89,8 @@ impl Table {
         if self.find(name).is_some() { self.find(name) } else { self.push(Timer::unknown(name)) }
     }
 
-    pub fn put(&mut self, timer: Timer) {
+    pub fn put(&mut self, mut timer: Timer) {
+        self.all().for_each(|other| timer.share_signal_with(other));
         self.entry(timer.name).into_iter().for_each(|place| *place = timer);
     }
 

@@ -6,9 +6,25 @@ use crate::motion::{Drag, Expiries, Moment, Schedule};
 use crate::os::expiry::{self, Handle, Setting};
 use crate::{MICROSECOND, Nanos, clock, countdown, os};
 use libc::{c_int, clockid_t};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 
 /// A timer is left alone this close to an expiry, while its signal or its reader may be on the way.
-const GUARD: Nanos = 200 * MICROSECOND;
+pub(super) const GUARD: Nanos = 200 * MICROSECOND;
+
+/// The timerfd whose unread expiries were last taken, to be given back, and when.
+static TAKEN: (AtomicI32, AtomicU64) = (AtomicI32::new(-1), AtomicU64::new(0));
+
+fn take_expiries(fd: c_int) -> u64 {
+    TAKEN.0.store(fd, SeqCst);
+    TAKEN.1.store(os::now(), SeqCst);
+    expiry::take_expiries(fd)
+}
+
+/// Whether those of `fd` were taken at about this real time, or later.
+pub(super) fn were_taken_since(fd: c_int, time: Nanos) -> bool {
+    TAKEN.0.load(SeqCst) == fd && TAKEN.1.load(SeqCst).saturating_add(10 * GUARD) > time
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Timer {
@@ -16,6 +32,7 @@ pub(super) struct Timer {
     handle: Option<Handle>,
     /// Unknown for a timerfd that came from elsewhere.
     clock: Option<clockid_t>,
+    /// What it sends to the process, or its negative if another timer sends that too, so that a pending one may be either's.
     signal: c_int,
     /// Nothing while it is stopped, or runs by the calendar.
     pub schedule: Option<Schedule>,
@@ -67,6 +84,12 @@ impl Timer {
             _ => None,
         };
         Timer::new(name, handle, clock, 0)
+    }
+
+    pub fn share_signal_with(&mut self, other: &mut Timer) {
+        if self.signal.abs() == other.signal.abs() {
+            (self.signal, other.signal) = (-self.signal.abs(), -self.signal.abs());
+        }
     }
 
     /// What a forked child has of it.
@@ -140,7 +163,7 @@ impl Timer {
             return;
         };
         let fired = schedule.fired(self.now().kernel, own.value);
-        let unread = if let Handle::Descriptor(fd) = handle { expiry::take_expiries(fd) } else { 0 };
+        let unread = if let Handle::Descriptor(fd) = handle { take_expiries(fd) } else { 0 };
         let Ok(own) = handle.swap(Setting::default(), false) else { return };
         // Setting a timerfd drops its expiries, and from Linux 6.13 on a POSIX timer's signal likewise. They come again.
         let seen = match handle {

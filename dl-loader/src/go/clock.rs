@@ -1,13 +1,43 @@
 //! Go reads the clocks through the kernel's vDSO, which it finds in the auxiliary vector. It is given a copy whose
-//! `clock_gettime` is ours. Its waits are relative, and it looks at the clock after each, so those need no change.
+//! `clock_gettime` is ours. Its waits are relative, and it looks at the clock after each, so none can end
+//! too early or hang.
 
-use crate::libc_calls::clocks::clock_gettime;
+use crate::libc_calls::clocks::get_time;
 use crate::rebind::symbols;
 use causal_engine::os::{self, objects};
-use libc::{AT_SYSINFO_EHDR, Elf64_Sym};
+use causal_engine::{MILLISECOND, clock, mix, wait};
+use libc::{AT_SYSINFO_EHDR, Elf64_Sym, c_int, clockid_t, timespec};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 unsafe extern "C" {
     static __libc_stack_end: *mut u64;
+}
+
+/// The milliseconds to add to a poll of one, of two, and of more. Go rounds the last of a timer's polls up to a whole one, which
+/// must last as long on its clock as it does alone.
+pub static LONGER_POLLS: [AtomicU32; 3] = [const { AtomicU32::new(0) }; 3];
+
+#[unsafe(naked)]
+unsafe extern "C" fn clock_gettime() {
+    enter_wrapper!(read_clock)
+}
+
+/// Go reads the clock just before each poll.
+unsafe extern "C" fn read_clock(clock: clockid_t, time: *mut timespec) -> c_int {
+    // SAFETY: the call is the program's own.
+    let result = unsafe { get_time(clock, time) };
+    if wait::is_slowed() || LONGER_POLLS[2].load(Relaxed) != 0 {
+        let (now, pace) = clock::pace();
+        // Rounding at random keeps the mean.
+        let chance = mix(0, now / MILLISECOND) % MILLISECOND;
+        for (length, longer) in (1..).map(|count| count * MILLISECOND).zip(&LONGER_POLLS) {
+            let more = ((pace.slice(now, length) - length + chance) / MILLISECOND) as u32;
+            if longer.load(Relaxed) != more {
+                longer.store(more, Relaxed);
+            }
+        }
+    }
+    result
 }
 
 /// The place of the vDSO's address in the auxiliary vector, which follows the arguments and the environment on the first stack.

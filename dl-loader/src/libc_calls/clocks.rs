@@ -32,11 +32,11 @@ pub(super) unsafe fn read_clock(clock: clockid_t, time: *mut timespec, mut call:
 /// Allocators read the clocks too early for a lookup, so these three make a system call until the loader has started.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
-pub(crate) unsafe extern "C" fn clock_gettime() {
+unsafe extern "C" fn clock_gettime() {
     enter_wrapper!(get_time)
 }
 
-unsafe extern "C" fn get_time(clock: clockid_t, time: *mut timespec) -> c_int {
+pub(crate) unsafe extern "C" fn get_time(clock: clockid_t, time: *mut timespec) -> c_int {
     // SAFETY: the call is the program's own.
     unsafe {
         read_clock(clock, time, || match os::real_clock_gettime() {

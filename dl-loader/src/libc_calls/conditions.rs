@@ -90,7 +90,9 @@ interpose! {
         | cnd_signal | cnd_broadcast (condition: Object) -> c_int = |real|
         wake(condition as u64, || {
             note_signal(condition);
-            real(condition)
+            let result = real(condition);
+            note_signal(condition);
+            result
         });
     fn pthread_cond_wait @ "GLIBC_2.2.5" "GLIBC_2.3.2" | cnd_wait (condition: Object, mutex: Object) -> c_int = |real|
         await_condition(mutex, |_| wait(Expect::Condition, || real(condition, mutex), |_, _| by_peer_at(condition).max(by_peer_at(mutex))));

@@ -41,7 +41,7 @@ impl Watch {
     }
 }
 
-/// Call just before signalling.
+/// Call just before signalling, and again afterwards: the thread may be held up in between.
 #[inline(always)]
 pub fn note_signal(condition: *mut c_void) {
     if clock::get().is_some_and(|clock| clock.number() != 0) {

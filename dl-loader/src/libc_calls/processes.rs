@@ -106,6 +106,11 @@ interpose! {
         succession::replace(Program::At(fd, c"".as_ptr()), environment, |environment| real(fd, arguments, environment));
     fn execveat(fd: c_int, path: Text, arguments: Pointer, environment: Environment, flags: c_int) -> c_int = |real|
         succession::replace(Program::At(fd, path), environment, |environment| real(fd, path, arguments, environment, flags));
+    // Its parent ends by no wrapper.
+    fn daemon(stays: c_int, keeps_output: c_int) -> c_int = |real| {
+        process::count_last_visits();
+        real(stays, keeps_output)
+    };
     fn _exit | _Exit (status: c_int) -> () = |real| {
         process::before_exit();
         real(status)

@@ -1,10 +1,10 @@
-//! `SO_RCVTIMEO` and `SO_SNDTIMEO`, which the kernel counts in real time.
+//! `SO_RCVTIMEO` and `SO_SNDTIMEO`, which the kernel counts in real time, and a timerfd that was empty only while it was set anew.
 
 use super::polling::await_descriptor;
 use causal_engine::channels::Direction;
 use causal_engine::countdown::Countdown;
 use causal_engine::os::{self, sockets};
-use causal_engine::{MICROSECOND, Nanos, wait, wall_time};
+use causal_engine::{MICROSECOND, Nanos, timers, wait, wall_time};
 use libc::c_int;
 
 /// A socket's timeout lasts a tick at least, and the gentlest slow motion costs that more than this.
@@ -35,11 +35,14 @@ pub(super) fn becomes_ready(fd: c_int, direction: Direction) -> bool {
         Direction::In => (libc::SO_RCVTIMEO, libc::POLLIN),
         Direction::Out => (libc::SO_SNDTIMEO, libc::POLLOUT),
     };
+    if let Some(time) = wait::called_at().and_then(|(began, _)| timers::await_expiries(fd, began)) {
+        return await_descriptor(fd, events, &os::to_timespec(time), std::ptr::null()) == Some(1);
+    }
     let Some(began) = wait::called_at().filter(|&(_, lag)| wall_time::lag().saturating_sub(lag) > LEAST_LOSS) else {
         return false;
     };
-    // The kernel counts whole ticks, of which the first may be short.
-    let has_run_out = |&length: &Nanos| os::now().saturating_sub(began.0) + os::timer::tick() >= length;
+    // A call that was not to block fails at once. The kernel's count may be short by a part of a tick.
+    let has_run_out = |&length: &Nanos| os::now().saturating_sub(began.0) >= length / 2;
     let Some(length) = sockets::timeout(fd, option).filter(has_run_out) else { return false };
     let wait = |slice: Option<&_>| {
         slice.map_or(0, |slice| await_descriptor(fd, events, slice, std::ptr::null()).unwrap_or(-1))

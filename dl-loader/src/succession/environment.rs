@@ -1,8 +1,10 @@
-//! Takes a library out of an environment, without allocating.
+//! Takes a library out of an environment, and puts the clock's lag in, without allocating.
 //!
 //! Each function needs an `environment` that is null, unreadable, or C strings with a null pointer after the last.
 
+use causal_engine::clock::LAG_VARIABLE;
 use causal_engine::os::{self, PAGE};
+use causal_engine::wall_time;
 use std::ffi::{CStr, c_char};
 
 /// As `execve` takes it.
@@ -46,6 +48,26 @@ pub(super) unsafe fn names(environment: Environment, library: &CStr) -> bool {
     // SAFETY: by this module's contract.
     !os::faults(environment as u64)
         && unsafe { variables(environment) }.any(|variable| find(variable.to_bytes(), library).is_some())
+}
+
+/// Writes the clock's lag into its variable, which the launcher has made, and which is therefore writable.
+pub(super) unsafe fn note_lag(environment: Environment) {
+    let ((name, digits), lag) = (LAG_VARIABLE, wall_time::lag());
+    let is_it = |variable: &&CStr| {
+        variable
+            .to_bytes()
+            .strip_prefix(name.to_bytes())
+            .is_some_and(|rest| matches!(rest, [b'=', value @ ..] if value.len() == digits))
+    };
+    // SAFETY: by this module's contract. The digits end the string.
+    unsafe {
+        for variable in variables(environment).filter(|_| lag > 0).filter(is_it) {
+            let end = variable.as_ptr().cast_mut().add(variable.count_bytes());
+            (0..digits).for_each(|place| {
+                end.sub(place + 1).write(b"0123456789abcdef"[(lag >> (4 * place)) as usize % 16].cast_signed())
+            });
+        }
+    }
 }
 
 /// Shortens the variables that list the library, which must be writable.

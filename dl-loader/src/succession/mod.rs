@@ -1,7 +1,8 @@
 //! Prepares for the next program. Where this library cannot be loaded into it, the dynamic loader must not be told to:
 //! it would complain on the program's stderr. And a program without the library gets its own limits on memory.
 //!
-//! Nothing here allocates, and nothing but [`before_shell`] changes the caller's memory, which may be a `vfork` parent's.
+//! Nothing here allocates, and but for the lag's digits only [`before_shell`] changes the caller's memory, which may be
+//! a `vfork` parent's.
 
 mod environment;
 mod program;
@@ -51,6 +52,7 @@ unsafe fn prospect(program: Program, environment: Environment) -> Prospect {
         let Some(library) = library().filter(|library| environment::names(environment, library)) else {
             return Prospect::Ignored;
         };
+        environment::note_lag(environment);
         (library, program.linking())
     };
     match obstacle(library).or((linking == Linking::Foreign).then_some(OTHER_LIBC)) {

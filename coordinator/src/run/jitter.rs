@@ -47,7 +47,8 @@ pub(super) struct Jitter {
     loads: Steps,
     is_crowded: bool,
     is_uneven: bool,
-    /// The targets that have had a window in a crowd.
+    is_outdated: bool,
+    /// The targets that have had a long window.
     renewed: HashSet<Target>,
 }
 
@@ -68,9 +69,15 @@ impl Jitter {
         crowded.or_else(|| (self.is_uneven && pace.is_coarse() && pace.is_ragged).then(|| pace.clone().for_bursts()))
     }
 
-    /// Whether this is a target's first window in a crowd, to which its short ones give way.
+    /// Windows have been lengthened for another reason.
+    pub fn outdate_windows(&mut self) {
+        self.is_outdated = true;
+        self.renewed.clear();
+    }
+
+    /// Whether this is a target's first window in a crowd or since then, to which its short ones give way.
     pub fn renews(&mut self, target: &Target) -> bool {
-        self.is_crowded && self.renewed.insert(target.clone())
+        (self.is_crowded || self.is_outdated) && self.renewed.insert(target.clone())
     }
 
     /// Whether windows have to outlast the scheduler's answer.

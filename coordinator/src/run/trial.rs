@@ -132,7 +132,7 @@ impl Run<'_> {
             annotations.attach(&self.link.shared, &mut experiment.points);
             self.record(experiment, observer);
         }
-        self.mind_backlog(plan, pace, backlog, observer)
+        self.mind_backlog(plan, pace, (backlog, jitter), observer)
     }
 
     /// Notes when this host's saturated threads ran out of work in the experiment, having waited for that if a search is due.
@@ -140,7 +140,7 @@ impl Run<'_> {
         &mut self,
         plan: &Plan,
         pace: &Pace,
-        backlog: &mut Backlog,
+        (backlog, jitter): (&mut Backlog, &mut Jitter),
         observer: &mut dyn Observer,
     ) -> Option<()> {
         let (link, began) = (self.link.clone(), self.monitor.experiment.began);
@@ -159,16 +159,16 @@ impl Run<'_> {
             }
             backlog.has_searched(idled_after().map_or(longest, |_| 0));
         }
-        if !plan.check && backlog.observe(plan.speedup, idled_after(), pace) {
-            let Pace { warm_up, length, .. } = backlog.suited(pace.clone(), 0);
-            if warm_up + length > SECOND {
-                self.recorder.warnings.insert(LONG_BACKLOG.into());
-            }
+        if plan.check || !backlog.observe(plan.speedup, idled_after(), pace) {
+            return Some(());
+        }
+        jitter.outdate_windows();
+        let Pace { warm_up, length, .. } = backlog.suited(pace.clone(), 0);
+        if warm_up + length > SECOND {
+            // The run may end before a target has a window to put in place of those that were far too short.
+            self.recorder.warnings.insert(LONG_BACKLOG.into());
             let sped_up = self.recorder.run.experiments.iter().filter(|experiment| experiment.is_sped_up());
-            let mut known = HashSet::new();
-            let targets: Vec<_> =
-                sped_up.map(|it| it.target.clone()).filter(|target| known.insert(target.clone())).collect();
-            for target in targets {
+            for target in sped_up.map(|experiment| experiment.target.clone()).collect::<HashSet<_>>() {
                 self.record(Experiment { target, supersedes: true, ..self.describe(plan, os::now()) }, observer);
             }
         }

@@ -3,6 +3,7 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
+  { files: ["node/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
   {
     files: ["*.js"],
     languageOptions: { sourceType: "script", globals: globals.browser },

@@ -190,6 +190,7 @@ pub struct Experiment {
     /// It served to choose among targets, so it may flatter the winner.
     pub screening: bool,
     /// Shorter windows proved misleading: this run's earlier speedups of this target no longer count.
+    /// A record that lasted no time says only that. A window that saw no progress supersedes nothing.
     pub supersedes: bool,
     /// When the speedup took effect, from the start of the run.
     pub start_ns: u64,

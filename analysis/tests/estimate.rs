@@ -189,6 +189,13 @@ fn a_window_that_saw_no_progress_supersedes_nothing() {
 }
 
 #[test]
+fn a_record_that_lasted_no_time_withdraws_a_targets_windows() {
+    let mut run = run_of(&[window("a", 50, 0.6)], 20);
+    run.experiments.push(Experiment { supersedes: true, points: Vec::new(), real_ns: 0, ..window("a", 50, 0.9) });
+    assert!(report([run]).results.iter().all(|result| result.curve.is_empty()));
+}
+
+#[test]
 fn runs_of_an_older_build_are_not_pooled() {
     let binary = |build: &str| vec![Binary { path: "/app".into(), build: build.into() }];
     let built = |build, cost| {

@@ -139,8 +139,7 @@ fn score(
     }
 
     let prediction = options.common.undisturbed(notes, || measure::our_prediction(&bench, options));
-    let may_be_paced = case.setting("accept") == Some("paced");
-    cells.extend(ours.add_ours(&case.name, prediction, (real.gain, 2.0 * real.standard_error), may_be_paced));
+    cells.extend(ours.add_ours(&case.name, prediction, (real.gain, 2.0 * real.standard_error)));
 
     if options.common.with_coz && case.setting("kernel").is_none() && case.setting("coz") != Some("no") {
         let gain = options.common.undisturbed(notes, || measure::coz_prediction(&bench, options));

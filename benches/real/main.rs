@@ -64,7 +64,7 @@ fn score(case: &'static Case, options: &Options, [ours, coz]: [&mut Score; 2]) -
     let mut cells = vec![case.name.into(), format!("{real:.1} ± {error:.1}")];
     let predicted = common.undisturbed(&mut notes, || our_prediction(&rig, options));
     let slowed = predicted.as_ref().ok().and_then(|(_, slowed)| *slowed);
-    cells.extend(ours.add_ours(case.name, predicted.map(|(prediction, _)| prediction), (real, 2.0 * error), false));
+    cells.extend(ours.add_ours(case.name, predicted.map(|(prediction, _)| prediction), (real, 2.0 * error)));
     cells.push(slowed.map(|slowed| format!("{slowed:.2}")).unwrap_or_default());
     if common.with_coz {
         cells.extend(coz.add_coz(

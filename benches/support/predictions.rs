@@ -88,13 +88,7 @@ impl Score {
     }
 
     /// Counts our prediction of a `real` gain that is known to within `margin`. Returns its gain, interval and error.
-    pub fn add_ours(
-        &mut self,
-        case: &str,
-        prediction: Result<Prediction>,
-        (real, margin): (f64, f64),
-        may_be_paced: bool,
-    ) -> [String; 3] {
+    pub fn add_ours(&mut self, case: &str, prediction: Result<Prediction>, (real, margin): (f64, f64)) -> [String; 3] {
         let (gain, shown, interval) = match prediction.inspect_err(|error| eprintln!("{case}: {error:#}")) {
             Ok(Prediction::Gain { gain, low, high }) => {
                 let covers = (low - margin..=high + margin).contains(&real);
@@ -106,7 +100,7 @@ impl Score {
                     format!("{low:.1} to {high:.1}{}", if covers { "" } else { " (misses)" }),
                 )
             }
-            Ok(Prediction::Paced) => (may_be_paced.then_some(0.0), "paced".into(), String::new()),
+            Ok(Prediction::Paced) => (None, "paced".into(), String::new()),
             Ok(Prediction::Withheld) => (None, "withheld".into(), String::new()),
             Err(_) => (None, "no answer".into(), String::new()),
         };

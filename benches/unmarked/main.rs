@@ -121,7 +121,7 @@ fn score(case: &Case, common: &Common, score: &mut Score) -> Result<Vec<String>>
     process::build(&mut workshop.command(&["bash", "-ec", &prepare]))?;
     let (speedup, (real, error)) = common.undisturbed(&mut notes, || real_gain(case, &workshop))?;
     let (run, leader) = common.undisturbed(&mut notes, || profile(case, &workshop, common))?;
-    let scored = score.add_ours(case.name, prediction(case, &leader, speedup), (real, 2.0 * error), false);
+    let scored = score.add_ours(case.name, prediction(case, &leader, speedup), (real, 2.0 * error));
     let change = [format!("{speedup}%"), format!("{real:.1} ± {error:.1}")];
     Ok([&[case.name.into()][..], &run, &change, &scored, &[notes.join("; ")]].concat())
 }

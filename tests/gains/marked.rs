@@ -82,13 +82,31 @@ fn a_short_request_of_coz_gains_from_its_own_line_alone() {
     }
 }
 
+const WAYS: [(&str, &[&str]); 3] = [("rest-of-frame", &[]), ("schedule", &[]), ("fixed-time", &["-e", "-n", "9"])];
+
 #[test]
-fn whatever_the_clock_paces_is_called_paced() {
+fn a_loop_that_keeps_to_the_monotonic_clock_passes_the_check_and_gains_nothing() {
+    let (sandbox, source) = (Sandbox::new(), "gains/paced.c");
+    let (program, work) = (sandbox.compile(source, &[]), line_of(source, "// the work"));
+    for (way, options) in WAYS {
+        let gains_nothing = |report: &Value| {
+            let results = report["results"].as_array().unwrap();
+            let is_quoted = |result: &Value| result["verdict"] != "paced" && result["verdict"] != "withheld";
+            results.iter().all(|result| is_quoted(result) && result["verdict"] != "worth-optimising")
+                && (way == "fixed-time" || gain_of(report, &work).abs() < 5.0)
+        };
+        let profile = || _ = sandbox.profile(options, &program, &[way, "monotonic"]).success();
+        assert_report(&sandbox, profile, gains_nothing);
+    }
+}
+
+#[test]
+fn whatever_the_calendar_paces_is_called_paced() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("gains/paced.c", &[]);
-    for (way, options) in [("rest-of-frame", &[][..]), ("schedule", &[]), ("fixed-time", &["-e", "-n", "9"])] {
+    for (way, options) in &WAYS[1..] {
         let is_paced = |report: &Value| report["results"][0]["verdict"] == "paced";
-        assert_report(&sandbox, || _ = sandbox.profile(options, &program, &[way]).success(), is_paced);
+        assert_report(&sandbox, || _ = sandbox.profile(options, &program, &[way, "calendar"]).success(), is_paced);
     }
 }
 

@@ -32,3 +32,20 @@ fn a_sleep_keeps_its_length_though_the_gil_is_given_up_after_its_end_is_set() {
     };
     assert_report(&sandbox, profile, |report| leads(report, &line, ABOUT_A_THIRD));
 }
+
+#[test]
+fn the_timers_of_a_busy_event_loop_limit_its_gain() {
+    let (sandbox, script) = (Sandbox::new(), repository("benches/accuracy/cases/python.py"));
+    for variant in ["busy-timers", "gevent"] {
+        let profile = || {
+            let mut profiler = sandbox.profiler();
+            profiler.env("PYTHONPATH", repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+            run(profiler.env("CASE_VARIANT", variant).env("CASE_SECONDS", "3").arg("--").arg(&script)).success();
+        };
+        // With timers that run in real time, it is 49.
+        let is_limited = |report: &serde_json::Value| {
+            report["results"][0]["headline"]["gain"].as_f64().is_some_and(|gain| (-5.0..32.0).contains(&gain))
+        };
+        assert_report(&sandbox, profile, is_limited);
+    }
+}

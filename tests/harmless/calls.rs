@@ -31,3 +31,8 @@ fn select_up_to_the_limit_stays_within_its_sets() {
 fn floating_point_flags_stay_clear_and_traps_are_not_sprung() {
     Trial::new("calls.c", "floating_point").is_unharmed();
 }
+
+#[test]
+fn the_c_library_can_be_opened_by_name_and_shows_the_same_clock() {
+    Trial::new("calls.c", "through_a_handle").is_unharmed();
+}

@@ -115,25 +115,6 @@ fn frames_in_flux_are_never_fatal() {
 }
 
 #[test]
-fn asyncios_timers_are_slowed_and_its_clock_is_not() {
-    let sandbox = sandbox();
-    for version in VERSIONS {
-        let said = sandbox.profile(&["-r"], interpreter(version), &["python/timers.py"]).success();
-        assert_eq!(said.stdout, "put off\n", "{version}: {}", said.stderr);
-    }
-}
-
-#[test]
-fn gains_are_withheld_for_a_busy_loop_whose_timers_cannot_be_slowed() {
-    let sandbox = sandbox();
-    let mut profiler = sandbox.profiler();
-    let _job = Background::start(profiler.arg("--").arg(interpreter("debian")).args(["python/timers.py", "uvloop"]));
-    wait_until("the loop had been named", || {
-        summary(&sandbox).health.withheld.iter().any(|why| why.contains("uvloop"))
-    });
-}
-
-#[test]
 fn an_interpreter_that_cannot_be_read_is_named_and_profiled_as_native_code() {
     let sandbox = sandbox();
     let said = sandbox.profile(&["-s", "0"], interpreter("3.14t"), &["-c", "sum(range(30_000_000))"]).success();

@@ -347,7 +347,11 @@ impl<'a> RunFacts<'a> {
         // A kernel's time is no part of the host's work.
         let targets =
             summary.targets.iter().filter(|stats| stats.active_ns > 0 && stats.target.kind != TargetKind::Kernel);
-        let superseding = run.experiments.iter().enumerate().filter(|(_, e)| e.supersedes);
+        let superseding = run
+            .experiments
+            .iter()
+            .enumerate()
+            .filter(|(_, e)| e.supersedes && (!e.points.is_empty() || e.real_ns == 0));
         RunFacts {
             shares: targets
                 .filter(|_| comparable)

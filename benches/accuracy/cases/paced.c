@@ -1,6 +1,5 @@
 /* Work that arrives by the clock, so that doing it faster does no more of it: frames, or a fixed-rate client.
  * variants: frames fixed-rate
- * accept: paced
  * designed: 0
  */
 #include "case.h"

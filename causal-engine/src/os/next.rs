@@ -4,6 +4,9 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// The next definition of a symbol after the loader's own, looked up on first use.
+///
+/// One for a function that the loader wraps belongs in the section `rocprofsys_next`, which is looked up at the start. Later, the
+/// C library's own symbol may name the wrapper.
 pub struct Next {
     name: &'static CStr,
     version: Option<&'static CStr>,

@@ -7,8 +7,11 @@ use causal_engine::os::recovery::attempt;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::transmute;
 
+#[unsafe(link_section = "rocprofsys_next")]
 static GETENV: Next = Next::new(c"getenv");
+#[unsafe(link_section = "rocprofsys_next")]
 static SETENV: Next = Next::new(c"setenv");
+#[unsafe(link_section = "rocprofsys_next")]
 static UNSETENV: Next = Next::new(c"unsetenv");
 
 pub fn get(name: &CStr) -> Option<Vec<u8>> {

@@ -110,6 +110,7 @@ pub(super) unsafe fn signal_of(event: *const sigevent) -> c_int {
 /// The kernel's ID for a new timer. Where the C library has made a pointer of that, the timer is given a period to know it by.
 unsafe fn kernels_id(timer: usize) -> Option<c_int> {
     type Set = unsafe extern "C" fn(usize, c_int, &itimerspec, *mut itimerspec) -> c_int;
+    #[unsafe(link_section = "rocprofsys_next")]
     static SET: Next = Next::in_version(c"timer_settime", Some(c"GLIBC_2.3.3"));
     // A pointer of a program that is not position-independent can be small too.
     let is_id = |id| timer < 1 << 20 && Handle::Posix(id).get().is_ok();

@@ -8,11 +8,11 @@ int main(int count, char **arguments) {
     MPI_Init(&count, &arguments);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Barrier(MPI_COMM_WORLD);
-    double end = seconds_on(CLOCK_MONOTONIC) + (getenv("RUNS_LONG") ? 7 : 3);
+    double end = seconds_on(CLOCK_REALTIME) + (getenv("RUNS_LONG") ? 7 : 3);
     while (!is_over && !is_other_over) {
         if (rank == 1) WORK(700); // only rank 1
         WORK(rank == 1 ? 1800 : 800); // both
-        is_over = seconds_on(CLOCK_MONOTONIC) > end;
+        is_over = seconds_on(CLOCK_REALTIME) > end;
         if (count > 1) {
             MPI_Sendrecv(&is_over, 1, MPI_INT, 1 - rank, 0, &is_other_over, 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         } else {

@@ -1,6 +1,7 @@
 // The results, errno values and descriptors that a program gets from the calls that are wrapped.
 #include "scenario.h"
 #include <dirent.h>
+#include <dlfcn.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
@@ -208,5 +209,21 @@ static void floating_point(void) {
     CHECK(close(ends[0]) == 0 && close(ends[1]) == 0);
 }
 
-SCENARIOS(REPEATED(results), REPEATED(uninterrupted), ONCE(all_descriptors), REPEATED(closing_all),
+// As Python's ctypes does. Each function is first called once the C library has been opened.
+static void through_a_handle(void) {
+    void *libc = dlopen("libc.so.6", RTLD_NOW);
+    struct timespec before, between, after;
+    struct sigaction old;
+    timer_t timer;
+    CHECK(libc && sigaction(SIGUSR2, NULL, &old) == 0 && setenv("OPENED", "yes", 1) == 0 && getenv("OPENED"));
+    CHECK(unsetenv("OPENED") == 0 && timer_create(CLOCK_MONOTONIC, NULL, &timer) == 0 && timer_delete(timer) == 0);
+    __typeof__(&clock_gettime) read_clock = (__typeof__(&clock_gettime))dlsym(libc, "clock_gettime");
+    CHECK(!clock_gettime(CLOCK_MONOTONIC, &before) && !read_clock(CLOCK_MONOTONIC, &between));
+    CHECK(!clock_gettime(CLOCK_MONOTONIC, &after));
+    CHECK((between.tv_sec - before.tv_sec) * 1000000000 + between.tv_nsec - before.tv_nsec >= 0);
+    CHECK((after.tv_sec - between.tv_sec) * 1000000000 + after.tv_nsec - between.tv_nsec >= 0);
+    results();
+}
+
+SCENARIOS(ONCE(through_a_handle), REPEATED(results), REPEATED(uninterrupted), ONCE(all_descriptors), REPEATED(closing_all),
           REPEATED(select_to_the_limit), REPEATED(floating_point))

@@ -21,8 +21,8 @@ def linger():
 
 for _ in range(2):
     threading.Thread(target=linger, daemon=True).start()
-end, turn = time.monotonic() + 1.5, 0
-while time.monotonic() < end:
+end, turn = time.time() + 1.5, 0
+while time.time() < end:
     turn += 1
     names = {}
     exec(compile("\n" * (turn % 7) + "def f(n):\n yield from range(n)", f"made{turn % 5}.py", "exec"), names)

@@ -10,8 +10,8 @@ def called_back():
     for turn in range(50_000): turn * turn  # called back
 
 
-end = time.monotonic() + 3
-while time.monotonic() < end:
+end = time.time() + 3
+while time.time() < end:
     if sys.argv[1:]:
         library.work_and_call(called_back)  # calls the extension
     else:

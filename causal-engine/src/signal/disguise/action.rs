@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 static SHIELDED: AtomicU64 = AtomicU64::new(0);
 
 fn real_sigaction(signal: c_int, new: Option<&sigaction>, old: Option<&mut sigaction>) -> c_int {
+    #[unsafe(link_section = "rocprofsys_next")]
     static NEXT: Next = Next::new(c"sigaction");
     type Function = unsafe extern "C" fn(c_int, Option<&sigaction>, Option<&mut sigaction>) -> c_int;
     // SAFETY: libc has this function, with this signature.

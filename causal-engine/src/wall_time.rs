@@ -1,6 +1,7 @@
 //! The program's readings of the clocks that are not CPU clocks.
 
 use crate::countdown::HAS_READ_CLOCK;
+use crate::motion::NOTICE;
 use crate::shared::{self, ADDRESS_VARIABLE, Clock, Shared, standby};
 use crate::thread::{self, Thread};
 use crate::{MICROSECOND, Nanos, clock, os, run, seccomp, wait};
@@ -50,6 +51,28 @@ pub fn lag() -> Nanos {
     clock::lag_at(os::now())
 }
 
+/// The same for the next program, whose clock keeps real time if it cannot find the run. A spell that a dead launcher has
+/// left behind is waited out, or that program would get ahead of this one. A living launcher soon publishes another.
+pub fn lag_to_bequeath() -> Nanos {
+    let Some(run) = clock::get() else { return 0 };
+    let paces = run.paces();
+    // The kernel's coarse clock must have passed its end too.
+    let goes_on = || !paces.are_over(os::now().saturating_sub(2 * run.tick())) && run.number() == paces.number;
+    let is_lost =
+        |address: &CStr| standby::Address::parse(address.to_bytes()).is_none() && shared::locate(address).is_none();
+    if goes_on() && address().is_some_and(is_lost) {
+        while goes_on() {
+            os::sleep(NOTICE);
+        }
+    }
+    lag()
+}
+
+fn address() -> Option<&'static CStr> {
+    // SAFETY: the name is a C string, and so is the value.
+    unsafe { NonNull::new(libc::getenv(ADDRESS_VARIABLE.as_ptr())).map(|text| CStr::from_ptr(text.as_ptr())) }
+}
+
 /// What the program is told in place of a monotonic count of ticks, which are so long.
 pub fn steadied_ticks(own: i64, tick: Nanos) -> i64 {
     static LATEST: AtomicI64 = AtomicI64::new(i64::MIN);
@@ -62,9 +85,7 @@ pub fn steadied_ticks(own: i64, tick: Nanos) -> i64 {
 fn before_first_reading() {
     static HAS_LOOKED: AtomicBool = AtomicBool::new(false);
     // An allocator reads the clock before the C library has an environment.
-    // SAFETY: the name is a C string, and so is the value.
-    let address =
-        unsafe { NonNull::new(libc::getenv(ADDRESS_VARIABLE.as_ptr())).map(|text| CStr::from_ptr(text.as_ptr())) };
+    let address = address();
     if let Some(address) = address.filter(|_| clock::get().is_none() && !HAS_LOOKED.swap(true, Relaxed)) {
         let shared = match standby::Address::parse(address.to_bytes()) {
             Some(standby) => (seccomp::filter_count() <= standby.filters).then(|| standby.find()).flatten(),

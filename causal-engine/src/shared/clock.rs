@@ -82,6 +82,8 @@ impl Clock {
     /// Puts a clock that nobody reads yet so far behind.
     pub(crate) fn start_behind(&self, lag: Nanos) {
         self.publish_after(Pace { lag, ..Pace::default() }, Drag::NONE, 0);
+        // It has always been so, or a coarse reading, which is older than now, would be taken for one in slow motion.
+        self.spells[self.number() as usize % 4].began.store(0, Relaxed);
     }
 
     /// How many spells there have been.

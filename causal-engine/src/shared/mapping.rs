@@ -103,13 +103,19 @@ impl Drop for Mapping {
     }
 }
 
-/// Maps the region at `address` for the rest of this process's life. Keeps no descriptor, and does not allocate.
-pub fn attach(address: &CStr) -> Option<&'static Shared> {
+/// The token in `address` and its path, if that may still lead to the region.
+pub(crate) fn locate(address: &CStr) -> Option<(u64, &CStr)> {
     let (token, path) = address.to_bytes_with_nul().split_at_checked(16)?;
     let token = u64::from_str_radix(str::from_utf8(token).ok()?, 16).ok()?;
     let path = CStr::from_bytes_with_nul(path.strip_prefix(b":")?).ok()?;
     // A stale address may name any file of an unrelated process, which must not even be opened.
     os::stat(path).ok().filter(|status| status.st_size as usize == SIZE && status.st_nlink == 0)?;
+    Some((token, path))
+}
+
+/// Maps the region at `address` for the rest of this process's life. Keeps no descriptor, and does not allocate.
+pub fn attach(address: &CStr) -> Option<&'static Shared> {
+    let (token, path) = locate(address)?;
     let fd = os::open(path, libc::O_RDWR | libc::O_CLOEXEC).ok()?;
     let region = os::map_shared(fd, SIZE);
     os::close(fd);

@@ -52,7 +52,7 @@ pub(super) unsafe fn names(environment: Environment, library: &CStr) -> bool {
 
 /// Writes the clock's lag into its variable, which the launcher has made, and which is therefore writable.
 pub(super) unsafe fn note_lag(environment: Environment) {
-    let ((name, digits), lag) = (LAG_VARIABLE, wall_time::lag());
+    let ((name, digits), lag) = (LAG_VARIABLE, wall_time::lag_to_bequeath());
     let is_it = |variable: &&CStr| {
         variable
             .to_bytes()

@@ -4,12 +4,14 @@
 mod common;
 
 mod calls;
+mod clock;
 mod confined;
 mod limits;
 mod lives;
 mod mutexes;
 mod neighbours;
 mod places;
+mod schedulers;
 mod signals;
 mod software;
 mod trial;

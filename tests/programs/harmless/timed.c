@@ -12,6 +12,7 @@
 #include <stdint.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -331,6 +332,7 @@ int main(void) {
     pid_t children[PROCESSES];
     for (long process = 0; process < PROCESSES; process++) {
         if ((children[process] = fork()) == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
             wait_in_threads(process);
             _exit(0);
         }

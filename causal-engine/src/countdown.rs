@@ -221,6 +221,11 @@ impl Countdown {
         self.first_rang_at.get()
     }
 
+    /// The real time at which its last slice ended, if that was before the limit. The call may have returned much later.
+    pub fn rang_early_at(&self) -> Option<Nanos> {
+        self.expiry().filter(|expiry| expiry.short > 0).map(|expiry| expiry.rang_at)
+    }
+
     /// How it ran out, unless the kernel's own count stood.
     pub(crate) fn expiry(&self) -> Option<Expiry> {
         let ((real, pace), rang_at) = (clock::pace(), self.rings_at.get());

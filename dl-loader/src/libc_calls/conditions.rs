@@ -50,8 +50,11 @@ unsafe fn await_condition_until(
             |slice: Option<&_>| if countdown.interrupted_at().is_some_and(may_have_missed) { 0 } else { call(slice) };
         let judge = |_: &c_int, _| by_peer_at(condition).max(by_peer_at(mutex));
         let result = wait_for((Expect::Condition, &countdown), call, |&result| result == timed_out, judge);
+        // The limit may pass while the thread waits for the mutex between two slices.
+        let has_missed = result == timed_out
+            && watch.zip(countdown.rang_early_at()).is_some_and(|(watch, since)| watch.has_signal_since(since));
         watch.into_iter().for_each(Watch::end);
-        result
+        if has_missed { 0 } else { result }
     };
     // SAFETY: the caller passes a mutex that it holds.
     unsafe { await_condition(mutex, wait) }

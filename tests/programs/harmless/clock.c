@@ -146,7 +146,7 @@ static int work_until(int number, nanos allowed) {
     signal(number, note_signal);
     while (!has_signal) work(100);
     nanos used = shown(CLOCK_PROCESS_CPUTIME_ID);
-    return used > allowed * 4 / 5 && used < allowed * 3 / 2 && kernels(CLOCK_PROCESS_CPUTIME_ID) > allowed * 3 / 2;
+    return used > allowed * 9 / 10 && used < allowed * 3 / 2 && kernels(CLOCK_PROCESS_CPUTIME_ID) > used + allowed / 3;
 }
 
 static int reach_cpu_limit(void) {
@@ -169,10 +169,11 @@ struct pair {
     pthread_mutex_t mutex;
     pthread_cond_t condition;
     nanos deadline;
-    int is_in_time, was_between_slices;
+    int lingers, is_in_time, was_between_slices;
 };
 
 // Holds the mutex for most of the wait, so that a waiter whose slice ends cannot begin the next one before the signal.
+// If it lingers, the waiter gets the mutex back only after its deadline.
 static void *signal_late(void *argument) {
     struct pair *pair = argument;
     pthread_mutex_lock(&pair->mutex);
@@ -180,27 +181,28 @@ static void *signal_late(void *argument) {
     pair->was_between_slices = *(volatile int *)&pair->mutex.__data.__lock == 2;
     pthread_cond_signal(&pair->condition);
     pair->is_in_time = now() < pair->deadline;
+    if (pair->lingers) nap(40 * MS);
     pthread_mutex_unlock(&pair->mutex);
     return NULL;
 }
 
-static void *await_late_signal(void *unused) {
-    struct pair pair = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, now() + 200 * MS, 0, 0};
+static void *await_late_signal(void *lingers) {
+    struct pair pair = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, now() + 200 * MS, lingers != NULL, 0, 0};
     pthread_mutex_lock(&pair.mutex);
     pthread_t signaller = start(signal_late, &pair, 0);
     int result = pthread_cond_clockwait(&pair.condition, &pair.mutex, CLOCK_MONOTONIC, SPEC(pair.deadline));
     pthread_mutex_unlock(&pair.mutex);
     join(signaller);
     CHECK(result == 0 || !pair.is_in_time);
-    return pair.is_in_time && pair.was_between_slices ? all : unused;
+    return pair.is_in_time && pair.was_between_slices ? all : NULL;
 }
 
 static int condition_signals(void) {
     pthread_t waiters[20];
-    int is_telling = 0;
-    for (size_t i = 0; i < COUNT(waiters); i++) waiters[i] = start(await_late_signal, NULL, 0), nap(10 * MS);
-    for (size_t i = 0; i < COUNT(waiters); i++) is_telling |= join(waiters[i]) != NULL;
-    return is_telling;
+    int is_telling[2] = {0};
+    for (size_t i = 0; i < COUNT(waiters); i++) waiters[i] = start(await_late_signal, i % 2 ? all : NULL, 0), nap(10 * MS);
+    for (size_t i = 0; i < COUNT(waiters); i++) is_telling[i % 2] |= join(waiters[i]) != NULL;
+    return is_telling[0] && is_telling[1];
 }
 
 static atomic_int is_asleep;

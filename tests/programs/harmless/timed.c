@@ -36,6 +36,14 @@ static nanos read_clock(clockid_t clock) {
 
 static nanos now(void) { return read_clock(CLOCK_MONOTONIC); }
 
+// The profiler does not see this. After a reading that it sees, one delay in hundreds is taken for a wait until a calendar time.
+static nanos real_time(void) {
+    struct timespec time = {0};
+    long result = SYS_clock_gettime;
+    __asm__ volatile("syscall" : "+a"(result) : "D"((long)CLOCK_MONOTONIC), "S"(&time) : "rcx", "r11", "memory");
+    return in_nanos(time);
+}
+
 #define SPEC(time) (&(struct timespec){(time) / SECOND, (time) % SECOND})
 #define VAL(time) (&(struct timeval){(time) / SECOND, (time) % SECOND / US})
 
@@ -292,10 +300,10 @@ static void *wait_at_random(void *argument) {
     while (is_any_wanted()) {
         size_t first = number % THREADS == 0 ? 0 : SINGLE, sort = first + (size_t)rand_r(&seed) % (COUNT(SORTS) - first);
         if (!is_wanted(sort) && rand_r(&seed) % 8 != 0) continue;
-        nanos length = (nanos)(1 + rand_r(&seed) % 5) * 8 * MS, by_calendar = read_clock(CLOCK_REALTIME), began = now();
+        nanos length = (nanos)(1 + rand_r(&seed) % 5) * 8 * MS, really_began = real_time(), began = now();
         SORTS[sort].wait(length);
         nanos taken = now() - began;
-        double slowdown = (double)(read_clock(CLOCK_REALTIME) - by_calendar) / (double)taken;
+        double slowdown = (double)(real_time() - really_began) / (double)taken;
         if (taken < length) dprintf(2, "%s took %ld of %ld ns, slowed %.2f times\n", SORTS[sort].name, taken, length, slowdown);
         CHECK(taken >= length);
         int tempo = slowdown < 1.05 ? NATIVE : slowdown > 2.35 ? SLOWED : slowdown > 1.2 && slowdown < 2 ? CHANGING : 0;

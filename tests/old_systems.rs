@@ -49,6 +49,14 @@ fn the_portable_build_profiles_a_program_on_glibc_2_28() {
     build_job(&sandbox, folder.join("glibc/cc"), &flags);
     assert_eq!(run(on_old_glibc().args(["--", "./job", "version"])).success().stdout, "2.28, closefrom: 0\n");
     assert_profiles(&sandbox, on_old_glibc().args(["--", "./job"]));
+
+    let mut compiler = sandbox.command(folder.join("glibc/cc"));
+    compiler.args(["-O2", "-g", "-pthread"]).arg(repository("tests/programs/old_systems/callbacks.c"));
+    run(compiler.args(&flags).args(["-lrt", "-o", "callbacks"])).success();
+    for backend in ["auto", "timer"] {
+        let finished = run(on_old_glibc().args(["-b", backend, "-s", "0,50", "--", "./callbacks"])).success();
+        assert_eq!(finished.stdout, "every timer called back\n", "with {backend}");
+    }
 }
 
 #[test]

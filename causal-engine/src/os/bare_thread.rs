@@ -15,6 +15,8 @@ struct Memory(UnsafeCell<[u8; STACK + 256]>);
 unsafe impl Sync for Memory {}
 
 const STACK: usize = 64 << 10;
+/// Where glibc keeps the key to its pointers, from the thread pointer. Before 2.31 its `clock_gettime` needs that.
+const POINTER_GUARD: usize = 0x30;
 static MEMORY: Memory = Memory(UnsafeCell::new([0; _]));
 /// The ID of the latest, or 0.
 static ID: AtomicU32 = AtomicU32::new(0);
@@ -46,6 +48,8 @@ pub(crate) unsafe fn start(work: extern "C" fn()) -> Option<u32> {
     // SAFETY: the new thread runs `work` on a stack that nothing else uses, and never leaves this block.
     unsafe {
         std::arch::asm!(
+            "mov rcx, fs:[{guard}]",
+            "mov [r8 + {guard}], rcx",
             "syscall",
             "test rax, rax",
             "jnz 2f",
@@ -55,11 +59,12 @@ pub(crate) unsafe fn start(work: extern "C" fn()) -> Option<u32> {
             "mov eax, {exit}",
             "syscall",
             "2:",
+            guard = const POINTER_GUARD,
             exit = const libc::SYS_exit,
             inlateout("rax") libc::SYS_clone => result,
             in("rdi") FLAGS as usize, in("rsi") top, in("rdx") ON_STACK.as_ptr(), in("r10") ON_STACK.as_ptr(),
             in("r8") top, in("r9") work,
-            lateout("rcx") _, lateout("r11") _,
+            out("rcx") _, lateout("r11") _,
         );
     }
     u32::try_from(result).ok().inspect(|&id| ID.store(id, SeqCst))

@@ -98,7 +98,9 @@ impl Finished {
     /// Asserts that stderr contains `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "{text:?} is not in stderr:\n{}", self.stderr);
+        // A report breaks its lines wherever they are full.
+        let is_said = self.stderr.contains(text) || self.stderr.replace('\n', " ").contains(text);
+        assert!(is_said, "{text:?} is not in stderr:\n{}", self.stderr);
         self
     }
 }

@@ -141,10 +141,10 @@ fn assert_collective(backend: &str) {
     let flags = ["-I", layer.to_str().unwrap(), "-L.", "-lgpu", "-Wl,-rpath,$ORIGIN"];
     let program = sandbox.compile_with("cc", source, "job", &flags);
     let profile = || {
-        _ = common::run(
-            sandbox.profiler().env("CASE_SECONDS", "4").args(["-m", "kernel", "-s", "0,50", "--"]).arg(&program),
-        )
-        .success()
+        // With less work on the host, the faster rank would soon be the limit on a fast processor.
+        let mut profiler = sandbox.profiler();
+        profiler.env("CASE_STEPS_PER_US", "1700").env("CASE_SECONDS", "4");
+        common::run(profiler.args(["-m", "kernel", "-s", "0,50", "--"]).arg(&program)).success();
     };
     assert_report(&sandbox, profile, |report| {
         (13.0..32.0).contains(&gain_of(report, "second_kernel"))

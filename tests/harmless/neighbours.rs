@@ -30,7 +30,11 @@ fn a_wrapped_function_that_glibc_has_twice_is_wrapped_in_each_version() {
     let twice: Vec<_> = ours.keys().filter(|name| theirs.get(*name).is_some_and(|found| found.len() > 1)).collect();
     assert!(twice.len() >= 6, "{twice:?}");
     for name in twice {
-        let [ours, theirs] = [&ours, &theirs].map(|library| library[name].values().collect::<BTreeSet<_>>());
+        let [ours, theirs] = [&ours[name], &theirs[name]].map(BTreeMap::values);
+        assert!(ours.clone().all(|wrapper| theirs.clone().any(|function| wrapper.is_subset(function))), "{name}");
+        // Programs from before 2003 have timers of another type, and get glibc's own functions for those.
+        let is_wrapped = |version: &&String| !name.starts_with("timer_") || *version != "@GLIBC_2.2.5";
+        let [ours, theirs] = [ours, theirs].map(|all| all.flatten().filter(is_wrapped).collect::<BTreeSet<_>>());
         assert_eq!(ours, theirs, "{name}");
     }
 }

@@ -126,6 +126,9 @@ pub fn without_keeper<T>(call: impl FnOnce() -> T) -> T {
 
 /// Ends it for a moment: until a thread may sleep, sets a timer, or has run for a while.
 pub fn dismiss_keeper() {
-    NOT_BEFORE.store(os::now() + LOOK_EVERY, Relaxed);
+    // Under strict seccomp, for which the process has stood down, a reading of the clock is fatal.
+    if run::shared().is_some() {
+        NOT_BEFORE.store(os::now() + LOOK_EVERY, Relaxed);
+    }
     dismissed(|| ());
 }

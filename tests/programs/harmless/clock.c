@@ -141,12 +141,14 @@ static int alarm_across_exec(void) { return in_child(set_alarm_and_exec); }
 static volatile sig_atomic_t has_signal;
 static void note_signal(int signal) { has_signal = signal; }
 
-// The kernel counts these limits in ticks, which on a busy machine are far from exact.
+// The kernel counts these limits in ticks, so with padding counted the signal would come at `allowed` of those. On a busy
+// machine they stray far from the exact time, and either may have been the program's measure.
 static int work_until(int number, nanos allowed) {
+    const clockid_t in_ticks = -8;
     signal(number, note_signal);
     while (!has_signal) work(100);
-    nanos used = shown(CLOCK_PROCESS_CPUTIME_ID);
-    return used > allowed * 9 / 10 && used < allowed * 3 / 2 && kernels(CLOCK_PROCESS_CPUTIME_ID) > used + allowed / 3;
+    nanos used = shown(CLOCK_PROCESS_CPUTIME_ID), padding = kernels(CLOCK_PROCESS_CPUTIME_ID) - used, ticks = kernels(in_ticks);
+    return ticks > allowed * 5 / 4 && (labs(used - allowed) < allowed / 8 || labs(ticks - padding - allowed) < allowed / 8);
 }
 
 static int reach_cpu_limit(void) {

@@ -34,6 +34,14 @@ pub fn read(clock: clockid_t, mut read: impl FnMut() -> Option<Nanos>) -> Option
     (shown.lag != 0).then_some(shown.time)
 }
 
+/// Makes the program's own `call` on standby. Its result stands if the clock has still never been slow.
+#[inline(always)]
+pub fn read_if_dormant<T>(clock: clockid_t, call: impl FnOnce() -> T) -> Option<T> {
+    let is_plain = clock == libc::CLOCK_MONOTONIC && run::IS_DORMANT.load(Relaxed) && HAS_READ_CLOCK.load(Relaxed);
+    let run = clock::get().filter(|run| is_plain && run.number() == 0)?;
+    Some(call()).filter(|_| run.number() == 0)
+}
+
 #[inline(never)]
 fn pad_and_read(run: &Clock, clock: clockid_t, read: &mut dyn FnMut() -> Option<Nanos>) -> Option<clock::Shown> {
     wait::before_reading();

@@ -33,9 +33,18 @@ pub(super) unsafe fn read_clock(clock: clockid_t, time: *mut timespec, mut call:
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clock_gettime() {
-    enter_wrapper!(get_time)
+    enter_wrapper!(get_time_unless_dormant)
 }
 
+unsafe extern "C" fn get_time_unless_dormant(clock: clockid_t, time: *mut timespec) -> c_int {
+    // SAFETY: the call is the program's own.
+    unsafe {
+        let own = os::real_clock_gettime().and_then(|real| wall_time::read_if_dormant(clock, || real(clock, time)));
+        own.unwrap_or_else(|| get_time(clock, time))
+    }
+}
+
+#[inline(never)]
 pub(crate) unsafe extern "C" fn get_time(clock: clockid_t, time: *mut timespec) -> c_int {
     // SAFETY: the call is the program's own.
     unsafe {

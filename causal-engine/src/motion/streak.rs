@@ -23,14 +23,14 @@ impl Streak {
         Streak { since: now, waited: 0 }
     }
 
-    /// Takes in a wait of `length` that `ended` then. If the thread `was_idle` in it, returns since when it had been busy.
+    /// Takes in a wait of `length` that `ended` then. If a saturated thread `was_idle` in it, returns since when it had been busy.
     pub fn waited(&mut self, length: Nanos, ended: Nanos, was_idle: bool) -> Option<Nanos> {
-        let since = self.since;
+        let (since, was_saturated) = (self.since, self.is_saturated(ended.saturating_sub(length)));
         self.waited += length;
         if was_idle || self.waited > ended.saturating_sub(since) / MOST_WAITING {
             *self = Streak::from(ended);
         }
-        was_idle.then_some(since)
+        (was_idle && was_saturated).then_some(since)
     }
 
     /// Whether it has lasted long enough to hide a timer from a window.
@@ -42,6 +42,12 @@ impl Streak {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_thread_that_idles_in_every_cycle_never_runs_dry() {
+        let runs_dry = |cycle: Nanos| Streak::default().waited(MILLISECOND, cycle * MILLISECOND, true).is_some();
+        assert_eq!([runs_dry(20), runs_dry(100)], [false, true]);
+    }
 
     #[test]
     fn brief_waits_leave_a_streak_whole_and_idling_or_long_ones_end_it() {

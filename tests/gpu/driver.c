@@ -9,11 +9,11 @@ static char on_host[GPU_BUFFER_BYTES];
 static CUevent event;
 static PFN_cuEventQuery_v2000 query;
 
-/* Spins for as many nanoseconds as its argument says. */
+/* Spins for as many cycles as its argument says. */
 #define KERNEL(name)                                                                                                   \
-    ".visible .entry " name "(.param .u64 time) {\n.reg .u64 %length, %end, %now;\n.reg .pred %more;\n"              \
-    "ld.param.u64 %length, [time];\nmov.u64 %now, %globaltimer;\nadd.u64 %end, %now, %length;\n"                         \
-    "again:\nmov.u64 %now, %globaltimer;\nsetp.lt.u64 %more, %now, %end;\n@%more bra again;\nret;\n}\n"
+    ".visible .entry " name "(.param .u64 cycles) {\n.reg .u64 %length, %end, %now;\n.reg .pred %more;\n"              \
+    "ld.param.u64 %length, [cycles];\nmov.u64 %now, %clock64;\nadd.u64 %end, %now, %length;\n"                         \
+    "again:\nmov.u64 %now, %clock64;\nsetp.lt.u64 %more, %now, %end;\n@%more bra again;\nret;\n}\n"
 static const char code[] = ".version 6.0\n.target sm_50\n.address_size 64\n" KERNEL("first_kernel") KERNEL("second_kernel")
     KERNEL("ncclDevKernel_AllReduce");
 

@@ -24,24 +24,14 @@ static void check(API(Error_t) error, const char *call) {
     exit(1);
 }
 
-// NVIDIA's GPUs have a clock in nanoseconds. AMD's count one to two cycles in each.
-__device__ static long long now() {
-#ifdef __NVCC__
-    long long time;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-    return time;
-#else
-    return clock64();
-#endif
+// A GPU's clock runs at one to two cycles a nanosecond.
+__device__ static void spin(long long cycles) {
+    for (const long long start = clock64(); clock64() - start < cycles;) continue;
 }
 
-__device__ static void spin(long long length) {
-    for (const long long start = now(); now() - start < length;) continue;
-}
-
-extern "C" __global__ void first_kernel(long long length) { spin(length); }
-extern "C" __global__ void second_kernel(long long length) { spin(length); }
-extern "C" __global__ void ncclDevKernel_AllReduce(long long length) { spin(length); }
+extern "C" __global__ void first_kernel(long long cycles) { spin(cycles); }
+extern "C" __global__ void second_kernel(long long cycles) { spin(cycles); }
+extern "C" __global__ void ncclDevKernel_AllReduce(long long cycles) { spin(cycles); }
 
 void gpu_open() {
     CHECK(Malloc(&on_device, GPU_BUFFER_BYTES));
@@ -54,13 +44,13 @@ void gpu_open() {
 }
 
 void gpu_launch(int stream, gpu_kernel kernel, double us) {
-    const auto length = static_cast<long long>(us * 1000);
+    const auto cycles = static_cast<long long>(us * 1000);
     if (kernel == GPU_FIRST) {
-        first_kernel<<<1, 1, 0, streams[stream]>>>(length);
+        first_kernel<<<1, 1, 0, streams[stream]>>>(cycles);
     } else if (kernel == GPU_SECOND) {
-        second_kernel<<<1, 1, 0, streams[stream]>>>(length);
+        second_kernel<<<1, 1, 0, streams[stream]>>>(cycles);
     } else {
-        ncclDevKernel_AllReduce<<<1, 1, 0, streams[stream]>>>(length);
+        ncclDevKernel_AllReduce<<<1, 1, 0, streams[stream]>>>(cycles);
     }
     CHECK(GetLastError());
 }

@@ -184,7 +184,12 @@ fn superseded_windows_do_not_count() {
 #[test]
 fn a_window_that_saw_no_progress_supersedes_nothing() {
     let mut run = run_of(&[window("a", 50, 0.6)], 20);
-    run.experiments.push(Experiment { supersedes: true, points: Vec::new(), ..window("a", 50, 0.9) });
+    run.experiments.push(Experiment {
+        supersedes: true,
+        points: Vec::new(),
+        real_ns: WINDOW_NS as u64,
+        ..window("a", 50, 0.9)
+    });
     assert_gain(&report([run]), 40.0);
 }
 

@@ -59,16 +59,17 @@ pub fn lag() -> Nanos {
     clock::lag_at(os::now())
 }
 
-/// The same for the next program, whose clock keeps real time if it cannot find the run. A spell that a dead launcher has
+/// The same for the next program, whose clock keeps real time if it cannot find the run at `address`. A spell that a dead launcher has
 /// left behind is waited out, or that program would get ahead of this one. A living launcher soon publishes another.
-pub fn lag_to_bequeath() -> Nanos {
+pub fn lag_to_bequeath(address: Option<&CStr>) -> Nanos {
     let Some(run) = clock::get() else { return 0 };
     let paces = run.paces();
     // The kernel's coarse clock must have passed its end too.
     let goes_on = || !paces.are_over(os::now().saturating_sub(2 * run.tick())) && run.number() == paces.number;
-    let is_lost =
-        |address: &CStr| standby::Address::parse(address.to_bytes()).is_none() && shared::locate(address).is_none();
-    if goes_on() && address().is_some_and(is_lost) {
+    let is_lost = |address: &CStr| {
+        !address.to_bytes().starts_with(standby::PREFIX.as_bytes()) && shared::locate(address).is_none()
+    };
+    if goes_on() && address.is_some_and(is_lost) {
         while goes_on() {
             os::sleep(NOTICE);
         }

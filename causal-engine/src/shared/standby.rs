@@ -9,6 +9,8 @@ use crate::{Nanos, os};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// How the address of a standby begins.
+pub(crate) const PREFIX: &str = "standby:";
 /// The digits at the end of an address, which number its segment.
 pub const DIGITS: usize = 8;
 
@@ -35,7 +37,7 @@ impl std::fmt::Display for Address {
 impl Address {
     /// Reads the value of [`super::ADDRESS_VARIABLE`], if that names a standby.
     pub fn parse(text: &[u8]) -> Option<Address> {
-        let text = str::from_utf8(text).ok()?.strip_prefix("standby:")?;
+        let text = str::from_utf8(text).ok()?.strip_prefix(PREFIX)?;
         text.rsplit(':').next().filter(|digits| digits.len() == DIGITS)?;
         let mut fields = text.split(':').map(|field| u64::from_str_radix(field, 16).ok());
         let mut field = || fields.next().flatten();

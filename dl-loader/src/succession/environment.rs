@@ -4,6 +4,7 @@
 
 use causal_engine::clock::LAG_VARIABLE;
 use causal_engine::os::{self, PAGE};
+use causal_engine::shared::ADDRESS_VARIABLE;
 use causal_engine::wall_time;
 use std::ffi::{CStr, c_char};
 
@@ -52,7 +53,14 @@ pub(super) unsafe fn names(environment: Environment, library: &CStr) -> bool {
 
 /// Writes the clock's lag into its variable, which the launcher has made, and which is therefore writable.
 pub(super) unsafe fn note_lag(environment: Environment) {
-    let ((name, digits), lag) = (LAG_VARIABLE, wall_time::lag_to_bequeath());
+    let address_in = |variable: &CStr| {
+        let value = variable.to_bytes().strip_prefix(ADDRESS_VARIABLE.to_bytes())?.strip_prefix(b"=")?;
+        // SAFETY: it ends where the variable does.
+        Some(unsafe { CStr::from_ptr(value.as_ptr().cast()) })
+    };
+    // SAFETY: by this module's contract.
+    let address = unsafe { variables(environment) }.find_map(address_in);
+    let ((name, digits), lag) = (LAG_VARIABLE, wall_time::lag_to_bequeath(address));
     let is_it = |variable: &&CStr| {
         variable
             .to_bytes()

@@ -2,7 +2,7 @@
 //!
 //! A process keeps to the run's clock for as long as it lives, whether it is profiled or not.
 
-use crate::motion::Pace;
+use crate::motion::{Pace, Ticks};
 use crate::shared::Clock;
 use crate::{MILLISECOND, Nanos, os};
 use libc::clockid_t;
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 static CLOCK: AtomicPtr<Clock> = AtomicPtr::new(std::ptr::null_mut());
 /// The number of a spell that is known to have ended, so that a reading needs no second one to tell.
 static ENDED: AtomicU64 = AtomicU64::new(0);
-/// When a thread last woke from a wait of more than a tick.
+/// When a thread last woke from a wait in which a tick fell.
 static WOKE_AT: AtomicU64 = AtomicU64::new(0);
 /// As [`Clock::latest`], in this process.
 static LATEST: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
@@ -137,20 +137,17 @@ pub fn show(run: &Clock, clock: clockid_t, mut read: impl FnMut() -> Option<Nano
 
 /// What the coarse clock would read at the time `fine`, if the machine were as slow as the program. An event loop that
 /// goes by it would otherwise wake more punctually than it does alone.
-///
-/// The kernel steps it by whole ticks, of which its `own` reading gives the phase. It does so at each tick, and when a core
-/// wakes that has slept through one.
 #[inline(never)]
 fn coarsened(run: &Clock, fine: Nanos, own: Nanos) -> Nanos {
-    let tick = run.tick();
-    let stepped_at = (fine - fine % tick).max(WOKE_AT.load(Relaxed).min(fine));
-    stepped_at.saturating_sub((stepped_at + tick - own % tick) % tick)
+    Ticks(run.tick()).reading(fine, WOKE_AT.load(Relaxed), own)
 }
 
 /// Call in slow motion when a thread has been `blocked` for so long.
 pub(crate) fn note_waking(blocked: Nanos) {
-    if get().is_some_and(|run| blocked > run.usual_drag().stretched(run.tick())) {
-        WOKE_AT.store(now().wrapping_sub(os::on_runs_clock(0)), Relaxed);
+    let Some(run) = get() else { return };
+    let woke_at = now().wrapping_sub(os::on_runs_clock(0));
+    if Ticks(run.tick()).fell_in(blocked - run.usual_drag().lost(blocked), woke_at) {
+        WOKE_AT.store(woke_at, Relaxed);
     }
 }
 

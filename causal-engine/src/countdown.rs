@@ -114,9 +114,9 @@ impl Countdown {
             return Countdown::default();
         }
         let readings = Thread::current().map(|thread| &thread.readings);
-        let has_read_calendar = readings.is_some_and(|readings| readings.of_calendar.get() != 0);
         let countdown = Countdown::after(readings, limit, is_sleep);
-        if has_read_calendar && countdown.span.get().is_some_and(|(began, due)| due.saturating_sub(began) >= LONG_WAIT)
+        if readings.is_some_and(|readings| readings.knows_calendar.get())
+            && countdown.span.get().is_some_and(|(began, due)| due.saturating_sub(began) >= LONG_WAIT)
         {
             run::shared()
                 .map(|shared| &shared.counters.watches_calendar)

@@ -51,7 +51,10 @@ fn pad_and_read(run: &Clock, clock: clockid_t, read: &mut dyn FnMut() -> Option<
 /// Call after a reading of the calendar.
 #[inline(always)]
 pub fn read_calendar(time: Nanos) {
-    Thread::current().inspect(|thread| thread.readings.of_calendar.set(time));
+    if let Some(Thread { readings, .. }) = Thread::current() {
+        readings.of_calendar.set(time);
+        readings.knows_calendar.set(true);
+    }
 }
 
 /// How far the monotonic clocks are behind.

@@ -5,8 +5,7 @@ use crate::common::background::Background;
 use crate::common::{Sandbox, repository, run, wait_until};
 use crate::trial::{BACKENDS, assert_warns};
 use nix::sys::signal::Signal;
-use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
@@ -59,11 +58,6 @@ fn go_without_cgo_keeps_the_kernels_clock() {
     sandbox.journal().runs.iter().for_each(|run| assert_warns(run, "a Go program without cgo"));
 }
 
-fn is_idle(sandbox: &Sandbox) -> io::Result<bool> {
-    let worker = fs::read_to_string(sandbox.path("worker"))?;
-    Ok(!worker.is_empty() && fs::read_to_string(format!("/proc/{worker}/stat"))?.contains(") S "))
-}
-
 /// Returns the PID of the worker that answers, and the seconds that its clock lost meanwhile.
 fn ask(socket: &Path) -> Option<(u32, f64)> {
     let (mut stream, mut reply) = (UnixStream::connect(socket).ok()?, String::new());
@@ -83,7 +77,8 @@ fn gunicorn_kills_no_worker() {
         command.args(["--bind=unix:socket", "--pythonpath"]).arg(software("")).arg("slow_app:app");
         run(sandbox.command("/usr/bin/python3").args(["-c", "import gunicorn"])).success();
         let server = Background::start(&mut command);
-        wait_until("the worker was idle", || is_idle(&sandbox).unwrap_or(false));
+        // The first request is waiting as the worker starts.
+        wait_until("it listened", || UnixStream::connect(&socket).is_ok());
         let replies = [(); 3].map(|()| ask(&socket));
         server.signal_group(Signal::SIGTERM);
         let log = server.finish().stderr;

@@ -18,6 +18,7 @@ mod schedule;
 mod sleeps;
 mod streak;
 mod stretch;
+mod ticks;
 mod wait;
 
 pub use brake::{Brake, Totals};
@@ -28,4 +29,5 @@ pub use schedule::{Expiries, Moment, Schedule};
 pub use sleeps::{BESIDE, Sleep};
 pub use streak::Streak;
 pub use stretch::{Evidence, Grain, Kind, Sample, Shares, Site, Verdict};
+pub use ticks::Ticks;
 pub use wait::{Ending, Expiry, Outcome, Wait};

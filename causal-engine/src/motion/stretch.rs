@@ -234,33 +234,3 @@ impl Stretch {
         self.total().share()
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    struct Unknown;
-
-    impl Shares for Unknown {
-        fn of(&self, _: Kind) -> Option<f64> {
-            None
-        }
-
-        fn of_fine(&self, _: Kind) -> Option<f64> {
-            None
-        }
-
-        fn of_unsampled(&self) -> f64 {
-            0.0
-        }
-    }
-
-    #[test]
-    fn long_stretches_between_the_same_calls_are_of_one_kind_only_if_they_are_about_as_long() {
-        let kind = |microseconds: u64| {
-            let stretch = Stretch { time: (microseconds * MICROSECOND) as f64, ..Stretch::starting_at(Some(Site(1))) };
-            stretch.end(Some(Site(2)), &Unknown).1.kind
-        };
-        assert_eq!([(5, 100), (1100, 1200), (1200, 1600)].map(|(a, b)| kind(a) == kind(b)), [true, true, false]);
-    }
-}

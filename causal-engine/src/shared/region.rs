@@ -191,7 +191,7 @@ pub struct Counters {
     pub last_signal: AtomicU64,
     /// The hard limit on CPU time, in seconds, of a process that has no room for more padding; 0 if there is none.
     pub at_cpu_limit: AtomicU64,
-    /// Non-zero once a thread has read the calendar and then begun a long timed wait, as a watchdog does.
+    /// Non-zero once a thread that reads the calendar has begun a long timed wait, as a watchdog does.
     pub watches_calendar: AtomicU64,
     /// About when a saturated thread last read a monotonic clock, as one does that keeps timers of its own.
     pub saturated_at: AtomicU64,

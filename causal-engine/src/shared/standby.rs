@@ -30,7 +30,7 @@ pub struct Address {
 impl std::fmt::Display for Address {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Address { token, filters, may_use_perf, segment } = *self;
-        write!(out, "standby:{token:x}:{filters:x}:{}:{segment:0DIGITS$x}", u8::from(may_use_perf))
+        write!(out, "{PREFIX}{token:x}:{filters:x}:{}:{segment:0DIGITS$x}", u8::from(may_use_perf))
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) struct Readings {
     pub monotonic: Cell<Option<(clockid_t, Nanos)>>,
     /// The same of the calendar, or 0.
     pub of_calendar: Cell<Nanos>,
+    /// Whether it has ever read the calendar.
+    pub knows_calendar: Cell<bool>,
     /// When it first read a monotonic clock after its latest sleep, on the run's. 0 until it does.
     pub first_after_sleep: Cell<Option<Nanos>>,
     /// The real time at which it last padded for a reading.

@@ -1,7 +1,7 @@
 //! The brake's rules for waits that no peer wakes it from, one call at a time.
 
 use causal_engine::motion::{Brake, Ending, Experiment, Expiry, Kind, Outcome, Shares, Site, Wait};
-use causal_engine::{MILLISECOND, Nanos};
+use causal_engine::{MICROSECOND, MILLISECOND, Nanos};
 
 const MS: Nanos = MILLISECOND;
 
@@ -124,4 +124,15 @@ fn polling_for_a_message_is_no_work_once_one_turn_was_found() {
     brake.ran(MS);
     brake.interact(poll, MS, &NoTarget);
     assert_eq!(brake.padding_due(), 2 * MS, "what follows the last turn is work");
+}
+
+#[test]
+fn long_stretches_between_the_same_calls_are_of_one_kind_only_if_they_are_about_as_long() {
+    let kind = |microseconds: u64| {
+        let mut brake = brake_at(2.0);
+        brake.interact(Site(1), MILLISECOND, &NoTarget);
+        brake.ran(microseconds * MICROSECOND);
+        brake.interact(Site(2), MILLISECOND, &NoTarget).kind.unwrap()
+    };
+    assert_eq!([(5, 100), (1100, 1200), (1200, 1600)].map(|(a, b)| kind(a) == kind(b)), [true, true, false]);
 }

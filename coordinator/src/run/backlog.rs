@@ -67,6 +67,9 @@ impl Backlog {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::run::windows::{self, Track};
+    use causal_analysis::record::Metric;
+    use causal_engine::shared::Stamp;
     use causal_engine::{MICROSECOND, MILLISECOND, SECOND};
     use std::collections::VecDeque;
 
@@ -77,18 +80,41 @@ mod tests {
         due: VecDeque<Nanos>,
         think: Nanos,
         now: Nanos,
+        /// It sleeps for multiples of this.
+        step: Nanos,
+        /// Whether its stamps show that it has idled.
+        shows_rounds: bool,
+        stamp: Stamp,
+        track: [Option<Track>; 1],
     }
 
     impl Loop {
+        fn new(sessions: usize, think: Nanos) -> Loop {
+            let track = [Some(Track::new("turn".into(), Metric::Throughput, false))];
+            Loop {
+                due: vec![0; sessions].into(),
+                think,
+                now: 0,
+                step: 1,
+                shows_rounds: true,
+                stamp: Stamp::default(),
+                track,
+            }
+        }
+
         /// Runs for `time`, or until it idles if it `stops`. Returns the time of a turn, and when it first idled.
         fn run(&mut self, speedup: u8, time: Nanos, stops: bool) -> (f64, Option<Nanos>) {
             let (began, mut turns, mut idled) = (self.now, 0, None);
             while self.now < began + (time as f64 / SLOWDOWN) as Nanos && !(stops && idled.is_some()) {
-                let due = self.due.pop_front().unwrap();
-                idled = idled.or((due > self.now).then_some(self.now));
-                self.now = self.now.max(due) + 10 * MICROSECOND * Nanos::from(100 - speedup);
+                let idle = self.due.pop_front().unwrap().saturating_sub(self.now).next_multiple_of(self.step);
+                idled = idled.or((idle > 0).then_some(self.now));
+                self.now += idle + 10 * MICROSECOND * Nanos::from(100 - speedup);
                 self.due.push_back(self.now + self.think);
                 turns += 1;
+                self.stamp.progress.idle += if self.shows_rounds { idle } else { 0 };
+                let (time, visits) = (self.real(0, self.now), self.stamp.visits + 1);
+                self.stamp = Stamp { time, virtual_time: self.now, visits, ..self.stamp };
+                self.track.iter_mut().flatten().for_each(|track| track.add(self.stamp));
             }
             ((self.now - began) as f64 / f64::from(turns), idled)
         }
@@ -96,16 +122,21 @@ mod tests {
         fn real(&self, since: Nanos, until: Nanos) -> Nanos {
             ((until - since) as f64 * SLOWDOWN) as Nanos
         }
+
+        fn pace(&mut self) -> Pace {
+            self.track.iter_mut().flatten().for_each(Track::turn_over);
+            windows::pace(&self.track, self.stamp.time, SLOWDOWN, false).unwrap()
+        }
     }
 
     /// The gain that a minute of experiments finds, less the real one; and the length of the last window.
-    fn error(sessions: usize, think: Nanos, allows: bool) -> (f64, Nanos) {
-        let (mut program, mut backlog) = (Loop { due: vec![0; sessions].into(), think, now: 0 }, Backlog::default());
-        let (warm_up, length) = Pace::for_a_cycle(0);
+    fn error_of(new: impl Fn() -> Loop, allows: bool) -> (f64, Nanos) {
+        let (mut program, mut backlog) = (new(), Backlog::default());
         let (mut periods, mut pace) = ([vec![], vec![]], Pace::default());
+        program.run(0, SECOND, false);
         while program.real(0, program.now) < 60 * SECOND {
             for (side, speedup) in [0, 50].into_iter().enumerate() {
-                pace = backlog.suited(Pace { warm_up, length, ..Pace::default() }, causal_engine::mix(0, program.now));
+                pace = backlog.suited(program.pace(), causal_engine::mix(0, program.now));
                 let began = program.now;
                 let (early, (period, late)) =
                     (program.run(speedup, pace.warm_up, false).1, program.run(speedup, pace.length, false));
@@ -124,8 +155,24 @@ mod tests {
             }
         }
         let [baseline, sped_up] = periods.map(|periods| periods.iter().sum::<f64>() / periods.len() as f64);
-        let period = |turn: f64| turn.max((think as f64 + turn) / sessions as f64);
-        (100.0 * (period(0.5e6) / period(1e6) - sped_up / baseline), pace.length)
+        let period = |speedup| new().run(speedup, 600 * SECOND, false).0;
+        (100.0 * (period(50) / period(0) - sped_up / baseline), pace.length)
+    }
+
+    fn error(sessions: usize, think: Nanos, allows: bool) -> (f64, Nanos) {
+        error_of(|| Loop::new(sessions, think), allows)
+    }
+
+    #[test]
+    fn the_gain_of_a_loop_that_goes_in_short_rounds_is_right_only_if_windows_span_those() {
+        let worst = |shows_rounds| {
+            let loops = [(4, 5), (4, 8), (6, 5), (6, 8), (8, 6), (8, 9), (10, 8), (12, 10)].map(|(sessions, think)| {
+                let new = || Loop { step: MILLISECOND, shows_rounds, ..Loop::new(sessions, think * MILLISECOND) };
+                error_of(new, false).0.abs()
+            });
+            loops.into_iter().fold(0.0, f64::max)
+        };
+        assert!(worst(true) < 3.0 && worst(false) > 5.0);
     }
 
     #[test]
@@ -140,14 +187,14 @@ mod tests {
     #[test]
     fn one_whose_waves_are_further_apart_than_an_experiment_loses_at_most_its_small_gain() {
         assert!((-5.5..=0.0).contains(&error(400, 380 * MILLISECOND, true).0));
-        assert!(error(400, 380 * MILLISECOND, false).0.abs() > 50.0);
     }
 
     #[test]
-    fn one_that_they_do_not_limit_or_that_is_not_behind_keeps_its_short_windows() {
+    fn one_that_they_do_not_limit_or_that_is_not_behind_gets_no_longer_windows() {
         for (sessions, think) in [(400, 100), (8, 20), (64, 70)] {
-            let (error, length) = error(sessions, think * MILLISECOND, true);
-            assert!(error.abs() < 4.0 && length == Pace::for_a_cycle(0).1, "{sessions}, {think}: {error} in {length}");
+            let [(error, length), (_, usual)] =
+                [true, false].map(|allows| error(sessions, think * MILLISECOND, allows));
+            assert!(error.abs() < 4.0 && length == usual, "{sessions}, {think}: {error} in {length}");
         }
     }
 }

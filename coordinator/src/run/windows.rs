@@ -13,6 +13,8 @@ const SHORTEST_WARM_UP: Nanos = 8 * MILLISECOND;
 const SHORTEST_WINDOW: Nanos = 40 * MILLISECOND;
 /// An explicit point with a longer cycle sets the pace only if there is no faster one.
 const SLOWEST_PACER: Nanos = 50 * MILLISECOND;
+/// A thread that is busy for longer may have idled by chance, which is for [`super::backlog`] to tell.
+const LONGEST_ROUND: Nanos = SHORTEST_WINDOW / 2;
 const LONGEST_FOR_BURSTS: Nanos = 320 * MILLISECOND;
 /// Cycles are ragged if they usually stray from their mean by more than this part of it.
 const RAGGED: f64 = 0.15;
@@ -30,6 +32,8 @@ pub(super) struct Track {
     stamps: Vec<Stamp>,
     /// The latest estimates of its cycle at native speed, newest last.
     cycles: Vec<Nanos>,
+    /// The same of the time from one idling to the next. A loop's tasks come round in waves, so a speedup takes that long to tell.
+    rounds: Vec<Nanos>,
     /// How many more times its cycles were ragged than not.
     ragged: i32,
 }
@@ -92,11 +96,11 @@ impl Track {
     /// Learns the cycle from the stamps so far, and drops all but the last.
     pub fn turn_over(&mut self) {
         if let [first, .., last] = self.stamps[..] {
-            let between =
-                |from: &Stamp, to: &Stamp| (to.virtual_time.wrapping_sub(from.virtual_time) as i64).max(1) as f64;
-            let gaps: Vec<f64> = self.stamps.windows(2).map(|pair| between(&pair[0], &pair[1])).collect();
-            // The gap that a random instant falls in: for bursts of visits, the time from one burst to the next.
-            let gap = gaps.iter().map(|gap| gap * gap).sum::<f64>() / between(&first, &last);
+            let after_idling = self.stamps.windows(2).filter(|pair| pair[1].progress.idle != pair[0].progress.idle);
+            let round = usual(&gaps(after_idling.map(|pair| &pair[1]))) as Nanos;
+            keep_latest(&mut self.rounds, round.min(LONGEST_ROUND), 8);
+            let gaps = gaps(self.stamps.iter());
+            let gap = usual(&gaps);
             // The first gap began under another speedup.
             self.ragged += is_ragged(&gaps[1..]).map_or(0, |is_ragged| if is_ragged { 1 } else { -1 });
             let latency = area(&self.stamps) as f64 / (last.visits - first.visits).max(1) as f64;
@@ -105,11 +109,13 @@ impl Track {
         }
     }
 
-    /// The middle of the latest estimates, so that one stall changes nothing.
+    /// The middle of the latest estimates, so that one stall changes nothing. A loop may idle only under a speedup, so of its
+    /// rounds the second longest counts.
     fn cycle(&self) -> Option<Nanos> {
-        let mut cycles = self.cycles.clone();
+        let [mut cycles, mut rounds] = [self.cycles.clone(), self.rounds.clone()];
         cycles.sort_unstable();
-        cycles.get(cycles.len().saturating_sub(1) / 2).copied()
+        rounds.sort_unstable();
+        cycles.get(cycles.len().saturating_sub(1) / 2).max(rounds.iter().nth_back(1)).copied()
     }
 
     /// The stamps of the window of an experiment that began at `start`, if there are enough.
@@ -167,6 +173,17 @@ impl Track {
             annotations: Default::default(),
         })
     }
+}
+
+/// The virtual time from each stamp to the next.
+fn gaps<'a>(stamps: impl Iterator<Item = &'a Stamp> + Clone) -> Vec<f64> {
+    let between = |(from, to): (&Stamp, &Stamp)| (to.virtual_time.wrapping_sub(from.virtual_time) as i64).max(1) as f64;
+    stamps.clone().zip(stamps.skip(1)).map(between).collect()
+}
+
+/// The gap that a random instant falls in: for bursts of visits, the time from one burst to the next.
+fn usual(gaps: &[f64]) -> f64 {
+    gaps.iter().map(|gap| gap * gap).sum::<f64>() / gaps.iter().sum::<f64>().max(1.0)
 }
 
 /// Each gap counts by its length, so those within a burst hardly do. Nothing if there are too few bursts to tell.

@@ -2,9 +2,6 @@
 
 import os
 import time
-from pathlib import Path
-
-Path("worker").write_text(str(os.getpid()))
 
 
 def app(_environment, start_response):

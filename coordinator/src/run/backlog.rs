@@ -11,6 +11,8 @@ use causal_engine::Nanos;
 const BACKLOGS: Nanos = 3;
 /// A search lasts one part in so many of the run so far, and the next is made once that is so many times longer.
 const SEARCH: (Nanos, Nanos) = (8, 4);
+/// A loop that is behind idles for less than this part of the time.
+const MOST_IDLING: f64 = 0.1;
 
 #[derive(Default)]
 pub(super) struct Backlog {
@@ -18,6 +20,8 @@ pub(super) struct Backlog {
     allowed: Nanos,
     /// One that has been seen once. A loop that idles by chance does so in baselines too.
     seen: Option<Nanos>,
+    /// The least share of the time for which the program has idled with nothing sped up.
+    least_idling: Option<f64>,
     /// The longest search that found none.
     searched: Nanos,
     greatest_speedup: u8,
@@ -42,6 +46,12 @@ impl Backlog {
     /// Notes how long a search has found nothing.
     pub fn has_searched(&mut self, length: Nanos) {
         self.searched = self.searched.max(length);
+    }
+
+    /// Takes in a baseline or a check. A loop that caught up falls behind again in it, so one that goes on `idling` has only run out of load.
+    pub fn observe_baseline(&mut self, idling: f64) {
+        let least = *self.least_idling.insert(self.least_idling.unwrap_or(idling).min(idling));
+        self.seen = self.seen.filter(|_| idling - least < MOST_IDLING);
     }
 
     /// Takes in an experiment, with the time after which a saturated thread first idled. Returns
@@ -187,6 +197,21 @@ mod tests {
     #[test]
     fn one_whose_waves_are_further_apart_than_an_experiment_loses_at_most_its_small_gain() {
         assert!((-5.5..=0.0).contains(&error(400, 380 * MILLISECOND, true).0));
+    }
+
+    #[test]
+    fn a_load_that_comes_in_bursts_is_no_backlog() {
+        let lengthens = |idling_afterwards: f64| {
+            let (mut backlog, pace) = (Backlog::default(), Pace::default().at_least(Pace::for_a_cycle(0)));
+            let mut runs_dry = || {
+                backlog.observe_baseline(0.0);
+                let is_too_short = backlog.observe(50, Some(SECOND), &pace);
+                backlog.observe_baseline(idling_afterwards);
+                is_too_short
+            };
+            runs_dry() | runs_dry()
+        };
+        assert_eq!([0.0, 0.02, 0.4, 1.0].map(lengthens), [true, true, false, false]);
     }
 
     #[test]

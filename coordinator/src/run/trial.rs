@@ -11,7 +11,7 @@ use super::{Observer, Run};
 use crate::cluster::answer::{Aimed, Pace};
 use crate::cluster::question::Question;
 use crate::planner::Plan;
-use causal_analysis::record::{Experiment, Inferred, Target};
+use causal_analysis::record::{Experiment, Inferred, PointWindow, Target};
 use causal_engine::shared::{MAX_KERNELS, MAX_RANGES};
 use causal_engine::{MILLISECOND, Nanos, SECOND, os};
 use std::collections::HashSet;
@@ -127,6 +127,10 @@ impl Run<'_> {
                 if sped_up.is_none() {
                     jitter.observe(pacer, measured.preempted);
                 }
+            }
+            if sped_up.is_none() {
+                let idling = |window: &PointWindow| window.idle_ns as f64 / window.real_ns.max(1) as f64;
+                backlog.observe_baseline(measured.pacer.as_ref().map_or(1.0, idling));
             }
             let mut experiment = Experiment { supersedes, ..std::mem::take(&mut measured.experiment) };
             annotations.attach(&self.link.shared, &mut experiment.points);

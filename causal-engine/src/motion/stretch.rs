@@ -29,10 +29,8 @@ impl Kind {
     /// The part of it whose stretches take about `time`. A pool's thread runs all manner of tasks between the same two
     /// calls, and only their lengths tell them apart.
     fn lasting(self, time: f64) -> Kind {
-        /// A sample's own cost can move a shorter stretch to another step.
-        const SHORTEST: f64 = 128.0 * MICROSECOND as f64;
         // The exponent and two more bits, so four steps to a doubling.
-        if time < SHORTEST { self } else { Kind(mix(self.0, time.to_bits() >> 50).max(1)) }
+        if time < 4.0 * NARROWEST_STEP { self } else { Kind(mix(self.0, time.to_bits() >> 50).max(1)) }
     }
 }
 
@@ -106,6 +104,8 @@ pub struct Verdict {
     pub fine: Evidence,
 }
 
+/// No step in a kind's length is narrower, so that a sample's own cost moves a stretch by one at most.
+const NARROWEST_STEP: f64 = (1 << 15) as f64;
 /// A stretch's own samples count for as much as its kind's once it has this many.
 const SAMPLES_WORTH_A_KIND: f64 = 8.0;
 /// A stretch that no interaction ends is cut after this many samples.
@@ -196,8 +196,11 @@ impl Stretch {
     /// Ends it. Returns the work that is still to be padded, which corrects what was handed out before.
     pub fn end(&self, to: Option<Site>, shares: &impl Shares) -> (Work, Verdict) {
         let time = self.time - self.spun;
-        let kind = self.from.zip(to).map(|(from, to)| Kind::between(from, to).lasting(time + self.arrears));
-        let target = match kind.and_then(|kind| Some((kind, shares.of(kind)?))) {
+        let lasting = |time| self.from.zip(to).map(|(from, to)| Kind::between(from, to).lasting(time + self.arrears));
+        let (kind, sampled) = (lasting(time), |kind: Option<Kind>| Some((kind?, shares.of(kind?)?)));
+        // An interrupt lengthens the stretch that it samples, so those just short of a step have all their samples in the next.
+        let if_interrupted = || sampled(lasting(time + NARROWEST_STEP)).filter(|_| self.samples == 0);
+        let target = match sampled(kind).or_else(if_interrupted) {
             Some((kind, share)) => share * time + self.correction(time, share, || shares.of_fine(kind)),
             None => time * self.own_share().unwrap_or_else(|| shares.of_unsampled()),
         };

@@ -88,3 +88,27 @@ fn time_in_the_kernel_keeps_its_share_of_a_stretch_though_only_ticks_see_it() {
         assert!((shares[0] - 0.6).abs() < 0.025 && (shares[1] - 0.4).abs() < 0.025, "{length} µs: {shares:?}");
     }
 }
+
+#[test]
+fn a_stretch_has_its_share_whatever_its_length_though_a_tick_makes_it_longer() {
+    const TICK: Sample = Sample {
+        weight: 4000 * MICROSECOND,
+        cost: 0,
+        arrears: 0,
+        on_target: true,
+        spinning: false,
+        grain: Grain::Coarse,
+    };
+    for length in (100..1200).map(|length| length * MICROSECOND) {
+        let (mut brake, mut samples) = (Brake::default(), Samples::default());
+        brake.follow(Experiment::default().followed_by(2.4, 0.5, 0), Some(Site(1)));
+        brake.ran(length + 20 * MICROSECOND);
+        brake.sampled(TICK, 250 * MICROSECOND, &samples);
+        let verdict = brake.interact(Site(1), 250 * MICROSECOND, &samples);
+        samples.learn(verdict);
+        brake.take_totals(0);
+        brake.ran(length);
+        brake.interact(Site(1), 250 * MICROSECOND, &samples);
+        assert_eq!(brake.take_totals(0).unwrap().target, length as f64);
+    }
+}

@@ -5,6 +5,8 @@ use causal_analysis::estimate::REFERENCE_SPEEDUP;
 /// Even at the greatest speedup, the target takes this many times its native time. That much padding hides the
 /// profiler's own work, which would otherwise count against the speedup.
 const HEADROOM: f64 = 1.2;
+/// At a round slowdown, a program's timers would keep in step with the kernel's tick, and be sampled always at the same places.
+const OUT_OF_STEP: f64 = 1.0137;
 /// Listed speedups make the slowdown greater up to this one. Past it, the user has to ask.
 const GREATEST_UNASKED: u8 = 80;
 /// The speedups that fill in a curve, in percent of the greatest, coarse before fine. Each comes twice, so that a stall
@@ -20,7 +22,7 @@ pub fn slowdown(asked: Option<f64>, listed: &[u8], end_to_end: bool) -> f64 {
     let greatest = listed.iter().copied().max();
     let needed =
         || HEADROOM * 100.0 / f64::from(100 - greatest.unwrap_or(0).clamp(REFERENCE_SPEEDUP, GREATEST_UNASKED));
-    if greatest == Some(0) && !end_to_end { 1.0 } else { asked.unwrap_or_else(needed) }
+    if greatest == Some(0) && !end_to_end { 1.0 } else { asked.unwrap_or_else(|| OUT_OF_STEP * needed()) }
 }
 
 /// The greatest speedup that a slowdown can reach.
@@ -72,5 +74,27 @@ impl Speedups {
             Some(since) if since % 2 == 0 => filling(since / 2 + if self.reach > REFERENCE_SPEEDUP { 0 } else { 2 }),
             _ => REFERENCE_SPEEDUP.min(self.reach),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How far the ticks of two seconds can misjudge the first fifth of a usual timer's period. Times are in milliseconds.
+    fn worst_error(slowdown: f64) -> f64 {
+        let error = |tick: f64, period: f64, start: f64| {
+            let (period, count) = (period * slowdown, (2000.0 / tick) as u32);
+            let hits = (0..count).filter(|&turn| ((start + f64::from(turn) * tick) / period).fract() < 0.2).count();
+            (hits as f64 / f64::from(count) - 0.2).abs()
+        };
+        let pairs =
+            [1.0, 4.0].into_iter().flat_map(|tick| [1.0, 5.0, 10.0, 1000.0 / 60.0].map(|period| (tick, period)));
+        pairs.flat_map(|(tick, period)| [0.1, 0.9, 2.6].map(|start| error(tick, period, start))).fold(0.0, f64::max)
+    }
+
+    #[test]
+    fn the_default_slowdown_keeps_timers_out_of_step_with_the_tick() {
+        assert!(worst_error(slowdown(None, &[], false)) < 0.02 && worst_error(2.4) > 0.15);
     }
 }

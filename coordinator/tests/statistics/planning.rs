@@ -119,7 +119,9 @@ fn the_slowdown_is_what_the_listed_speedups_need_unless_it_is_given() {
     let reach = |asked, listed: &[u8]| planner::reach(planner::slowdown(asked, listed, false));
     assert_eq!([&[][..], &[0, 10], &[0, 70], &[100]].map(|listed| reach(None, listed)), [50, 50, 70, 80]);
     assert_eq!([1.3, 1.6, 24.0].map(|asked| reach(Some(asked), &[100])), [7, 25, 95]);
-    assert_eq!([false, true].map(|end_to_end| planner::slowdown(None, &[0], end_to_end)), [1.0, 2.4]);
+    let usual = planner::slowdown(None, &[], false);
+    assert_eq!([false, true].map(|end_to_end| planner::slowdown(None, &[0], end_to_end)), [1.0, usual]);
+    assert_eq!(format!("{usual:.2}"), "2.43");
 }
 
 #[test]

@@ -244,7 +244,8 @@ impl<'a> Simulation<'a> {
 
 /// One whole run with no history.
 pub fn simulate<'a>(program: &'a Program, seed: u64, speedups: &[u8], seconds: f64) -> Simulation<'a> {
-    let slowdown = planner::slowdown(None, speedups, false);
+    let is_enough = speedups.iter().all(|&speedup| speedup <= planner::reach(SLOWDOWN));
+    let slowdown = planner::slowdown(is_enough.then_some(SLOWDOWN), speedups, false);
     let mut planner =
         Planner::new(Options { seed, speedups: speedups.to_vec(), slowdown, ..options() }, &Profile::default());
     let mut simulation = Simulation::new(program, seed);

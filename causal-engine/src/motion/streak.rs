@@ -4,7 +4,6 @@
 //! has caught up, and so runs out of work.
 
 use crate::{MILLISECOND, Nanos};
-use std::ops::Range;
 
 /// A thread that waits for more than one part in so many of its time is not behind.
 const MOST_WAITING: Nanos = 10;
@@ -30,7 +29,7 @@ impl Streak {
 
     /// Takes in a wait of `length` that `ended` then, in which the thread `was_idle` or not. Once it proves to have run out of
     /// work, returns from when to when it had been saturated.
-    pub fn waited(&mut self, length: Nanos, ended: Nanos, was_idle: bool) -> Option<Range<Nanos>> {
+    pub fn waited(&mut self, length: Nanos, ended: Nanos, was_idle: bool) -> Option<(Nanos, Nanos)> {
         let began = ended.saturating_sub(length);
         if was_idle {
             let busy = began.saturating_sub(self.since);
@@ -43,7 +42,7 @@ impl Streak {
         if was_idle || self.waited > ended.saturating_sub(self.since) / MOST_WAITING {
             (self.since, self.waited) = (ended, 0);
         }
-        self.dry.take_if(|&mut (.., idles)| idles == MORE_IDLES).map(|(from, to, _)| from..to)
+        self.dry.take_if(|&mut (.., idles)| idles == MORE_IDLES).map(|(from, to, _)| (from, to))
     }
 
     /// Whether it has lasted long enough to hide a timer from a window.
@@ -61,7 +60,7 @@ mod tests {
         let (mut streak, mut now) = (Streak::default(), 0);
         let idle = |spell: Nanos| {
             now += spell + MILLISECOND;
-            streak.waited(MILLISECOND, now, true).map(|saturated| saturated.end / MILLISECOND)
+            streak.waited(MILLISECOND, now, true).map(|(_, to)| to / MILLISECOND)
         };
         spells.into_iter().filter_map(idle).collect()
     }

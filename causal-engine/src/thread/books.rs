@@ -333,8 +333,8 @@ impl Books {
     /// Tells the coordinator if the thread, which `was_idle` in this wait, has run out of work in the experiment in force.
     pub fn note_wait(&mut self, length: Nanos, ended: Nanos, was_idle: bool) {
         let (began, ran_dry_at) = (self.brake.experiment().began, &self.shared.counters.ran_dry_at);
-        if let Some(saturated) = self.streak.waited(length, ended, was_idle).filter(|it| it.start < began) {
-            ran_dry_at.fetch_max(saturated.end, Relaxed);
+        if let Some((_, to)) = self.streak.waited(length, ended, was_idle).filter(|&(from, _)| from < began) {
+            ran_dry_at.fetch_max(to, Relaxed);
         }
     }
 

@@ -4,6 +4,9 @@ use crate::common::{Sandbox, line_of, repository, run};
 use crate::counts::assert_points;
 use crate::{latest, target};
 use causal_analysis::record::{Metric::Throughput, Summary, TargetKind};
+use causal_coordinator::config::Mode;
+use causal_coordinator::symbols::{Binary, Role, Scope};
+use std::collections::BTreeSet;
 
 const MIX: &str = "profiling/mix.c";
 
@@ -51,6 +54,19 @@ fn time_inlined_in_libc_in_the_kernel_or_asleep_belongs_to_its_line() {
     let summary = summary_of(MIX, &["-fomit-frame-pointer"], &[]);
     assert_lines(&summary);
     assert_eq!(summary.health.backend, if causal_coordinator::perf_status().is_ok() { "perf" } else { "timer" });
+}
+
+#[test]
+fn no_address_of_the_marks_or_of_the_toolchains_code_is_a_target() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile(MIX, &[]);
+    let (binary, scope) = (Binary::open(&program).unwrap(), Scope::new(&Default::default(), Mode::Auto).unwrap());
+    let sites = (0..program.metadata().unwrap().len()).flat_map(|address| binary.resolve(&scope, address));
+    let (own, others): (Vec<_>, Vec<_>) = sites
+        .filter(|site| matches!(site.role, Role::Target | Role::Whole))
+        .partition(|site| site.file.as_ref().is_some_and(|file| file.contains("programs/profiling/")));
+    assert!(!own.is_empty());
+    assert_eq!(others.iter().map(|site| &site.target.name).collect::<BTreeSet<_>>(), BTreeSet::new());
 }
 
 #[test]

@@ -119,10 +119,17 @@ pub fn is_standard_library(path: &str) -> bool {
     LIBRARY_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
 }
 
-/// Whether a function is the compiler's, the runtime's or the standard library's.
+/// Whether a function is one of the progress marks', which `flags` links into the program.
+pub fn is_of_marks(name: &str) -> bool {
+    ["rocprofsys_causal_", "rocprofsys_user_", "omnitrace_user_", "rocprof_sys_marks::"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+}
+
+/// Whether a function is the compiler's, the runtime's, the standard library's or the profiler's.
 pub fn is_toolchains(name: &str) -> bool {
     let path = bare_path(name);
-    is_internal(&path) || is_standard_library(&path) || is_runtime_root(name)
+    is_internal(&path) || is_standard_library(&path) || is_runtime_root(name) || is_of_marks(name)
 }
 
 /// A word that every mangling of `name` contains, so that a search need not demangle everything. It may be empty.

@@ -239,7 +239,7 @@ impl Scope {
         definition: Option<&Place>,
         lines: impl Fn() -> Vec<Place>,
     ) -> bool {
-        if names::is_start_up(name) || !self.passes_function_patterns(Some(name)) {
+        if names::is_start_up(name) || names::is_of_marks(name) || !self.passes_function_patterns(Some(name)) {
             return false;
         }
         let path = names::bare_path(name);

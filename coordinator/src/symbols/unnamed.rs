@@ -5,9 +5,14 @@ use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use object::{Object, ObjectSection};
 use rangemap::RangeMap;
 
-/// The start of the function at each address.
+/// The start of the function at each address. The linker's stubs are a part of their callers.
 pub fn functions(file: &Elf) -> RangeMap<u64, u64> {
-    let address = |name| file.parse().and_then(|elf| Some(elf.section_by_name(name)?.address())).unwrap_or(0);
+    let elf = file.parse();
+    let range_of = |name| {
+        let section = elf.as_ref()?.section_by_name(name)?;
+        Some(section.address()..section.address().saturating_add(section.size()))
+    };
+    let address = |name| range_of(name).map_or(0, |range| range.start);
     let bases = BaseAddresses::default().set_eh_frame(address(".eh_frame")).set_text(address(".text"));
     let table = EhFrame::from(file.section(".eh_frame"));
     let (mut entries, mut functions) = (table.entries(&bases), RangeMap::new());
@@ -18,6 +23,9 @@ pub fn functions(file: &Elf) -> RangeMap<u64, u64> {
         {
             functions.insert(function.initial_address()..function.end_address(), function.initial_address());
         }
+    }
+    for stubs in [".plt", ".plt.got", ".plt.sec"].into_iter().filter_map(range_of).filter(|range| !range.is_empty()) {
+        functions.remove(stubs);
     }
     functions
 }

@@ -4,7 +4,7 @@ use crate::fixture::{Built, assert_ranges_match, list, names, scope, target, who
 use causal_analysis::record::TargetKind;
 use causal_coordinator::config::Mode;
 use causal_coordinator::symbols::{Inspection, Scope, inspect};
-use object::{Object, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 use std::collections::BTreeSet;
 
 fn all_names(built: &Built, scope: &Scope) -> BTreeSet<String> {
@@ -25,6 +25,15 @@ fn functions_come_from_the_symbol_table_with_their_clones_and_without_start_up_c
         assert_eq!(places.iter().map(|place| place.address).collect::<Vec<_>>(), [ranges[1].start]);
         assert_ranges_match(&built, &whole(mode));
     }
+}
+
+#[test]
+fn the_linkers_stubs_are_no_functions() {
+    let built = Built::new("gcc -O2 -s src/clones.c -o app");
+    let stubs = built.with_elf(|elf| elf.section_by_name(".plt").map(|it| it.address()..it.address() + it.size()));
+    let (binary, stubs) = (built.open(), stubs.unwrap());
+    assert!(!stubs.is_empty() && built.text().any(|address| !binary.resolve(&whole(Mode::Auto), address).is_empty()));
+    assert_eq!(Vec::from_iter(stubs.flat_map(|address| binary.resolve(&whole(Mode::Auto), address))), []);
 }
 
 #[test]

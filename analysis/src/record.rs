@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-/// A summary lists so many candidates, and so many callers, apart from those that were tried.
+/// A summary lists so many candidates, and so many callers, however slight they are.
 pub const MOST_LISTED: usize = 200;
 
 /// One line of the journal.
@@ -159,6 +159,8 @@ pub enum TargetKind {
     Kernel,
     /// Several of those at once.
     Group,
+    /// A [`Region`]. Its name is an identity that means nothing to a person.
+    Region,
 }
 
 /// The subject of an experiment.
@@ -292,6 +294,9 @@ pub struct Summary {
     pub binaries: Vec<Binary>,
     /// Where time went, hottest first.
     pub targets: Vec<TargetStats>,
+    /// The same by region.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<Region>,
     /// Sampled time of all threads, in scope or not.
     pub sampled_ns: u64,
     /// Work from the first progress visit to the last, as samples estimate it.
@@ -333,6 +338,55 @@ pub struct Summary {
     pub health: Health,
 }
 
+impl Summary {
+    /// The totals of everything that an experiment can speed up.
+    pub fn subjects(&self) -> impl Iterator<Item = &TargetStats> {
+        self.targets.iter().chain(self.regions.iter().map(|region| &region.stats))
+    }
+}
+
+/// The time of the threads that have one role, in one state. All code in it is taken to matter alike.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Region {
+    /// Its identity and its totals.
+    pub stats: TargetStats,
+    /// The identity of its threads' role: their program, and the place that started them.
+    pub role: String,
+    /// That program's name.
+    pub program: String,
+    /// Its first argument, if that is a subcommand, an option or a script.
+    pub task: String,
+    /// They hold a lock.
+    pub holds_lock: bool,
+    /// They wait for the outside.
+    pub waits: bool,
+    /// They mark progress, or reply to requests.
+    pub makes_progress: bool,
+    /// They get replies on connections that they made.
+    pub is_client: bool,
+}
+
+impl Region {
+    /// Adds the totals of another run or host.
+    pub fn add(&mut self, more: &Region) {
+        self.stats.add(&more.stats);
+        self.makes_progress |= more.makes_progress;
+        self.is_client |= more.is_client;
+    }
+}
+
+/// Time between the first progress visit and the last, without spinning, by the identities of regions.
+pub type ByRegion = BTreeMap<String, u64>;
+
+/// Adds `more` to `sum`.
+pub fn add_by_region(sum: &mut ByRegion, more: &ByRegion) {
+    for (region, &ns) in more {
+        let sum = sum.entry(region.clone()).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+}
+
 /// The sampled stacks, merged from the outside in, without their slightest branches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -342,6 +396,9 @@ pub struct Calls {
     /// For each node: the number from 1 of its parent, which comes earlier, or 0; the index of its place; its time; and
     /// the part of that in no child.
     pub nodes: Vec<(usize, usize, u64, u64)>,
+    /// The time of each node by region. The last nodes may have none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_region: Vec<ByRegion>,
 }
 
 /// A time in each rank of a job.
@@ -452,6 +509,9 @@ pub struct TargetStats {
     /// Its time in each rank of one run.
     #[serde(skip_serializing_if = "ByRank::is_empty")]
     pub by_rank: ByRank,
+    /// Its time in each region.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_region: ByRegion,
 }
 
 impl TargetStats {
@@ -468,6 +528,7 @@ impl TargetStats {
     /// Adds the totals of another run. They come from files, so they may be anything.
     pub fn add(&mut self, more: &TargetStats) {
         self.only_calls &= more.only_calls;
+        add_by_region(&mut self.by_region, &more.by_region);
         let sums = [
             (&mut self.samples, more.samples),
             (&mut self.computing_ns, more.computing_ns),

@@ -2,7 +2,7 @@
 //!
 //! Serialised, this is the output of `report --format json`.
 
-use crate::record::{Health, HitCount, Metric, PointStats, Target, TargetKind, TargetStats};
+use crate::record::{ByRegion, Health, HitCount, Metric, PointStats, Target, TargetKind, TargetStats};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -16,6 +16,8 @@ pub struct Report {
     pub schema: u32,
     /// One entry per target and progress point, best first. Explicit points come before automatic ones.
     pub results: Vec<Finding>,
+    /// What limits each progress point: the regions and kernels that were tried, those that gain most first.
+    pub limits: Vec<Limit>,
     /// The latest profiled command.
     pub command: Vec<String>,
     /// Runs that were pooled.
@@ -48,6 +50,16 @@ pub struct Report {
     pub health: Health,
 }
 
+/// What speeding up the whole of a region does.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Limit {
+    /// Its identity in the journal.
+    pub region: String,
+    /// Its figures. `target` is its name for a person.
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
 /// Runs that are not pooled with a report's, for one sort of reason.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct LeftOut {
@@ -70,11 +82,17 @@ impl Report {
     /// Whether it names a target that is worth optimising, or shows that none is.
     pub fn has_answer(&self) -> bool {
         self.has(Verdict::WorthOptimising)
-            || (!self.has(Verdict::NotEnoughData) && (self.has(Verdict::NoEffect) || self.has(Verdict::Harmful)))
+            || (!self.has(Verdict::NotEnoughData)
+                && [Verdict::SmallGain, Verdict::NoEffect, Verdict::Harmful].into_iter().any(|it| self.has(it)))
     }
 
     pub(crate) fn has(&self, verdict: Verdict) -> bool {
-        self.results.iter().any(|finding| finding.verdict == verdict)
+        self.ranked().any(|finding| finding.verdict == verdict)
+    }
+
+    /// The results, without those that only call others.
+    pub fn ranked(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.results.iter().filter(|finding| !finding.only_calls)
     }
 }
 
@@ -113,6 +131,11 @@ pub struct Call {
     pub total_ns: u64,
     /// The part of that in no child.
     pub own_ns: u64,
+    /// What speeding it up on this path alone gains, at the progress point of the first result.
+    pub headline: Option<CurvePoint>,
+    /// Its time by region.
+    #[serde(skip)]
+    pub by_region: ByRegion,
 }
 
 /// A progress point as it behaves with no speedup.
@@ -175,8 +198,21 @@ pub struct Finding {
     pub advice: String,
     /// Experiments that sped this target up.
     pub experiments: usize,
-    /// The estimate at every speedup that was tried, ascending. A paced or withheld result quotes no gain and has none.
+    /// Where its figures come from.
+    pub basis: Basis,
+    /// Nearly all of its time is in other targets, so it is listed last and never advised.
+    pub only_calls: bool,
+    /// It is in a program that only makes load for the others, and is never advised.
+    pub in_load_generator: bool,
+    /// The estimate at several speedups, ascending. A paced or withheld result quotes no gain and has none.
     pub curve: Vec<CurvePoint>,
+    /// The same without the origin, and with intervals that cover only noise: the part that a longer run reduces.
+    #[serde(skip)]
+    pub noise: Vec<CurvePoint>,
+    /// Its time over all threads, in percent of wall time.
+    pub busy: Option<f64>,
+    /// The percent of the time removed from it that reaches the result, at the quoted point.
+    pub reach: Option<f64>,
     /// The point of the curve to quote.
     pub headline: Option<CurvePoint>,
     /// The shape that fits the curve.
@@ -231,12 +267,29 @@ impl CurvePoint {
     }
 }
 
+/// Where a target's figures come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    /// Experiments on the target alone.
+    #[default]
+    Measured,
+    /// Its samples, and experiments on the regions that they are in.
+    WorkedOut,
+    /// Both, which agree.
+    Confirmed,
+    /// Experiments on the target, which contradict what was worked out. It has become a region of its own.
+    Split,
+}
+
 /// What to do about a target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// Making it faster helps.
     WorthOptimising,
+    /// Making it faster helps, but it has too little time to gain much.
+    SmallGain,
     /// Making it faster changes nothing that matters.
     NoEffect,
     /// Making it faster slows the program down.

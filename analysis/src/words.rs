@@ -2,7 +2,7 @@
 
 use crate::read::split_location;
 use crate::record::{Inferred, Metric, TargetKind};
-use crate::report::{CurvePoint, Verdict};
+use crate::report::{Basis, CurvePoint, Verdict};
 use std::borrow::Cow;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -66,11 +66,21 @@ pub(crate) fn interval(low: f64, high: f64) -> String {
 pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::WorthOptimising => "worth optimising",
+        Verdict::SmallGain => "small gain",
         Verdict::NoEffect => "no effect",
         Verdict::Harmful => "harmful",
         Verdict::NotEnoughData => "not enough data",
         Verdict::Paced => "paced",
         Verdict::Withheld => "withheld",
+    }
+}
+
+pub(crate) fn basis(basis: Basis) -> &'static str {
+    match basis {
+        Basis::Measured => "measured",
+        Basis::WorkedOut => "worked-out",
+        Basis::Confirmed => "confirmed",
+        Basis::Split => "split",
     }
 }
 
@@ -80,6 +90,7 @@ pub(crate) fn kind(kind: TargetKind) -> &'static str {
         TargetKind::Function => "function",
         TargetKind::Kernel => "kernel",
         TargetKind::Group => "group",
+        TargetKind::Region => "region",
     }
 }
 
@@ -139,7 +150,7 @@ pub fn is_named(kind: TargetKind, name: &str, word: &str) -> bool {
             let mut ends = name.match_indices(['(', '<']).map(|(at, _)| at).take(1).chain([name.len()]);
             ends.any(|end| ends_in_word(&name[..end], &[':', ' ', '.']))
         }
-        TargetKind::Group => false,
+        TargetKind::Group | TargetKind::Region => false,
     }
 }
 

@@ -4,8 +4,9 @@
 /* exported setUpFlame */
 
 /**
- * @typedef { { index: number, parent: Call | null, place: number, total: number, own: number, children: Call[] } } Call
- * @typedef { { row: HTMLElement, tone: string, gain: number, words: string } } Result
+ * @typedef { { index: number, parent: Call | null, place: number, total: number, own: number, children: Call[], price?: Price } } Call
+ * @typedef { { tone: string, gain: number, words: string } } Price
+ * @typedef { Price & { row: HTMLElement } } Result
  */
 
 const FRAME_HEIGHT = 22;
@@ -45,7 +46,7 @@ function shownResults() {
     results.set(Number(row.dataset.place), {
       row,
       tone: row.classList[0],
-      gain: Number(row.cells[3].dataset.value),
+      gain: row.querySelector(".gain") ? Number(row.cells[3].dataset.value) : NaN,
       words: words.flatMap((part) => part?.textContent ?? []).join(" "),
     });
   }
@@ -55,8 +56,8 @@ function shownResults() {
 class Flame {
   /** @param {HTMLElement} section */
   constructor(section) {
-    /** @type { { places: [string, string][], nodes: [number, number, number, number][] } } */
-    const { places, nodes } = JSON.parse(section.dataset.tree ?? "");
+    /** @type { { places: [string, string][], nodes: [number, number, number, number][], prices: ([number, string, string] | null)[] } } */
+    const { places, nodes, prices } = JSON.parse(section.dataset.tree ?? "");
     this.places = places;
     /** @type {Call} */
     this.all = { index: -1, parent: null, place: -1, total: 100, own: 0, children: [] };
@@ -64,7 +65,9 @@ class Flame {
     this.calls = [];
     for (const [above, place, total, own] of nodes) {
       const parent = this.calls[above] ?? this.all;
-      this.calls.push({ index: this.calls.length, parent, place, total, own, children: [] });
+      const priced = prices[this.calls.length];
+      const price = priced ? { gain: priced[0], words: `${priced[1]} on this path`, tone: priced[2] } : undefined;
+      this.calls.push({ index: this.calls.length, parent, place, total, own, children: [], price });
       parent.children.push(this.calls[this.calls.length - 1]);
     }
     this.results = shownResults();
@@ -78,7 +81,14 @@ class Flame {
   isLine = (call) => this.places[call.place]?.[1] === "line";
 
   /**
-   * What is drawn under a call. A line that was not tried gives its room to what it calls.
+   * What a call gains: on its own path where that is known, which it is for the first progress point.
+   * @param {Call} call
+   * @returns {Price | undefined}
+   */
+  priceOf = (call) => (shownPanel()?.id === "point-1" && call.price) || this.results.get(call.place);
+
+  /**
+   * What is drawn under a call. A line that is not in the ranking gives its room to what it calls.
    * @param {Call} call
    * @returns {Call[]}
    */
@@ -110,14 +120,14 @@ class Flame {
     const zoom = this.calls[Number(view.get("zoom") || -1)] ?? this.all;
     const wanted = view.get("search").toLowerCase();
     const matches = (/** @type {Call} */ call) => call !== this.all && this.name(call.place).toLowerCase().includes(wanted);
-    const gains = [...this.results.values()].filter(({ tone }) => tone === "worth-optimising").map(({ gain }) => gain);
+    const gains = this.calls.map(this.priceOf).flatMap((price) => (price?.tone === "worth-optimising" ? [price.gain] : []));
     const best = Math.max(0, ...gains);
     this.drawn.clear();
     /** @type {(call: Call, depth: number, left: number, width: number) => void} */
     const put = (call, depth, left, width) => {
-      const result = this.results.get(call.place);
+      const result = this.priceOf(call);
       const frame = make("button", `frame ${result?.tone ?? "untried"}`, this.name(call.place));
-      if (result && !Number.isNaN(result.gain) && result.row.querySelector(".gain")) {
+      if (result && !Number.isNaN(result.gain)) {
         frame.append(" ", make("b", "", asShare(result.gain)));
       }
       frame.classList.toggle("unmatched", Boolean(wanted) && !matches(call));
@@ -127,7 +137,7 @@ class Flame {
       frame.title = frame.ariaLabel = `${this.name(call.place)}: ${times}; ${result?.words ?? "not tried"}`;
       frame.tabIndex = call === zoom ? 0 : -1;
       frame.style.cssText = `left:${left}%;width:${width}%;top:${depth * FRAME_HEIGHT}px`;
-      frame.style.setProperty("--strength", `${Math.round(25 + (75 * (result?.gain ?? 0)) / (best || 1))}%`);
+      frame.style.setProperty("--strength", `${Math.round(25 + (75 * (result?.gain || 0)) / (best || 1))}%`);
       this.drawn.set(frame, { call, depth, left, width });
     };
     /** @type {(call: Call, depth: number, left: number) => void} */
@@ -209,7 +219,7 @@ class Flame {
     const fromLines = calls.flatMap((call) => (call.parent && this.isLine(call.parent) ? [[call.parent.place, call.total]] : []));
     box.replaceChildren(
       make("h3", "name", this.name(place)),
-      make("p", "", `${asShare(total)} of the time with what it calls, ${asShare(own)} in its own code. `, result ? link : "Not tried."),
+      make("p", "", `${asShare(total)} of the time with what it calls, ${asShare(own)} in its own code. `, result ? link : (calls[0].price?.words ?? "Not tried.")),
       make(
         "div",
         "neighbours",

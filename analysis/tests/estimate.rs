@@ -1,6 +1,6 @@
 //! The estimator on profiles that are built to have one property each.
 
-use causal_analysis::estimate::{analyse, analyse_noise, has_builds};
+use causal_analysis::estimate::{analyse, has_builds};
 use causal_analysis::record::{Binary, Experiment, Metric, PointStats, PointWindow, Profile, Run, Target, TargetStats};
 use causal_analysis::render::{Format, Style, render};
 use causal_analysis::report::{CurvePoint, Finding, Report, Shape, Verdict};
@@ -254,7 +254,7 @@ fn the_planner_takes_a_line_for_worthless_when_the_report_does_or_never_can() {
         let mut run = run_of(&[window("a", 50, 0.99), Experiment { check: true, ..window("a", 0, native) }], 40);
         run.start.slowdown = Some(2.4);
         let profile = Profile { runs: vec![run], ..Profile::default() };
-        [analyse(&profile), analyse_noise(&profile)].map(|report| report.results[0].verdict == Verdict::NoEffect)
+        [analyse(&profile), analyse(&profile)].map(|report| report.results[0].verdict == Verdict::NoEffect)
     };
     assert_eq!([1.0, 1.05, 1.09].map(verdicts), [[true, true], [false, false], [false, true]]);
 }

@@ -4,7 +4,7 @@ use crate::life::{self, Origin};
 use crate::motion::Site;
 use crate::shared::Wakes;
 use crate::thread::{self, EXCLUDED, FOR_DEVICE, Meter};
-use crate::{os, process, run, wait};
+use crate::{os, process, role, run, wait};
 
 /// What a new thread inherits from its creator.
 #[derive(Clone, Copy, Debug)]
@@ -17,18 +17,19 @@ pub struct Birth {
 impl Birth {
     /// Pads, as before waking a peer, for a thread that will run `routine`. Nothing if the process is not profiled.
     pub fn prepare(routine: u64) -> Option<Birth> {
-        process::join()?;
+        let shared = process::join()?;
         os::objects::refresh();
         life::adopt();
         // C++ and Rust start all their threads in one routine, so the place of the call counts too.
         let site = Site(crate::mix(routine % os::PAGE as u64, (os::tls::caller() % os::PAGE as u64) << 32));
+        let role = role::of_thread(shared, crate::mix(site.0, life::place()));
         wait::release(Wakes::ANY);
         // Before glibc 2.34, librt starts a thread that waits for its timers' signal, which is that of the samples and must
         // stay blocked there. That thread starts others, for the program's callbacks.
         let is_librts = || os::objects::find(routine).is_some_and(|object| object.file_name().starts_with(b"librt"));
         let is_helper = os::tls::get() != EXCLUDED && is_librts();
         let left_out = thread::keeps_kernels_clock().then_some(FOR_DEVICE).or(is_helper.then_some(EXCLUDED));
-        let origin = Origin { site, created_at: os::now(), cpu_time: Some(0), loading: None };
+        let origin = Origin { site, role, created_at: os::now(), cpu_time: Some(0), loading: None };
         Some(Birth { left_out, origin })
     }
 

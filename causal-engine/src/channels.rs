@@ -191,6 +191,11 @@ pub(crate) fn is_pipe_or_socket(fd: c_int) -> bool {
     role(fd) & (PIPE | SOCKET) != 0
 }
 
+/// Whether this process connected `fd`.
+pub(crate) fn is_called(fd: c_int) -> bool {
+    role(fd) & CALLED != 0
+}
+
 /// Notes that data has come from `fd`. Returns whether that is a pipe.
 pub(crate) fn received(fd: c_int) -> bool {
     if role(fd) == SOCKET {

@@ -17,6 +17,7 @@ pub mod shared;
 
 pub mod clock;
 pub mod rank;
+mod role;
 pub mod run;
 
 pub mod channels;

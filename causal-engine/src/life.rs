@@ -5,7 +5,7 @@ use crate::shared::{Activity, Shared, Wakes};
 use crate::signal::{self, disguise};
 use crate::thread::blocks::{self, Block};
 use crate::thread::{Books, EXCLUDED, Meter, State, Thread};
-use crate::{MILLISECOND, Nanos, cpu_time, os, rank, run};
+use crate::{MILLISECOND, Nanos, cpu_time, os, role, run};
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,6 +23,8 @@ static KEY: AtomicU32 = AtomicU32::new(u32::MAX);
 pub(crate) struct Origin {
     /// Where its first stretch begins.
     pub site: Site,
+    /// The index of its role.
+    pub role: usize,
     /// When its creator asked for it; 0 if that is not known.
     pub created_at: Nanos,
     /// Its CPU time when it began; nothing if it has been running for an unknown time.
@@ -46,6 +48,15 @@ fn enter() -> Option<&'static Thread> {
 pub(crate) fn with_books<T>(after: State, work: impl FnOnce(&'static Thread, &mut Books) -> T) -> Option<T> {
     // SAFETY: it has just come from the program's code.
     enter().map(|thread| unsafe { thread.keep_books(after, |books| work(thread, books)) })
+}
+
+/// The [place](role::place_of) from which the calling thread is about to start a thread or a process.
+pub(crate) fn place() -> u64 {
+    let unwind = |_, books: &mut Books| {
+        books.tally.unwind_here();
+        role::place_of(books.tally.stack.frames())
+    };
+    with_books(State::Program, unwind).unwrap_or(0)
 }
 
 /// Closes every descriptor of the engine's, because the program is running out. Returns whether that freed any.
@@ -85,7 +96,12 @@ pub(crate) fn prepare_process() {
 #[inline(always)]
 pub fn adopt() {
     if let (0, Some(shared)) = (os::tls::get(), run::shared()) {
-        begin(shared, 0..0, Origin::default(), Meter::starting_now());
+        begin(
+            shared,
+            0..0,
+            Origin { role: role::of_thread(shared, END.0), ..Origin::default() },
+            Meter::starting_now(),
+        );
     }
 }
 
@@ -107,6 +123,8 @@ pub(crate) fn begin(shared: &'static Shared, stack: Range<u64>, origin: Origin, 
         return;
     };
     let thread = Thread::install(shared, block, stack.clone(), open_books(shared, block, stack, meter));
+    block.role.set(origin.role);
+    block.locks.set(0);
     let errno = os::errno();
     // SAFETY: an invalid key is refused.
     unsafe { libc::pthread_setspecific(KEY.load(Relaxed), block.address() as *const _) };
@@ -157,7 +175,7 @@ fn pad_start(books: &mut Books, origin: Origin) {
     if origin.loading.is_some() {
         // No code of the program's has run, so none of it was the target's.
         let sample = Sample { weight: busy, ..Sample::default() };
-        books.brake.sampled(sample, books.period(), rank::shares(books.shared));
+        books.brake.sampled(sample, books.period(), &books.tally.shares());
         books.end_stretch(origin.site);
         books.brake.padded(loading);
         books.hide(loading);
@@ -195,6 +213,7 @@ pub(crate) fn after_fork() {
     }
     cpu_time::inherit();
     let Some(thread) = Thread::current() else { return };
+    thread.block.role.set(role::of_child(shared));
     let state = thread.state();
     let reopen = |books: &mut Books| {
         *books = open_books(shared, thread.block, thread.stack.clone(), meter);

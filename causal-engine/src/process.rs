@@ -4,7 +4,8 @@ use crate::life::{self, Origin};
 use crate::shared::{self, ADDRESS_VARIABLE, Shared, Wakes, standby};
 use crate::thread::{Meter, State, Thread};
 use crate::{
-    Nanos, clock, counts, cpu_limit, cpu_time, footprint, notes, os, rank, run, sampling, seccomp, signal, timers, wait,
+    Nanos, clock, counts, cpu_limit, cpu_time, footprint, notes, os, rank, role, run, sampling, seccomp, signal,
+    timers, wait,
 };
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicBool;
@@ -50,6 +51,7 @@ pub fn join_at(address: &CStr) -> Option<&'static Shared> {
 
 fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static Shared> {
     extern "C" fn before_fork() {
+        role::before_fork(life::place());
         wait::release(Wakes::ANY);
         os::descriptors::await_return();
         // Python counts the process's threads just after a fork, and warns of a second.
@@ -98,9 +100,10 @@ fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static 
     run::set_shared(shared);
     signal::guard_against_overflow();
     let loading = loading_time().unwrap_or(0).saturating_add(meter.cpu_time().saturating_sub(began));
-    let origin = Origin { cpu_time: Some(cpu_time::inherit()), loading: Some(loading), ..Origin::default() };
     // SAFETY: the dynamic loader sets it before any code runs.
     let top = unsafe { __libc_stack_end } as u64;
+    let role = role::of_program(shared, top);
+    let origin = Origin { role, cpu_time: Some(cpu_time::inherit()), loading: Some(loading), ..Origin::default() };
     let is_main = os::thread_id() == os::process_id();
     let stack = if is_main { top.saturating_sub(os::soft_limit(libc::RLIMIT_STACK).min(128 << 20))..top } else { 0..0 };
     life::begin(shared, stack, origin, meter);

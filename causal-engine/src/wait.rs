@@ -49,6 +49,21 @@ pub fn may_unlock_unseen() -> bool {
     Thread::current().is_none_or(|thread| !thread.shared.board.is_slowed() || thread.skips.get() > 0)
 }
 
+/// Call with the `result` of an attempt to take a lock, which is 0 if it succeeded. Returns that.
+#[inline(always)]
+pub fn after_locking(result: i32) -> i32 {
+    Thread::current()
+        .filter(|_| result == 0)
+        .inspect(|thread| thread.block.locks.set(thread.block.locks.get().wrapping_add(1)));
+    result
+}
+
+/// Call as a lock is given up, once the stretch that held it has ended.
+#[inline(always)]
+pub fn unlocks() {
+    Thread::current().inspect(|thread| thread.block.locks.set(thread.block.locks.get().saturating_sub(1)));
+}
+
 /// Whether the calling thread is in slow motion, and in the program's code.
 #[inline(always)]
 pub fn is_slowed() -> bool {

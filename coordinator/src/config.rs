@@ -116,3 +116,10 @@ pub struct Config {
     /// Which runtimes' events count as progress points.
     pub automatic: AutomaticPoints,
 }
+
+impl Config {
+    /// Whether it asks for no experiments in particular.
+    pub fn leaves_choice(&self) -> bool {
+        self.speedups.is_empty() && self.together.is_empty() && !self.end_to_end
+    }
+}

@@ -31,7 +31,7 @@ impl Place<'_> {
 /// Every target of `report`, in order of line.
 pub(super) fn places(report: &Report) -> Vec<Place<'_>> {
     let mut places = BTreeMap::new();
-    for Finding { kind, target, function, source, .. } in &report.results {
+    for Finding { kind, target, function, source, .. } in report.ranked() {
         let (function, source) = (function.as_deref(), source.as_deref().map(str::trim));
         places.insert((*kind, target), Place { kind: *kind, name: target, function, source, cost: None });
     }

@@ -24,8 +24,6 @@ const LESS_WORK: f64 = 0.06;
 const MOST_POWER: f64 = 0.5;
 /// Work per visit has changed when chance would take it so far from the baselines' less often than this.
 const CHANGED: f64 = 0.002;
-/// A target's load may be this many times what was measured, and this much more.
-const ROOM: (f64, f64) = (1.2, 0.01);
 
 /// One target's measurements.
 pub struct Gains {
@@ -42,7 +40,7 @@ pub struct Gains {
     pub limiter_error: Option<f64>,
     /// The gains were scaled from the target's share of its windows to its share of the run.
     pub phased: bool,
-    /// The most that the target's time over wall time can be, where that limits its gain.
+    /// The target's time over wall time, where that limits its gain.
     pub load: Option<f64>,
     /// Work is the progress.
     pub is_whole_run: bool,
@@ -129,7 +127,7 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
             per_work: quieter.is_some() || quietest.is_some(),
             limiter_error: quietest.map(|(_, error)| error),
             phased,
-            load: load.map(|load| ROOM.0 * load + ROOM.1),
+            load: load.map(|load| load / dilution),
             is_whole_run: lengthening.is_some(),
             runs_ahead: crews.as_ref().is_some_and(|crews| runs_ahead(contrasts, has_changed(&crews[index]))),
         }

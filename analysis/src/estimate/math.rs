@@ -1,6 +1,6 @@
 //! Small statistical tools.
 
-use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
+use statrs::distribution::{ChiSquared, Continuous, ContinuousCDF, Normal, StudentsT};
 
 /// The probability in each tail of a 95% interval.
 pub const TAIL: f64 = 0.025;
@@ -17,6 +17,20 @@ pub fn critical_value(tail: f64, freedom: f64) -> f64 {
 /// The probability of a chi-squared statistic at least this large.
 pub fn chi_squared_tail(statistic: f64, freedom: f64) -> f64 {
     ChiSquared::new(freedom).map_or(0.0, |distribution| distribution.sf(statistic))
+}
+
+/// The probability that a normal variable is within `bounds`, and its mean and variance if it is.
+pub fn truncated_normal(mean: f64, variance: f64, (least, most): (f64, f64)) -> (f64, f64, f64) {
+    let (normal, deviation) = (Normal::standard(), variance.sqrt());
+    let [from, to] = [least, most].map(|bound| ((bound - mean) / deviation).clamp(-40.0, 40.0));
+    let probability = normal.cdf(to) - normal.cdf(from);
+    // Further out, the ratio of two tiny numbers would lose its digits.
+    if probability < 1e-9 {
+        return (1e-9, mean.clamp(least, most), 0.0);
+    }
+    let shift = (normal.pdf(from) - normal.pdf(to)) / probability;
+    let kept = 1.0 + (from * normal.pdf(from) - to * normal.pdf(to)) / probability - shift * shift;
+    (probability, mean + deviation * shift, variance * kept.max(0.0))
 }
 
 /// The middle value, or the lower of two. Reorders `values`.

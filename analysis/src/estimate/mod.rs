@@ -2,19 +2,25 @@
 //!
 //! [`pool`] picks the runs that are alike. Then, for each progress point: [`windows`] gathers what it saw, [`pairing`] sets each speedup against the baselines
 //! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] picks the measure, [`shape`]
-//! fits the curve, [`check`] judges the instrument and [`verdict`] concludes. Every step is linear in the experiments.
+//! fits the [`curve`], [`prices`] works other targets out from each region's [`response`], [`check`] judges the instrument and
+//! [`verdict`] concludes. Every step is linear in the experiments.
 
 mod calls;
 mod check;
+mod curve;
+mod findings;
 mod gains;
+mod labels;
 mod likeness;
 mod limiter;
 mod math;
 mod next;
 mod pairing;
 mod pool;
+mod prices;
 mod ranks;
 mod ratio;
+mod response;
 mod shape;
 mod stalls;
 mod totals;
@@ -24,12 +30,13 @@ mod windows;
 
 pub use calls::merge_calls;
 pub use pool::{Pool, has_builds};
-pub use verdict::widened;
 pub use windows::SPOILING_STEAL;
 
 use crate::record::{Metric, PointStats, Profile, Run};
 use crate::report::{Finding, LeftOut, PointReport, Report, SCHEMA};
 use check::{Judgement, Trust};
+use curve::Standard;
+use findings::Findings;
 use std::collections::HashMap;
 use totals::Totals;
 use windows::{Gathered, Point, Treatment};
@@ -37,20 +44,20 @@ use windows::{Gathered, Point, Treatment};
 /// The speedup at which targets are compared, where the experiments reach that far.
 pub const REFERENCE_SPEEDUP: u8 = 50;
 
-/// Estimates, judges and ranks every target that was tried.
+/// Targets that were not tried are priced at only so many progress points.
+const MOST_PRICED: usize = 4;
+
+/// Estimates, judges and ranks every target.
 pub fn analyse(profile: &Profile) -> Report {
-    estimate(profile, &Pool::of(profile), true)
+    estimate(profile, &Pool::of(profile))
 }
 
-/// As [`analyse`], with intervals that cover only the noise: the part that more experiments reduce.
-/// All runs count, so they must be of one [`Pool`].
-///
-/// A target has no effect only once [`analyse`] says so too, unless the check leaves no room for that.
-pub fn analyse_noise(profile: &Profile) -> Report {
-    estimate(profile, &Pool::whole(&profile.runs), false)
+/// As [`analyse`], for runs that are known to be of one [`Pool`].
+pub fn analyse_pooled(profile: &Profile) -> Report {
+    estimate(profile, &Pool::whole(&profile.runs))
 }
 
-fn estimate(profile: &Profile, pool: &Pool, allows_for_check: bool) -> Report {
+fn estimate(profile: &Profile, pool: &Pool) -> Report {
     let mut warnings = profile.notices.clone();
     let (runs, subject, left_out) = (&pool.runs, pool.until_subject().last(), pool.left_out(profile));
     warnings.extend(left_out.iter().map(LeftOut::warning));
@@ -64,29 +71,44 @@ fn estimate(profile: &Profile, pool: &Pool, allows_for_check: bool) -> Report {
     warn_of_several_hosts(runs, &mut warnings);
     let gathered = Gathered::from(runs, &mut warnings);
 
-    let mut ranked = Vec::new();
-    let mut points = Vec::new();
-    for point in &gathered.points {
-        points.push(analyse_point(point, &gathered, &totals, allows_for_check, &mut ranked, &mut warnings));
+    let (mut ranked, mut points, mut limits, mut paths) = (Vec::new(), Vec::new(), Vec::new(), HashMap::new());
+    let mut in_order: Vec<_> = gathered.points.iter().collect();
+    in_order.sort_by_key(|point| (point.automatic, std::cmp::Reverse(point.visits)));
+    for (place, point) in in_order.into_iter().enumerate() {
+        let (report, mut findings) = analyse_point(point, &gathered, &totals, place < MOST_PRICED, &mut warnings);
+        findings.limits.sort_by(|a, b| limit_rank(&b.finding).total_cmp(&limit_rank(&a.finding)));
+        let all =
+            findings.targets.iter_mut().map(|(it, _)| it).chain(findings.limits.iter_mut().map(|it| &mut it.finding));
+        all.for_each(|finding| (finding.progress_point, finding.metric) = (point.name.to_owned(), point.metric));
+        ranked.extend(findings.targets.into_iter().map(|(finding, bound)| (point.automatic, finding, bound)));
+        limits.extend(findings.limits);
+        paths.insert((point.name, point.metric), findings.paths);
+        points.push(report);
     }
     ranked.sort_by(|a, b| {
-        let class = |entry: &Ranked| (entry.automatic, verdict::precedence(entry.finding.verdict));
-        let share = |entry: &Ranked| entry.finding.share.unwrap_or(0.0);
-        class(a).cmp(&class(b)).then(b.bound.total_cmp(&a.bound)).then(share(b).total_cmp(&share(a)))
+        let class = |(automatic, finding, _): &(bool, Finding, f64)| {
+            (*automatic, finding.only_calls, finding.in_load_generator, verdict::precedence(finding.verdict))
+        };
+        let share = |finding: &Finding| finding.share.unwrap_or(0.0);
+        class(a).cmp(&class(b)).then(b.2.total_cmp(&a.2)).then(share(&b.1).total_cmp(&share(&a.1)))
     });
-    let results: Vec<Finding> = ranked.into_iter().map(|entry| entry.finding).collect();
+    let results: Vec<Finding> = ranked.into_iter().map(|(_, finding, _)| finding).collect();
+    let (coverage, mut calls) = (totals.coverage(), totals.calls.nodes);
+    let leading = results.first().and_then(|best| paths.remove(&(best.progress_point.as_str(), best.metric)));
+    calls.iter_mut().zip(leading.unwrap_or_default()).for_each(|(call, price)| call.headline = price);
 
     let mut report = Report {
         schema: SCHEMA,
         progress_points: in_order_of_results(points, &totals.points, &results),
         results,
+        limits,
         command: subject.map(|run| run.start.command.clone()).unwrap_or_default(),
         runs: runs.len(),
         left_out,
         experiments: gathered.experiments,
-        coverage: totals.coverage(),
+        coverage,
         ranks: subject.and_then(|run| ranks::balance(run)),
-        calls: totals.calls.nodes,
+        calls,
         problems: Vec::new(),
         next_command: None,
         hot: totals.targets.into_iter().filter(|stats| !stats.only_calls && !stats.is_driver()).collect(),
@@ -109,22 +131,18 @@ pub(crate) fn admitted(profile: &Profile) -> Vec<(&Run, Vec<&crate::record::Expe
     admitted
 }
 
-/// A finding with what decides its place.
-struct Ranked {
-    finding: Finding,
-    automatic: bool,
-    /// The least gain that the data vouch for at the reference speedup.
-    bound: f64,
+/// Regions are listed by their gain, and where none is quoted by how busy they are.
+fn limit_rank(finding: &Finding) -> f64 {
+    finding.headline.map_or(finding.busy.unwrap_or(0.0), |point| point.gain.midpoint(point.low))
 }
 
 fn analyse_point(
     point: &Point,
     gathered: &Gathered,
     totals: &Totals,
-    allows_for_check: bool,
-    ranked: &mut Vec<Ranked>,
+    prices_all: bool,
     warnings: &mut Vec<String>,
-) -> PointReport {
+) -> (PointReport, Findings) {
     let unslowed = totals.health.unslowed;
     let judge = |point: &Point| {
         let paired = stalls::pair_without_stalls(point);
@@ -143,8 +161,8 @@ fn analyse_point(
     let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
     let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
-    let reference = verdict::reference_speedup(measured.iter().filter_map(|gains| gains.cells.last()));
-    let mut context = verdict::Context {
+    let mut standard = Standard::of(&measured, point.slowdown.is_some());
+    let context = verdict::Context {
         measure: match point.metric {
             Metric::Throughput if whole_runs.is_some() => "the run time",
             Metric::Throughput if busy_time_only => "busy time per reply",
@@ -152,11 +170,7 @@ fn analyse_point(
             Metric::Latency => "latency",
         },
         trust: &trust,
-        allows_for_check,
-        is_checked: point.slowdown.is_some(),
-        reference,
-        rivals: measured.len(),
-        criticals: HashMap::new(),
+        reference: standard.reference,
     };
 
     // A runtime may mark hundreds of points, and most of them interest nobody.
@@ -165,18 +179,8 @@ fn analyse_point(
         warnings.extend(check::warning(point.name, &trust));
         warnings.extend(gains::warnings(point.name, &measured));
     }
-    for gains in &measured {
-        let target = gathered.targets[gains.target];
-        let (conclusion, bound) = verdict::conclude(gains, &mut context);
-        let finding = Finding {
-            target: target.name.clone(),
-            kind: target.kind,
-            progress_point: point.name.to_owned(),
-            metric: point.metric,
-            ..conclusion
-        };
-        ranked.push(Ranked { finding: totals.describe(target, finding), automatic: point.automatic, bound });
-    }
+    let measured: Vec<_> = measured.iter().map(|gains| (gathered.targets[gains.target], gains)).collect();
+    let findings = findings::conclude(&measured, totals, (&mut standard, &context), prices_all);
 
     // Only the checks ran at the program's true speed.
     let checks = paired.contrasts.get(&Treatment::Check).into_iter().flatten().map(|contrast| contrast.window);
@@ -185,7 +189,7 @@ fn analyse_point(
         Some(runs) => runs.length(&paired),
         None => ratio::level(if native[0].is_empty() || busy_time_only { &paired.baselines } else { &native }),
     };
-    PointReport {
+    let report = PointReport {
         stats: PointStats {
             name: point.name.to_owned(),
             metric: point.metric,
@@ -199,7 +203,8 @@ fn analyse_point(
         check,
         placebo,
         annotations: point.annotations.iter().map(|(&name, &value)| (name.to_owned(), value.clone())).collect(),
-    }
+    };
+    (report, findings)
 }
 
 /// Adds the points that were reached but never measured, and puts the point of the best result first.

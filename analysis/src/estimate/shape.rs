@@ -4,14 +4,14 @@
 //! contributes by how well it fits (Bayesian model averaging), and each cell may stray a little from the shape. Precise
 //! measurements therefore speak for themselves, and noisy ones borrow from their neighbours.
 
-use super::math::chi_squared_tail;
+use super::math::{chi_squared_tail, truncated_normal};
 use super::ratio::Cell;
 use crate::report::Shape;
 
 /// Fewer speedups cannot tell one shape from another.
 const LEAST_CELLS: usize = 3;
 /// Knees are tried this many points of speedup apart.
-const KNEE_STEP: f64 = 2.5;
+pub const KNEE_STEP: f64 = 2.5;
 /// The slope after a knee, as a part of that before it, with the prior probability of each.
 const LATER_SLOPES: [(f64, f64); 4] = [(0.0, 0.32), (0.25, 0.08), (0.5, 0.08), (-0.5, 0.03)];
 const LINEAR_PRIOR: f64 = 0.45;
@@ -70,32 +70,80 @@ struct Scaled {
     probability: f64,
 }
 
+/// Every form, scaled to some cells.
+struct Forms {
+    fits: Vec<Scaled>,
+    /// The variance by which the truth may stray from a form at each cell.
+    strays: Vec<f64>,
+    /// Whether any form fits.
+    is_apt: bool,
+}
+
+impl Forms {
+    /// If there is a `most_slope`, no form is steeper, and only gains level off.
+    fn of(cells: &[Cell], most_slope: Option<f64>) -> Forms {
+        let top = f64::from(cells[cells.len() - 1].speedup);
+        let line = Form { bend: top, before: 1.0, after: 1.0, prior: LINEAR_PRIOR };
+        let slope = scale(line, cells, &vec![0.0; cells.len()]).factor;
+        let stray =
+            |cell: &Cell| (STRAY_SHARE * slope * f64::from(cell.speedup.min(50))).powi(2) + STRAY_POINTS.powi(2);
+        let strays: Vec<f64> = cells.iter().map(stray).collect();
+
+        let mut fits: Vec<Scaled> = forms(line).into_iter().map(|form| scale(form, cells, &strays)).collect();
+        let best = fits.iter().map(|fit| fit.chi_squared).fold(f64::INFINITY, f64::min);
+        for fit in &mut fits {
+            // The marginal likelihood under a flat prior on the curve's greatest height.
+            let height = fit.form.at(fit.form.bend).max(fit.form.at(top).abs());
+            let likelihood = fit.factor_variance.sqrt() * ((best - fit.chi_squared) / 2.0).exp();
+            let least = if fit.form.is_knee() { 0.0 } else { f64::MIN };
+            let bounds = most_slope.map_or((f64::MIN, f64::MAX), |most| (least, most));
+            let (allowed, factor, variance) = truncated_normal(fit.factor, fit.factor_variance, bounds);
+            (fit.factor, fit.factor_variance) = (factor, variance);
+            fit.probability = fit.form.prior * height * likelihood * allowed;
+        }
+        let total: f64 = fits.iter().map(|fit| fit.probability).sum();
+        fits.iter_mut().for_each(|fit| fit.probability /= total);
+        let freedom = cells.len().saturating_sub(2).max(1) as f64;
+        Forms { fits, strays, is_apt: best.is_finite() && chi_squared_tail(best, freedom) >= MISFIT }
+    }
+
+    fn fitted(&self, cells: &[Cell]) -> Vec<Cell> {
+        let fitted = |(cell, &stray): (&Cell, &f64)| {
+            let (gain, error) = average(&self.fits, cell.speedup.into(), Some((cell, stray)));
+            if self.is_apt { Cell { gain, error, ..*cell } } else { *cell }
+        };
+        cells.iter().zip(&self.strays).map(fitted).collect()
+    }
+}
+
 pub fn fit(cells: &[Cell]) -> Fit {
-    let unfitted = || Fit { cells: cells.to_vec(), shape: Shape::Unknown, knee: None };
-    if cells.len() < LEAST_CELLS {
-        return unfitted();
-    }
-    let top = f64::from(cells[cells.len() - 1].speedup);
-    let line = Form { bend: top, before: 1.0, after: 1.0, prior: LINEAR_PRIOR };
-    let slope = scale(line, cells, &vec![0.0; cells.len()]).factor;
-    let stray = |cell: &Cell| (STRAY_SHARE * slope * f64::from(cell.speedup.min(50))).powi(2) + STRAY_POINTS.powi(2);
-    let strays: Vec<f64> = cells.iter().map(stray).collect();
+    let forms = (cells.len() >= LEAST_CELLS).then(|| Forms::of(cells, None)).filter(|forms| forms.is_apt);
+    let Some(forms) = forms else { return Fit { cells: cells.to_vec(), shape: Shape::Unknown, knee: None } };
+    let (shape, knee) = name(&forms.fits, f64::from(cells[0].speedup));
+    Fit { cells: forms.fitted(cells), shape, knee }
+}
 
-    let mut fits: Vec<Scaled> = forms(line).into_iter().map(|form| scale(form, cells, &strays)).collect();
-    let best = fits.iter().map(|fit| fit.chi_squared).fold(f64::INFINITY, f64::min);
-    if !best.is_finite() || chi_squared_tail(best, (cells.len() - 2) as f64) < MISFIT {
-        return unfitted();
-    }
-    for fit in &mut fits {
-        // The marginal likelihood under a flat prior on the curve's greatest height.
-        let height = fit.form.at(fit.form.bend).max(fit.form.at(top).abs());
-        fit.probability = fit.form.prior * height * fit.factor_variance.sqrt() * ((best - fit.chi_squared) / 2.0).exp();
-    }
-    let total: f64 = fits.iter().map(|fit| fit.probability).sum();
-    fits.iter_mut().for_each(|fit| fit.probability /= total);
-
-    let (shape, knee) = name(&fits, f64::from(cells[0].speedup));
-    Fit { cells: cells.iter().zip(&strays).map(|(cell, &stray)| average(&fits, cell, stray)).collect(), shape, knee }
+/// The gain and its standard error at each [`KNEE_STEP`], from 0 to the last of `cells`, of which there must be one.
+///
+/// The curve is drawn towards the last cell, and towards all of them if no form fits.
+pub fn tabulate(cells: &[Cell], most_slope: f64) -> Vec<(f64, f64)> {
+    let forms = Forms::of(cells, Some(most_slope));
+    let correct = |(index, cell): (usize, Cell)| {
+        let (speedup, (gain, error)) = (f64::from(cell.speedup), average(&forms.fits, cell.speedup.into(), None));
+        let is_kept = !forms.is_apt || index + 1 == cells.len();
+        if is_kept { [speedup, cell.gain - gain, cell.error - error] } else { [speedup, 0.0, 0.0] }
+    };
+    let corrections: Vec<_> =
+        [[0.0; 3]].into_iter().chain(forms.fitted(cells).into_iter().enumerate().map(correct)).collect();
+    let row = |step: usize| {
+        let speedup = step as f64 * KNEE_STEP;
+        let after = corrections.partition_point(|correction| correction[0] < speedup).clamp(1, cells.len());
+        let (from, to) = (corrections[after - 1], corrections[after]);
+        let correction = |part: usize| from[part] + (to[part] - from[part]) * (speedup - from[0]) / (to[0] - from[0]);
+        let (gain, error) = average(&forms.fits, speedup, None);
+        (gain + correction(1), (error + correction(2)).max(0.0))
+    };
+    (0..=(corrections[cells.len()][0] / KNEE_STEP).ceil() as usize).map(row).collect()
 }
 
 fn forms(line: Form) -> Vec<Form> {
@@ -123,19 +171,20 @@ fn scale(form: Form, cells: &[Cell], strays: &[f64]) -> Scaled {
     Scaled { form, factor, factor_variance: 1.0 / form_squares, chi_squared, probability: 0.0 }
 }
 
-/// The mean and deviation of the true gain at a cell, over all forms.
-fn average(fits: &[Scaled], cell: &Cell, stray: f64) -> Cell {
-    let variance = cell.error * cell.error;
-    let own = stray / (stray + variance);
+/// The mean and deviation of the true gain at a speedup, over all forms. A cell there may stray from them by some variance.
+fn average(fits: &[Scaled], speedup: f64, cell: Option<(&Cell, f64)>) -> (f64, f64) {
+    let (measured, variance, own) = cell.map_or((0.0, 0.0, 0.0), |(cell, stray)| {
+        (cell.gain, cell.error * cell.error, stray / (stray + cell.error * cell.error))
+    });
     let (mut mean, mut squares) = (0.0, 0.0);
     for fit in fits {
-        let value = fit.form.at(f64::from(cell.speedup));
-        let gain = own * cell.gain + (1.0 - own) * fit.factor * value;
+        let value = fit.form.at(speedup);
+        let gain = own * measured + (1.0 - own) * fit.factor * value;
         mean += fit.probability * gain;
         squares +=
             fit.probability * (gain * gain + own * variance + ((1.0 - own) * value).powi(2) * fit.factor_variance);
     }
-    Cell { gain: mean.min(100.0), error: (squares - mean * mean).max(0.0).sqrt(), ..*cell }
+    (mean.min(100.0), (squares - mean * mean).max(0.0).sqrt())
 }
 
 fn name(fits: &[Scaled], smallest: f64) -> (Shape, Option<Knee>) {

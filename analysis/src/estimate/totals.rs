@@ -1,7 +1,7 @@
 //! Adds up the summaries of several runs.
 
 use super::calls::Tree;
-use crate::record::{Health, HitCount, PointStats, Run, Summary, Target, TargetStats};
+use crate::record::{Health, HitCount, PointStats, Region, Run, Summary, Target, TargetStats};
 use crate::report::{Coverage, Finding};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -11,6 +11,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 pub struct Totals {
     /// Hottest first.
     pub targets: Vec<TargetStats>,
+    /// Largest first.
+    pub regions: Vec<Region>,
     pub sampled_ns: u64,
     pub points: Vec<PointStats>,
     pub hit_counts: Vec<HitCount>,
@@ -28,6 +30,7 @@ impl Totals {
     pub fn of(runs: &[&Run]) -> Totals {
         let mut totals = Totals { calls: Tree::of(runs), ..Totals::default() };
         let mut targets = BTreeMap::new();
+        let mut regions = BTreeMap::new();
         let mut points = BTreeMap::new();
         let mut hit_counts = BTreeMap::new();
         let (mut stolen, mut preempted, mut elapsed) = (0.0, 0.0, 0.0);
@@ -43,6 +46,10 @@ impl Totals {
                     .entry(&stats.target)
                     .and_modify(|sum: &mut TargetStats| sum.add(stats))
                     .or_insert_with(|| stats.clone());
+            }
+            for region in &summary.regions {
+                let entry = regions.entry(&region.stats.target);
+                entry.and_modify(|sum: &mut Region| sum.add(region)).or_insert_with(|| region.clone());
             }
             for stats in &summary.points {
                 let entry = points.entry((&stats.name, stats.metric));
@@ -67,6 +74,8 @@ impl Totals {
         totals.health.preempted = preempted / f64::max(elapsed, 1.0);
         totals.targets = targets.into_values().collect();
         totals.targets.sort_by_key(|stats| Reverse((stats.time_ns(), stats.samples)));
+        totals.regions = regions.into_values().collect();
+        totals.regions.sort_by_key(|region| Reverse(region.stats.time_ns()));
         totals.places = totals.targets.iter().enumerate().map(|(place, stats)| (stats.target.clone(), place)).collect();
         let in_scope = while_in_scope(runs, |summary| summary.sampled_ns);
         totals.in_scope_ns = in_scope.into_iter().map(|(target, ns)| (target.clone(), ns)).collect();
@@ -86,15 +95,27 @@ impl Totals {
     /// Whether all that was sampled shows that `target`, which looked like work at first, only drives or calls other code.
     pub fn is_driver(&self, target: &Target) -> bool {
         let only_calls = |stats: &TargetStats| stats.only_calls && stats.own_ns > 0 && stats.has_little_own_work();
-        self.places
-            .get(target)
-            .map(|&place| &self.targets[place])
-            .is_some_and(|stats| stats.is_driver() || only_calls(stats))
+        self.stats_of(target).is_some_and(|stats| stats.is_driver() || only_calls(stats))
+    }
+
+    pub fn stats_of(&self, target: &Target) -> Option<&TargetStats> {
+        self.places.get(target).map(|&place| &self.targets[place])
+    }
+
+    /// Whether a target's time is known by region.
+    pub fn has_regions(&self, target: &Target) -> bool {
+        self.stats_of(target).is_some_and(|stats| !stats.by_region.is_empty())
+    }
+
+    /// The part of the sampled time for which a target was in scope.
+    pub fn in_scope(&self, target: &Target) -> f64 {
+        self.in_scope_ns.get(target).map(|ns| ns / self.sampled_ns as f64).filter(|part| *part > 0.0).unwrap_or(1.0)
     }
 
     /// Adds where the target is and how hot it was.
     pub fn describe(&self, target: &Target, finding: Finding) -> Finding {
-        let Some(stats) = self.places.get(target).map(|&place| &self.targets[place]) else { return finding };
+        let region = || self.regions.iter().map(|region| &region.stats).find(|stats| stats.target == *target);
+        let Some(stats) = self.stats_of(target).or_else(region) else { return finding };
         let (time, sampled) = (stats.time_ns() as f64, self.in_scope_ns.get(target).copied().unwrap_or(0.0));
         let percent = |part: f64, whole: f64| (whole > 0.0).then(|| (100.0 * part / whole).min(100.0));
         Finding {
@@ -125,7 +146,7 @@ pub fn while_in_scope<'a>(runs: &[&'a Run], amount: fn(&Summary) -> u64) -> Hash
     for Run { start, summary, .. } in runs {
         let (sum, targets) = scopes.entry(&start.scope).or_default();
         *sum += amount(summary) as f64;
-        targets.extend(summary.targets.iter().map(|stats| &stats.target));
+        targets.extend(summary.subjects().map(|stats| &stats.target));
     }
     let mut sums = HashMap::new();
     for (sum, targets) in scopes.into_values() {

@@ -1,14 +1,11 @@
-//! Turns one target's gains into a curve, a verdict, advice in words and the bound that ranks it.
+//! Allows for the check in one target's curve, and gives it a verdict, advice in words and the bound that ranks it.
 
 use super::REFERENCE_SPEEDUP;
 use super::check::{Doubt, Trust};
-use super::gains::Gains;
-use super::math::{TAIL, critical_value, low_median};
-use super::ratio::{Cell, UNKNOWN_ERROR};
-use super::shape::{self, Fit, Knee};
-use crate::report::{Check, CurvePoint, Finding, Shape, Verdict};
+use super::curve::{Curve, Lack};
+use super::shape::Knee;
+use crate::report::{Basis, CurvePoint, Finding, Shape, Verdict};
 use crate::words::{self, count, percent};
-use std::collections::HashMap;
 
 /// At the reference speedup, a gain must be proved above this many points to be worth anything...
 const WORTHWHILE: f64 = 1.0;
@@ -16,51 +13,27 @@ const WORTHWHILE: f64 = 1.0;
 const HARMFUL: f64 = 2.0;
 /// ...and an interval within these limits shows no effect. The ranges overlap, so enough data always decide.
 const NEGLIGIBLE: (f64, f64) = (-4.0, 2.0);
-/// Without a check, a loss that is proved beyond this many points is put down to the instrument.
-const INCREDIBLE: f64 = 100.0;
 /// One window may be an accident, however far it stands out.
 const LEAST_EXPERIMENTS: usize = 2;
 /// It takes this many to prove a gain beyond the time removed. A few may have met a change of phase.
 const LEAST_TO_EXCEED: usize = 4;
+/// A target's load may be this many times what was measured, and this much more.
+const ROOM: (f64, f64) = (1.2, 0.01);
 
 /// What holds for all the targets of a progress point.
 pub struct Context<'a> {
     /// What a gain is a fall in.
     pub measure: &'static str,
     pub trust: &'a Trust,
-    /// Whether intervals cover what the check leaves in doubt, besides the noise.
-    pub allows_for_check: bool,
-    /// Whether the instrument was checked at all.
-    pub is_checked: bool,
     /// The speedup at which they are compared.
     pub reference: f64,
-    /// How many were tried. Each is a chance of a fluke.
-    pub rivals: usize,
-    /// Critical values by whole degrees of freedom. They are slow to work out, and targets share them.
-    pub criticals: HashMap<u64, (f64, f64)>,
-}
-
-impl Context<'_> {
-    /// The critical value of a 95% interval, and a stricter one for verdicts. By Bonferroni's correction, the chance
-    /// that any target is wrongly acclaimed then stays that of one.
-    fn criticals(&mut self, freedom: f64) -> (f64, f64) {
-        let whole = freedom.floor();
-        let values = || (critical_value(TAIL, whole), critical_value(TAIL / self.rivals as f64, whole));
-        *self.criticals.entry(whole as u64).or_insert_with(values)
-    }
-}
-
-/// The usual reference, unless most targets were tried only below it. Takes the last cell of each.
-pub fn reference_speedup<'a>(last_cells: impl Iterator<Item = &'a Cell>) -> f64 {
-    let mut tops: Vec<f64> = last_cells.map(|cell| f64::from(cell.speedup)).collect();
-    low_median(&mut tops).unwrap_or(f64::INFINITY).min(f64::from(REFERENCE_SPEEDUP))
 }
 
 /// Results are listed by this first.
 pub fn precedence(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::WorthOptimising => 0,
-        Verdict::NotEnoughData => 1,
+        Verdict::SmallGain | Verdict::NotEnoughData => 1,
         Verdict::NoEffect => 2,
         Verdict::Harmful => 3,
         Verdict::Paced | Verdict::Withheld => 4,
@@ -68,145 +41,106 @@ pub fn precedence(verdict: Verdict) -> u8 {
 }
 
 /// The finding, without the target's description, and the least gain to expect at the reference speedup.
-pub fn conclude(gains: &Gains, context: &mut Context) -> (Finding, f64) {
+///
+/// `check_error` is the check's error by the target's own measure, if that is not the usual one.
+pub fn conclude(curve: &Result<Curve, Lack>, check_error: Option<f64>, context: &Context) -> (Finding, f64) {
     let bare = |verdict, advice: &str| {
-        let finding =
-            Finding { verdict, advice: advice.to_owned(), experiments: gains.experiments, ..Finding::default() };
-        (finding, f64::NEG_INFINITY)
+        let (busy, basis) = curve.as_ref().map_or_else(|_| Default::default(), |curve| (curve.load, curve.basis));
+        let busy = busy.map(|load| 100.0 * load);
+        (Finding { verdict, advice: advice.to_owned(), busy, basis, ..Finding::default() }, f64::NEG_INFINITY)
     };
-    let doubt = match context.trust {
-        Trust::Within(doubt) => Doubt { floor: doubt.floor.min(gains.limiter_error.unwrap_or(1.0)), ..*doubt },
-        Trust::Paced => {
+    let (doubt, curve) = match (context.trust, curve) {
+        (Trust::Paced, _) => {
             return bare(
                 Verdict::Paced,
                 "Real time sets the program's pace, so making this faster adds no throughput.",
             );
         }
-        Trust::Failed(reason) => return bare(Verdict::Withheld, reason),
+        (Trust::Failed(reason), _) => return bare(Verdict::Withheld, reason),
+        (_, Err((verdict, advice))) => return bare(*verdict, advice),
+        (Trust::Within(doubt), Ok(curve)) => {
+            (Doubt { floor: doubt.floor.min(check_error.unwrap_or(1.0)), ..*doubt }, curve)
+        }
     };
-    let (doubt, left_out) = if context.allows_for_check { (doubt, None) } else { (Doubt::default(), Some(doubt)) };
-    if gains.runs_ahead {
-        return bare(
-            Verdict::Withheld,
-            "Speeding it up lets some threads run ahead of the others, so the gain depends on which would end last. \
-             Time whole runs with -e, or mark progress.",
-        );
-    }
-    let fit = shape::fit(&gains.cells);
-    let Some(quoted) = cell_to_quote(&fit.cells, context.reference) else {
-        return bare(
-            Verdict::NotEnoughData,
-            "There is no 0% baseline to compare with: at least one more run is needed.",
-        );
-    };
-
-    if gains.cells.iter().all(|cell| cell.error >= UNKNOWN_ERROR) && gains.is_whole_run {
-        return bare(Verdict::NotEnoughData, "It did not run during its experiments: run longer, or more often.");
-    }
-    let (usual, strict) = context.criticals(gains.freedom);
-    if !context.is_checked && gains.cells.iter().any(|cell| interval(cell, strict).1 < -INCREDIBLE) {
-        return bare(
-            Verdict::Withheld,
-            "Speeding it up seemed to more than double the time, which is more likely the doing of the pauses that \
-             were used to measure it. Profile the program again with this release.",
-        );
-    }
-    let point = |(fitted, measured): (&Cell, &Cell)| {
-        let (low, high) = doubted_interval(fitted, usual, doubt);
-        let Cell { speedup, gain, experiments, .. } = *fitted;
-        // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
-        let ceiling = gains.load.map(|load| load * f64::from(speedup) * (1.0 + doubt.limit));
-        let ceiling = ceiling.map(|ceiling| ceiling + doubt.spared(ceiling));
-        let ceiling =
-            ceiling.filter(|&ceiling| ceiling >= interval(fitted, usual).0 || gains.experiments < LEAST_TO_EXCEED);
-        let low = if ceiling.is_some_and(|ceiling| low > ceiling) { 0.0 } else { low };
-        let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));
-        CurvePoint { speedup, gain: capped(gain), low, high: capped(high), measured: measured.gain, experiments }
-    };
-    let curve: Vec<CurvePoint> =
-        std::iter::once(CurvePoint::default()).chain(fit.cells.iter().zip(&gains.cells).map(point)).collect();
-    let cell = &fit.cells[quoted];
-    let headline = curve[quoted + 1];
-    let mut verdict = judge(cell, &headline, doubted_interval(cell, strict, doubt), gains);
-    let leaves_room = |doubt: &Doubt| doubt.margins(0.0, cell.speedup).1 < NEGLIGIBLE.1 * threshold_scale(cell);
-    if let Some(doubt) = left_out.filter(|doubt| verdict == Verdict::NoEffect && leaves_room(doubt)) {
-        verdict = judge(cell, &widened_by(headline, doubt), doubted_interval(cell, strict, doubt), gains);
-    }
-    let (shape, knee) = shape_of(&fit, verdict, strict);
+    let points = || curve.points.iter().map(|&point| allowed_for(point, curve, doubt));
+    let (noise, headline) = (curve.headline(), allowed_for(curve.headline(), curve, doubt));
+    let (below, above) = margins(noise, curve, doubt);
+    let verdict = judge(&headline, (curve.strict.0 - below, curve.strict.1 + above), curve);
+    let (shape, knee) = shape_of(curve, verdict);
+    let reach = curve.load.filter(|&load| load > 0.0 && !headline.is_capped());
+    let reach = reach.map(|load| (100.0 * headline.gain / (load * f64::from(headline.speedup))).clamp(0.0, 100.0));
     let mut advice = match verdict {
-        Verdict::NotEnoughData => advise_more(cell, &headline, strict, gains.experiments, doubt),
+        Verdict::NotEnoughData => advise_more(curve, &headline, below),
         _ => advise(verdict, &headline, knee, context.measure),
     };
-    if headline.is_capped() && verdict != Verdict::NoEffect {
+    if headline.is_capped() && verdict != Verdict::NoEffect && curve.experiments.1 > 0 {
         advice += " It measured more than its time allows, so the gain shown is an upper limit.";
     }
-    if gains.phased && verdict == Verdict::WorthOptimising {
+    if curve.phased && verdict == Verdict::WorthOptimising {
         advice += " It runs in phases; this is the gain over the whole run.";
     }
-
-    // Gains are concave in the speedup, so scaling one down to the reference understates it. Scaling up would not.
-    let bound = headline.low * (context.reference / f64::from(headline.speedup)).min(1.0);
-    let (experiments, knee) = (gains.experiments, knee.map(|knee| knee.speedup));
-    (
-        Finding { verdict, advice, experiments, curve, headline: Some(headline), shape, knee, ..Finding::default() },
-        bound,
-    )
-}
-
-/// The well-measured cell nearest the reference. Errors are taken as relative, or a lucky gain would look precise.
-fn cell_to_quote(cells: &[Cell], reference: f64) -> Option<usize> {
-    /// A cell this far from the reference must be twice as precise to be preferred.
-    const DISTANCE: f64 = 10.0;
-    let cost = |cell: &Cell| {
-        let speedup = f64::from(cell.speedup);
-        cell.error / time_left(cell) / speedup.min(reference) * (1.0 + (speedup - reference).abs() / DISTANCE)
+    let finding = Finding {
+        verdict,
+        advice,
+        basis: curve.basis,
+        curve: std::iter::once(CurvePoint::default()).chain(points()).collect(),
+        noise: curve.points.iter().map(|&point| allowed_for(point, curve, Doubt::default())).collect(),
+        headline: Some(headline),
+        shape,
+        knee: knee.map(|knee| knee.speedup),
+        busy: curve.load.map(|load| 100.0 * load),
+        reach,
+        ..Finding::default()
     };
-    (0..cells.len()).min_by(|&a, &b| cost(&cells[a]).total_cmp(&cost(&cells[b])))
+    // Gains are concave in the speedup, so scaling one down to the reference understates it. Scaling up would not.
+    (finding, headline.low * (context.reference / f64::from(headline.speedup)).min(1.0))
 }
 
-/// The percent of time that the speedup leaves. A ratio's error is in proportion to it, until it nears zero.
-fn time_left(cell: &Cell) -> f64 {
-    (100.0 - cell.gain).max(25.0)
+/// The point to quote, unless no gain may be.
+pub fn headline(curve: &Curve, context: &Context) -> Option<CurvePoint> {
+    let Trust::Within(doubt) = context.trust else { return None };
+    Some(allowed_for(curve.headline(), curve, *doubt))
 }
 
-/// Symmetric in the logarithm of the time that is left.
-fn interval(cell: &Cell, critical: f64) -> (f64, f64) {
-    let margin = critical * cell.error;
-    let left = time_left(cell).max(margin);
-    (cell.gain - left * (margin / left).exp_m1(), (cell.gain - left * (-margin / left).exp_m1()).min(100.0))
+/// What the check leaves in doubt below a point, and above it.
+fn margins(point: CurvePoint, curve: &Curve, doubt: Doubt) -> (f64, f64) {
+    let (below, above) = doubt.margins((point.gain / curve.leverage).min(100.0), point.speedup);
+    (below * curve.leverage, above * curve.leverage)
 }
 
-/// The same, with what the check leaves in `doubt` on either side.
-fn doubted_interval(cell: &Cell, critical: f64, doubt: Doubt) -> (f64, f64) {
-    let ((low, high), (below, above)) = (interval(cell, critical), doubt.margins(cell.gain, cell.speedup));
-    (low - below, (high + above).min(100.0))
+/// A point with what the check leaves in `doubt` on either side, and no higher than the target's time allows.
+fn allowed_for(point: CurvePoint, curve: &Curve, doubt: Doubt) -> CurvePoint {
+    let (below, above) = margins(point, curve, doubt);
+    let (low, high) = (point.low - below, if point.is_capped() { point.high } else { (point.high + above).min(100.0) });
+    // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
+    let ceiling = most_load(curve).map(|load| load * f64::from(point.speedup) * (1.0 + doubt.limit));
+    let ceiling = ceiling.map(|ceiling| ceiling + doubt.spared(ceiling));
+    let ceiling = ceiling.filter(|&ceiling| ceiling >= point.low || curve.experiments.0 < LEAST_TO_EXCEED);
+    let low = if ceiling.is_some_and(|ceiling| low > ceiling) { 0.0 } else { low };
+    let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));
+    CurvePoint { gain: capped(point.gain), low, high: capped(high), ..point }
 }
 
-/// A point whose interval covers only noise, widened by a check's doubt.
-pub fn widened(point: CurvePoint, check: Option<Check>) -> CurvePoint {
-    widened_by(point, check.as_ref().map(Doubt::of).unwrap_or_default())
-}
-
-fn widened_by(point: CurvePoint, doubt: Doubt) -> CurvePoint {
-    let (below, above) = doubt.margins(point.gain, point.speedup);
-    let high = if point.is_capped() { point.high } else { (point.high + above).min(100.0) };
-    CurvePoint { low: point.low - below, high, ..point }
+fn most_load(curve: &Curve) -> Option<f64> {
+    curve.load.map(|load| ROOM.0 * load + ROOM.1)
 }
 
 /// A smaller speedup gains less, so less is asked of it.
-fn threshold_scale(cell: &Cell) -> f64 {
-    (f64::from(cell.speedup) / f64::from(REFERENCE_SPEEDUP)).clamp(0.25, 1.0)
+fn threshold_scale(point: &CurvePoint) -> f64 {
+    (f64::from(point.speedup) / f64::from(REFERENCE_SPEEDUP)).clamp(0.25, 1.0)
 }
 
-fn judge(cell: &Cell, headline: &CurvePoint, (least, most): (f64, f64), gains: &Gains) -> Verdict {
-    let scale = threshold_scale(cell);
-    let repeated = gains.experiments >= LEAST_EXPERIMENTS;
-    let is_cold = gains.load.is_some_and(|load| load * f64::from(cell.speedup) < NEGLIGIBLE.1 * scale);
+fn judge(headline: &CurvePoint, (least, most): (f64, f64), curve: &Curve) -> Verdict {
+    let (scale, least) = (threshold_scale(headline), least.min(headline.low));
+    let repeated = curve.experiments.0 >= LEAST_EXPERIMENTS;
+    let is_cold = most_load(curve).is_some_and(|load| load * f64::from(headline.speedup) < NEGLIGIBLE.1 * scale);
     let is_harmless = repeated && headline.low > NEGLIGIBLE.0 * scale;
-    if repeated && least.min(headline.low) > WORTHWHILE * scale {
+    if repeated && least > WORTHWHILE * scale {
         Verdict::WorthOptimising
     } else if repeated && most < -HARMFUL * scale {
         Verdict::Harmful
+    } else if repeated && least > 0.0 && headline.high < -NEGLIGIBLE.0 * scale && curve.basis != Basis::Measured {
+        Verdict::SmallGain
     } else if (is_harmless || is_cold) && headline.high < NEGLIGIBLE.1 * scale {
         Verdict::NoEffect
     } else {
@@ -214,13 +148,12 @@ fn judge(cell: &Cell, headline: &CurvePoint, (least, most): (f64, f64), gains: &
     }
 }
 
-fn shape_of(fit: &Fit, verdict: Verdict, strict: f64) -> (Shape, Option<Knee>) {
-    let [_, .., last] = &fit.cells[..] else { return (Shape::Unknown, None) };
-    let (least, most) = interval(last, strict);
+fn shape_of(curve: &Curve, verdict: Verdict) -> (Shape, Option<Knee>) {
+    let [_, .., last] = &curve.points[..] else { return (Shape::Unknown, None) };
     match verdict {
-        Verdict::WorthOptimising => (fit.shape, fit.knee),
-        _ if most < -HARMFUL => (Shape::Falling, None),
-        Verdict::NoEffect if least <= NEGLIGIBLE.1 => (Shape::Flat, None),
+        Verdict::WorthOptimising | Verdict::SmallGain => (curve.shape, curve.knee),
+        Verdict::Harmful if last.high < -HARMFUL => (Shape::Falling, None),
+        Verdict::NoEffect if last.low <= NEGLIGIBLE.1 => (Shape::Flat, None),
         _ => (Shape::Unknown, None),
     }
 }
@@ -245,20 +178,23 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, what: &st
     }
 }
 
-fn advise_more(cell: &Cell, headline: &CurvePoint, strict: f64, experiments: usize, doubt: Doubt) -> String {
+/// `doubted` is what the check has taken off the lower bound.
+fn advise_more(curve: &Curve, headline: &CurvePoint, doubted: f64) -> String {
     let CurvePoint { speedup, low, high, .. } = *headline;
     let range = format!("Removing {speedup}% of its time gains between {} and {}", percent(low), percent(high));
-    if doubt.margins(cell.gain, speedup).0 > strict * cell.error {
+    let (gain, noise) = (curve.headline().gain, (curve.strict.1 - curve.strict.0) / 2.0);
+    if doubted > noise {
         return format!(
             "{range}. Most of that range is what the profiler's check of itself leaves open: a longer run on an idle machine may narrow it."
         );
     }
-    // The error at which the present estimate would earn a verdict. Errors fall with the root of the experiments.
-    let scale = threshold_scale(cell);
-    let room = (headline.gain - WORTHWHILE * scale).max(-HARMFUL * scale - cell.gain) / strict;
-    let needed = room.max(NEGLIGIBLE.1 * scale / 2.5);
-    let factor = (cell.error / needed).powi(2).clamp(2.0, 1e6);
-    let more = round_up(experiments as f64 * (factor - 1.0));
+    if curve.basis == Basis::WorkedOut {
+        return format!("{range}.");
+    }
+    // The noise at which the present estimate would earn a verdict. It falls with the root of the experiments.
+    let scale = threshold_scale(headline);
+    let needed = (headline.gain - WORTHWHILE * scale).max(-HARMFUL * scale - gain).max(NEGLIGIBLE.1 * scale);
+    let more = round_up(curve.experiments.0 as f64 * ((noise / needed).powi(2).clamp(2.0, 1e6) - 1.0));
     format!("{range}. About {} should decide: run longer, or narrow the scope to it.", count(more, "more experiment"))
 }
 

@@ -115,7 +115,7 @@ impl<'a> WholeRuns<'a> {
             let scale =
                 Some(summary.metered_ns as f64 / summary.work_ns as f64).filter(|scale| (0.5..2.0).contains(scale));
             // A spin has no time to remove.
-            for stats in summary.targets.iter().filter(|stats| stats.spinning_ns < stats.time_ns() / 10 * 9) {
+            for stats in summary.subjects().filter(|stats| stats.spinning_ns < stats.time_ns() / 10 * 9) {
                 let (time, variance) = whole.times.entry(&stats.target).or_default();
                 let own = (stats.time_ns() - stats.spinning_ns) as f64;
                 let scale = scale.filter(|_| stats.target.kind != TargetKind::Kernel);

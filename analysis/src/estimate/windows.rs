@@ -345,8 +345,7 @@ impl<'a> RunFacts<'a> {
         let work_ns = if summary.metered_ns > 0 { summary.metered_ns } else { summary.work_ns };
         let comparable = work_ns > 0 && !run.start.end_to_end && run.start.imported_from.is_none();
         // A kernel's time is no part of the host's work.
-        let targets =
-            summary.targets.iter().filter(|stats| stats.active_ns > 0 && stats.target.kind != TargetKind::Kernel);
+        let targets = summary.subjects().filter(|stats| stats.active_ns > 0 && stats.target.kind != TargetKind::Kernel);
         let superseding = run
             .experiments
             .iter()

@@ -4,7 +4,7 @@
 //! serve every target, so each target gets copies of the baselines next to its experiments. They also know one
 //! duration per experiment, where each of our points has a window of its own, so each window becomes an experiment.
 
-use crate::record::{Experiment, Metric, PointWindow, Profile, Run, Target};
+use crate::record::{Experiment, Metric, PointWindow, Profile, Run, Target, TargetKind};
 use crate::report::{Report, Verdict};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -48,10 +48,12 @@ pub(super) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run
     let paced: HashSet<_> =
         paced.map(|finding| (finding.progress_point.as_str(), finding.metric)).chain(by_clients).collect();
 
+    // A region is no place in the code, which is all that those readers can show.
+    let is_exported = |(_, it): &(usize, &&Experiment)| !it.is_control() && it.target.kind != TargetKind::Region;
     let mut chosen: BTreeSet<(Place, &Target)> = BTreeSet::new();
     let mut by_point: BTreeMap<_, (Vec<Place>, Vec<Place>)> = BTreeMap::new();
     for (r, (run, experiments)) in runs.iter().enumerate() {
-        for (e, experiment) in experiments.iter().enumerate().filter(|(_, experiment)| !experiment.is_control()) {
+        for (e, experiment) in experiments.iter().enumerate().filter(is_exported) {
             for (p, point) in
                 experiment.points.iter().enumerate().filter(|(_, point)| duration_ns(point) > 0 && run.counts(point))
             {

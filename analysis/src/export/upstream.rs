@@ -211,7 +211,7 @@ fn place<'a>(target: &'a Target, stats: Option<&'a TargetStats>) -> Place<'a> {
             let (file, line) = split_location(&target.name).unwrap_or((&target.name, 0));
             (file, line, stats.and_then(|stats| stats.function.as_deref()).unwrap_or_default())
         }
-        TargetKind::Function | TargetKind::Kernel | TargetKind::Group => {
+        TargetKind::Function | TargetKind::Kernel | TargetKind::Group | TargetKind::Region => {
             let file = stats.and_then(|stats| stats.file.as_deref()).unwrap_or_default();
             (file, stats.and_then(|stats| stats.line).unwrap_or(0), target.name.as_str())
         }

@@ -115,7 +115,7 @@ impl Place<'_> {
     fn target(&self, kind: TargetKind) -> Target {
         let name = match kind {
             TargetKind::Line => format!("{}:{}", self.file, self.line),
-            TargetKind::Function | TargetKind::Kernel | TargetKind::Group => self.dfunc.clone().into_owned(),
+            _ => self.dfunc.clone().into_owned(),
         };
         Target { kind, name }
     }

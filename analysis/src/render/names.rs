@@ -55,7 +55,7 @@ impl<'a> Names<'a> {
                 };
                 Some(format!("at {}", self.location(&format!("{file}:{line}"))))
             }
-            TargetKind::Group => None,
+            TargetKind::Group | TargetKind::Region => None,
             TargetKind::Kernel => Some(match &finding.launched_from {
                 Some(location) => format!("a kernel, launched from {}", self.location(location)),
                 None => "a kernel, on the device".to_owned(),

@@ -198,6 +198,7 @@ fn colour(verdict: Verdict) -> RGBColor {
         Verdict::WorthOptimising => RGBColor(0x0a, 0x73, 0x58),
         Verdict::Harmful => RGBColor(0xbd, 0x25, 0x42),
         Verdict::Paced | Verdict::Withheld => RGBColor(0x70, 0x48, 0xb8),
+        Verdict::SmallGain => RGBColor(0x4f, 0x7f, 0x6a),
         Verdict::NoEffect => RGBColor(0x3f, 0x62, 0x8f),
         Verdict::NotEnoughData => RGBColor(0x66, 0x6d, 0x75),
     }

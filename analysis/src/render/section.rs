@@ -2,7 +2,7 @@
 
 use super::names::Names;
 use crate::record::{HitCount, Metric, TargetKind, TargetStats};
-use crate::report::{CurvePoint, Finding, PointReport, Ranks, Report, Verdict};
+use crate::report::{Basis, CurvePoint, Finding, PointReport, Ranks, Report, Shape, Verdict};
 use crate::words::{self, count, duration, interval, is_named, percent};
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -13,6 +13,10 @@ pub(crate) struct Section<'a> {
     pub(crate) point: Option<&'a PointReport>,
     /// Best first, and never empty.
     pub(crate) findings: Vec<&'a Finding>,
+    /// The results that only call those.
+    pub(crate) callers: Vec<&'a Finding>,
+    /// The few regions that a user should know of.
+    pub(crate) limits: Vec<&'a Finding>,
 }
 
 /// The progress points that have results, in the order of the report's list.
@@ -22,21 +26,49 @@ pub(crate) fn sections(report: &Report) -> Vec<Section<'_>> {
     for point in &report.progress_points {
         let (name, metric) = (point.stats.name.as_str(), point.stats.metric);
         positions.insert((name, metric), sections.len());
-        sections.push(Section { name, metric, point: Some(point), findings: Vec::new() });
+        sections.push(Section::new(name, metric, Some(point), report));
     }
     for finding in &report.results {
         let (name, metric) = (finding.progress_point.as_str(), finding.metric);
         let position = *positions.entry((name, metric)).or_insert(sections.len());
         if position == sections.len() {
-            sections.push(Section { name, metric, point: None, findings: Vec::new() });
+            sections.push(Section::new(name, metric, None, report));
         }
-        sections[position].findings.push(finding);
+        let Section { findings, callers, .. } = &mut sections[position];
+        if finding.only_calls { callers } else { findings }.push(finding);
     }
     sections.retain(|section| !section.findings.is_empty());
     sections
 }
 
 impl<'a> Section<'a> {
+    fn new(name: &'a str, metric: Metric, point: Option<&'a PointReport>, report: &'a Report) -> Section<'a> {
+        let limits = report.limits.iter().map(|limit| &limit.finding);
+        let is_notable =
+            |it: &&Finding| it.verdict == Verdict::WorthOptimising || it.share.is_some_and(|share| share >= 5.0);
+        let limits = limits.filter(|it| it.progress_point == name && it.metric == metric).filter(is_notable).take(5);
+        Section { name, metric, point, findings: Vec::new(), callers: Vec::new(), limits: limits.collect() }
+    }
+
+    /// For each limit: its name, how busy it is, its gain and what follows that.
+    pub(crate) fn limit_rows(&self) -> Vec<[String; 4]> {
+        let row = |limit: &&Finding| {
+            let role = if limit.in_load_generator { " (load generator)" } else { "" };
+            let gain = |point: CurvePoint| {
+                format!("{:>6} ({}) at {}%", words::gain(&point), interval(point.low, point.high), point.speedup)
+            };
+            let next = match (limit.verdict, limit.knee) {
+                (Verdict::WorthOptimising, Some(knee)) => format!("the next limit takes over at {knee:.0}%"),
+                (Verdict::WorthOptimising, None) if limit.shape == Shape::Linear => "no other limit is near".to_owned(),
+                (Verdict::WorthOptimising, None) => String::new(),
+                (verdict, _) => words::verdict(verdict).to_owned(),
+            };
+            let busy = limit.busy.map_or("-".to_owned(), |busy| format!("{busy:.0}%"));
+            [format!("{}{role}", words::printable(&limit.target)), busy, limit.headline.map_or("-".into(), gain), next]
+        };
+        self.limits.iter().map(row).collect()
+    }
+
     fn is_busy_time(&self) -> bool {
         self.point.is_some_and(|point| point.busy_time_only)
     }
@@ -64,7 +96,7 @@ impl<'a> Section<'a> {
     }
 
     pub(crate) fn leader(&self) -> Option<&'a Finding> {
-        self.findings.iter().copied().find(|finding| finding.verdict == Verdict::WorthOptimising)
+        self.findings.iter().copied().find(|it| it.verdict == Verdict::WorthOptimising && !it.in_load_generator)
     }
 
     pub(crate) fn hottest(&self) -> Option<&'a Finding> {
@@ -117,6 +149,10 @@ impl<'a> Section<'a> {
         } else if let Some(withheld) = self.findings.first().filter(|best| best.verdict == Verdict::Withheld) {
             details.push(words::printable(&withheld.advice).into_owned());
             "No gain is quoted: the measurements cannot be trusted on this program.".to_owned()
+        } else if let Some(best) = self.findings.first().filter(|best| best.verdict == Verdict::SmallGain) {
+            let gain = best.headline.map(|point| format!("{} at {}%", words::gain(&point), point.speedup));
+            details.push(format!("The best is {}, with {}.", names.of(best), gain.unwrap_or_default()));
+            "The time that matters is spread thin: no one target gains much.".to_owned()
         } else if undecided > 0 {
             details.push(format!(
                 "{undecided} of {} still lack{} the data for a verdict. Run again, or for longer: runs add up.",
@@ -136,6 +172,11 @@ impl<'a> Section<'a> {
             "Nothing that was tried is worth optimising alone.".to_owned()
         };
         details.extend(self.together(names));
+        let is_limit = |limit: &&&Finding| limit.in_load_generator && limit.verdict == Verdict::WorthOptimising;
+        details.extend(self.limits.iter().find(is_limit).map(|generator| {
+            let (name, how) = (words::printable(&generator.target), if *generator == self.limits[0] { "the" } else { "a" });
+            format!("The load generator, {name}, is {how} limit here: with a faster one, the server's code would matter more.")
+        }));
         if let Some(harmful) = with(Verdict::Harmful).next() {
             details.push(format!("Speeding up {} makes things worse, which points to contention.", names.of(harmful)));
         }
@@ -184,7 +225,7 @@ impl<'a> Section<'a> {
             Verdict::NoEffect => "speeding it up has no effect",
             Verdict::Harmful => "it is not worth optimising",
             Verdict::NotEnoughData => "it needs more data for a verdict",
-            Verdict::WorthOptimising | Verdict::Paced | Verdict::Withheld => "it ranks lower",
+            Verdict::WorthOptimising | Verdict::SmallGain | Verdict::Paced | Verdict::Withheld => "it ranks lower",
         };
         let (name, share) = (names.of(hottest), percent(hottest.share?));
         Some(format!("{name} is hotter, with {share} of the samples, but {outcome}."))
@@ -199,6 +240,22 @@ pub(crate) fn caveats(finding: &Finding) -> Option<String> {
     let unexplained = finding.verdict == Verdict::NotEnoughData;
     let rest = finding.advice.split_once(". ").map(|(_, rest)| rest).or(unexplained.then_some(&finding.advice))?;
     Some(words::printable(rest).into_owned())
+}
+
+/// Where a result's figures come from, and how much of the time removed reaches the result.
+pub(crate) fn basis(finding: &Finding) -> String {
+    let own = count(finding.experiments, "experiment");
+    let basis = match finding.basis {
+        Basis::Measured => format!("From {own} that sped it up."),
+        Basis::WorkedOut => "Worked out from its samples.".to_owned(),
+        Basis::Confirmed => format!("Worked out from its samples, and confirmed by {own}."),
+        Basis::Split => format!("From {own} that sped it up: it matters more or less than the code around it."),
+    };
+    basis
+        + &finding
+            .reach
+            .map(|reach| format!(" {reach:.0}% of the time removed reaches the result."))
+            .unwrap_or_default()
 }
 
 /// What there is to say of where a target's time goes.

@@ -6,7 +6,7 @@ use crate::report::{CurvePoint, Finding, Report};
 use crate::words::{self, printable};
 use csv::{QuoteStyle, WriterBuilder};
 
-const COLUMNS: [&str; 23] = [
+const COLUMNS: [&str; 26] = [
     "rank",
     "target",
     "kind",
@@ -30,13 +30,16 @@ const COLUMNS: [&str; 23] = [
     "host_wait_ns",
     "own_share",
     "problem",
+    "basis",
+    "reach",
+    "only_calls",
 ];
 
 pub(super) fn render(report: &Report) -> Result<Vec<u8>, Failure> {
     // With all text quoted, a spreadsheet that splits at semicolons cannot find a formula inside a cell either.
     let mut table = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(header());
     for section in sections(report) {
-        for (rank, finding) in (1..).zip(section.findings) {
+        for (rank, finding) in (1..).zip(section.findings.into_iter().chain(section.callers)) {
             let without_a_curve = finding.curve.is_empty().then_some(None);
             for point in finding.curve.iter().map(Some).chain(without_a_curve) {
                 table.write_record(row(rank, finding, point))?;
@@ -44,7 +47,7 @@ pub(super) fn render(report: &Report) -> Result<Vec<u8>, Failure> {
         }
     }
     for problem in report.problems.iter().filter(|_| report.results.is_empty()) {
-        table.write_record(std::iter::repeat_n(String::new(), COLUMNS.len() - 1).chain([text(problem)]))?;
+        table.write_record(COLUMNS.map(|column| if column == "problem" { text(problem) } else { String::new() }))?;
     }
     Ok(table.into_inner().map_err(|error| error.into_error())?)
 }
@@ -81,6 +84,9 @@ fn row(rank: usize, finding: &Finding, point: Option<&CurvePoint>) -> [String; C
         whole(finding.host_wait_ns),
         number(finding.own_share),
         String::new(),
+        words::basis(finding.basis).to_owned(),
+        number(finding.reach),
+        finding.only_calls.to_string(),
     ]
 }
 

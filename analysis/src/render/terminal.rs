@@ -20,7 +20,7 @@ impl Ink {
             Verdict::WorthOptimising => Ink("32"),
             Verdict::Harmful => Ink("31"),
             Verdict::Paced | Verdict::Withheld => Ink("35"),
-            Verdict::NoEffect => Ink::PLAIN,
+            Verdict::SmallGain | Verdict::NoEffect => Ink::PLAIN,
             Verdict::NotEnoughData => Ink::FAINT,
         }
     }

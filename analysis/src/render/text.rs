@@ -5,7 +5,7 @@ use super::curve::{between, outline};
 use super::names::Names;
 use super::section::{self, Section};
 use super::terminal::{Ink, Terminal, left, widest};
-use crate::report::{Finding, Report, Verdict};
+use crate::report::{Basis, Finding, Report, Verdict};
 use crate::words::{self, count, interval, percent, printable};
 
 /// Progress points that get a table each, unless everything is asked for.
@@ -15,6 +15,9 @@ const CURVE_CELLS: usize = 10;
 
 const LEGEND: &str = "Hot: share of samples. Matters at N%: the program's gain, with its 95% interval, if N% of the \
                       target's time were removed.";
+
+const LEGEND_OF_PRICES: &str = "Reach: the share of that time which reaches the result. *: tried by itself; the rest is \
+                                worked out from samples. Busy: 100% is one core.";
 
 pub(super) fn render(report: &Report, style: &Style) -> String {
     let mut out = Terminal::new(style);
@@ -66,9 +69,28 @@ pub(super) fn render(report: &Report, style: &Style) -> String {
     out.finish()
 }
 
+fn limits(out: &mut Terminal, section: &Section) {
+    let rows = section.limit_rows();
+    if rows.is_empty() {
+        return;
+    }
+    let heading = ["What limits it", "Busy", "Gain if it were faster", ""].map(String::from);
+    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
+    let [name, gain, next] = [0, 2, 3].map(|column| widest(rows.iter().map(|row| row[column].as_str())));
+    let name = name.min(out.width.saturating_sub(gain + next + 11).max(out.width / 3));
+    let inks = [Ink::FAINT].into_iter().chain(section.limits.iter().map(|limit| Ink::of(limit.verdict)));
+    out.blank();
+    for (row, ink) in rows.iter().zip(inks) {
+        let (name, busy) = (left(&words::shorten(&row[0], name), name), format!("{:>5}  ", row[1]));
+        out.row(&[(ink, &name), (ink, &busy), (ink, &left(&row[2], gain)), (ink, &row[3])]);
+    }
+    out.blank();
+}
+
 fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     out.line(0, Ink::BOLD, &section.title());
     out.paragraph(0, Ink::FAINT, section.choice().unwrap_or_default());
+    limits(out, section);
     let (answer, details) = section.conclusion(names);
     out.paragraph(0, section.leader().map_or(Ink::PLAIN, |leader| Ink::of(leader.verdict)), &answer);
     out.paragraph(0, Ink::PLAIN, &details.join(" "));
@@ -89,20 +111,24 @@ fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
         .map(|point| point.speedup)
         .max()
         .filter(|&reach| reach > 0);
+    let is_priced = !section.limits.is_empty();
     let heading = [
         "#".to_owned(),
         "Target".to_owned(),
         "Hot".to_owned(),
         common.map_or("Matters".to_owned(), |speedup| format!("Matters at {speedup}%")),
+        if is_priced { "Reach" } else { "" }.to_owned(),
         reach.map_or("Curve".to_owned(), |reach| format!("0 to {reach}%")),
         "Verdict".to_owned(),
     ];
     let scale = curve_scale(&rows);
     let cells = rows.iter().map(|(rank, finding)| {
         let share = finding.share.map_or("-".to_owned(), percent);
-        let (curve, verdict) =
-            (small_curve(finding, reach.unwrap_or(100), scale), words::verdict(finding.verdict).to_owned());
-        [rank.to_string(), names.of(finding), share, gain(finding, common), curve, verdict]
+        let curve = small_curve(finding, reach.unwrap_or(100), scale);
+        let is_tried = is_priced && finding.basis != Basis::WorkedOut && finding.headline.is_some();
+        let verdict = format!("{}{}", words::verdict(finding.verdict), if is_tried { " *" } else { "" });
+        let reaching = finding.reach.filter(|_| is_priced).map_or(String::new(), |part| format!("{part:>4.0}%"));
+        [rank.to_string(), names.of(finding), share, gain(finding, common), reaching, curve, verdict]
     });
     let cells: Vec<Cells> = [heading].into_iter().chain(cells).collect();
     let layout = Layout::fitting(&cells, out.width);
@@ -128,8 +154,8 @@ fn call_path(finding: &Finding) -> Option<String> {
     (!path.is_empty()).then(|| format!("Call path: {}", path.join(" → ")))
 }
 
-/// Rank, target, share, gain, curve and verdict.
-type Cells = [String; 6];
+/// Rank, target, share, gain, reach, curve and verdict.
+type Cells = [String; 7];
 
 /// The widths of a ranking's columns.
 struct Layout {
@@ -137,20 +163,22 @@ struct Layout {
     /// A longer name gets a line to itself.
     name: usize,
     gain: usize,
+    reach: usize,
     has_curve: bool,
 }
 
 impl Layout {
     fn fitting(rows: &[Cells], width: usize) -> Layout {
-        let [rank, gain, verdict] = [0, 3, 5].map(|column| widest(rows.iter().map(|row| row[column].as_str())));
+        let [rank, gain, reach, verdict] =
+            [0, 3, 4, 6].map(|column| widest(rows.iter().map(|row| row[column].as_str())));
         let rank = rank.max(2);
-        let figures = rank + 2 + 8 + gain + 2 + verdict;
+        let figures = rank + 2 + 8 + gain + 2 + if reach > 0 { reach + 2 } else { 0 } + verdict;
         let has_curve = figures + CURVE_CELLS + 2 <= width;
         let room = width.saturating_sub(figures + 2 + if has_curve { CURVE_CELLS + 2 } else { 0 });
         let short: Vec<_> = rows.iter().map(|row| widest([row[1].as_str()])).filter(|&name| name <= room).collect();
         // A column that most names spill out of reads worse than none.
         let name = if short.len() * 3 >= rows.len() * 2 { short.into_iter().max().unwrap_or(0) } else { 0 };
-        Layout { rank, name, gain, has_curve }
+        Layout { rank, name, gain, reach, has_curve }
     }
 
     fn indent(&self) -> usize {
@@ -158,7 +186,7 @@ impl Layout {
     }
 
     fn write(&self, out: &mut Terminal, cells: &Cells, [name_ink, share_ink, ink]: [Ink; 3]) {
-        let [rank, name, share, gain, curve, verdict] = cells.each_ref().map(String::as_str);
+        let [rank, name, share, gain, reach, curve, verdict] = cells.each_ref().map(String::as_str);
         let (mut rank, mut name) = (format!("{rank:>0$}  ", self.rank), name);
         if widest([name]) > self.name {
             out.row(&[(Ink::FAINT, &rank), (name_ink, &words::shorten(name, out.width - self.indent()))]);
@@ -169,6 +197,7 @@ impl Layout {
             (name_ink, &if self.name > 0 { left(name, self.name) } else { String::new() }),
             (share_ink, &format!("{share:>6}  ")),
             (ink, &left(gain, self.gain)),
+            (ink, &if self.reach > 0 { left(reach, self.reach) } else { String::new() }),
             (ink, &if self.has_curve { left(curve, CURVE_CELLS) } else { String::new() }),
             (ink, verdict),
         ]);
@@ -259,7 +288,7 @@ fn health(out: &mut Terminal, report: &Report) {
     let health = &report.health;
     let mut notes = Vec::new();
     if report.results.iter().any(|finding| finding.headline.is_some()) {
-        notes.push(LEGEND.to_owned());
+        notes.push(if report.limits.is_empty() { LEGEND.to_owned() } else { format!("{LEGEND} {LEGEND_OF_PRICES}") });
     }
     notes.extend(section::coverage(report));
     if !health.backend.is_empty() {

@@ -5,6 +5,7 @@ use crate::shared::Inferred;
 use crate::thread::{State, Thread};
 use crate::{channels, life, os};
 use libc::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 
 #[inline(always)]
 fn point_of(inferred: Inferred) -> Option<(&'static Thread, usize)> {
@@ -21,6 +22,12 @@ pub fn counts_input(fd: c_int) -> bool {
 /// Call when `bytes` have come from `fd`.
 #[inline(always)]
 pub fn received(fd: c_int, bytes: u64) {
+    if let Some(thread) = Thread::current().filter(|_| bytes > 0 && channels::is_called(fd))
+        && let Some(role) =
+            thread.shared.roles.get(thread.block.role.get()).filter(|role| role.is_client.load(Relaxed) == 0)
+    {
+        role.is_client.store(1, Relaxed);
+    }
     if let Some((_, point)) = point_of(Inferred::PipedByte).filter(|_| bytes > 0 && channels::received(fd)) {
         count(point, false, |_, _| bytes);
     }

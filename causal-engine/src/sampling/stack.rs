@@ -4,7 +4,6 @@ use super::modules::Sort;
 use super::python::{self, Walk};
 use super::unwinder::unwind;
 use crate::os::stack::Registers;
-use crate::rank;
 use crate::shared::{Frame, SampleHeader, Shared};
 use std::cell::Cell;
 use std::ops::Range;
@@ -18,7 +17,8 @@ pub(crate) struct Stack {
     frames: &'static Frames,
     depth: usize,
     is_cut: bool,
-    pub on_target: bool,
+    /// It has one of the target's addresses.
+    pub has_target: bool,
     /// It is inside a parallel runtime, or in a library that one which passes messages has called.
     pub in_runtime: bool,
     /// Such a library is anywhere on it.
@@ -31,12 +31,12 @@ pub(crate) struct Stack {
 
 impl Stack {
     pub fn new(frames: &'static Frames) -> Stack {
-        let (on_target, in_runtime, passes_messages) = Default::default();
+        let (has_target, in_runtime, passes_messages) = Default::default();
         Stack {
             frames,
             depth: 0,
             is_cut: false,
-            on_target,
+            has_target,
             in_runtime,
             passes_messages,
             line: None,
@@ -104,7 +104,7 @@ impl Stack {
     }
 
     fn push(&mut self, shared: &Shared, frame: Frame) {
-        self.on_target |= rank::is_chosen() && shared.board.contains(frame);
+        self.has_target |= shared.board.contains(frame);
         self.is_cut = self.frames.get(self.depth).map(|slot| slot.set(frame)).is_none();
         self.depth += usize::from(!self.is_cut);
     }

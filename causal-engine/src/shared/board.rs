@@ -2,12 +2,13 @@
 //!
 //! A thread that reads the target while it changes may misjudge one sample, which falls in the discarded warm-up.
 
+use super::roles::{Cover, ZONES, Zone};
 use super::tallies::Frame;
 use crate::Nanos;
 use crate::motion::Experiment;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 /// The most address ranges that one target can have.
 pub const MAX_RANGES: usize = 32768;
@@ -32,6 +33,8 @@ pub struct Board {
     experiments: [[AtomicU64; 6]; 4],
     /// The index of each target kernel, plus one.
     kernels: [AtomicU64; MAX_KERNELS],
+    /// A [`Cover`] for each zone.
+    covers: [AtomicU8; ZONES],
     range_count: AtomicU64,
     ranges: [(AtomicU64, AtomicU64); MAX_RANGES],
 }
@@ -83,7 +86,19 @@ impl Board {
         self.tempo.store(if experiment.is_slowed() { SLOWED } else { NATIVE }, Release);
     }
 
-    /// Whether the target includes `frame`.
+    /// Says which part of each zone the next target is: as `listed`, and `otherwise` for the rest.
+    pub fn cover(&self, listed: &[(Zone, Cover)], otherwise: Cover) {
+        self.covers.iter().for_each(|cover| cover.store(otherwise as u8, Relaxed));
+        listed.iter().for_each(|&(zone, cover)| self.covers[zone.index()].store(cover as u8, Relaxed));
+    }
+
+    /// Which part of `zone` is the target.
+    pub fn cover_of(&self, zone: Zone) -> Cover {
+        let covers = [Cover::Within, Cover::Without, Cover::All, Cover::Nothing];
+        covers[usize::from(self.covers[zone.index()].load(Relaxed) % 4)]
+    }
+
+    /// Whether the target's addresses include `frame`.
     pub fn contains(&self, frame: Frame) -> bool {
         let ranges = self.ranges.get(..self.range_count.load(Acquire) as usize).unwrap_or_default();
         let after = ranges.partition_point(|(_, end)| end.load(Relaxed) <= frame.0);

@@ -12,6 +12,7 @@ mod members;
 mod probes;
 mod region;
 mod ring;
+mod roles;
 mod shares;
 pub mod standby;
 mod table;
@@ -28,6 +29,7 @@ pub use members::{Channels, Member, Processes, Suspect, Suspects, Threads};
 pub use probes::{Link, MAX_PLACES, MAX_PROBES, Probes, Recipe};
 pub use region::{Counters, Inferred, MAX_POINTS, Runtime, Settings, Shared};
 pub use ring::{Cursor, Ring};
+pub use roles::{Cover, MAX_ROLES, Role, Zone};
 pub use shares::ShareTable;
 pub use table::{Entry, Table, TextArena};
 pub use tallies::{

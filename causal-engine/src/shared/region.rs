@@ -1,4 +1,4 @@
-//! The layout of the region.
+//! The layout of the shared memory.
 
 use super::board::Board;
 use super::clock::Clock;
@@ -7,6 +7,7 @@ use super::job::Job;
 use super::members::{Channels, Processes, Suspects, Threads};
 use super::probes::Probes;
 use super::ring::Ring;
+use super::roles::{MAX_ROLES, Role};
 use super::shares::ShareTable;
 use super::table::{Table, TextArena};
 use super::tallies::{KernelTally, Module, Note, Point, Progress};
@@ -59,6 +60,8 @@ pub struct Shared {
     pub channels: Channels,
     /// Executables and libraries, keyed by [`Module::key`].
     pub modules: Table<Module, 2048, 4096>,
+    /// What threads are for.
+    pub roles: Table<Role, MAX_ROLES, 2048>,
     /// Progress points.
     pub points: Table<Point, MAX_POINTS, 2048>,
     /// Device kernels and copies.

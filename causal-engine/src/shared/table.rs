@@ -52,6 +52,13 @@ pub struct Entry<T> {
     value: T,
 }
 
+impl<T> Entry<T> {
+    /// What it was added under.
+    pub fn key(&self) -> u64 {
+        self.key.load(Relaxed)
+    }
+}
+
 impl<T> std::ops::Deref for Entry<T> {
     type Target = T;
 
@@ -80,9 +87,18 @@ impl<T, const N: usize, const SLOTS: usize> Table<T, N, SLOTS> {
 
     /// Adds an entry, unless another thread has just added the same key.
     pub fn insert(&self, key: u64, text: &TextArena, name: &[&[u8]], prepare: impl FnOnce(&T)) -> Option<usize> {
+        self.add(key, || text.store(name), prepare)
+    }
+
+    /// The same, with the name of the entry at `other`.
+    pub fn insert_namesake(&self, key: u64, other: usize) -> Option<usize> {
+        self.add(key, || Some(self.get(other)?.name.load(Relaxed)), |_| {})
+    }
+
+    fn add(&self, key: u64, name: impl FnOnce() -> Option<u64>, prepare: impl FnOnce(&T)) -> Option<usize> {
         let index = self.used.fetch_update(Relaxed, Relaxed, |used| (used < N as u32).then(|| used + 1)).ok()? as usize;
         let entry = self.entries.get(index)?;
-        entry.name.store(text.store(name)?, Relaxed);
+        entry.name.store(name()?, Relaxed);
         prepare(&entry.value);
         entry.key.store(key, Release);
         let found =

@@ -1,6 +1,7 @@
 //! The records in the tables and rings, and how they are packed.
 
 use super::crews::CREWS;
+use super::roles::Zone;
 use crate::Nanos;
 use crate::motion::{Grain, Kind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -93,7 +94,9 @@ pub struct SampleHeader {
     pub weight: Nanos,
     /// What the thread was doing.
     pub activity: Activity,
-    /// Whether the target was on the stack.
+    /// The zone that it fell in.
+    pub zone: Zone,
+    /// Whether it was the target's.
     pub on_target: bool,
     /// Whether it is work that each unit of progress needs, whatever the speedup.
     pub is_work: bool,
@@ -128,7 +131,7 @@ impl StretchEnd {
 
 impl SampleHeader {
     /// Its packed length.
-    pub const WORDS: usize = 4;
+    pub const WORDS: usize = 5;
 
     /// Packs it.
     pub fn words(self) -> [u64; Self::WORDS] {
@@ -142,11 +145,12 @@ impl SampleHeader {
                 | u64::from(self.is_work),
             self.stretch,
             self.rank.map_or(0, |rank| u64::from(rank) + 1) << 32 | u64::from(self.thread),
+            self.zone.index() as u64,
         ]
     }
 
     /// Unpacks it.
-    pub fn from_words([time, rest, stretch, thread]: [u64; Self::WORDS]) -> SampleHeader {
+    pub fn from_words([time, rest, stretch, thread, zone]: [u64; Self::WORDS]) -> SampleHeader {
         let activity = match rest >> 2 & 3 {
             0 => Activity::Computing,
             1 => Activity::Waiting,
@@ -165,6 +169,7 @@ impl SampleHeader {
                 _ => Grain::Kernel,
             },
             activity,
+            zone: Zone::at(zone as usize),
             on_target: rest & 2 != 0,
             is_work: rest & 1 != 0,
             stretch,

@@ -6,7 +6,7 @@ use crate::os::{self, objects, stack::Registers};
 use crate::sampling::{Reading, Snapshot, Source};
 use crate::shared::Activity;
 use crate::thread::{Books, State, Thread};
-use crate::{cpu_limit, rank, run, timers};
+use crate::{cpu_limit, run, timers};
 use libc::{c_int, c_void, siginfo_t, ucontext_t};
 
 /// A timed call with this many samples has been left by a jump that no wrapper saw.
@@ -25,7 +25,12 @@ pub(super) unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut sigin
     let register = |index: c_int| interrupted.uc_mcontext.gregs[index as usize] as u64;
     let at = Registers { ip: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };
     let state = if thread.is_in_program(at.sp) { State::Program } else { thread.state() };
-    if matches!(state, State::Engine | State::Device) || thread.shared.board.is_abandoned(os::now()) {
+    let is_abandoned = thread.shared.board.is_abandoned(os::now());
+    if is_abandoned {
+        // The wrappers of locks will not see it give them up.
+        thread.block.locks.set(0);
+    }
+    if matches!(state, State::Engine | State::Device) || is_abandoned {
         // That time is padding, or is measured otherwise.
         return thread.sampler.rearm(&reading, false);
     }
@@ -60,7 +65,8 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
         books.tally.grain = reading.grain;
         books.tally.synchronises = if in_call { books.tally.synchronises } else { thread.synchronises.get() };
         let spinning = look(thread, books, reading, in_call, at, context);
-        let (weight, on_target, period) = (reading.weight, books.tally.stack.on_target, books.period());
+        let (weight, on_target, period) =
+            (reading.weight, books.tally.is_on_target(Activity::Computing), books.period());
         books.tally.report(
             os::now(),
             weight,
@@ -70,7 +76,7 @@ fn take(thread: &Thread, books: &mut Books, reading: &Reading, in_call: bool, at
         if is_slowed {
             let &Reading { cost, arrears, grain, .. } = reading;
             let sample = Sample { weight, cost, arrears, on_target, spinning, grain };
-            if let Some(verdict) = books.brake.sampled(sample, period, rank::shares(thread.shared)) {
+            if let Some(verdict) = books.brake.sampled(sample, period, &books.tally.shares()) {
                 books.tally.conclude(verdict);
             }
             if spinning && books.tally.stack.passes_messages {

@@ -3,7 +3,7 @@
 use crate::counts::Batches;
 use crate::os::{self, descriptors::Parked, timer::CpuTimer};
 use crate::sampling::Frames;
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -33,6 +33,9 @@ pub(crate) struct Block {
     pub timer: CpuTimer,
     /// The ID of the thread that has it, or 0.
     pub tid: AtomicU32,
+    /// The index of that thread's role, and how many locks it holds.
+    pub role: Cell<usize>,
+    pub locks: Cell<u32>,
     /// The padding of all threads that have had it, and of those before this one.
     pub padding: [AtomicU64; 2],
     next: AtomicU64,

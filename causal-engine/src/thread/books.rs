@@ -10,7 +10,7 @@ use crate::counts::{Regions, stamps};
 use crate::motion::{Brake, Ending, Kind, Site, Streak, Totals, Wait};
 use crate::sampling::SpinDetector;
 use crate::shared::{Activity, Inferred, Shared, Suspect};
-use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, rank, run};
+use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, run};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -156,7 +156,7 @@ impl Books {
     #[inline(always)]
     pub fn end_stretch(&mut self, site: Site) {
         self.discount(self.shared.settings.wrapper_cost.load(Relaxed).min(MICROSECOND));
-        let verdict = self.brake.interact(site, self.period(), rank::shares(self.shared));
+        let verdict = self.brake.interact(site, self.period(), &self.tally.shares());
         self.tally.conclude(verdict);
         self.count_work();
     }

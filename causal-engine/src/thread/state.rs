@@ -149,7 +149,7 @@ impl Thread {
             && self.stack.contains(&self.entered_at.get())
     }
 
-    /// The site of the call that the thread has just entered the engine for. It is the same in every process, since it
+    /// The site of the call that the thread has just entered the engine for. It is the same in every thread of its role, since it
     /// rests on nothing that the loader places at random; only Python's part of it differs between programs that did not fork.
     #[inline(always)]
     pub fn site(&self) -> Site {
@@ -177,7 +177,10 @@ impl Thread {
     #[inline(always)]
     fn native_site(&self, number: u64) -> u64 {
         let sp = self.entered_at.get();
-        crate::mix(number << 32, if self.stack.contains(&sp) { self.stack.end - sp } else { 0 })
+        crate::mix(
+            number << 32 ^ (self.block.role.get() as u64) << 48,
+            if self.stack.contains(&sp) { self.stack.end - sp } else { 0 },
+        )
     }
 
     /// Keeps the present state in force at any depth of the stack.

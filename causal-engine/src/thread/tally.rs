@@ -3,7 +3,9 @@
 use super::blocks::Block;
 use crate::motion::{Grain, Kind, Outcome, Shares, Totals, Verdict};
 use crate::sampling::Stack;
-use crate::shared::{Activity, CREWS, Crew, Inferred, Progress, SampleHeader, Shared, StretchEnd};
+use crate::shared::{
+    Activity, CREWS, Cover, Crew, Inferred, Progress, SampleHeader, ShareTable, Shared, StretchEnd, Zone,
+};
 use crate::{MICROSECOND, MILLISECOND, Nanos, os, rank};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +16,39 @@ const LONG_CALL: Nanos = 200 * MICROSECOND;
 const LONGEST_WORKING_WAIT: Nanos = 20 * MILLISECOND;
 /// A thread may deal with no peer until its end, so this much of every thread's running counts as work.
 const LONGEST_ERRAND: Nanos = 20 * MILLISECOND;
+
+fn zone(block: &Block, activity: Activity) -> Zone {
+    Zone { role: block.role.get(), is_locked: block.locks.get() > 0, is_waiting: activity == Activity::Waiting }
+}
+
+fn cover(shared: &Shared, block: &Block, activity: Activity) -> Cover {
+    if rank::is_chosen() { shared.board.cover_of(zone(block, activity)) } else { Cover::Nothing }
+}
+
+/// The run's shares, as they hold for the calling thread. Its zone may tell what no sample has.
+pub(crate) struct OwnShares(&'static Shared, &'static Block);
+
+impl OwnShares {
+    #[inline(always)]
+    fn table(&self) -> &ShareTable {
+        rank::shares(self.0)
+    }
+}
+
+impl Shares for OwnShares {
+    #[inline]
+    fn of(&self, kind: Kind) -> Option<f64> {
+        self.table().of(kind)
+    }
+
+    fn of_fine(&self, kind: Kind) -> Option<f64> {
+        self.table().of_fine(kind)
+    }
+
+    fn of_unsampled(&self) -> f64 {
+        cover(self.0, self.1, Activity::Computing).certain().map_or_else(|| self.table().of_unsampled(), f64::from)
+    }
+}
 
 pub(crate) struct Tally {
     shared: &'static Shared,
@@ -84,6 +119,16 @@ impl Tally {
         });
     }
 
+    #[inline(always)]
+    pub fn shares(&self) -> OwnShares {
+        OwnShares(self.shared, self.block)
+    }
+
+    /// Whether this activity on `self.stack` is the target's.
+    pub fn is_on_target(&self, activity: Activity) -> bool {
+        cover(self.shared, self.block, activity).includes(self.stack.has_target)
+    }
+
     /// The thread wakes a peer, or has waited or spun for one.
     #[inline(always)]
     pub fn deals_with_peer(&mut self) {
@@ -105,7 +150,11 @@ impl Tally {
         if in_stretch && !self.stretch.1 {
             self.stretch = (self.stretch.0 + 1, true);
         }
-        let (on_target, is_work) = (self.stack.on_target, self.is_work(weight, activity) && !self.synchronises);
+        let (on_target, is_work) = (self.is_on_target(activity), self.is_work(weight, activity) && !self.synchronises);
+        let zone = zone(self.block, activity);
+        if let Some(role) = self.shared.roles.get(zone.role).filter(|_| self.marks_progress) {
+            role.makes_progress.store(1, Relaxed);
+        }
         let stretch = if in_stretch { self.stretch.0 } else { 0 };
         let is_idle = activity == Activity::Waiting && !self.marks_progress && !self.has_dealt[1];
         let activity = if is_idle { Activity::Idling } else { activity };
@@ -117,6 +166,7 @@ impl Tally {
                 rank: rank::own(),
                 weight,
                 activity,
+                zone,
                 on_target,
                 is_work,
                 grain: self.grain,
@@ -145,13 +195,13 @@ impl Tally {
         }
     }
 
-    /// The target's part of a call of `length` that is about to be made.
+    /// The target's part of a sleep of `length` that is about to be made.
     pub fn share_of_caller(&mut self, kind: Kind, length: Nanos) -> f64 {
         if length < LONG_CALL {
             return rank::shares(self.shared).of(kind).unwrap_or(0.0);
         }
         self.unwind_here();
-        f64::from(u8::from(self.stack.on_target))
+        self.is_on_target(Activity::Waiting).into()
     }
 
     /// Gives `length`, which a wrapper has timed and no sample sees, to the code that called it. Returns the target's
@@ -168,7 +218,7 @@ impl Tally {
         self.unsampled -= weight;
         self.unwind_here();
         self.grain = Grain::Kernel;
-        let share = f64::from(u8::from(self.stack.on_target));
+        let share = f64::from(self.is_on_target(activity));
         self.report(now, weight, activity, true);
         rank::shares(self.shared).add(kind, (weight as f64, share * weight as f64), (0.0, 0.0));
         self.end_stretch(Some(kind));

@@ -6,7 +6,7 @@ use crate::settings::value::Value;
 use crate::settings::{Origin, table};
 use crate::{launch, output};
 use anyhow::Result;
-use causal_analysis::record::Profile;
+use causal_analysis::record::{Profile, TargetStats};
 use causal_analysis::report::{Finding, Report, Verdict};
 use causal_analysis::words::percent;
 use clap::{Arg, ArgMatches, Command};
@@ -54,7 +54,7 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
     let seconds = duration(matches).as_secs_f64().to_string();
     let workload = [std::env::current_exe()?.into(), WORKLOAD.into(), "--seconds".into(), seconds.clone().into()];
     let mut invocation =
-        super::invocation_of(&["-r", "-o", "demo", "-m", "line", "-S", r"demo/workload\.rs"], workload)?;
+        super::invocation_of(&["-r", "-o", "demo", "-m", "line", "-SE", r"demo/mod\.rs|causal-api/.*"], workload)?;
     invocation.settings.set(&table::OUTPUT_PATH.spec, "rocprofsys-demo-output", Origin::Default)?;
     output::info(format!(
         "profiling a game loop for {seconds} s: in each frame one thread draws, while another updates the world"
@@ -71,7 +71,8 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
 
 /// The checkout that this executable was built in may be gone.
 fn add_source(profile: &mut Profile) {
-    for target in profile.runs.iter_mut().flat_map(|run| &mut run.summary.targets) {
+    let is_quotable = |stats: &&mut TargetStats| stats.file.as_ref().is_some_and(|file| file.ends_with("/workload.rs"));
+    for target in profile.runs.iter_mut().flat_map(|run| &mut run.summary.targets).filter(is_quotable) {
         let line = target.line.and_then(|line| SOURCE.lines().nth((line as usize).checked_sub(1)?));
         target.source = line.map(|text| text.trim().into());
     }
@@ -80,7 +81,7 @@ fn add_source(profile: &mut Profile) {
 /// The hottest line beside the best one, in the figures of this run.
 fn lesson(report: &Report) -> Option<String> {
     let share = |finding: &&Finding| finding.share.unwrap_or(0.0);
-    let hottest = report.results.iter().max_by(|one, other| share(one).total_cmp(&share(other)))?;
+    let hottest = report.ranked().max_by(|one, other| share(one).total_cmp(&share(other)))?;
     let best = report.results.first().filter(|best| best.verdict == Verdict::WorthOptimising)?;
     let describe = |finding: &Finding| {
         let (source, point) = (finding.source.as_ref()?, finding.headline?);

@@ -6,8 +6,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 /// However many hosts there are, a summary has at most so many of each thing.
-const MOST_TARGETS: usize = 1000;
-const MOST_NODES: usize = 1500;
+const MOST_TARGETS: usize = 3000;
 const MOST_OTHERS: usize = 4096;
 const MOST_WARNINGS: usize = 32;
 
@@ -37,6 +36,8 @@ pub(super) fn add(sum: &mut Summary, more: Summary) {
     );
     sum.targets.sort_by_key(|stats| Reverse(stats.time_ns()));
     sum.targets.truncate(MOST_TARGETS);
+    merge_by(&mut sum.regions, more.regions, |region| region.stats.target.clone(), |sum, more| sum.add(&more));
+    sum.regions.truncate(MOST_OTHERS);
     let point = |stats: &causal_analysis::record::PointStats| (stats.name.clone(), stats.metric);
     merge_by(&mut sum.points, more.points, point, |sum, more| add_to(&mut sum.visits, more.visits));
     let place = |count: &causal_analysis::record::HitCount| (count.file.clone(), count.function.clone(), count.address);
@@ -68,7 +69,7 @@ fn merged_calls(both: [&Calls; 2]) -> Calls {
     // The sort is stable, so a node that is as heavy as its parent stays behind it.
     order.sort_by_key(|&index| Reverse(nodes[index].total_ns));
     let (mut calls, mut numbers, mut places) = (Calls::default(), HashMap::new(), BTreeMap::new());
-    for index in order.into_iter().take(MOST_NODES) {
+    for index in order.into_iter().take(MOST_TARGETS) {
         let node = std::mem::take(&mut nodes[index]);
         let Some(parent) = node.parent.map_or(Some(0), |parent| numbers.get(&parent).copied()) else { continue };
         let place = *places.entry(node.target).or_insert_with_key(|target| {
@@ -76,6 +77,7 @@ fn merged_calls(both: [&Calls; 2]) -> Calls {
             calls.places.len() - 1
         });
         calls.nodes.push((parent, place, node.total_ns, node.own_ns));
+        calls.by_region.push(node.by_region);
         numbers.insert(index, calls.nodes.len());
     }
     calls

@@ -1,49 +1,27 @@
-//! Shares the experiments out among targets, and tells when the leaders are known well enough.
+//! Shares the experiments out among regions and targets, and tells when the leaders are known well enough.
 //!
 //! Gains here are points at the reference speedup.
 
 use super::Candidate;
-use super::evidence::{Belief, Beliefs, Evidence};
+use super::evidence::{Belief, Beliefs};
 use causal_analysis::estimate::REFERENCE_SPEEDUP;
-use causal_analysis::record::{Metric, Target};
-use causal_analysis::report::Verdict;
+use causal_analysis::record::{Metric, Target, TargetKind};
+use causal_analysis::report::{Basis, Verdict};
 
-/// A target with less load could gain under half a point...
+/// A candidate with less load could gain under half a point...
 const COLD_LOAD: f64 = 0.01;
 /// ...but is still tried if it has this part of the hottest one's, as when the user chose a cold scope.
 const COLD_SHARE: f64 = 0.05;
-/// A line that a function stands for needs only this part of that load.
-const COLD_LINE: f64 = 0.5;
 /// Only this many of the hottest are considered, which bounds the cost of a step.
 const MOST_CONTENDERS: usize = 256;
 /// The results that a user acts on.
 const LEADERS: usize = 3;
 /// A leader's interval is believed after this many experiments.
 const LEAST_EXPERIMENTS: usize = 4;
-
-/// A target's weight is the sum of these. It could be the best:
-const PROMISE_WEIGHT: f64 = 6.0;
-/// It is hot, so the user will want to know about it even if it is worth nothing:
-const HEAT_WEIGHT: f64 = 2.5;
-/// It is one of so many hottest, and has no verdict though another target has one:
-const HOTTEST: usize = 2;
-const UNDECIDED_WEIGHT: f64 = 9.0;
-/// It is first, second or third:
-const PLACE_WEIGHTS: [f64; LEADERS] = [4.0, 1.5, 1.0];
-/// It is a leader whose interval is wider than was asked for:
-const IMPRECISE_WEIGHT: f64 = 6.0;
-/// It may have been written off by an accident:
-const LEAST_WEIGHT: f64 = 0.4;
-/// It is one of so many hottest lines of a leading function:
-const REFINED_LINES: usize = 4;
-const REFINED_WEIGHT: f64 = 3.0;
-/// Any other line that a function stands for keeps this part of its weight.
-const WAITING_FACTOR: f64 = 0.02;
-
-/// A leader with this many experiments and an interval within so many points, or such a part of its gain...
-const WELL_KNOWN: (usize, f64, f64) = (32, 1.5, 0.06);
-/// ...keeps this part of its weight, so that a long run goes on to the others.
-const WELL_KNOWN_FACTOR: f64 = 0.15;
+/// Beside the one that may gain most, a contender has this much weight for being the hottest: a hot line that is worth nothing is an answer too.
+const HEAT_WEIGHT: f64 = 0.4;
+/// A contender that waits for its turn keeps this part of its weight.
+pub const WAITING: f64 = 0.02;
 
 /// A candidate that could matter.
 pub struct Contender {
@@ -56,6 +34,10 @@ pub struct Contender {
 }
 
 impl Contender {
+    pub fn is_region(&self) -> bool {
+        self.target.kind == TargetKind::Region
+    }
+
     /// The most that it could gain. Load sets no such limit on latency.
     fn ceiling(&self, metric: Metric) -> f64 {
         let share = if metric == Metric::Throughput { self.load.min(1.0) } else { 1.0 };
@@ -70,7 +52,9 @@ impl Contender {
         let hope =
             if metric == Metric::Throughput { self.ceiling(metric) } else { self.ceiling(metric) * self.heat.sqrt() };
         belief.map_or(hope, |belief| {
-            belief.high().max(HIDDEN * hope / (belief.experiments as f64).powi(2)).clamp(0.0, self.ceiling(metric))
+            let hidden =
+                if belief.basis == Basis::Measured { HIDDEN / (belief.experiments as f64).powi(2) } else { 0.0 };
+            belief.high().max(hidden * hope).clamp(0.0, self.ceiling(metric))
         })
     }
 }
@@ -79,118 +63,84 @@ impl Contender {
 #[derive(Clone, Copy, Default)]
 pub struct Share {
     pub weight: f64,
-    /// It is among the best, with a clear gain, so its curve is wanted.
+    /// It has a clear gain, and its curve is wanted.
     pub leading: bool,
 }
 
 /// The candidates that could matter, hottest first.
 pub fn contenders(candidates: &[Candidate], has_latency: bool) -> Vec<Contender> {
-    let hottest = candidates.iter().map(|candidate| candidate.load).fold(0.0, f64::max);
-    let least = if has_latency { 0.0 } else { COLD_LOAD.min(COLD_SHARE * hottest) };
-    let mut warm: Vec<&Candidate> = candidates
-        .iter()
-        .filter(|candidate| candidate.load >= least * if candidate.within.is_some() { COLD_LINE } else { 1.0 })
-        .collect();
-    let hotter = |a: &&Candidate, b: &&Candidate| b.load.total_cmp(&a.load).then_with(|| a.target.cmp(&b.target));
-    if warm.len() > MOST_CONTENDERS {
-        warm.select_nth_unstable_by(MOST_CONTENDERS, hotter);
-        warm.truncate(MOST_CONTENDERS);
-    }
-    warm.sort_unstable_by(hotter);
-    let heat = |load| if hottest > 0.0 { load / hottest } else { 1.0 };
-    warm.into_iter()
-        .map(|&Candidate { ref target, load, ref within, is_absent }| Contender {
-            target: target.clone(),
-            heat: heat(load),
-            load,
-            within: within.clone(),
-            is_absent,
-        })
-        .collect()
+    let hottest = |are_regions: bool| {
+        let alike = candidates.iter().filter(|it| (it.target.kind == TargetKind::Region) == are_regions);
+        alike.map(|candidate| candidate.load).fold(f64::MIN_POSITIVE, f64::max)
+    };
+    let hottest = [false, true].map(hottest);
+    let contender = |&Candidate { ref target, load, ref within, is_absent }| Contender {
+        heat: load / hottest[usize::from(target.kind == TargetKind::Region)],
+        target: target.clone(),
+        load,
+        within: within.clone(),
+        is_absent,
+    };
+    let is_warm = |it: &Contender| has_latency || it.load >= COLD_LOAD || it.heat >= COLD_SHARE || it.heat == 0.0;
+    let mut warm: Vec<_> = candidates.iter().map(contender).filter(is_warm).collect();
+    warm.sort_unstable_by(|a, b| b.load.total_cmp(&a.load).then_with(|| a.target.cmp(&b.target)));
+    warm.truncate(MOST_CONTENDERS);
+    warm
 }
 
 /// Each contender's largest claim over the progress points.
-pub fn shares(contenders: &[Contender], evidence: &Evidence, precision: Option<f64>) -> Vec<Share> {
+pub fn shares(contenders: &[Contender], points: &[Beliefs], precision: Option<f64>) -> Vec<Share> {
     let mut shares = vec![Share::default(); contenders.len()];
     let nothing_known = [Beliefs::default()];
-    let points = if evidence.points().is_empty() { &nothing_known } else { evidence.points() };
-    for point in points {
+    let has_regions = contenders.iter().any(Contender::is_region);
+    for point in if points.is_empty() { &nothing_known } else { points } {
         let beliefs = beliefs_about(contenders, point);
         let promises: Vec<f64> =
             contenders.iter().zip(&beliefs).map(|(c, belief)| c.promise(point.metric, *belief)).collect();
         let best = promises.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-        let weigh = |(contender, promise): (&Contender, &f64)| {
-            let least = LEAST_WEIGHT * (contender.heat / COLD_SHARE).clamp(0.1, 1.0);
-            PROMISE_WEIGHT * (promise / best).powi(2) + HEAT_WEIGHT * contender.heat.powi(2) + least
-        };
-        let mut weights: Vec<f64> = contenders.iter().zip(&promises).map(weigh).collect();
-        for ((index, belief), place_weight) in
-            leaders(contenders, &beliefs, point.metric).into_iter().zip(PLACE_WEIGHTS)
-        {
-            let imprecise = precision.is_some_and(|precision| !is_within(belief, precision));
-            weights[index] += place_weight;
-            if is_well_known(belief) {
-                weights[index] *= WELL_KNOWN_FACTOR;
-            }
-            weights[index] += if imprecise { IMPRECISE_WEIGHT } else { 0.0 };
-            shares[index].leading |= belief.low() > 0.0 && belief.verdict != Verdict::NoEffect;
-        }
-        let has_verdict = |belief: &Option<&Belief>, verdict| belief.is_some_and(|belief| belief.verdict == verdict);
-        if beliefs.iter().any(|belief| has_verdict(belief, Verdict::WorthOptimising)) {
-            let hottest = (0..contenders.len()).filter(|&index| contenders[index].within.is_none()).take(HOTTEST);
-            for index in hottest.filter(|&index| has_verdict(&beliefs[index], Verdict::NotEnoughData)) {
-                weights[index] += UNDECIDED_WEIGHT * contenders[index].heat;
-            }
-        }
-        for (share, weight) in shares.iter_mut().zip(weights) {
+        let leaders = leaders(contenders, &beliefs, point.metric);
+        let gains = |index: usize| beliefs[index].is_some_and(|it| it.low() > 0.0 && it.verdict != Verdict::NoEffect);
+        for (index, (contender, share)) in contenders.iter().zip(&mut shares).enumerate() {
+            let (place, promise) = (leaders.iter().position(|&leader| leader == index), promises[index] / best);
+            let own = (promise * promise).max(HEAT_WEIGHT * contender.heat).max(WAITING);
+            let is_imprecise = precision.zip(beliefs[index]).is_some_and(|(most, belief)| !is_within(belief, most));
+            let as_leader = place.map_or(0.0, |place| 1.0 / (1 + place) as f64 + f64::from(is_imprecise));
+            let is_within_leader = |function: &Target| leaders.iter().any(|&it| contenders[it].target == *function);
+            let weight = match contender.target.kind {
+                TargetKind::Region => promise.max(HEAT_WEIGHT * contender.heat),
+                // Its regions price it. Its own experiments confirm that, which they can do only if it may gain much.
+                TargetKind::Line | TargetKind::Function if has_regions => match beliefs[index] {
+                    Some(belief) if belief.basis == Basis::Split => promise,
+                    Some(_) => as_leader * promise.max(HEAT_WEIGHT) * HEAT_WEIGHT,
+                    None => 0.0,
+                },
+                _ if contender.within.as_ref().is_some_and(|function| !is_within_leader(function)) => WAITING * own,
+                _ => own + as_leader,
+            };
             share.weight = share.weight.max(weight);
+            share.leading |= gains(index) && (place.is_some() || contender.is_region());
         }
     }
-    refine(contenders, &mut shares);
     shares
 }
 
-/// Once there are leaders, gives their hottest lines a turn, and the hottest lines of all. The others wait.
-fn refine(contenders: &[Contender], shares: &mut [Share]) {
-    let leaders: Vec<_> =
-        contenders.iter().zip(&*shares).filter(|(_, share)| share.leading).map(|(leader, _)| &leader.target).collect();
-    let (mut refined, mut hottest) = (vec![0; leaders.len()], if leaders.is_empty() { 0 } else { REFINED_LINES });
-    for (function, share) in
-        contenders.iter().zip(shares).filter_map(|(line, share)| Some((line.within.as_ref()?, share)))
-    {
-        match leaders.iter().position(|&leader| leader == function).filter(|&leader| refined[leader] < REFINED_LINES) {
-            Some(leader) => {
-                refined[leader] += 1;
-                // Leaders are in order of heat.
-                share.weight = share.weight.max(REFINED_WEIGHT / (1 + leader) as f64);
-            }
-            None if hottest > 0 => (hottest, share.weight) = (hottest - 1, share.weight.max(REFINED_WEIGHT)),
-            None => share.weight *= WAITING_FACTOR,
-        }
-    }
-}
-
-/// Whether the leaders are known to within `precision`, and no other contender may be better than the first.
-pub fn is_precise(contenders: &[Contender], points: &[Beliefs], precision: f64) -> bool {
+/// Whether each leader is known to within the `precision` for its gain, and no other contender may be better than the first.
+pub fn is_precise(contenders: &[Contender], points: &[Beliefs], precision: impl Fn(f64) -> f64) -> bool {
+    let is_known = |belief: &Belief| is_within(belief, precision(belief.gain()));
     let is_settled = |point: &Beliefs| {
         let beliefs = beliefs_about(contenders, point);
-        let leaders = leaders(contenders, &beliefs, point.metric);
-        let Some(assured) = leaders.iter().map(|(_, belief)| belief.low()).reduce(f64::max) else { return false };
+        let leaders = leaders(contenders, &beliefs, point.metric).into_iter().filter_map(|index| beliefs[index]);
+        let leaders: Vec<_> = leaders.collect();
+        let Some(assured) = leaders.iter().map(|belief| belief.low()).reduce(f64::max) else { return false };
         let is_no_threat = |(contender, belief): (&Contender, &Option<&Belief>)| {
             contender.within.is_some()
-                || contender.promise(point.metric, *belief) <= assured.max(precision)
-                || belief.is_some_and(|belief| is_within(belief, precision))
+                || contender.promise(point.metric, *belief) <= assured.max(precision(assured))
+                || belief.is_some_and(|it| is_known(it) || it.in_load_generator || contender.is_region())
         };
-        leaders.iter().all(|(_, belief)| is_within(belief, precision))
-            && contenders.iter().zip(&beliefs).all(is_no_threat)
+        leaders.into_iter().all(is_known) && contenders.iter().zip(&beliefs).all(is_no_threat)
     };
     // A point that is paced, or fails its check, has no gain to sharpen.
     !points.is_empty() && points.iter().all(|point| point.is_withheld || is_settled(point))
-}
-
-fn is_well_known(belief: &Belief) -> bool {
-    let (experiments, points, share) = WELL_KNOWN;
-    belief.experiments >= experiments && is_within(belief, points.max(share * belief.quoted.gain))
 }
 
 fn is_within(belief: &Belief, precision: f64) -> bool {
@@ -202,14 +152,15 @@ fn beliefs_about<'a>(contenders: &[Contender], point: &'a Beliefs) -> Vec<Option
     contenders.iter().map(|contender| point.targets.get(&contender.target)).collect()
 }
 
-/// The best few, by index. Among equals, a well-measured target comes before a lucky one.
-fn leaders<'a>(contenders: &[Contender], beliefs: &[Option<&'a Belief>], metric: Metric) -> Vec<(usize, &'a Belief)> {
-    let mut known: Vec<(usize, &Belief)> =
-        beliefs.iter().enumerate().filter_map(|(index, b)| Some((index, (*b)?))).collect();
-    let merit = |&(index, belief): &(usize, &Belief)| {
-        belief.low().midpoint(belief.gain()).min(contenders[index].ceiling(metric))
+/// The indices of the best few targets. Among equals, a well-measured one comes before a lucky one. But a price that has not been
+/// confirmed counts for the most that it may be.
+fn leaders(contenders: &[Contender], beliefs: &[Option<&Belief>], metric: Metric) -> Vec<usize> {
+    let merit = |index: usize| {
+        let belief = beliefs[index].filter(|it| !it.in_load_generator && !contenders[index].is_region())?;
+        let merit = if belief.basis == Basis::WorkedOut { belief.high() } else { belief.low().midpoint(belief.gain()) };
+        Some((index, merit.min(contenders[index].ceiling(metric))))
     };
-    known.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
-    known.truncate(LEADERS);
-    known
+    let mut known: Vec<_> = (0..contenders.len()).filter_map(merit).collect();
+    known.sort_by(|a, b| b.1.total_cmp(&a.1));
+    known.into_iter().take(LEADERS).map(|(index, _)| index).collect()
 }

@@ -9,7 +9,7 @@ mod speedups;
 
 use allocation::Contender;
 use causal_analysis::estimate::SPOILING_STEAL;
-use causal_analysis::record::{Experiment, Inferred, PointWindow, Profile, Run, RunStart, Summary, Target};
+use causal_analysis::record::{Experiment, Inferred, PointWindow, Profile, Run, RunStart, Summary, Target, TargetKind};
 use causal_analysis::report::Finding;
 use evidence::Evidence;
 use rand::{RngExt, SeedableRng};
@@ -26,8 +26,9 @@ const SCREENINGS: usize = 2;
 /// The numbers of experiments between baselines. They vary, so that the pattern cannot lock onto a program's phases.
 const GAPS_FOR_ONE_TARGET: [usize; 6] = [0, 1, 1, 1, 2, 2];
 const GAPS_FOR_SEVERAL: [usize; 4] = [1, 2, 3, 3];
-/// A target of another phase keeps this part of its claim.
-const ABSENT_FACTOR: f64 = 0.02;
+/// With no precision asked for, the answer is known after so many experiments, if each leader's noise is within so many points or such a
+/// part of its gain.
+const WELL_KNOWN: (usize, f64, f64) = (64, 0.25, 0.05);
 
 /// What the user asked for.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +45,8 @@ pub struct Options {
     pub end_to_end: bool,
     /// Whether this run's windows can be set against the baselines of earlier runs.
     pub resumes: bool,
+    /// Whether the program runs free for a while before each check. Checks are then rarer, and have a baseline on each side.
+    pub rests: bool,
 }
 
 /// A target that could be tried.
@@ -95,6 +98,8 @@ pub struct Planner {
     gap: usize,
     /// The same for the next check; nothing if the run is not slowed.
     until_check: Option<usize>,
+    /// Whether the latest experiment was a baseline, in a run that rests before each check.
+    has_closed: Option<bool>,
     precise: bool,
 }
 
@@ -107,7 +112,7 @@ fn of_sort(history: &Profile, end_to_end: bool) -> Profile {
 impl Planner {
     /// Continues from `history`, which must hold only runs of one pool.
     pub fn new(options: Options, history: &Profile) -> Planner {
-        let Options { seed, speedups, slowdown, precision, end_to_end, resumes } = options;
+        let Options { seed, speedups, slowdown, precision, end_to_end, resumes, rests } = options;
         let goes_on = end_to_end || resumes;
         let alike = of_sort(history, end_to_end);
         let mut planner = Planner {
@@ -120,6 +125,7 @@ impl Planner {
             contenders: Vec::new(),
             gap: 0,
             until_check: None,
+            has_closed: rests.then_some(true),
             precise: false,
         };
         let earlier = || alike.runs.iter().flat_map(|run| &run.experiments);
@@ -134,7 +140,7 @@ impl Planner {
         let last = alike.runs.last().map(|last| last.start.clone()).unwrap_or_default();
         let run =
             Run { start: RunStart { end_to_end, slowdown: Some(slowdown), scope: None, ..last }, ..Run::default() };
-        planner.evidence = Evidence::new(alike, run, precision.is_some());
+        planner.evidence = Evidence::new(alike, run);
         planner
     }
 
@@ -148,21 +154,28 @@ impl Planner {
         }
         self.tries.clear();
         made().for_each(|experiment| self.count(experiment));
-        (self.evidence, self.precise) = (Evidence::new(alike, own.clone(), self.precision.is_some()), false);
+        (self.evidence, self.precise) = (Evidence::new(alike, own.clone()), false);
     }
 
     /// The next experiment, or `None` while there is no candidate.
     pub fn next(&mut self, candidates: &[Candidate], has_latency: bool) -> Option<Plan> {
         self.contenders = allocation::contenders(candidates, has_latency);
-        let hottest = &self.contenders.first()?.target;
+        let hottest = &self.contenders.iter().find(|contender| !contender.is_region())?.target;
         let control = |check| Some(Plan { target: hottest.clone(), speedup: 0, check, screening: false });
 
         let fixed_run = self.end_to_end && self.speedups.is_one_fixed();
-        if self.until_check == Some(0) && !fixed_run {
-            self.until_check = Some(GAPS_BETWEEN_CHECKS[self.random.random_range(0..GAPS_BETWEEN_CHECKS.len())]);
+        if self.until_check == Some(0) && !fixed_run && self.has_closed != Some(false) {
+            let gap = GAPS_BETWEEN_CHECKS[self.random.random_range(0..GAPS_BETWEEN_CHECKS.len())];
+            self.until_check = Some(gap);
+            if self.has_closed.is_some() && self.evidence.own_experiments() > 0 {
+                (self.until_check, self.gap) = (Some(gap + GAPS_BETWEEN_CHECKS[0]), 0);
+            }
             return control(true);
         }
         self.until_check = self.until_check.map(|left| left.saturating_sub(1));
+        if let Some(has_closed) = &mut self.has_closed {
+            *has_closed = self.gap == 0;
+        }
         if self.speedups.is_only_baseline() || (self.gap == 0 && !fixed_run) {
             let gaps: &[usize] = if self.contenders.len() == 1 { &GAPS_FOR_ONE_TARGET } else { &GAPS_FOR_SEVERAL };
             self.gap = match self.speedups.per_baseline() {
@@ -174,22 +187,27 @@ impl Planner {
         }
         self.gap = self.gap.saturating_sub(1);
 
-        let shares = allocation::shares(&self.contenders, &self.evidence, self.precision);
+        let shares = allocation::shares(&self.contenders, self.evidence.points(), self.precision);
         let mut best = (f64::NEG_INFINITY, 0);
         for (index, (contender, share)) in self.contenders.iter().zip(&shares).enumerate() {
             // The target that is furthest behind its share goes next. Jitter keeps the order from repeating.
             let Tries { usable, wasted } = self.tries(&contender.target);
             let priority =
                 share.weight * self.random.random_range(0.85..1.15) / (usable as f64 + 0.5 * wasted as f64 + 0.1);
-            let priority = if contender.is_absent { ABSENT_FACTOR * priority } else { priority };
+            let priority = if contender.is_absent { allocation::WAITING * priority } else { priority };
             if priority > best.0 {
                 best = (priority, index);
             }
         }
         let target = self.contenders[best.1].target.clone();
         let made = self.tries(&target).usable;
-        let speedup = self.speedups.choose(made, shares[best.1].leading);
-        Some(Plan { target, speedup, check: false, screening: made < SCREENINGS && self.contenders.len() > 1 })
+        let leading = shares[best.1].leading;
+        let speedup = match target.kind {
+            TargetKind::Region => self.speedups.for_region(made, leading),
+            _ => self.speedups.choose(made, leading),
+        };
+        let screens = self.contenders.len() > 1 && !self.contenders.iter().any(Contender::is_region);
+        Some(Plan { target, speedup, check: false, screening: screens && made < SCREENINGS })
     }
 
     /// Takes in a finished experiment.
@@ -201,16 +219,23 @@ impl Planner {
     /// Takes in the run's totals so far. Only they show whether it is like the earlier runs, and whether its gains are
     /// withheld, so only here is the precision found to be reached.
     pub fn update_summary(&mut self, summary: &Summary) {
-        self.evidence.update_summary(summary, |target| self.tries.contains_key(target));
-        if let Some(precision) = self.precision.filter(|_| !self.precise) {
-            let contenders = &self.contenders;
-            self.precise = self.evidence.confirms(|beliefs| allocation::is_precise(contenders, beliefs, precision));
+        self.evidence.update_summary(summary);
+        if let Some(precision) = self.precision.filter(|_| !self.precise && self.evidence.own_experiments() > 0) {
+            self.precise = allocation::is_precise(&self.contenders, self.evidence.points(), |_| precision);
         }
     }
 
-    /// The best result so far. The report is worked out from all the data at once, and may differ a little.
+    /// Whether more experiments would tell a user little, who has asked for no precision.
+    pub fn has_answer(&self) -> bool {
+        let (experiments, points, share) = WELL_KNOWN;
+        self.precision.is_none()
+            && self.evidence.own_experiments() >= experiments
+            && allocation::is_precise(&self.contenders, self.evidence.points(), |gain| points.max(share * gain))
+    }
+
+    /// The best result so far. It may lack the latest experiments.
     pub fn leader(&self) -> Option<Finding> {
-        self.evidence.leader()
+        self.evidence.leader().cloned()
     }
 
     /// Whether a precision was asked for and has been reached.

@@ -60,6 +60,17 @@ impl Speedups {
         (self.zeros > self.listed.len()).then(|| self.listed.len() as f64 / self.zeros as f64)
     }
 
+    /// The speedup for a region. Its targets are read off the low end of its curve, which is flat unless the high end gains.
+    pub fn for_region(&self, made: usize, gains: bool) -> u8 {
+        let reference = u16::from(REFERENCE_SPEEDUP.min(self.reach));
+        match made % 5 {
+            1 | 4 if gains || made == 1 => (2 * reference).div_ceil(5) as u8,
+            3 if gains => reference.div_ceil(5) as u8,
+            2 => self.reach,
+            _ => reference as u8,
+        }
+    }
+
     /// The speedup for a target that has had `made` experiments.
     pub fn choose(&self, made: usize, leading: bool) -> u8 {
         if !self.listed.is_empty() {

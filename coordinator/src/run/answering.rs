@@ -43,7 +43,7 @@ impl Run<'_> {
             Question::Aim(ref target, ref anchor) => {
                 let own = anchor.as_ref().and_then(|anchor| self.catalogue.adopt(shared, target, anchor));
                 self.aim = self.catalogue.aim(shared, own.as_ref().unwrap_or(target));
-                let Aim { ranges, kernels, shares, time } = &self.aim;
+                let Aim { ranges, kernels, shares, time, .. } = &self.aim;
                 let (time, ranges, kernels) = (*time as f64, ranges.len(), kernels.len());
                 answer.aimed = Some(Aimed { time, error: shares.error, ranges, kernels });
             }

@@ -1,7 +1,7 @@
 //! The loop of experiments: choose one, have it carried out, and record it.
 
+use super::budget::{self, Budget};
 use super::jitter::Jitter;
-use super::restraint::Restraint;
 use super::trial::Memory;
 use super::{Observer, Run};
 use crate::cluster::answer::{Choice, Pace};
@@ -13,13 +13,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Between two looks at a program that is not ready for experiments.
 const IDLE_STEP: Nanos = 20 * MILLISECOND;
+/// After so long, experiments thin out however noisy the answer is.
+const LONG_RUN: Nanos = 60 * SECOND;
 
 impl Run<'_> {
     pub(super) fn experiment(&mut self, observer: &mut dyn Observer) {
         let first = self.monitor.started.saturating_add(self.config.wait.as_nanos() as Nanos);
-        let last =
-            self.config.duration.map_or(Nanos::MAX, |duration| first.saturating_add(duration.as_nanos() as Nanos));
-        let (mut memory, mut restraint) = (Memory::default(), Restraint::default());
+        let last = self.last_start();
+        let mut memory = Memory::default();
         self.measure_opening(observer);
         loop {
             let now = os::now();
@@ -33,7 +34,7 @@ impl Run<'_> {
                 let pace = memory
                     .backlog
                     .suited(self.suited(survey.pace?, &memory.jitter), causal_engine::mix(self.seed, now));
-                self.may_go_on(&pace, &mut restraint).then_some(())?;
+                self.may_go_on(&pace, &mut memory.budget).then_some(())?;
                 self.renew_choice(observer)?;
                 Some((self.plan(survey.has_latency)?, pace))
             });
@@ -61,14 +62,47 @@ impl Run<'_> {
     }
 
     /// Where units of work are short, none comes near a timeout that is worth keeping by the calendar.
-    fn may_go_on(&self, pace: &Pace, restraint: &mut Restraint) -> bool {
-        let shared = &self.link.shared;
-        let (now, clock) = shared.clock.now();
-        let may_be_watched = pace.has_long_units() && shared.counters.watches_calendar.load(Relaxed) != 0;
-        if !may_be_watched {
-            *restraint = Restraint::default();
+    fn may_go_on(&self, pace: &Pace, budget: &mut Budget) -> bool {
+        let may_be_watched = pace.has_long_units() && self.link.shared.counters.watches_calendar.load(Relaxed) != 0;
+        if !may_be_watched && !self.catalogue.tries_regions {
+            *budget = Budget::default();
         }
-        restraint.allows(now, clock.lag_at(now))
+        self.owed(budget);
+        !may_be_watched || budget.allows()
+    }
+
+    /// Whether experiments have thinned out.
+    fn is_thin(&self) -> bool {
+        let has_answer = self.planner.as_ref().is_some_and(|planner| planner.has_answer());
+        let is_long =
+            self.config.precision.is_none() && self.monitor.elapsed() > self.config.wait.as_nanos() as Nanos + LONG_RUN;
+        self.catalogue.tries_regions && (has_answer || is_long)
+    }
+
+    /// For how long the program should now run at native speed.
+    fn owed(&self, budget: &mut Budget) -> Nanos {
+        let (now, clock) = self.link.shared.clock.now();
+        budget.owed(now, clock.lag_at(now), if self.is_thin() { budget::THIN } else { budget::USUAL })
+    }
+
+    /// Lets the program make up for slow motion, but for the `check` that follows. Meanwhile it gives samples.
+    pub(super) fn rest(&mut self, budget: &mut Budget, check: Nanos, observer: &mut dyn Observer) -> Option<()> {
+        let end = (os::now() + self.owed(budget)).saturating_sub(check).min(self.last_start());
+        if self.catalogue.tries_regions && os::now() < end {
+            self.ask(&Question::Switch { slowdown: 1.0, speedup: 0, learns: !self.is_thin() }, observer)?;
+            while os::now() < end {
+                self.watch_until(end.min(os::now() + SECOND), observer).then_some(())?;
+                self.survey(observer)?;
+            }
+        }
+        Some(())
+    }
+
+    /// After when no experiment may begin.
+    fn last_start(&self) -> Nanos {
+        let duration =
+            self.config.duration.map_or(Nanos::MAX, |it| (it.saturating_add(self.config.wait)).as_nanos() as Nanos);
+        self.monitor.started.saturating_add(duration)
     }
 
     fn suited(&self, pace: Pace, jitter: &Jitter) -> Pace {
@@ -169,6 +203,9 @@ impl Run<'_> {
             let before = inference.choice();
             inference.observe(&experiment);
             if inference.choice() != before {
+                if inference.choice() == Inferred::Replies {
+                    self.catalogue.forget_parts();
+                }
                 self.summarise(false, observer);
             }
         }

@@ -61,6 +61,7 @@ impl Run<'_> {
             precision: self.config.precision,
             end_to_end: self.config.end_to_end,
             resumes: self.resumes,
+            rests: self.catalogue.tries_regions,
         };
         let binaries = self.catalogue.binaries();
         let history = owned(self.expected().into_iter().filter(|run| has_builds(run, &binaries)).collect());

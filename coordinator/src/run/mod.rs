@@ -5,6 +5,7 @@
 mod answering;
 mod asking;
 mod backlog;
+mod budget;
 mod catalogue;
 mod catching_up;
 mod coasting;
@@ -22,7 +23,6 @@ mod monitor;
 mod notes;
 mod procfs;
 mod recorder;
-mod restraint;
 mod settling;
 mod survivors;
 mod trial;

@@ -71,6 +71,6 @@ impl Recorder {
 
     /// Summaries are large, so they get rarer as the run gets longer.
     pub fn is_summary_due(&self) -> bool {
-        self.last_summary.is_none_or(|last| last.elapsed() >= (self.opened.elapsed() / 8).max(Duration::from_secs(1)))
+        self.last_summary.is_none_or(|last| last.elapsed() >= (self.opened.elapsed() / 4).max(STATUS_INTERVAL))
     }
 }

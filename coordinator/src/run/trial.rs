@@ -1,6 +1,7 @@
 //! Carries one experiment out: puts it in force, and lets the program settle before a window counts.
 
 use super::backlog::Backlog;
+use super::budget::Budget;
 use super::catching_up::CatchingUp;
 use super::coasting::{Coasting, Rush, period};
 use super::jitter::Jitter;
@@ -37,6 +38,7 @@ const LONG_BACKLOG: &str = "A busy loop is far behind with its own timers, which
 pub(super) struct Memory {
     pub settling: Settling,
     pub backlog: Backlog,
+    pub budget: Budget,
     catching_up: CatchingUp,
     coasting: Coasting,
     pub jitter: Jitter,
@@ -62,7 +64,7 @@ impl Run<'_> {
         &mut self,
         plan: &Plan,
         pace: &Pace,
-        Memory { settling, backlog, catching_up, coasting, jitter, annotations, learning, has_slowed }: &mut Memory,
+        Memory { settling, backlog, budget, catching_up, coasting, jitter, annotations, learning, has_slowed }: &mut Memory,
         observer: &mut dyn Observer,
     ) -> Option<()> {
         let mut aimed = self.aim_at(&plan.target, observer)?;
@@ -89,6 +91,9 @@ impl Run<'_> {
             return Some(());
         }
         let before = self.monitor.experiment;
+        if plan.check {
+            self.rest(budget, pace.warm_up + pace.length, observer)?;
+        }
         self.ask(&self.switch_to(plan), observer)?;
         let began = os::now();
         // A job whose work is its progress may be too short to spare the time.

@@ -2,7 +2,7 @@
 
 use crate::programs::{self, critical, haystack, hidden, noisy, phased, steady};
 use crate::simulation::{Line, Program, simulate, target};
-use causal_analysis::estimate::{analyse, analyse_noise};
+use causal_analysis::estimate::{analyse};
 use causal_analysis::report::{Finding, Report, Shape, Verdict};
 
 const RUNS: u64 = 200;
@@ -56,7 +56,7 @@ fn score(name: &str, program: &Program, speedups: &[u8], seconds: f64) -> Scores
     for seed in 0..RUNS {
         let simulation = simulate(program, seed, speedups, seconds);
         // With an exact engine, what the check adds would hide intervals that are too narrow for the noise.
-        let estimate = if program.engine_error > 0.0 { analyse } else { analyse_noise };
+        let estimate = if program.engine_error > 0.0 { analyse } else { analyse };
         let report = estimate(&simulation.profile());
         for (rank, finding) in report.results.iter().enumerate() {
             let line =

@@ -2,7 +2,7 @@
 
 use crate::programs::{critical, haystack, hidden, noisy, steady};
 use crate::simulation::{Program, Simulation, options, simulate, target};
-use causal_analysis::estimate::{analyse, analyse_noise};
+use causal_analysis::estimate::{analyse};
 use causal_analysis::record::{Experiment, Health, Metric, Profile, Run};
 use causal_analysis::report::Verdict;
 use causal_coordinator::planner::{self, Candidate, Options, Planner};
@@ -145,7 +145,7 @@ fn it_stops_once_the_report_is_as_precise_as_was_asked() {
                 Planner::new(Options { seed, precision: Some(precision), ..options() }, &Profile::default());
             let mut simulation = Simulation::new(&program, seed);
             simulation.drive(&mut planner, 400.0);
-            let best = analyse_noise(&simulation.profile()).results.remove(0);
+            let best = analyse(&simulation.profile()).results.remove(0);
             assert!(planner.is_precise(), "{best:?}");
             let headline = best.headline.unwrap();
             assert_eq!(best.target, target(0).name);

@@ -6,7 +6,7 @@ use super::time_limits::{or_own, until};
 use causal_engine::countdown::{Countdown, Limit};
 use causal_engine::motion::Ending;
 use causal_engine::os::Next;
-use causal_engine::wait::{self, Expect, before_locking, is_slowed, may_lock_unseen, may_unlock_unseen};
+use causal_engine::wait::{self, Expect, after_locking, before_locking, is_slowed, may_lock_unseen, may_unlock_unseen};
 use libc::{CLOCK_REALTIME, ETIMEDOUT, c_int, c_void, clockid_t, timespec};
 
 type Lock = *mut c_void;
@@ -38,11 +38,24 @@ fn acquire_by(
 ) -> c_int {
     let (countdown, call, has_expired) =
         (Countdown::timeout(limit), or_own(own, call), |&result: &c_int| result == timed_out);
-    if is_slowed() {
+    after_locking(if is_slowed() {
         wait::wait_for((Expect::Peer, &countdown), call, has_expired, |_, _| by_peer_at(lock))
     } else {
         wait::synchronise(|| countdown.run(call, has_expired))
+    })
+}
+
+/// Tries for a lock or a semaphore by a call that does not wait.
+#[inline(always)]
+fn attempt(call: impl FnOnce() -> c_int) -> c_int {
+    if !may_lock_unseen() {
+        before_locking();
     }
+    let result = call();
+    if result != 0 {
+        wait::after_refusal();
+    }
+    result
 }
 
 #[inline(always)]
@@ -51,17 +64,17 @@ unsafe fn take_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
     let mutex = unsafe { Mutex::at(lock) };
     let is_unseen = may_lock_unseen();
     if is_unseen && mutex.take_if_free() {
-        return 0;
+        return after_locking(0);
     }
     out_of_line(move || {
         if !is_slowed() {
-            return wait::synchronise(real);
+            return after_locking(wait::synchronise(real));
         }
         if !is_unseen {
             before_locking();
         }
         let sleep = |call: &dyn Fn()| wait::wait(Expect::Peer, call, |_, _| by_peer_at(lock));
-        if mutex.take_if_free() || mutex.take_by_waiting(sleep) { 0 } else { acquire(lock, real) }
+        after_locking(if mutex.take_if_free() || mutex.take_by_waiting(sleep) { 0 } else { acquire(lock, real) })
     })
 }
 
@@ -70,15 +83,18 @@ unsafe fn free_mutex(lock: Lock, real: impl Fn() -> c_int) -> c_int {
     // SAFETY: the caller passes a mutex.
     let has_waiters = || unsafe { Mutex::at(lock) }.has_waiters();
     if may_unlock_unseen() && !has_waiters() {
+        wait::unlocks();
         return real();
     }
     out_of_line(move || {
         if may_unlock_unseen() {
+            wait::unlocks();
             wait::wakes_at(lock as u64);
             return wait::synchronise(real);
         }
         // A waiter may come during the padding.
         wait::interact();
+        wait::unlocks();
         if has_waiters() { wait::wake(lock as u64, real) } else { real() }
     })
 }
@@ -94,6 +110,7 @@ pub(super) unsafe fn pad_without(lock: Lock) {
             std::mem::transmute::<*mut c_void, unsafe extern "C" fn(Lock) -> c_int>(next.function())(lock)
         };
         real(&pthread_mutex_unlock::NEXT);
+        wait::unlocks();
         wait::interact();
         take_mutex(lock, || real(&pthread_mutex_lock::NEXT));
     }
@@ -106,28 +123,21 @@ interpose!(@hot pthread_mutex_unlock(lock: Lock) -> c_int = |real|
 
 interpose! {
     fn pthread_mutex_trylock | mtx_trylock | pthread_rwlock_tryrdlock | pthread_rwlock_trywrlock | pthread_spin_trylock
-        | sem_trywait (lock: Lock) -> c_int = |real| {
-        if !may_lock_unseen() {
-            before_locking();
-        }
-        let result = real(lock);
-        if result != 0 {
-            wait::after_refusal();
-        }
-        result
-    };
+        (lock: Lock) -> c_int = |real| after_locking(attempt(|| real(lock)));
+    fn sem_trywait(semaphore: Lock) -> c_int = |real| attempt(|| real(semaphore));
     fn pthread_rwlock_unlock | pthread_spin_unlock (lock: Lock) -> c_int = |real| {
         if !may_unlock_unseen() {
             wait::release(lock as u64);
         }
+        wait::unlocks();
         real(lock)
     };
     fn mtx_unlock(lock: Lock) -> c_int = |real| free_mutex(lock, move || real(lock));
     fn mtx_lock(lock: Lock) -> c_int = |real| take_mutex(lock, move || real(lock));
     fn pthread_spin_lock(lock: Lock) -> c_int = |real|
-        if is_slowed() { wait::wait(Expect::Spin, || real(lock), |_, _| Ending::Peer(0)) } else { real(lock) };
+        after_locking(if is_slowed() { wait::wait(Expect::Spin, || real(lock), |_, _| Ending::Peer(0)) } else { real(lock) });
     fn pthread_rwlock_rdlock | pthread_rwlock_wrlock (lock: Lock) -> c_int = |real|
-        acquire(lock, move || real(lock));
+        after_locking(acquire(lock, move || real(lock)));
 
     fn pthread_mutex_timedlock | pthread_rwlock_timedrdlock | pthread_rwlock_timedwrlock
         (lock: Lock, deadline: *const timespec) -> c_int = |real|

@@ -3,8 +3,8 @@
 use super::Failure;
 use crate::record::{Target, TargetKind};
 use crate::render::names::Names;
-use crate::report::Report;
-use crate::words::{kind, shorten};
+use crate::report::{CurvePoint, Report};
+use crate::words::{self, kind, shorten};
 use serde::Serialize;
 use std::collections::HashMap;
 
@@ -17,6 +17,19 @@ struct Data {
     places: Vec<(String, &'static str)>,
     /// For each: its parent's index or -1, its place, and its total and own percent of all sampled time.
     nodes: Vec<(i64, usize, f64, f64)>,
+    /// For each, if it was priced: its gain at the first progress point, that in words with its interval, and its tone.
+    prices: Vec<Option<(f64, String, &'static str)>>,
+}
+
+fn describe(point: CurvePoint) -> (f64, String, &'static str) {
+    let tone = match point {
+        CurvePoint { low, .. } if low > 0.0 => "worth-optimising",
+        CurvePoint { high, .. } if high < 0.0 => "harmful",
+        CurvePoint { low, high, .. } if high - low < 4.0 => "no-effect",
+        _ => "not-enough-data",
+    };
+    let words = format!("{} ({}) at {}%", words::gain(&point), words::interval(point.low, point.high), point.speedup);
+    ((point.gain * 100.0).round() / 100.0, words, tone)
 }
 
 /// The tree, and the number by which the page knows each place in it.
@@ -33,7 +46,8 @@ impl<'a> Flame<'a> {
         let too_slight = totals.get(MOST_NODES).copied().unwrap_or(0);
         let percent = |ns: u64| (1e5 * ns as f64 / all).round() / 1e3;
 
-        let (mut data, mut places) = (Data { places: Vec::new(), nodes: Vec::new() }, HashMap::new());
+        let (mut data, mut places) =
+            (Data { places: Vec::new(), nodes: Vec::new(), prices: Vec::new() }, HashMap::new());
         let mut kept: Vec<Option<i64>> = Vec::new();
         for call in &report.calls {
             let parent = call.parent.map_or(Some(-1), |parent| kept[parent]).filter(|_| call.total_ns > too_slight);
@@ -44,6 +58,7 @@ impl<'a> Flame<'a> {
                 data.places.len() - 1
             });
             data.nodes.push((parent, place, percent(call.total_ns), percent(call.own_ns)));
+            data.prices.push(call.headline.map(describe));
         }
         Ok(Flame { json: (!data.nodes.is_empty()).then(|| serde_json::to_string(&data)).transpose()?, places })
     }

@@ -11,7 +11,7 @@ use super::names::Names;
 use super::section::{self, Section};
 use crate::export::MARKUP_MARK;
 use crate::record::{Profile, TargetKind};
-use crate::report::{Finding, Report, Verdict};
+use crate::report::{Basis, Finding, Report, Verdict};
 use crate::words::{self, count, interval, percent, printable};
 use askama::Template;
 use chart::{Chart, Scale};
@@ -53,6 +53,8 @@ struct Panel {
     answer: String,
     details: Vec<String>,
     choice: Option<&'static str>,
+    /// Each with its tone.
+    limits: Vec<([String; 4], String)>,
     /// The ends of the scale of the bars, and of that of the curves with the speedup that they reach.
     bars: (String, String),
     curves: (String, String, u8),
@@ -83,6 +85,8 @@ struct Row {
     own: Option<String>,
     gain: Option<Gain>,
     verdict: &'static str,
+    /// Where its gain comes from and what share reaches the result, if it was priced.
+    basis: Option<String>,
     tone: String,
     order: u8,
     chart: Option<Chart>,
@@ -188,6 +192,7 @@ fn panel(number: usize, section: &Section, names: &Names, flame: &Flame, sources
         answer,
         details,
         choice: section.choice(),
+        limits: section.limit_rows().into_iter().zip(section.limits.iter().map(|limit| tone(limit.verdict))).collect(),
         bars: (format!("{:.0}%", bars.low), format!("{:.0}%", bars.high)),
         curves: (format!("{:.0}%", scale.axis.low), format!("{:.0}%", scale.axis.high), reach),
         origin: format!("{:.1}", 100.0 * bars.fraction(0.0)),
@@ -201,8 +206,7 @@ fn panel(number: usize, section: &Section, names: &Names, flame: &Flame, sources
 fn row(finding: &Finding, names: &Names, scale: Scale, bars: Axis) -> Row {
     let bar = |value: f64| Bar { value, text: percent(value), span: Span::new(bars, 0.0, value) };
     let advice = printable(&finding.advice).into_owned();
-    let basis = format!("From {} that sped it up.", count(finding.experiments, "experiment"));
-    let notes: Vec<_> = [advice].into_iter().chain(section::splits(finding)).chain([basis]).collect();
+    let notes: Vec<_> = [advice].into_iter().chain(section::splits(finding)).chain([section::basis(finding)]).collect();
     let source = finding.source.as_deref().map(str::trim).filter(|source| !source.is_empty());
     let context = names.context(finding);
     Row {
@@ -225,6 +229,10 @@ fn row(finding: &Finding, names: &Names, scale: Scale, bars: Axis) -> Row {
             whisker: Span::new(bars, point.low, point.high),
         }),
         verdict: words::verdict(finding.verdict),
+        basis: finding.headline.filter(|_| finding.basis != Basis::Measured).map(|_| {
+            let reach = finding.reach.map(|reach| format!(", reach {reach:.0}%"));
+            words::basis(finding.basis).replace('-', " ") + &reach.unwrap_or_default()
+        }),
         tone: tone(finding.verdict),
         order: finding.verdict as u8,
         chart: Chart::new(finding, scale),

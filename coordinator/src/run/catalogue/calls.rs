@@ -1,5 +1,6 @@
 //! The sampled stacks as a tree of the catalogue's entries. Arithmetic only.
 
+use super::parts::Parts;
 use causal_engine::Nanos;
 use std::collections::HashMap;
 
@@ -14,6 +15,7 @@ pub(super) struct Node {
     pub entry: usize,
     pub total: Nanos,
     pub own: Nanos,
+    pub by_region: Parts,
 }
 
 /// A node comes after its parent.
@@ -24,8 +26,8 @@ pub(super) struct CallTree {
 }
 
 impl CallTree {
-    /// Adds a path, outermost first.
-    pub fn add(&mut self, path: &[usize], time: Nanos) {
+    /// Adds a path, outermost first, and has `divide` add to each node's time by region.
+    pub fn add(&mut self, path: &[usize], time: Nanos, divide: impl Fn(&mut Parts)) {
         let (outer, inner) = path.split_at(path.len().min(ENDS.0));
         let mut parent = None;
         for &entry in outer.iter().chain(&inner[inner.len().saturating_sub(ENDS.1)..]) {
@@ -34,9 +36,10 @@ impl CallTree {
             }
             let index = *self.children.entry((parent, entry)).or_insert(self.nodes.len());
             if index == self.nodes.len() {
-                self.nodes.push(Node { parent, entry, total: 0, own: 0 });
+                self.nodes.push(Node { parent, entry, total: 0, own: 0, by_region: Parts::default() });
             }
             self.nodes[index].total = self.nodes[index].total.saturating_add(time);
+            divide(&mut self.nodes[index].by_region);
             parent = Some(index);
         }
         parent.into_iter().for_each(|leaf| self.nodes[leaf].own = self.nodes[leaf].own.saturating_add(time));
@@ -74,7 +77,7 @@ mod tests {
         let mut tree = CallTree::default();
         [(&[0, 1][..], 1), (&[0, 2, 3], 5), (&[0, 2], 2), (&[0], 4)]
             .iter()
-            .for_each(|&(path, time)| tree.add(path, time));
+            .for_each(|&(path, time)| tree.add(path, time, |_| {}));
         tree
     }
 

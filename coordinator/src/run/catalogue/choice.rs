@@ -3,10 +3,11 @@
 //! A candidate has a fair part of its time to itself, which keeps the line that calls the main loop from winning every
 //! race. A function stands for its lines where none of them stands out, until it proves to be a leader.
 
+use super::parts::Parts;
 use super::{Catalogue, Entry};
 use crate::planner::Candidate;
 use crate::symbols::{Role, nearest};
-use causal_analysis::record::{Run, Target, TargetKind, TargetStats};
+use causal_analysis::record::{ByRegion, Run, Target, TargetKind, TargetStats};
 use causal_engine::shared::Shared;
 use causal_engine::{MILLISECOND, Nanos, os};
 use std::collections::HashMap;
@@ -43,6 +44,15 @@ impl Catalogue<'_> {
         }
     }
 
+    /// The same, with its time in each region.
+    pub(super) fn times_by_region(&self, entry: &Entry) -> TargetStats {
+        TargetStats { by_region: self.by_name(&entry.by_region), ..self.times(entry) }
+    }
+
+    pub(super) fn by_name(&self, parts: &Parts) -> ByRegion {
+        parts.counted(self.turn).map(|(region, time)| (self.entries[region].site.target.name.clone(), time)).collect()
+    }
+
     fn pooled_times(&self, entry: &Entry) -> TargetStats {
         let mut times = self.times(entry);
         times.add(&entry.earlier);
@@ -57,6 +67,9 @@ impl Catalogue<'_> {
             *hottest = entry.own.saturating_add(entry.earlier.own_ns).max(*hottest);
         }
         let is_candidate = |(index, entry): (usize, &Entry)| {
+            if entry.site.target.kind == TargetKind::Region {
+                return false;
+            }
             if self.group.is_some() {
                 return entry.named_by != 0 || entry.site.target.kind == TargetKind::Group;
             }
@@ -93,7 +106,12 @@ impl Catalogue<'_> {
         let mut kernels = self.kernels(shared);
         kernels.retain(|(_, kernel, time)| *time > 0 && (self.group.is_none() || self.words_for(kernel) != 0));
         let on_device = kernels.iter().map(|&(.., time)| time as f64).sum::<f64>() / elapsed.max(1) as f64;
-        let host = self.entries.iter().zip(&chosen).filter(|(_, chosen)| **chosen).map(|(entry, _)| {
+        let tries_regions = self.tries_regions && chosen.contains(&true);
+        let is_offered = |&(entry, &chosen): &(&Entry, &bool)| {
+            let is_active = entry.heat.active > 0 || entry.since_last_visit > 0 || entry.earlier.samples > 0;
+            chosen || (tries_regions && entry.site.target.kind == TargetKind::Region && is_active)
+        };
+        let host = self.entries.iter().zip(&chosen).filter(is_offered).map(|(entry, _)| {
             let is_group = entry.site.target.kind == TargetKind::Group;
             let load = self.pooled_times(entry).time_ns() as f64 / elapsed.saturating_add(self.earlier).max(1) as f64;
             Candidate {
@@ -163,9 +181,13 @@ impl Catalogue<'_> {
         known.sort_by(|first, second| rank(first).cmp(&rank(second)).then_with(|| first.target.cmp(&second.target)));
         known.truncate(RECALLED.1);
         known.retain(|stats| self.recall(shared, stats));
+        self.forget_earlier();
         self.earlier = elapsed;
         for stats in &known {
             self.indices.get(&stats.target).into_iter().for_each(|&index| self.entries[index].earlier = stats.clone());
+        }
+        for region in earlier.iter().rev().take(RECALLED.0).flat_map(|run| &run.summary.regions) {
+            self.recall_region(shared, region).into_iter().for_each(|at| self.entries[at].earlier.add(&region.stats));
         }
         let is_kernel = |stats: &&TargetStats| {
             stats.target.kind == TargetKind::Kernel && (self.group.is_none() || self.words_for(&stats.target) != 0)

@@ -7,8 +7,10 @@ mod calls;
 mod choice;
 mod hosts;
 mod kinds;
+mod parts;
 mod python;
 mod quotes;
+mod regions;
 mod stacks;
 mod summary;
 
@@ -21,8 +23,10 @@ use calls::CallTree;
 use causal_analysis::record::{self, Target, TargetKind, TargetStats};
 use causal_analysis::words::is_named;
 use causal_engine::Nanos;
-use causal_engine::shared::{Frame, Module, Shared};
+use causal_engine::shared::{Cover, Frame, Module, Shared, Zone};
 use kinds::{Kinds, Shares};
+use parts::Parts;
+use regions::Regions;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -35,13 +39,14 @@ use std::sync::atomic::Ordering::Relaxed;
 /// What stands for code that is in no file.
 const GENERATED: &str = "generated code";
 
-/// A line or function that has been sampled, or the group of `--together`.
+/// A line, function or region that has been sampled, or the group of `--together`.
 struct Entry {
     site: Site,
     /// The modules in scope that have it, with its time in each.
     modules: BTreeMap<usize, Nanos>,
     heat: Heat,
     by_rank: BTreeMap<u32, Nanos>,
+    by_region: Parts,
     /// A frame in scope that has it, and its place among that frame's entries.
     first_met: Option<(Frame, usize)>,
     /// The time in which it was the innermost target.
@@ -88,6 +93,9 @@ struct Step {
 #[derive(Default)]
 pub(super) struct Aim {
     pub ranges: Vec<Range<Frame>>,
+    /// What those say of some zones, and of the others.
+    pub covers: Vec<(Zone, Cover)>,
+    pub elsewhere: Cover,
     pub kernels: Vec<usize>,
     pub shares: Shares,
     /// Its sampled time so far.
@@ -139,6 +147,11 @@ pub(super) struct Catalogue<'a> {
     /// The build of the code of `python -c`.
     typed_in: Option<String>,
     calls: CallTree,
+    regions: Regions,
+    /// Whether regions are candidates, so that targets are priced from them.
+    pub tries_regions: bool,
+    /// How many digests have seen progress.
+    turn: u64,
     /// The words of `--together`, and the entry that stands for them all.
     group: Option<(Vec<String>, usize)>,
     /// By index: the demangled name, if it is in scope.
@@ -160,7 +173,10 @@ impl<'a> Catalogue<'a> {
         let program = config.program.as_ref().and_then(|path| profiler.binary(&path.canonicalize().ok()?));
         let mut catalogue = Catalogue {
             profiler,
+            tries_regions: config.leaves_choice() && !scope.names_code(),
             scope,
+            regions: Regions::default(),
+            turn: 0,
             modules: HashMap::new(),
             marks_progress: program.is_some_and(|program| program.marks_progress()),
             program: config.program.as_ref().and_then(|path| std::path::absolute(path).ok()),
@@ -266,6 +282,7 @@ impl<'a> Catalogue<'a> {
                 modules: BTreeMap::new(),
                 heat: Heat::default(),
                 by_rank: BTreeMap::new(),
+                by_region: Parts::default(),
                 first_met: None,
                 own: 0,
                 of_lines: 0,
@@ -317,12 +334,17 @@ impl<'a> Catalogue<'a> {
             .filter(|(_, kernel, _)| is_meant(kernel))
             .map(|(index, ..)| index)
             .collect();
-        let Some(&index) = self.indices.get(target) else { return Aim { kernels, ..Aim::default() } };
-        self.entries[index].tried = true;
+        let index = self.indices.get(target).copied();
+        index.into_iter().for_each(|index| self.entries[index].tried = true);
+        let (elsewhere, (covers, members)) = if target.kind == TargetKind::Region {
+            (Cover::Nothing, self.covers_of(shared, target))
+        } else {
+            let named = (0..self.entries.len()).filter(|&at| is_group && self.entries[at].named_by != 0);
+            (Cover::Within, (Vec::new(), index.into_iter().chain(named).collect()))
+        };
         let mut ranges = rangemap::RangeSet::new();
-        for (_, entry) in
-            self.entries.iter_mut().enumerate().filter(|(at, entry)| *at == index || (is_group && entry.named_by != 0))
-        {
+        for member in members {
+            let entry = &mut self.entries[member];
             let in_module = |&module: &usize| {
                 let binary = self.modules.get(&module).and_then(|loaded| loaded.binary.as_ref());
                 let found = binary.map(|binary| binary.ranges(&entry.site.target)).into_iter().flatten();
@@ -331,8 +353,13 @@ impl<'a> Catalogue<'a> {
             let own = entry.ranges.get_or_insert_with(|| entry.modules.keys().flat_map(in_module).collect());
             ranges.extend(own.iter().filter(|range| !range.is_empty()).chain(entry.python.iter()).cloned());
         }
-        let (shares, time) = (self.kinds.shares_of(Some(index)), self.entries[index].heat.total());
-        Aim { ranges: ranges.into_iter().collect(), kernels, shares, time }
+        let mut shares = index.map(|index| self.kinds.shares_of(Some(index))).unwrap_or_default();
+        if target.kind == TargetKind::Region {
+            // A thread knows its own zone.
+            shares.error = 0.0;
+        }
+        let time = index.map_or(0, |index| self.entries[index].heat.total());
+        Aim { ranges: ranges.into_iter().collect(), covers, elsewhere, kernels, shares, time }
     }
 
     /// Gives a binary its index before any process has loaded it.

@@ -18,28 +18,38 @@ impl Catalogue<'_> {
             self.load(shared, index);
         }
         let now = os::now();
-        for (frames, heat) in backlog.stacks {
+        let mut stacks = Vec::new();
+        for ((zone, frames), heat) in backlog.stacks {
             let steps = self.steps(shared, &frames);
             // An idle thread's sleep counts only for a user who asks about it.
             let is_asked = self.scope.names_code() && steps.iter().any(|step| step.role == Role::Target);
             let heat = if is_asked { heat.0.and(heat.1) } else { heat.0 };
             if heat.samples > 0 {
-                self.count(&steps, heat, now);
-                self.find_owners(&steps, heat.total());
-                self.add_path(&steps, heat.total());
+                self.note_root(zone, &steps, heat.total());
+                stacks.push((zone, steps, heat));
             }
         }
-        for (kind, (weight, grain, frames)) in backlog.of_kinds {
-            let entries = self.distinct_entries(shared, &frames);
+        for (zone, steps, heat) in stacks {
+            let region = self.region_of(shared, zone, &steps);
+            self.count(&steps, region, heat, now);
+            self.find_owners(&steps, heat.total());
+            self.add_path(&steps, region, heat);
+        }
+        for (kind, (weight, grain, zone, frames)) in backlog.of_kinds {
+            let steps = self.steps(shared, &frames);
+            let mut entries = self.distinct_entries(&steps);
+            entries.push(self.region_of(shared, zone, &steps));
             self.kinds.add(kind, weight, grain, &entries);
         }
         for ((rank, frames), time) in backlog.of_ranks {
-            for entry in self.distinct_entries(shared, &frames) {
+            let steps = self.steps(shared, &frames);
+            for entry in self.distinct_entries(&steps) {
                 add(self.entries[entry].by_rank.entry(rank).or_default(), time);
             }
         }
         add(&mut self.work.1, backlog.work);
         if backlog.progressed {
+            self.turn += 1;
             self.work = (self.work.0.saturating_add(self.work.1), 0);
             self.entries
                 .iter_mut()
@@ -54,6 +64,13 @@ impl Catalogue<'_> {
         for entry in &mut self.entries {
             (entry.heat.active, entry.since_last_visit, entry.as_active_root, entry.tried) = (0, 0, 0, false);
         }
+        self.forget_parts();
+    }
+
+    /// Prices targets only by the samples from now on, since those so far were of another phase.
+    pub fn forget_parts(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.by_region = Default::default());
+        self.calls.nodes.iter_mut().for_each(|node| node.by_region = Default::default());
     }
 
     /// A stack's entries, innermost first. A function with no name is a part of the named one of its binary that called
@@ -105,15 +122,14 @@ impl Catalogue<'_> {
         entries
     }
 
-    fn distinct_entries(&mut self, shared: &Shared, frames: &[u64]) -> Vec<usize> {
-        let steps = self.steps(shared, frames);
-        let mut entries = self.entries_of(&steps);
+    fn distinct_entries(&self, steps: &[Step]) -> Vec<usize> {
+        let mut entries = self.entries_of(steps);
         entries.sort_unstable();
         entries.dedup();
         entries
     }
 
-    fn count(&mut self, steps: &[Step], heat: Heat, now: Nanos) {
+    fn count(&mut self, steps: &[Step], region: usize, heat: Heat, now: Nanos) {
         self.stacks += 1;
         add(&mut self.sampled, heat.total());
         let root = steps.iter().rfind(|step| step.role != Role::System).map(|step| step.entry);
@@ -124,11 +140,12 @@ impl Catalogue<'_> {
         for step in steps {
             self.entries[step.entry].modules.entry(step.module).and_modify(|time| add(time, heat.total()));
         }
-        for index in self.entries_of(steps) {
+        for index in self.entries_of(steps).into_iter().chain([region]) {
             let entry = &mut self.entries[index];
             if std::mem::replace(&mut entry.counted_in, self.stacks) != self.stacks {
                 entry.heat = entry.heat.and(Heat { active: 0, ..heat });
                 add(&mut entry.since_last_visit, heat.active);
+                entry.by_region.add(region, heat.removable(), self.turn);
                 entry.roots.extend(root);
                 entry.sampled_at = now;
             }
@@ -161,7 +178,7 @@ impl Catalogue<'_> {
     }
 
     /// Adds a stack to the tree, under its binary. Of the system's code, only the function that the program called shows.
-    fn add_path(&mut self, steps: &[Step], time: Nanos) {
+    fn add_path(&mut self, steps: &[Step], region: usize, heat: Heat) {
         let outermost = steps.iter().rposition(|step| step.role != Role::System).unwrap_or(0);
         let module = steps.get(outermost).map(|step| step.module);
         let other = if module == Some(Frame::PYTHON.module()) { "Python" } else { "unknown code" };
@@ -173,6 +190,6 @@ impl Catalogue<'_> {
         });
         let path: Vec<usize> =
             [root].into_iter().chain(path.iter().map(|step| step.entry).skip_while(|&entry| entry == root)).collect();
-        self.calls.add(&path, time);
+        self.calls.add(&path, heat.total(), |parts| parts.add(region, heat.removable(), self.turn));
     }
 }

@@ -10,7 +10,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 
-const MOST_NODES: usize = 1500;
+const MOST_NODES: usize = 3000;
+/// A target with one part in so many of the time is listed, however many there are.
+const LISTED_SHARE: Nanos = 2000;
 /// Of the places that no target covers, only so many are named.
 const MOST_UNCOVERED: usize = 12;
 
@@ -20,6 +22,7 @@ impl Catalogue<'_> {
         summary.binaries = self.binaries();
         (summary.sampled_ns, summary.work_ns) = (self.sampled, self.work.0);
         summary.targets = self.targets(shared, &chosen);
+        summary.regions = self.summarise_regions(shared);
         summary.calls = self.pruned_calls();
         summary.uncovered_ns = self.uncovered(&chosen);
         self.summarise_kernels(shared, summary);
@@ -41,18 +44,19 @@ impl Catalogue<'_> {
                 Role::Unnamed => entry.own > 0,
                 Role::Outside | Role::System => chosen[index],
             };
-            (is_target && entry.heat.samples > 0) || entry.tried
+            entry.site.target.kind != TargetKind::Region && ((is_target && entry.heat.samples > 0) || entry.tried)
         };
         let mut listed: Vec<usize> = (0..self.entries.len()).filter(is_listed).collect();
         listed.sort_by_key(|&index| Reverse(self.entries[index].heat.total()));
         let (mut files, mut counts, mut targets) = (Quotes::default(), [0; 2], Vec::new());
         for index in listed {
-            let (count, times) = (&mut counts[usize::from(chosen[index])], self.times(&self.entries[index]));
-            let entry = &mut self.entries[index];
+            let (count, entry) = (&mut counts[usize::from(chosen[index])], &self.entries[index]);
             *count += 1;
-            if *count > MOST_LISTED && !entry.tried {
+            if *count > MOST_LISTED && !entry.tried && entry.heat.total() < self.sampled / LISTED_SHARE {
                 continue;
             }
+            let times = self.times_by_region(entry);
+            let entry = &mut self.entries[index];
             let busiest = entry.modules.iter().max_by_key(|&(_, time)| time);
             let (site, module) = (&entry.site, busiest.and_then(|(module, _)| self.modules.get(module)));
             targets.push(TargetStats {
@@ -79,6 +83,7 @@ impl Catalogue<'_> {
                 calls.places.len() - 1
             });
             calls.nodes.push((parent.map_or(0, |parent| parent + 1), place, node.total, node.own));
+            calls.by_region.push(self.by_name(&node.by_region));
         }
         calls
     }

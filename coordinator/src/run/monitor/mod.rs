@@ -223,6 +223,7 @@ impl Monitor {
         if !self.is_damaged() {
             self.lengths = self.lengths();
             let was_slowed = std::mem::replace(&mut self.experiment, experiment).is_slowed();
+            self.link.shared.board.cover(&aim.covers, aim.elsewhere);
             self.link.shared.board.publish(&experiment, &aim.ranges, &aim.kernels);
             if was_slowed && !experiment.is_slowed() {
                 self.link.shared.clock.speed_up();

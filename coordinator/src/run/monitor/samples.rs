@@ -2,15 +2,15 @@
 
 use super::Monitor;
 use causal_engine::motion::{Grain, Kind};
-use causal_engine::shared::{Activity, SampleHeader, StretchEnd};
+use causal_engine::shared::{Activity, SampleHeader, StretchEnd, Zone};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos};
 use std::collections::HashMap;
 use std::rc::Rc;
 
 const MOST_OPEN_STRETCHES: usize = 20_000;
 
-/// The time that a sample stands for, what took it, and its stack.
-pub(in crate::run) type Weighed = (Nanos, Grain, Rc<[u64]>);
+/// The time that a sample stands for, what took it, its zone and its stack.
+pub(in crate::run) type Weighed = (Nanos, Grain, Zone, Rc<[u64]>);
 
 /// The time that the samples of one stack stand for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,6 +31,11 @@ impl Heat {
         self.computing.saturating_add(self.waiting)
     }
 
+    /// The active time that a speedup could remove.
+    pub fn removable(&self) -> Nanos {
+        (self.active as f64 * (1.0 - self.spinning as f64 / self.total().max(1) as f64)) as Nanos
+    }
+
     pub fn and(self, more: Heat) -> Heat {
         Heat {
             samples: self.samples.saturating_add(more.samples),
@@ -47,7 +52,7 @@ impl Heat {
 #[derive(Default)]
 pub(in crate::run) struct Backlog {
     /// The second is that of idle threads, while others were busy.
-    pub stacks: HashMap<Rc<[u64]>, (Heat, Heat)>,
+    pub stacks: HashMap<(Zone, Rc<[u64]>), (Heat, Heat)>,
     /// The same samples one by one, once their stretches have ended.
     pub of_kinds: Vec<(Kind, Weighed)>,
     /// Their time by rank, also in the ranks that are not sped up and so have none of the above.
@@ -75,8 +80,7 @@ impl Monitor {
             squares: (computing / MICROSECOND).saturating_pow(2),
         };
         let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
-        let frames =
-            self.backlog.stacks.get_key_value(frames).map_or_else(|| frames.into(), |(known, _)| known.clone());
+        let frames: Rc<[u64]> = frames.into();
         let job = &self.link.shared.job;
         let is_chosen = job.is_chosen(sample.rank);
         if let Some(rank) = sample.rank.filter(|_| job.size() > 1 && !is_idle) {
@@ -85,7 +89,7 @@ impl Monitor {
             self.work_of_ranks.add(&sample, active);
         }
         if is_chosen {
-            let (busy, idle) = self.backlog.stacks.entry(frames.clone()).or_default();
+            let (busy, idle) = self.backlog.stacks.entry((sample.zone, frames.clone())).or_default();
             let sum = if is_idle { idle } else { busy };
             *sum = sum.and(heat);
         }
@@ -95,7 +99,7 @@ impl Monitor {
             if self.open_stretches.len() > MOST_OPEN_STRETCHES {
                 self.open_stretches.clear();
             }
-            self.open_stretches.entry(sample.stretch).or_default().push((worth, sample.grain, frames));
+            self.open_stretches.entry(sample.stretch).or_default().push((worth, sample.grain, sample.zone, frames));
         }
         if sample.is_work {
             self.backlog.work = self.backlog.work.saturating_add(active);

@@ -56,6 +56,27 @@ pub struct Run {
     pub experiments: Vec<Experiment>,
     /// Its latest totals.
     pub summary: Summary,
+    /// For version 1, what the reader has made of its placebos.
+    pub placebos: Vec<Placebo>,
+}
+
+/// The false gain that a run's placebos showed in a progress point's rate.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placebo {
+    /// The point's label.
+    pub point: String,
+    /// What it measures.
+    pub metric: Metric,
+    /// The percent of time paused.
+    pub pause: u8,
+    /// In points.
+    pub gain: f64,
+    /// Half the width of its 95% interval.
+    pub margin: f64,
+    /// How many there were.
+    pub count: usize,
+    /// Whether real time sets the point's pace.
+    pub shows_pacing: bool,
 }
 
 impl Run {
@@ -77,7 +98,7 @@ impl Run {
 }
 
 /// A progress point that the profiler finds in a program that marks none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Inferred {
     /// A server's replies.
     Replies,
@@ -191,12 +212,19 @@ pub struct Experiment {
     pub share_error: f64,
     /// It served to choose among targets, so it may flatter the winner.
     pub screening: bool,
-    /// Shorter windows proved misleading: this run's earlier speedups of this target no longer count.
+    /// In version 2: shorter windows proved misleading, and this run's earlier speedups of this target no longer count.
     /// A record that lasted no time says only that. A window that saw no progress supersedes nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub supersedes: bool,
-    /// When the speedup took effect, from the start of the run.
+    /// The speedup had been in force since the previous experiment, so it had no warm-up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub goes_on: bool,
+    /// For how long it had been in force as the windows opened. Absent if nothing earlier could carry over into them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub age_ns: Option<u64>,
+    /// When it began, from the start of the run.
     pub start_ns: u64,
-    /// How long it was in force, warm-up included.
+    /// How long it lasted, warm-up included.
     pub real_ns: u64,
     /// The part of that time which is not on the virtual clock.
     pub delay_ns: u64,
@@ -262,6 +290,9 @@ pub struct PointWindow {
     /// The computing of each crew of threads, which for [`Inferred::WholeRun`] is its visits. Empty in a run with many points.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub crews: Vec<u64>,
+    /// The same for its second half alone, with no name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_half: Option<Box<PointWindow>>,
     /// The latest value of each annotation.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, serde_json::Value>,
@@ -319,7 +350,7 @@ pub struct Summary {
     pub work_by_rank: ByRank,
     /// Who called whom.
     pub calls: Calls,
-    /// For [`Inferred::WholeRun`], the groups into which the run's threads were dealt.
+    /// The groups into which the run's threads were dealt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub crews: Vec<Crew>,
     /// Why the run has no usable result, with remedies.
@@ -450,6 +481,8 @@ pub struct Crew {
     pub is_main: bool,
     /// It was still at work when the run ended.
     pub works_to_the_end: bool,
+    /// It marked progress, or replied to requests.
+    pub makes_progress: bool,
     /// It did not end by itself.
     pub is_cut_off: bool,
 }

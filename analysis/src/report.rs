@@ -156,8 +156,52 @@ pub struct PointReport {
     pub check: Option<Check>,
     /// In a journal of version 1, the false gain in its rate under placebos. `speedup` is the percent of time paused.
     pub placebo: Option<CurvePoint>,
+    /// The longest time after a switch that was left out, because the program had not settled.
+    pub burn_in_ns: u64,
+    /// The same for each [`Regime`], with what may be left to find.
+    #[serde(skip)]
+    pub settling: [Settling; 2],
     /// The latest value of each annotation.
     pub annotations: BTreeMap<String, serde_json::Value>,
+}
+
+/// The speed at which an experiment lets the program run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Regime {
+    /// A baseline's or a speedup's.
+    Slowed,
+    /// A check's.
+    Native,
+}
+
+impl Regime {
+    /// Both, in the order of their numbers.
+    pub const ALL: [Regime; 2] = [Regime::Slowed, Regime::Native];
+}
+
+/// How the program settles after a switch to one [`Regime`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settling {
+    /// The time that it is proved to take.
+    pub burn_in_ns: u64,
+    /// Whether a stage is proved to [fall behind](crate::estimate::Stages::lags_in) at times. It has not settled while one does.
+    pub has_lag: bool,
+    /// Why it may take longer.
+    pub unrest: Unrest,
+    /// The target and the speedup that are likeliest to show that.
+    pub suspect: Option<(Target, u8)>,
+}
+
+/// A sign that a burn-in is too short.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unrest {
+    /// There is none.
+    #[default]
+    Unseen,
+    /// The program seems to live on a queue.
+    Hinted,
+    /// Its pace changed late in the longest experiment.
+    SeenOnce,
 }
 
 /// Slow motion with nothing sped up, against native speed.
@@ -173,9 +217,9 @@ pub struct Check {
     pub high: f64,
     /// The percent by which gains may therefore be off, which their intervals include.
     pub doubt: f64,
-    /// The percent by which slow motion kept the threads busier than native speed, which the intervals include too.
+    /// The percent by which slow motion kept the threads busier than native speed. It is a part of the doubt.
     pub excess_work: f64,
-    /// The percent of the work that profiling can inflate. The intervals allow for there being less of it.
+    /// The percent of the work that profiling can inflate. So is this.
     pub inflatable: f64,
     /// Experiments at native speed.
     pub experiments: usize,

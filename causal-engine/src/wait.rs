@@ -124,10 +124,7 @@ pub fn interact() {
 
 /// The same before a reading of a monotonic clock.
 pub(crate) fn before_reading() {
-    if_slowed(|thread, books| {
-        books.interact(|brake| thread.site_after(brake));
-        books.note_reading();
-    });
+    if_slowed(|thread, books| books.interact(|brake| thread.site_after(brake)));
 }
 
 /// Makes `call`, which wakes whoever waits on `key`.
@@ -447,11 +444,6 @@ impl Call {
             (outcome, _) => outcome,
         };
         books.tally.waits += u64::from(wait.blocked > 0);
-        books.note_wait(
-            wait.blocked,
-            wait.ended,
-            (has_expired || wait.ending == Ending::Timer) && outcome.working == 0,
-        );
         if matches!(wait.ending, Ending::Peer(_)) {
             books.tally.deals_with_peer();
         }

@@ -7,10 +7,10 @@
 mod network;
 
 use causal_analysis::record::{Binary, ByRank, Calls, PointWindow, Summary, Target, TargetStats};
-use causal_coordinator::cluster::answer::{Answer, Choice, Flow, Reading, Survey};
 use causal_coordinator::cluster::link::{Link, encode};
-use causal_coordinator::cluster::question::{Anchor, Question};
 use causal_coordinator::planner::Candidate;
+use causal_coordinator::protocol::answer::{Answer, Choice, Flow, Reading, Survey};
+use causal_coordinator::protocol::question::{Anchor, Question};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use network::{Conditions, Network};
 use std::alloc::{GlobalAlloc, Layout, System};

@@ -1,47 +1,12 @@
 //! What lasts from one run to the next: the cost of a sample, opened binaries, and earlier results.
 
-use crate::config::Config;
-use crate::run::Run;
-use crate::symbols::{Binary, LocateError, ScopeError};
-use causal_analysis::journal::JournalError;
+use crate::symbols::Binary;
 use causal_analysis::record::{self, Profile};
 use causal_engine::calibration::Costs;
-use causal_engine::shared::MAX_PLACES;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-
-/// Why a run cannot start.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A scope is no regular expression.
-    #[error(transparent)]
-    Scope(#[from] ScopeError),
-    /// A standby cannot be taken over.
-    #[error(transparent)]
-    Attach(#[from] crate::standby::AttachError),
-    /// The journal cannot be written.
-    #[error(transparent)]
-    Journal(#[from] JournalError),
-    /// A `--progress` place does not exist.
-    #[error(transparent)]
-    Locate(#[from] LocateError),
-    /// `--progress` names more places than a thread has counters.
-    #[error("--progress names {0} places, and at most {MAX_PLACES} can be counted; name fewer")]
-    TooManyPlaces(usize),
-    /// `-b perf` was asked for and refused.
-    #[error("{0}")]
-    Perf(String),
-    /// This host cannot look for the others.
-    #[error("cannot listen for the job's other hosts: {0}; check the limits on open files and threads (ulimit -a)")]
-    Meeting(#[source] std::io::Error),
-    /// The shared memory cannot be made.
-    #[error(
-        "cannot make the run's shared memory: {0}; check the limits on memory, open files and file size (ulimit -a)"
-    )]
-    SharedMemory(#[source] std::io::Error),
-}
 
 /// Makes runs, one after another.
 #[derive(Default)]
@@ -57,12 +22,6 @@ impl Profiler {
     /// A profiler that has made no run.
     pub fn new() -> Profiler {
         Profiler::default()
-    }
-
-    /// Checks the settings, and sets up everything that a program needs to join.
-    pub fn prepare(&mut self, config: Config) -> Result<Run<'_>, Error> {
-        self.runs += 1;
-        Run::prepare(self, config)
     }
 
     /// The runs that it has recorded in its latest journal, whatever has become of that file.

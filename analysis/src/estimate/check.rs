@@ -6,12 +6,10 @@ use super::ratio::{self, Cell, Measure, Sample, UNKNOWN_ERROR};
 use super::stalls::Paired;
 use super::windows::{Point, Sums, Treatment};
 use crate::record::{Health, Metric};
-use crate::report::{Check, CurvePoint};
+use crate::report::Check;
 
 /// An error of the instrument beyond this many percent leaves no gain worth quoting.
-const MOST_ERROR: f64 = 10.0;
-/// Where the same work merely runs slower, the limit is this instead. What is proved between the two counts so many times.
-const MOST_COOLING: (f64, f64) = (20.0, 5.0);
+const MOST_ERROR: f64 = 15.0;
 /// A smaller shortfall is no sign of pacing.
 const LEAST_SHORTFALL: f64 = 4.0;
 /// The chance that noise alone fails the check. It is small because the check is read again and again.
@@ -20,53 +18,23 @@ const FALSE_ALARM: f64 = 0.002;
 const UNMOVED: f64 = 0.1;
 /// Threads that the profiler cannot slow may take this much of a core.
 const MOST_UNSLOWED: f64 = 0.1;
-/// Excess work raises a bound by at most this part of the gain.
-const MOST_HANDED_OVER: f64 = 0.2;
-/// At most this part of the work that profiling can inflate is its doing, and hides at most this part of a gain.
-const MOST_SPARED: f64 = 0.5;
+/// The part of a gain by which the instrument can be off on real programs that pass the check exactly.
+const UNSEEN: f64 = 0.04;
 
-/// What the check leaves open, as fractions.
+/// The one allowance for the instrument: the fraction by which it may misjudge any part of the time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Doubt {
-    /// The error in whatever limits the baselines.
-    pub limit: f64,
-    /// The same, as far as it can bear on a gain of nothing.
-    pub floor: f64,
-    /// The part of it by which the baselines are too slow.
-    pub too_slow: f64,
-    /// How much busier slow motion keeps the threads than native speed does. A speedup can make any of them the limit.
-    pub excess_work: f64,
-    /// The share of the work that profiling can inflate. Each program must load the engine, and each reply must wake a
-    /// client outside it, which a server that is really faster can keep awake.
-    pub inflatable: f64,
+    /// All of it.
+    pub whole: f64,
+    /// The part that the check has measured.
+    pub seen: f64,
 }
 
 impl Doubt {
-    pub fn of(check: &Check) -> Doubt {
-        Doubt {
-            limit: check.doubt / 100.0,
-            floor: check.doubt / 100.0,
-            too_slow: (1.0 - check.slowdown / check.measured).max(0.0),
-            excess_work: check.excess_work / 100.0,
-            inflatable: check.inflatable / 100.0,
-        }
-    }
-
-    /// How far the truth may be below a gain, and above it.
-    ///
-    /// An error in a part of the program that limits it on only one side of the comparison does not shrink with the gain,
-    /// hence the floor. Where nothing is gained the limit has not passed to other threads, so their work does not matter.
-    pub fn margins(self, gain: f64, speedup: u8) -> (f64, f64) {
-        let both = (self.limit * gain.abs()).max(self.floor * f64::from(speedup) / 2.0);
-        let handed_over = (self.excess_work * (100.0 - gain)).min(MOST_HANDED_OVER * gain);
-        // A speedup may remove what makes the baselines too slow, and then only its gain over native speed is real.
-        let flattered = (self.too_slow * (100.0 - gain)).min(gain);
-        (both.max(flattered), both + handed_over.max(0.0) + self.spared(gain))
-    }
-
-    /// What may be added to a gain without the work that profiling caused.
-    pub fn spared(self, gain: f64) -> f64 {
-        MOST_SPARED * gain.min(100.0 * self.inflatable).max(0.0)
+    /// How far the truth may be from a gain. An error in code that limits the program on only one side of the comparison does not
+    /// shrink with the gain, hence the floor.
+    pub fn margin(self, gain: f64, speedup: u8) -> f64 {
+        (self.whole * gain.abs()).max(self.seen * f64::from(speedup) / 2.0)
     }
 }
 
@@ -81,11 +49,10 @@ pub enum Trust {
     Failed(String),
 }
 
-/// What the controls show.
+/// What the checks show.
 pub struct Judgement {
     pub trust: Trust,
     pub check: Option<Check>,
-    pub placebo: Option<CurvePoint>,
 }
 
 impl Judgement {
@@ -93,30 +60,22 @@ impl Judgement {
     pub fn falls_short(&self) -> bool {
         !matches!(self.trust, Trust::Within(_)) && self.check.is_some_and(|check| check.measured < check.slowdown)
     }
-
-    /// For busy time. A server that is slowed takes its requests in larger and cheaper batches, as it would under a greater
-    /// load. What a reply costs there lies between the two measurements, so half their difference is left in doubt.
-    pub fn allowing_for_batches(self, unslowed: f64) -> Judgement {
-        let is_cheaper = |check: &Check| check.measured < check.slowdown && unslowed <= MOST_UNSLOWED;
-        let Some(check) = self.check.filter(is_cheaper) else { return self };
-        let doubt = (1.0 - check.measured / check.slowdown) / 2.0 + (1.0 - check.low / check.measured) / 2.0;
-        let check = Check { doubt: 100.0 * doubt, ..check };
-        Judgement { trust: Trust::Within(Doubt::of(&check)), check: Some(check), ..self }
-    }
 }
 
-/// The gain that the controls of this sort show against the baselines, with its degrees of freedom.
-pub fn measure(treatment: Treatment, measure: Measure, paired: &Paired) -> Option<(Cell, f64)> {
-    let sample = Sample { contrasts: paired.contrasts.get(&treatment)?, to_whole_run: false };
+/// The gain that the checks show against the baselines, with its degrees of freedom.
+fn measure(measure: Measure, paired: &Paired) -> Option<(Cell, f64)> {
+    let sample = Sample { contrasts: paired.contrasts.get(&Treatment::Check)?, to_whole_run: false };
     let measured = ratio::measure(measure, &[sample], &paired.baselines).remove(0);
     Some((*measured.cells.iter().max_by_key(|cell| cell.experiments)?, measured.freedom))
 }
 
 pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, start_up, .. }: &Health) -> Judgement {
-    let Some(slowdown) = point.slowdown else { return judge_placebos(point, paired) };
-    let Some((cell, freedom)) = measure(Treatment::Check, Measure::COST_PER_VISIT, paired) else {
-        let doubt = Doubt { limit: UNKNOWN_ERROR / 100.0, floor: UNKNOWN_ERROR / 100.0, ..Doubt::default() };
-        return Judgement { trust: Trust::Within(doubt), check: None, placebo: None };
+    let Some(slowdown) = point.slowdown else {
+        return Judgement { trust: Trust::Within(Doubt::default()), check: None };
+    };
+    let Some((cell, freedom)) = measure(Measure::COST_PER_VISIT, paired) else {
+        let doubt = Doubt { whole: UNKNOWN_ERROR / 100.0, seen: UNKNOWN_ERROR / 100.0 };
+        return Judgement { trust: Trust::Within(doubt), check: None };
     };
     let checks = &paired.contrasts[&Treatment::Check];
     let (native, slowed) = checks.iter().fold(Default::default(), |(native, slowed): (Sums, Sums), contrast| {
@@ -130,19 +89,15 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
     let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
-    let (beyond, cooling) = (1.0 - MOST_ERROR / 100.0 - most, cooling(paired));
-    let is_excused = most > 1.0 - MOST_COOLING.0 / 100.0 && most * cooling > 1.0 - MOST_ERROR / 100.0;
+    let (seen, excess_work) = (((ratio - 1.0).abs() + unresolved).hypot(error), excess_work(point, paired));
+    let doubt = Doubt { whole: UNSEEN.hypot(seen).hypot(excess_work / 100.0).hypot(inflatable / 2.0), seen };
     let check = Check {
         slowdown,
         measured,
         low: measured / margin,
         high: measured * margin,
-        doubt: 100.0
-            * ((ratio - 1.0).abs()
-                + error
-                + unresolved
-                + if is_excused { (MOST_COOLING.1 - 1.0) * beyond.max(0.0) } else { 0.0 }),
-        excess_work: excess_work(point, paired),
+        doubt: 100.0 * doubt.whole,
+        excess_work,
         inflatable: 100.0 * inflatable,
         experiments: cell.experiments,
     };
@@ -161,12 +116,12 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
         ))
     } else if falls_short(MOST_ERROR) {
         Trust::Failed(format!("{found}. {}", cause_of_shortfall(point)))
-    } else if beyond > 0.0 && !is_excused {
+    } else if most < 1.0 - MOST_ERROR / 100.0 {
         Trust::Failed(format!("{found}. {}", cause_of_excess(point)))
     } else {
-        Trust::Within(Doubt::of(&check))
+        Trust::Within(doubt)
     };
-    Judgement { trust, check: Some(check), placebo: None }
+    Judgement { trust, check: Some(check) }
 }
 
 /// By what factor the profiler's start-up in new programs explains a `ratio` above 1, and the doubt that this leaves.
@@ -179,24 +134,11 @@ fn start_up_in_checks(ratio: f64, start_up: f64, work_per_time: f64) -> (f64, f6
     (excuse, (most / excuse).min(excuse) - 1.0)
 }
 
-/// How many times longer a visit's work takes in the baselines than in the checks, as far as time per visit shows it too
-/// and both are beyond their standard errors.
-///
-/// Whatever shares the processor's caches, such as another virtual machine, empties them while a thread is padded.
-pub fn cooling(paired: &Paired) -> f64 {
-    let excess = |by| {
-        let ratio = measure(Treatment::Check, by, paired).map(|(cell, _)| 100.0 / (100.0 - cell.gain + cell.error));
-        ratio.filter(|ratio| ratio.is_finite()).unwrap_or(1.0)
-    };
-    excess(Measure::COST_PER_VISIT).min(excess(Measure::WORK_PER_VISIT)).max(1.0)
-}
-
 /// The percent by which work per time is higher in the baselines than in the checks, as far as that is beyond its standard error.
 ///
 /// Slow motion takes no work away, so a shortfall says only that the ticks of the checks took a spin for work.
 fn excess_work(point: &Point, paired: &Paired) -> f64 {
-    let busier =
-        measure(Treatment::Check, Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput);
+    let busier = measure(Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput);
     busier.map_or(0.0, |(cell, _)| (-cell.gain - cell.error).max(0.0))
 }
 
@@ -220,20 +162,6 @@ fn cause_of_excess(point: &Point) -> &'static str {
             "Requests probably arrive at a rate that was not slowed, and queue. Start the client under the profiler too, or try a gentler --slowdown."
         }
     }
-}
-
-/// Version 1 of the journal had placebos, which paused everything. One that gained much of its pause showed pacing.
-fn judge_placebos(point: &Point, paired: &Paired) -> Judgement {
-    let Some((cell, freedom)) = measure(Treatment::Placebo, Measure::TIME_PER_VISIT, paired) else {
-        return Judgement { trust: Trust::Within(Doubt::default()), check: None, placebo: None };
-    };
-    let Cell { speedup, gain, experiments, error } = cell;
-    let margin = critical_value(TAIL, freedom) * error;
-    let is_paced =
-        point.metric == Metric::Throughput && gain - margin > LEAST_SHORTFALL && gain > f64::from(speedup) / 4.0;
-    let placebo = CurvePoint { speedup, gain, low: gain - margin, high: gain + margin, measured: gain, experiments };
-    let trust = if is_paced { Trust::Paced } else { Trust::Within(Doubt::default()) };
-    Judgement { trust, check: None, placebo: Some(placebo) }
 }
 
 pub fn warning(name: &str, trust: &Trust) -> Option<String> {

@@ -56,7 +56,7 @@ pub fn conclude(
         prices.is_some() && lean.sum::<f64>() > 0.0
     };
     let conclude = |target: &Target, curve: &Result<Curve, Lack>, gains: Option<&Gains>| {
-        let (finding, bound) = verdict::conclude(curve, gains.and_then(|gains| gains.limiter_error), context);
+        let (finding, bound) = verdict::conclude(curve, context);
         let finding = Finding {
             target: target.name.clone(),
             kind: target.kind,

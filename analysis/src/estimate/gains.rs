@@ -1,27 +1,21 @@
-//! Chooses, for each target, the experiments that count and the measure that gives its whole-run gain.
+//! Each target's gain over the whole run, from the experiments that count.
+//!
+//! The machine's speed, and uneven units, move the work for a visit along with its time. So time is adjusted for work, as far as a
+//! change in that is likelier to be chance than the speedup's doing.
 
 use super::math::{TAIL, critical_value};
 use super::pairing::Contrast;
 use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
 use super::whole_run::runs_ahead;
-use super::windows::{Point, Treatment};
-use super::{check, limiter};
+use super::windows::{Point, Sums, Treatment};
 use crate::record::Metric;
 use crate::words::count;
-use std::collections::HashMap;
 
 /// Screening is set aside at a speedup once this many later experiments have been made there.
 const CONFIRMATIONS: usize = 3;
-/// Time per visit is loose when its best standard error is above this many points.
-const LOOSE: f64 = 1.5;
-/// Time per work replaces it only if its error is at most this part of that.
-const TIGHTER: f64 = 0.8;
-/// A faster program does a little less work for a visit, as in larger batches. Where the noise could hide that, this
-/// part of a gain is added to its error.
+/// A faster program does a little less work for a visit, as in larger batches. That deviates by this part of its gain.
 const LESS_WORK: f64 = 0.06;
-/// A visit's work is taken to grow with the slowdown to at most this power.
-const MOST_POWER: f64 = 0.5;
 /// Work per visit has changed when chance would take it so far from the baselines' less often than this.
 const CHANGED: f64 = 0.002;
 
@@ -34,10 +28,6 @@ pub struct Gains {
     pub freedom: f64,
     /// Experiments that could be compared, screening included.
     pub experiments: usize,
-    /// The gains rest on work per visit being the same at every speedup.
-    pub per_work: bool,
-    /// If that is the work of the [limiter](super::limiter) alone: the check's error by the same measure, as a fraction.
-    pub limiter_error: Option<f64>,
     /// The gains were scaled from the target's share of its windows to its share of the run.
     pub phased: bool,
     /// The target's time over wall time, where that limits its gain.
@@ -60,46 +50,43 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
     let counted: Vec<Vec<Contrast>> = targets().map(|(_, contrasts)| without_screening(contrasts)).collect();
     let mut samples: Vec<Sample> = counted.iter().map(|contrasts| Sample { contrasts, to_whole_run: false }).collect();
 
-    // Shares of work say what to expect of throughput only, and only while a visit stands for the same work.
-    let mut same_work = vec![false; samples.len()];
-    let knows_work =
-        |contrasts: &[Contrast]| contrasts.iter().all(|c| c.window.sums.work_ns > 0.0 && c.base.work_ns > 0.0);
-    if metric == Metric::Throughput && counted.iter().any(|contrasts| knows_work(contrasts)) {
-        let work = ratio::measure(Measure::WORK_PER_VISIT, &samples, &paired.baselines);
-        for ((sample, work), same_work) in samples.iter_mut().zip(&work).zip(&mut same_work) {
-            *same_work = knows_work(sample.contrasts) && !has_changed(work);
-            sample.to_whole_run = *same_work && comes_and_goes(sample.contrasts);
+    let all_have = |work: fn(&Sums) -> f64| {
+        let has = |it: &Contrast| work(&it.window.sums) > 0.0 && work(&it.base) > 0.0;
+        // Across a queue, the work in a window is not that of its visits.
+        metric == Metric::Throughput && !point.settling[0].has_lag && counted.iter().flatten().all(has)
+    };
+    let by = |measure, samples: &[Sample]| ratio::measure(measure, samples, &paired.baselines);
+    let mut work =
+        all_have(|sums| sums.work_ns).then(|| (Measure::WORK_PER_VISIT, by(Measure::WORK_PER_VISIT, &samples)));
+    let crews =
+        (lengthening.is_some() || all_have(|sums| sums.crew_ns)).then(|| by(Measure::CREW_WORK_PER_VISIT, &samples));
+    if let Some(crews) = crews.as_ref().filter(|_| work.is_some()) {
+        // A thread in the background is always busy too. Visits follow the limiter only if it has been sped up to some effect.
+        let [own, direct] = [Measure::TIME_PER_CREW_WORK, Measure::COST_PER_VISIT].map(|measure| by(measure, &samples));
+        if own.iter().zip(&direct).any(|(own, direct)| has_changed(own) && has_gained(direct)) {
+            work = Some((Measure::CREW_WORK_PER_VISIT, crews.clone()));
         }
     }
-    let crews = lengthening.map(|_| ratio::measure(Measure::CREW_WORK_PER_VISIT, &samples, &paired.baselines));
+    // Work says what to expect only while a visit stands for the same work.
+    let same_work: Vec<_> = work.iter().flat_map(|(_, all)| all).map(|work| !has_changed(work)).collect();
     let load_of = |contrasts: &[Contrast]| contrasts.first().and_then(|contrast| contrast.window.load);
-    samples.iter_mut().for_each(|sample| sample.to_whole_run |= load_of(sample.contrasts).is_some());
-    let direct = ratio::measure(Measure::COST_PER_VISIT, &samples, &paired.baselines);
-    let may_replace = |index: usize| same_work[index] && best_error(&direct[index]) > LOOSE;
-    let mut per_work = (0..samples.len())
-        .any(may_replace)
-        .then(|| ratio::measure(Measure::TIME_PER_WORK, &samples, &paired.baselines));
-    if let Some(per_work) = &mut per_work {
-        // If work grows with the time between visits, a gain shrinks it again, which time per work does not show.
-        let power = point.slowdown.map_or(0.0, |slowdown| check::cooling(paired).log(slowdown));
-        let power = 1.0 + if power.is_finite() { power.min(MOST_POWER) } else { 0.0 };
-        for cell in per_work.iter_mut().flat_map(|measured| &mut measured.cells) {
-            cell.gain = 100.0 * (1.0 - (1.0 - cell.gain / 100.0).max(0.0).powf(power));
-            cell.error = (power * cell.error).hypot(LESS_WORK * cell.gain);
-        }
+    for (index, sample) in samples.iter_mut().enumerate() {
+        let has_shares = sample.contrasts.iter().all(|it| it.window.fair_target_ns.is_some())
+            && (std::env::var_os("OLD").is_none() || comes_and_goes(sample.contrasts));
+        sample.to_whole_run =
+            (has_shares && same_work.get(index) == Some(&true)) || load_of(sample.contrasts).is_some();
     }
-    let by_limiter =
-        (per_work.is_some() && lengthening.is_none()).then(|| ByLimiter::measure(&samples, paired, &direct)).flatten();
+    let (measure, weight) = work
+        .as_ref()
+        .map_or((Measure::COST_PER_VISIT, 0.0), |(work, _)| Measure::adjusted_for(*work, &paired.baselines));
+    let measured = by(measure, &samples);
 
     let choose = |(index, (target, contrasts)): (usize, (usize, &Vec<Contrast>))| {
-        let quieter = per_work.as_ref().map(|all| &all[index]);
-        let quieter = quieter.filter(|m| may_replace(index) && best_error(m) < TIGHTER * best_error(&direct[index]));
-        let best = quieter.unwrap_or(&direct[index]);
-        let quietest = by_limiter.as_ref().and_then(|all| Some((all.gains.get(&index)?, all.check_error)));
-        let quietest = quietest.filter(|(m, _)| {
-            may_replace(index) && best_error(m) < best_error(best).min(TIGHTER * best_error(&direct[index]))
-        });
-        let Measured { mut cells, freedom } = quietest.map_or(best, |(measured, _)| measured).clone();
+        let Measured { mut cells, freedom } = measured[index].clone();
+        for (cell, work) in cells.iter_mut().zip(work.iter().flat_map(|(_, all)| &all[index].cells)) {
+            restore(cell, work, weight, same_work[index]);
+        }
+        cells.iter_mut().for_each(|cell| allow_for_lag(cell, &counted[index]));
         // All windows go by the same samples, so the error of those does not average out.
         let share_error =
             contrasts.iter().map(|contrast| contrast.window.share_error).sum::<f64>() / contrasts.len() as f64;
@@ -117,72 +104,52 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
                 cell.error = cell.error.max(-cell.gain / 2.0);
             }
         }
-        let phased = samples[index].to_whole_run && lengthening.is_none();
+        let phased = samples[index].to_whole_run && lengthening.is_none() && comes_and_goes(contrasts);
         let load = load_of(contrasts).or_else(|| usual_load(contrasts)).filter(|_| metric == Metric::Throughput);
         Gains {
             target,
             cells,
             freedom,
             experiments: contrasts.len(),
-            per_work: quieter.is_some() || quietest.is_some(),
-            limiter_error: quietest.map(|(_, error)| error),
             phased,
             load: load.map(|load| load / dilution),
             is_whole_run: lengthening.is_some(),
-            runs_ahead: crews.as_ref().is_some_and(|crews| runs_ahead(contrasts, has_changed(&crews[index]))),
+            runs_ahead: lengthening
+                .and(crews.as_ref())
+                .is_some_and(|crews| runs_ahead(contrasts, has_changed(&crews[index]))),
         }
     };
     targets().enumerate().map(choose).collect()
 }
 
-/// Gains in time per work of the [limiter](super::limiter).
-struct ByLimiter {
-    /// By sample. Nothing for one that changes that work for a visit, or that gains much.
-    gains: HashMap<usize, Measured>,
-    check_error: f64,
+/// Gives a `cell` back the part of the change in `work` for a visit that was probably the speedup's doing, and that it was adjusted
+/// for with this `weight`. That is little as long as the work seems `is_same`.
+fn restore(cell: &mut Cell, work: &Cell, weight: f64, is_same: bool) {
+    let (chance, left) = (work.error.powi(2), 1.0 - cell.gain / 100.0);
+    let real = (LESS_WORK * cell.gain).powi(2);
+    let believed = if is_same { real / (real + chance).max(f64::MIN_POSITIVE) } else { 1.0 };
+    let factor = (1.0 - work.gain / 100.0).max(f64::MIN_POSITIVE).powf(weight * believed);
+    cell.gain = 100.0 * (1.0 - left * factor);
+    cell.error = (factor * cell.error).hypot(weight * left * believed.sqrt() * work.error);
 }
 
-impl ByLimiter {
-    /// Nothing unless a speedup has shown that visits follow that work. A thread in the background is always busy too.
-    fn measure(samples: &[Sample], paired: &Paired, direct: &[Measured]) -> Option<ByLimiter> {
-        let mut windows = paired.baselines.iter().flatten();
-        windows.all(|window| window.sums.crew_ns > 0.0).then_some(())?;
-        let [gains, work] = [Measure::TIME_PER_CREW_WORK, Measure::CREW_WORK_PER_VISIT]
-            .map(|measure| ratio::measure(measure, samples, &paired.baselines));
-        gains.iter().zip(direct).any(|(gains, direct)| has_changed(gains) && has_gained(direct)).then_some(())?;
-        let keeps_limit = |gains: &Measured| gains.cells.iter().all(|cell| cell.gain < limiter::MOST_GAIN);
-        let is_usable = |index: &usize| keeps_limit(&gains[*index]) && !has_changed(&work[*index]);
-        // The others are far noisier by this measure, and would lend their variance.
-        let (indices, usable): (Vec<_>, Vec<_>) = (0..samples.len()).filter(is_usable).map(|i| (i, samples[i])).unzip();
-        let mut gains: HashMap<_, _> =
-            indices.into_iter().zip(ratio::measure(Measure::TIME_PER_CREW_WORK, &usable, &paired.baselines)).collect();
-        // It also works more while it refills a queue, so this measure can rule a gain out and cannot prove one.
-        gains
-            .values_mut()
-            .flat_map(|gains| &mut gains.cells)
-            .for_each(|cell| cell.error = cell.error.max(cell.gain / 2.0));
-        let (check, _) = check::measure(Treatment::Check, Measure::TIME_PER_CREW_WORK, paired)?;
-        Some(ByLimiter { gains, check_error: (check.gain.abs() + check.error) / 100.0 })
-    }
+/// If a stage was falling behind, the steady state lies between what was measured and the pace that it could keep.
+fn allow_for_lag(cell: &mut Cell, contrasts: &[Contrast]) {
+    let lags = contrasts.iter().filter(|it| it.window.speedup == cell.speedup).filter_map(|it| it.window.lag);
+    let lag = lags.sum::<f64>() / cell.experiments as f64;
+    let doubtful = ((100.0 - cell.gain) * lag / (1.0 - lag)).min(cell.gain).max(0.0);
+    (cell.gain, cell.error) = (cell.gain - doubtful / 2.0, cell.error.hypot(doubtful / 4.0));
 }
 
-pub fn warnings(point: &str, gains: &[Gains]) -> Vec<String> {
-    let mut warnings = Vec::new();
+pub fn warning(point: &str, gains: &[Gains]) -> Option<String> {
     let unpaired = gains.iter().filter(|gains| gains.cells.is_empty()).count();
-    if unpaired > 0 {
-        warnings.push(format!(
+    (unpaired > 0).then(|| {
+        format!(
             "For {}, '{point}' has no 0% baseline to compare with. Include 0 among the speedups (-s 0,50), and run \
              for longer or more often (-n).",
             count(unpaired, "target")
-        ));
-    }
-    if gains.iter().any(|gains| gains.per_work) {
-        warnings.push(format!(
-            "Time between visits to '{point}' is very uneven, so some gains were measured per unit of work. They hold \
-             unless a speedup changes how much work a visit takes, as it does where threads spin while they wait."
-        ));
-    }
-    warnings
+        )
+    })
 }
 
 /// The windows that got a target chosen flatter it, so they count only until others can take their place.
@@ -207,10 +174,6 @@ fn usual_load(contrasts: &[Contrast]) -> Option<f64> {
     }
     let load = f64::max(fair, seen) / work * base_work / base_time;
     (load > 0.0).then_some(load)
-}
-
-fn best_error(measured: &Measured) -> f64 {
-    measured.cells.iter().map(|cell| cell.error).fold(f64::INFINITY, f64::min)
 }
 
 /// The standard errors by which the cells, taken together, are above zero.

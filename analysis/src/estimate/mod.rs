@@ -1,10 +1,11 @@
 //! From measured windows to ranked gains with intervals. docs/statistics.md explains the method.
 //!
-//! [`pool`] picks the runs that are alike. Then, for each progress point: [`windows`] gathers what it saw, [`pairing`] sets each speedup against the baselines
-//! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] picks the measure, [`shape`]
+//! [`pool`] picks the runs that are alike. Then, for each progress point: [`windows`] gathers what it saw, [`burn_in`] leaves out what carried over, [`pairing`] sets each speedup against the baselines
+//! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] adjusts that for work, [`shape`]
 //! fits the [`curve`], [`prices`] works other targets out from each region's [`response`], [`check`] judges the instrument and
 //! [`verdict`] concludes. Every step is linear in the experiments.
 
+mod burn_in;
 mod calls;
 mod check;
 mod curve;
@@ -12,7 +13,6 @@ mod findings;
 mod gains;
 mod labels;
 mod likeness;
-mod limiter;
 mod math;
 mod next;
 mod pairing;
@@ -22,6 +22,7 @@ mod ranks;
 mod ratio;
 mod response;
 mod shape;
+mod stages;
 mod stalls;
 mod totals;
 mod verdict;
@@ -30,14 +31,15 @@ mod windows;
 
 pub use calls::merge_calls;
 pub use pool::{Pool, has_builds};
+pub use stages::Stages;
 pub use windows::SPOILING_STEAL;
 
-use crate::record::{Metric, PointStats, Profile, Run};
-use crate::report::{Finding, LeftOut, PointReport, Report, SCHEMA};
+use crate::record::{Metric, Placebo, PointStats, Profile, Run};
+use crate::report::{CurvePoint, Finding, LeftOut, PointReport, Report, SCHEMA};
 use check::{Judgement, Trust};
 use curve::Standard;
 use findings::Findings;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use totals::Totals;
 use windows::{Gathered, Point, Treatment};
 
@@ -69,7 +71,7 @@ fn estimate(profile: &Profile, pool: &Pool) -> Report {
     let totals = Totals::of(runs);
     warnings.extend(totals.health.warnings.iter().cloned());
     warn_of_several_hosts(runs, &mut warnings);
-    let gathered = Gathered::from(runs, &mut warnings);
+    let (gathered, _) = gather(runs, &mut warnings);
 
     let (mut ranked, mut points, mut limits, mut paths) = (Vec::new(), Vec::new(), Vec::new(), HashMap::new());
     let mut in_order: Vec<_> = gathered.points.iter().collect();
@@ -125,10 +127,19 @@ fn estimate(profile: &Profile, pool: &Pool) -> Report {
 pub(crate) fn admitted(profile: &Profile) -> Vec<(&Run, Vec<&crate::record::Experiment>)> {
     let runs = Pool::of(profile).runs;
     let mut admitted: Vec<_> = runs.iter().map(|&run| (run, Vec::new())).collect();
-    for (index, experiment) in Gathered::from(&runs, &mut Vec::new()).admitted {
+    let (gathered, unsettled) = gather(&runs, &mut Vec::new());
+    for (index, _, experiment) in gathered.admitted.into_iter().filter(|(_, position, _)| !unsettled.contains(position))
+    {
         admitted[index].1.push(experiment);
     }
     admitted
+}
+
+/// The windows that count, and the positions of the experiments in which the program had not settled.
+fn gather<'a>(runs: &[&'a Run], warnings: &mut Vec<String>) -> (Gathered<'a>, HashSet<usize>) {
+    let (mut gathered, mut unsettled) = (Gathered::from(runs, warnings), HashSet::new());
+    gathered.points.iter_mut().for_each(|point| burn_in::settle(point, &gathered.targets, &mut unsettled));
+    (gathered, unsettled)
 }
 
 /// Regions are listed by their gain, and where none is quoted by how busy they are.
@@ -143,7 +154,6 @@ fn analyse_point(
     prices_all: bool,
     warnings: &mut Vec<String>,
 ) -> (PointReport, Findings) {
-    let unslowed = totals.health.unslowed;
     let judge = |point: &Point| {
         let paired = stalls::pair_without_stalls(point);
         (check::judge(point, &paired, &totals.health), paired)
@@ -151,10 +161,14 @@ fn analyse_point(
     let (judgement, paired) = judge(point);
     // No change to a server gives its clients more to ask, but it can leave it more time to spare.
     let busy = judgement.falls_short().then(|| point.in_busy_time()).flatten().map(|busy| judge(&busy));
-    let busy = busy.map(|(judgement, paired)| (judgement.allowing_for_batches(unslowed), paired));
     let busy = busy.filter(|(judgement, _)| matches!(judgement.trust, Trust::Within(_)));
     let busy_time_only = busy.is_some();
-    let (Judgement { mut trust, check, placebo }, paired) = busy.unwrap_or((judgement, paired));
+    let (Judgement { mut trust, check }, paired) = busy.unwrap_or((judgement, paired));
+    let placebos = totals.placebos.iter().filter(|it| (&*it.point, it.metric) == (point.name, point.metric));
+    let placebo = placebos.max_by_key(|it| (it.shows_pacing, it.count));
+    if placebo.is_some_and(|placebo| placebo.shows_pacing) {
+        trust = Trust::Paced;
+    }
     if let Some(reason) = totals.health.withheld.first() {
         trust = Trust::Failed(reason.clone());
     }
@@ -177,7 +191,7 @@ fn analyse_point(
     if !point.automatic || totals.points.iter().all(|stats| stats.automatic) {
         warnings.extend(paired.warning(point.name));
         warnings.extend(check::warning(point.name, &trust));
-        warnings.extend(gains::warnings(point.name, &measured));
+        warnings.extend(gains::warning(point.name, &measured));
     }
     let measured: Vec<_> = measured.iter().map(|gains| (gathered.targets[gains.target], gains)).collect();
     let findings = findings::conclude(&measured, totals, (&mut standard, &context), prices_all);
@@ -201,7 +215,16 @@ fn analyse_point(
         busy_time_only,
         paced: trust == Trust::Paced,
         check,
-        placebo,
+        placebo: placebo.map(|&Placebo { pause: speedup, gain, margin, count: experiments, .. }| CurvePoint {
+            speedup,
+            gain,
+            low: gain - margin,
+            high: gain + margin,
+            measured: gain,
+            experiments,
+        }),
+        burn_in_ns: point.settling.iter().map(|it| it.burn_in_ns).max().unwrap_or(0),
+        settling: point.settling.clone(),
         annotations: point.annotations.iter().map(|(&name, &value)| (name.to_owned(), value.clone())).collect(),
     };
     (report, findings)

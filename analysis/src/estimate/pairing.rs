@@ -31,6 +31,12 @@ impl Contrast {
         }
     }
 
+    /// The part of the baselines' cost that the speedup took out of the target.
+    pub fn removed(&self) -> f64 {
+        f64::from(self.window.speedup) / 100.0 * self.window.target_ns
+            / (self.base.cost_per_visit() * self.window.sums.visits)
+    }
+
     /// A first guess at the variance that sampling adds to the contrast, since the time removed is a count of samples.
     pub fn sampling_variance(&self) -> f64 {
         /// Samples are spread more evenly than a Poisson process would spread them.

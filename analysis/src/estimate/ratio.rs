@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 /// What the progress point's variance counts for, in degrees of freedom, beside a target's own residuals.
 const BORROWED_FREEDOM: f64 = 6.0;
 /// The relative deviation assumed of a window until the baselines have this many degrees of freedom.
-const ASSUMED_DEVIATION: f64 = 0.05;
-const ASSUMED_FREEDOM: f64 = 2.0;
+pub const ASSUMED_DEVIATION: f64 = 0.05;
+pub const ASSUMED_FREEDOM: f64 = 2.0;
 /// No clock is steadier than this, as a relative deviation.
 const LEAST_DEVIATION: f64 = 1e-4;
 /// Batches of residuals reveal slow changes. They need this many members, and there must be this many of them.
@@ -29,32 +29,46 @@ pub const UNKNOWN_ERROR: f64 = 50.0;
 pub struct Measure {
     amount: fn(&Sums) -> f64,
     per: fn(&Sums) -> f64,
-    /// Whether chance in the target's samples moves it.
-    follows_samples: bool,
+    /// Something else that it is taken per, and with what weight.
+    covariate: (fn(&Sums) -> f64, f64),
 }
 
 impl Measure {
     pub const COST_PER_VISIT: Measure = Measure::new(|sums| sums.cost, |sums| sums.visits);
-    pub const TIME_PER_VISIT: Measure = Measure::new(|sums| sums.virtual_ns, |sums| sums.visits);
     pub const TIME_PER_WORK: Measure = Measure::new(|sums| sums.virtual_ns, |sums| sums.work_ns);
     pub const WORK_PER_VISIT: Measure = Measure::new(|sums| sums.work_ns, |sums| sums.visits);
-    /// It serves for targets that do not hold the crew up.
-    pub const TIME_PER_CREW_WORK: Measure =
-        Measure { follows_samples: false, ..Measure::new(|sums| sums.virtual_ns, |sums| sums.crew_ns) };
+    pub const TIME_PER_CREW_WORK: Measure = Measure::new(|sums| sums.virtual_ns, |sums| sums.crew_ns);
     pub const CREW_WORK_PER_VISIT: Measure = Measure::new(|sums| sums.crew_ns, |sums| sums.visits);
 
     const fn new(amount: fn(&Sums) -> f64, per: fn(&Sums) -> f64) -> Measure {
-        Measure { amount, per, follows_samples: true }
+        Measure { amount, per, covariate: (per, 0.0) }
+    }
+
+    /// Cost per visit, less what a change in the `work` for a visit explains. The `baselines` tell how much that is, and until
+    /// there are some it is taken to be all. Returns that weight too.
+    pub fn adjusted_for(work: Measure, baselines: &[Vec<Window>]) -> (Measure, f64) {
+        let step = |measure: Measure, pair: &[Window]| (measure.of(&pair[1].sums) / measure.of(&pair[0].sums)).ln();
+        let pairs = baselines.iter().flat_map(|series| series.windows(2));
+        let steps = pairs.map(|pair| (step(work, pair), step(Measure::COST_PER_VISIT, pair)));
+        let add = |(count, squares, products): (f64, f64, f64), (x, y): (f64, f64)| {
+            (count + 1.0, squares + x * x, products + x * y)
+        };
+        let (count, squares, products) =
+            steps.filter(|(x, y)| (x + y).is_finite()).fold((0.0, f64::MIN_POSITIVE, 0.0), add);
+        let weight = ((count * products / squares + ASSUMED_FREEDOM) / (count + ASSUMED_FREEDOM)).clamp(0.0, 1.0);
+        (Measure { covariate: (work.amount, weight), ..Measure::COST_PER_VISIT }, weight)
     }
 
     pub fn of(self, sums: &Sums) -> f64 {
-        (self.amount)(sums) / (self.per)(sums)
+        let (per, (covariate, weight)) = ((self.per)(sums), self.covariate);
+        (self.amount)(sums) / if weight == 0.0 { per } else { per * (covariate(sums) / per).powf(weight) }
     }
 
     /// How far one window pulls the measure of windows with this mean, as a fraction of it.
-    fn pull(self, window: &Sums, mean: &Sums) -> f64 {
-        let amount = (self.amount)(mean);
-        let pull = (self.amount)(window) / amount - (self.per)(window) / (self.per)(mean);
+    pub fn pull(self, window: &Sums, mean: &Sums) -> f64 {
+        let (amount, (covariate, weight)) = ((self.amount)(mean), self.covariate);
+        let per = (1.0 - weight) * (self.per)(window) / (self.per)(mean) + weight * covariate(window) / covariate(mean);
+        let pull = (self.amount)(window) / amount - per;
         if amount > 0.0 && pull.is_finite() { pull } else { 0.0 }
     }
 }
@@ -176,7 +190,10 @@ impl Draft {
             // A lucky ratio must not earn itself a small error, so that of a few windows is raised towards 1.
             let doubt = noise / (noise + count * ASSUMED_DEVIATION);
             let window_variance = noise * (ratio + doubt.sqrt() * (1.0 - ratio)).max(ratio).max(0.1).powi(2);
-            let sampling = if measure.follows_samples { average(Contrast::sampling_variance) } else { 0.0 };
+            // Time is removed by samples, so chance in those moves only a gain.
+            let reach = ((1.0 - ratio).abs() / average(Contrast::removed)).clamp(LEAST_EXPOSURE, 1.0);
+            let sampling =
+                average(Contrast::sampling_variance) * if reach.is_finite() { reach.max(doubt) } else { 1.0 };
             let expected = window_variance * average(Contrast::noise_factor) + sampling;
             for (&index, Contrast { window, base: own_base, .. }) in indices.iter().zip(members()) {
                 let mut residual = ratio * (measure.pull(own_base, &base) - measure.pull(&window.sums, &sped));

@@ -1,7 +1,7 @@
 //! Adds up the summaries of several runs.
 
 use super::calls::Tree;
-use crate::record::{Health, HitCount, PointStats, Region, Run, Summary, Target, TargetStats};
+use crate::record::{Health, HitCount, Placebo, PointStats, Region, Run, Summary, Target, TargetStats};
 use crate::report::{Coverage, Finding};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -19,6 +19,7 @@ pub struct Totals {
     pub names: BTreeMap<String, String>,
     pub health: Health,
     pub calls: Tree,
+    pub placebos: Vec<Placebo>,
     covered_ns: u64,
     uncovered_ns: BTreeMap<String, u64>,
     places: HashMap<Target, usize>,
@@ -28,7 +29,11 @@ pub struct Totals {
 
 impl Totals {
     pub fn of(runs: &[&Run]) -> Totals {
-        let mut totals = Totals { calls: Tree::of(runs), ..Totals::default() };
+        let mut totals = Totals {
+            calls: Tree::of(runs),
+            placebos: runs.iter().flat_map(|run| run.placebos.clone()).collect(),
+            ..Totals::default()
+        };
         let mut targets = BTreeMap::new();
         let mut regions = BTreeMap::new();
         let mut points = BTreeMap::new();

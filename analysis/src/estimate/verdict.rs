@@ -41,9 +41,7 @@ pub fn precedence(verdict: Verdict) -> u8 {
 }
 
 /// The finding, without the target's description, and the least gain to expect at the reference speedup.
-///
-/// `check_error` is the check's error by the target's own measure, if that is not the usual one.
-pub fn conclude(curve: &Result<Curve, Lack>, check_error: Option<f64>, context: &Context) -> (Finding, f64) {
+pub fn conclude(curve: &Result<Curve, Lack>, context: &Context) -> (Finding, f64) {
     let bare = |verdict, advice: &str| {
         let (busy, basis) = curve.as_ref().map_or_else(|_| Default::default(), |curve| (curve.load, curve.basis));
         let busy = busy.map(|load| 100.0 * load);
@@ -58,19 +56,17 @@ pub fn conclude(curve: &Result<Curve, Lack>, check_error: Option<f64>, context: 
         }
         (Trust::Failed(reason), _) => return bare(Verdict::Withheld, reason),
         (_, Err((verdict, advice))) => return bare(*verdict, advice),
-        (Trust::Within(doubt), Ok(curve)) => {
-            (Doubt { floor: doubt.floor.min(check_error.unwrap_or(1.0)), ..*doubt }, curve)
-        }
+        (Trust::Within(doubt), Ok(curve)) => (*doubt, curve),
     };
     let points = || curve.points.iter().map(|&point| allowed_for(point, curve, doubt));
     let (noise, headline) = (curve.headline(), allowed_for(curve.headline(), curve, doubt));
-    let (below, above) = margins(noise, curve, doubt);
-    let verdict = judge(&headline, (curve.strict.0 - below, curve.strict.1 + above), curve);
+    let doubted = margin(noise, curve, doubt);
+    let verdict = judge(&headline, (curve.strict.0 - doubted, curve.strict.1 + doubted), curve);
     let (shape, knee) = shape_of(curve, verdict);
     let reach = curve.load.filter(|&load| load > 0.0 && !headline.is_capped());
     let reach = reach.map(|load| (100.0 * headline.gain / (load * f64::from(headline.speedup))).clamp(0.0, 100.0));
     let mut advice = match verdict {
-        Verdict::NotEnoughData => advise_more(curve, &headline, below),
+        Verdict::NotEnoughData => advise_more(curve, &headline, doubted),
         _ => advise(verdict, &headline, knee, context.measure),
     };
     if headline.is_capped() && verdict != Verdict::NoEffect && curve.experiments.1 > 0 {
@@ -102,19 +98,18 @@ pub fn headline(curve: &Curve, context: &Context) -> Option<CurvePoint> {
     Some(allowed_for(curve.headline(), curve, *doubt))
 }
 
-/// What the check leaves in doubt below a point, and above it.
-fn margins(point: CurvePoint, curve: &Curve, doubt: Doubt) -> (f64, f64) {
-    let (below, above) = doubt.margins((point.gain / curve.leverage).min(100.0), point.speedup);
-    (below * curve.leverage, above * curve.leverage)
+/// What the check leaves in doubt on each side of a point.
+fn margin(point: CurvePoint, curve: &Curve, doubt: Doubt) -> f64 {
+    curve.leverage * doubt.margin((point.gain / curve.leverage).min(100.0), point.speedup)
 }
 
 /// A point with what the check leaves in `doubt` on either side, and no higher than the target's time allows.
 fn allowed_for(point: CurvePoint, curve: &Curve, doubt: Doubt) -> CurvePoint {
-    let (below, above) = margins(point, curve, doubt);
-    let (low, high) = (point.low - below, if point.is_capped() { point.high } else { (point.high + above).min(100.0) });
+    let margin = margin(point, curve, doubt);
+    let (low, high) =
+        (point.low - margin, if point.is_capped() { point.high } else { (point.high + margin).min(100.0) });
     // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
-    let ceiling = most_load(curve).map(|load| load * f64::from(point.speedup) * (1.0 + doubt.limit));
-    let ceiling = ceiling.map(|ceiling| ceiling + doubt.spared(ceiling));
+    let ceiling = most_load(curve).map(|load| load * f64::from(point.speedup) * (1.0 + doubt.whole));
     let ceiling = ceiling.filter(|&ceiling| ceiling >= point.low || curve.experiments.0 < LEAST_TO_EXCEED);
     let low = if ceiling.is_some_and(|ceiling| low > ceiling) { 0.0 } else { low };
     let capped = |value: f64| ceiling.map_or(value, |ceiling| value.min(ceiling));

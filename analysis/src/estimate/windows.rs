@@ -1,7 +1,9 @@
 //! Sorts experiments by progress point into series: the windows that may be compared with one another.
 
+use super::stages::Stages;
 use super::whole_run::{Foreground, WholeRuns};
 use crate::record::{Experiment, Inferred, Metric, PointWindow, Run, Target, TargetKind};
+use crate::report::Settling;
 use crate::words::count;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Add, Mul};
@@ -26,7 +28,7 @@ pub struct Sums {
     /// 0 if unknown.
     pub work_ns: f64,
     pub idle_ns: f64,
-    /// The work of the busiest crew where work is the progress, and elsewhere that of any [limiter](super::limiter).
+    /// The work of the busiest crew where work is the progress, and elsewhere that of any [limiter](Stages::limiter).
     pub crew_ns: f64,
 }
 
@@ -74,12 +76,11 @@ pub enum Treatment {
     Baseline,
     /// Native speed.
     Check,
-    Placebo,
     /// A speedup of the target with this index in [`Gathered::targets`].
     Speedup(usize),
 }
 
-/// One experiment as one progress point saw it.
+/// A bin of an experiment as one progress point saw it, or once they have been [merged](super::burn_in) all that count.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     pub treatment: Treatment,
@@ -102,6 +103,25 @@ pub struct Window {
     pub share_error: f64,
     /// Whether it is from a run in slow motion.
     pub is_slowed: bool,
+    /// For how long its treatment had been in force as it opened, if anything could carry over into it.
+    pub age_ns: Option<u64>,
+    /// No switch lies between it and the one before.
+    pub goes_on: bool,
+    /// See [`Stages::lag`].
+    pub lag: Option<f64>,
+}
+
+impl Window {
+    pub fn scaled(self, weight: f64) -> Window {
+        let fair_target_ns = self.fair_target_ns.map(|ns| ns * weight);
+        Window { sums: self.sums * weight, target_ns: self.target_ns * weight, fair_target_ns, ..self }
+    }
+
+    /// It and the next.
+    pub fn and(self, later: Window) -> Window {
+        let fair_target_ns = self.fair_target_ns.zip(later.fair_target_ns).map(|(first, second)| first + second);
+        Window { sums: self.sums + later.sums, target_ns: self.target_ns + later.target_ns, fair_target_ns, ..later }
+    }
 }
 
 /// Windows that share baselines.
@@ -125,6 +145,7 @@ pub struct Point<'a> {
     pub series: Vec<Series>,
     /// That of its latest baseline in slow motion.
     pub slowdown: Option<f64>,
+    pub settling: [Settling; 2],
 }
 
 impl Point<'_> {
@@ -159,8 +180,8 @@ pub struct Gathered<'a> {
     pub points: Vec<Point<'a>>,
     /// Experiments that gave at least one window.
     pub experiments: usize,
-    /// Every experiment that is neither superseded nor spoilt, with the index of its run.
-    pub admitted: Vec<(usize, &'a Experiment)>,
+    /// Every experiment that is neither superseded nor spoilt, with the index of its run and its position.
+    pub admitted: Vec<(usize, usize, &'a Experiment)>,
     pub whole_runs: WholeRuns<'a>,
     target_indices: HashMap<&'a Target, usize>,
     point_indices: HashMap<(&'a str, Metric), usize>,
@@ -192,7 +213,7 @@ impl<'a> Gathered<'a> {
             let facts = RunFacts::of(run);
             for (place, experiment) in run.experiments.iter().enumerate() {
                 position += 1;
-                if facts.is_superseded(place, experiment) {
+                if experiment.placebo || facts.is_superseded(place, experiment) {
                     continue;
                 }
                 if experiment.steal > SPOILING_STEAL {
@@ -202,7 +223,7 @@ impl<'a> Gathered<'a> {
                     }
                     used_anyway += 1;
                 }
-                gathered.admitted.push((index, experiment));
+                gathered.admitted.push((index, position, experiment));
                 gathered.add(experiment, (index, run), position, &facts);
             }
         }
@@ -227,7 +248,6 @@ impl<'a> Gathered<'a> {
         let treatment = match experiment {
             Experiment { check: true, .. } => Treatment::Check,
             Experiment { speedup: 0, .. } => Treatment::Baseline,
-            Experiment { placebo: true, .. } => Treatment::Placebo,
             Experiment { target, .. } => {
                 Treatment::Speedup(index_of(&mut self.target_indices, target, &mut self.targets, || target))
             }
@@ -235,16 +255,8 @@ impl<'a> Gathered<'a> {
         let share = facts.shares.get(&experiment.target).filter(|_| matches!(treatment, Treatment::Speedup(_)));
         let mut used = false;
         for seen in experiment.points.iter().filter(|seen| run.counts(seen)) {
-            let Some(mut sums) = sums(seen, treatment) else { continue };
             let is_whole_run = seen.inferred() == Some(Inferred::WholeRun);
-            if is_whole_run {
-                ((sums.visits, sums.crew_ns), sums.work_ns) = (facts.foreground.work(seen), 0.0);
-                if sums.visits == 0.0 {
-                    continue;
-                }
-            } else if let Some(&ns) = facts.limiter.and_then(|crew| seen.crews.get(crew)) {
-                sums.crew_ns = ns as f64;
-            }
+            let Some(sums) = facts.sums(seen, treatment, is_whole_run) else { continue };
             let load = self.whole_runs.load(&experiment.target).filter(|_| is_whole_run && experiment.is_sped_up());
             let key = match &run.start {
                 start if start.imported_from.is_some() => SeriesKey::Imported(&experiment.target),
@@ -264,20 +276,39 @@ impl<'a> Gathered<'a> {
             let new_series =
                 || Series { in_time_order: !matches!(key, SeriesKey::Imported(_)), windows: Vec::new(), is_whole_run };
             let series = index_of(&mut self.series_indices, (point_index, key), &mut point.series, new_series);
-            point.series[series].windows.push(Window {
+            let bin = |sums: Sums, target_ns: f64, (since, goes_on): (f64, bool)| Window {
                 treatment,
                 speedup: experiment.speedup,
                 screening: experiment.screening,
                 position,
                 sums,
-                target_ns: seen.target_ns as f64,
+                target_ns,
                 fair_target_ns: share.filter(|_| sums.work_ns > 0.0).map(|share| share * sums.work_ns),
-                period_ns: facts.period_ns,
+                // A thread knows its region without a sample.
+                period_ns: if experiment.target.kind == TargetKind::Region { 0.0 } else { facts.period_ns },
                 load: load.map(|(load, _)| load),
                 is_loose: facts.foreground.is_loose,
                 share_error: load.map_or(experiment.share_error, |(_, error)| error).clamp(0.0, 1.0),
                 is_slowed: facts.slowdown.is_some(),
-            });
+                age_ns: experiment.age_ns.map(|age| age.saturating_add(since as u64)),
+                goes_on,
+                lag: facts.stages.lag(experiment, seen),
+            };
+            let (whole, bins) = (seen.target_ns as f64, &mut point.series[series].windows);
+            let half = seen.second_half.as_ref().filter(|_| experiment.age_ns.is_some());
+            let half = half.and_then(|half| Some((facts.sums(half, treatment, is_whole_run)?, half.target_ns as f64)));
+            let is_less = |(late, _): &(Sums, f64)| {
+                late.visits < sums.visits
+                    && late.cost < sums.cost
+                    && (late.work_ns < sums.work_ns || sums.work_ns == 0.0)
+            };
+            match half.filter(is_less) {
+                Some((late, target_ns)) => bins.extend([
+                    bin(sums + late * -1.0, whole - target_ns, (0.0, experiment.goes_on)),
+                    bin(late, target_ns, (sums.real_ns - late.real_ns, true)),
+                ]),
+                None => bins.push(bin(sums, whole, (0.0, experiment.goes_on))),
+            }
         }
         self.experiments += usize::from(used);
     }
@@ -335,7 +366,7 @@ struct RunFacts<'a> {
     /// Present if the run was slowed.
     slowdown: Option<f64>,
     foreground: Foreground,
-    limiter: Option<usize>,
+    stages: Stages,
 }
 
 impl<'a> RunFacts<'a> {
@@ -358,13 +389,23 @@ impl<'a> RunFacts<'a> {
                 .collect(),
             restarts: superseding.map(|(place, experiment)| (&experiment.target, place)).collect(),
             foreground: Foreground::of(run),
-            limiter: super::limiter::of(run),
+            stages: Stages::of(run),
             slowdown: run.start.slowdown.filter(|&slowdown| slowdown > 1.0),
             period_ns: match summary.health.sampling_period_ns {
                 0 => USUAL_PERIOD_NS,
                 period => period as f64,
             },
         }
+    }
+
+    fn sums(&self, seen: &PointWindow, treatment: Treatment, is_whole_run: bool) -> Option<Sums> {
+        let mut sums = sums(seen, treatment)?;
+        if is_whole_run {
+            ((sums.visits, sums.crew_ns), sums.work_ns) = (self.foreground.work(seen), 0.0);
+        } else if let Some(&ns) = self.stages.limiter.and_then(|crew| seen.crews.get(crew)) {
+            sums.crew_ns = ns as f64;
+        }
+        (sums.visits > 0.0).then_some(sums)
     }
 
     fn is_superseded(&self, place: usize, experiment: &Experiment) -> bool {

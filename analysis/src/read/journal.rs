@@ -1,7 +1,7 @@
 //! Reads our own journal. A damaged line loses only itself, because later runs must be able to go on from the rest.
 
 use super::notices::Notices;
-use super::{ReadError, json_cause, lines};
+use super::{ReadError, json_cause, lines, placebos};
 use crate::journal::{VERSION, header_version};
 use crate::record::{Record, Run};
 use std::collections::HashMap;
@@ -37,6 +37,7 @@ pub(super) fn parse(path: &Path, text: &str, notices: &mut Notices) -> Result<Ve
             },
         }
     }
+    runs.list.iter_mut().for_each(|run| run.placebos = placebos::judge(run));
     Ok(runs.list)
 }
 

@@ -8,6 +8,7 @@ mod imported;
 mod journal;
 mod merge;
 mod notices;
+mod placebos;
 mod sniff;
 mod upstream;
 

@@ -1,8 +1,8 @@
 //! The program's work, kept apart by thread, to tell which is in the background and which is never idle.
 
 use crate::Nanos;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Threads are dealt out to this many crews, in the order of their starts.
 pub const CREWS: usize = 8;
@@ -16,6 +16,8 @@ pub struct Crew {
     pub alone: AtomicU64,
     /// The part that the main threads of processes did.
     pub main: AtomicU64,
+    /// Non-zero once one of its threads has marked progress.
+    pub makes_progress: AtomicU32,
     /// When it last worked.
     pub worked_at: AtomicU64,
     /// The virtual time at which that work ends. It lies ahead while padding is due.

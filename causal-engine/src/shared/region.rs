@@ -196,10 +196,6 @@ pub struct Counters {
     pub at_cpu_limit: AtomicU64,
     /// Non-zero once a thread that reads the calendar has begun a long timed wait, as a watchdog does.
     pub watches_calendar: AtomicU64,
-    /// About when a saturated thread last read a monotonic clock, as one does that keeps timers of its own.
-    pub saturated_at: AtomicU64,
-    /// When the last of the threads that had been busy since before an experiment began first idled.
-    pub ran_dry_at: AtomicU64,
     /// Calls that paused experiments.
     pub pauses: AtomicU64,
     /// Calls that resumed them.

@@ -7,7 +7,7 @@ use super::meter::{Lap, Meter};
 use super::tally::Tally;
 use crate::counts::polled::{self, Polled};
 use crate::counts::{Regions, stamps};
-use crate::motion::{Brake, Ending, Kind, Site, Streak, Totals, Wait};
+use crate::motion::{Brake, Ending, Kind, Site, Totals, Wait};
 use crate::sampling::SpinDetector;
 use crate::shared::{Activity, Inferred, Shared, Suspect};
 use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND, os, run};
@@ -24,8 +24,6 @@ const LONG_ALONE: Nanos = 100 * MILLISECOND;
 const MOST_SAVED_UP: Nanos = 4 * MILLISECOND;
 /// A thread that has not spun for this long is taken not to do so any more.
 const LONG_UNWATCHED: Nanos = 2 * SECOND;
-/// A longer wait that no wrapper saw may have been for a timer, as Go's are.
-const LONGEST_HITCH: Nanos = 200 * MICROSECOND;
 /// The run's totals lag behind a thread by this much work at most.
 const UNCOUNTED_WORK: Nanos = 200 * MICROSECOND;
 
@@ -54,7 +52,6 @@ pub(crate) struct Books {
     /// The site and the start of a wait that the program implements itself.
     pub custom_wait: Option<(Site, Nanos)>,
     suspect: Option<&'static Suspect>,
-    streak: Streak,
 }
 
 impl Books {
@@ -63,7 +60,6 @@ impl Books {
             shared,
             block,
             brake: Brake::default(),
-            streak: Streak::from(meter.now),
             meter,
             tally: Tally::new(shared, block, stack),
             spin: SpinDetector::default(),
@@ -314,7 +310,6 @@ impl Books {
     fn waited_unseen(&mut self, lap: Lap) {
         self.tally.waits += 1;
         self.tally.guessed_waits += 1;
-        self.note_wait(lap.blocked, self.meter.now, lap.blocked > LONGEST_HITCH);
         if self.suspect.is_none() {
             self.suspect = self.shared.suspects.add(self.block.tid.load(Relaxed));
         }
@@ -327,22 +322,6 @@ impl Books {
         } else {
             self.tally.deals_with_peer();
             self.shared.wakes.note_watching(self.meter.now);
-        }
-    }
-
-    /// Tells the coordinator if the thread, which `was_idle` in this wait, has run out of work in the experiment in force.
-    pub fn note_wait(&mut self, length: Nanos, ended: Nanos, was_idle: bool) {
-        let (began, ran_dry_at) = (self.brake.experiment().began, &self.shared.counters.ran_dry_at);
-        if let Some((_, to)) = self.streak.waited(length, ended, was_idle).filter(|&(from, _)| from < began) {
-            ran_dry_at.fetch_max(to, Relaxed);
-        }
-    }
-
-    /// The thread reads a monotonic clock.
-    pub fn note_reading(&self) {
-        let (now, saturated_at) = (self.meter.now, &self.shared.counters.saturated_at);
-        if self.streak.is_saturated(now) && now.saturating_sub(saturated_at.load(Relaxed)) > MILLISECOND {
-            saturated_at.store(now, Relaxed);
         }
     }
 

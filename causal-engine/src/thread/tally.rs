@@ -153,7 +153,7 @@ impl Tally {
         let (on_target, is_work) = (self.is_on_target(activity), self.is_work(weight, activity) && !self.synchronises);
         let zone = zone(self.block, activity);
         if let Some(role) = self.shared.roles.get(zone.role).filter(|_| self.marks_progress) {
-            role.makes_progress.store(1, Relaxed);
+            [&role.makes_progress, &self.crew.0.makes_progress].into_iter().for_each(|flag| flag.store(1, Relaxed));
         }
         let stretch = if in_stretch { self.stretch.0 } else { 0 };
         let is_idle = activity == Activity::Waiting && !self.marks_progress && !self.has_dealt[1];

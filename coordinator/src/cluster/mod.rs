@@ -1,15 +1,12 @@
 //! One run across the hosts of a job.
 //!
 //! Each host has a coordinator of its own, with its own clock, binaries and samples. That of rank 0 leads: it asks
-//! [questions](question), which spread down a [tree], and gets one [answer](answer) that was added up on the way back.
+//! [questions](crate::protocol::question), which spread down a [tree], and gets one [answer](crate::protocol::answer) that was added up on the way back.
 //! The hosts find each other by an [invitation], and talk over [links](link) that only its secret opens.
 
-pub mod answer;
 mod invitation;
 pub mod link;
-pub mod question;
 mod ranks;
-mod summaries;
 mod team;
 pub mod tree;
 

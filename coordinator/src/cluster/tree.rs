@@ -2,9 +2,9 @@
 //!
 //! It is told messages and times, and says what to send. It has no clock and no socket.
 
-use super::answer::Answer;
-use super::question::Question;
 use super::ranks::RankSet;
+use crate::protocol::answer::Answer;
+use crate::protocol::question::Question;
 use causal_engine::{MILLISECOND, Nanos};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,9 +2,9 @@
 //!
 //! It analyses everything anew whenever that has grown by an eighth, so on average a step costs the same however long the run is.
 
-use causal_analysis::estimate::{REFERENCE_SPEEDUP, analyse_pooled};
+use causal_analysis::estimate::{REFERENCE_SPEEDUP, Stages, analyse_pooled};
 use causal_analysis::record::{Experiment, Metric, Profile, Run, Summary, Target};
-use causal_analysis::report::{Basis, CurvePoint, Finding, PointReport, Report, Verdict};
+use causal_analysis::report::{Basis, CurvePoint, Finding, PointReport, Report, Settling, Verdict};
 use std::collections::HashMap;
 
 /// The progress points that steer the experiments.
@@ -58,10 +58,13 @@ pub struct Beliefs {
 }
 
 /// The leading progress points of `report`.
+fn followed(report: &Report) -> impl Iterator<Item = &PointReport> {
+    let measured = report.progress_points.iter().filter(|point| point.baseline_ns.is_some());
+    let has_explicit = measured.clone().any(|point| !point.stats.automatic);
+    measured.filter(move |point| point.stats.automatic != has_explicit).take(MOST_POINTS)
+}
+
 fn learn(report: &Report) -> Vec<Beliefs> {
-    let measured = || report.progress_points.iter().filter(|point| point.baseline_ns.is_some());
-    let has_explicit = measured().any(|point| !point.stats.automatic);
-    let followed = measured().filter(|point| point.stats.automatic != has_explicit).take(MOST_POINTS);
     let learn_point = |point: &PointReport| {
         let regions = report.limits.iter().map(|limit| (&limit.region, &limit.finding));
         let all = report.ranked().map(|finding| (&finding.target, finding)).chain(regions);
@@ -77,7 +80,7 @@ fn learn(report: &Report) -> Vec<Beliefs> {
             targets: findings.filter_map(belief).collect(),
         }
     };
-    followed.map(learn_point).collect()
+    followed(report).map(learn_point).collect()
 }
 
 /// The experiments so far, and what they mean.
@@ -89,6 +92,9 @@ pub struct Evidence {
     made: (usize, usize),
     points: Vec<Beliefs>,
     leader: Option<Finding>,
+    settling: [Settling; 2],
+    /// Those of the current run, if one is known to fall behind at times.
+    stages: Option<Stages>,
 }
 
 impl Evidence {
@@ -103,6 +109,14 @@ impl Evidence {
 
     pub fn points(&self) -> &[Beliefs] {
         &self.points
+    }
+
+    pub fn settling(&self) -> &[Settling; 2] {
+        &self.settling
+    }
+
+    pub fn lags_in(&self, experiment: &Experiment) -> bool {
+        self.stages.as_ref().is_some_and(|stages| stages.lags_in(experiment))
     }
 
     /// The best result of the latest analysis.
@@ -121,9 +135,16 @@ impl Evidence {
         let closes = (experiment.speedup == 0 && !experiment.check) || run.start.end_to_end;
         run.experiments.push(slimmed(experiment));
         self.made.0 += 1;
-        if closes && self.made.0 >= self.made.1 + self.made.1 / 8 {
+        if closes && (self.made.0 >= self.made.1 + self.made.1 / 8 || self.has_probed()) {
             self.revise();
         }
+    }
+
+    /// Whether the latest experiment came after one that was held for several windows.
+    fn has_probed(&self) -> bool {
+        let latest = self.profile.runs.last().and_then(|run| run.experiments.last_chunk());
+        latest.is_some_and(|[before, last]| before.goes_on && !last.goes_on)
+            && self.made.0 >= self.made.1 + self.made.1 / 64
     }
 
     /// Summaries must come at growing intervals.
@@ -134,6 +155,12 @@ impl Evidence {
 
     fn revise(&mut self) {
         let report = analyse_pooled(&self.profile);
+        let has_lag = followed(&report).any(|point| point.settling.iter().any(|it| it.has_lag));
+        self.stages = self.profile.runs.last().filter(|_| has_lag).map(Stages::of);
+        self.settling = std::array::from_fn(|regime| {
+            let all = followed(&report).map(|point| &point.settling[regime]);
+            all.min_by_key(|it| std::cmp::Reverse((it.burn_in_ns, it.unrest))).cloned().unwrap_or_default()
+        });
         (self.points, self.leader, self.made.1) = (learn(&report), report.ranked().next().cloned(), self.made.0);
     }
 }

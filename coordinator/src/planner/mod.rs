@@ -10,7 +10,7 @@ mod speedups;
 use allocation::Contender;
 use causal_analysis::estimate::SPOILING_STEAL;
 use causal_analysis::record::{Experiment, Inferred, PointWindow, Profile, Run, RunStart, Summary, Target, TargetKind};
-use causal_analysis::report::Finding;
+use causal_analysis::report::{Finding, Regime, Settling};
 use evidence::Evidence;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -75,6 +75,24 @@ pub struct Plan {
     pub screening: bool,
 }
 
+impl Plan {
+    /// How many times slower it makes the program, in a run with this `slowdown`.
+    pub fn slowdown(&self, slowdown: f64) -> f64 {
+        if self.check { 1.0 } else { slowdown }
+    }
+
+    /// What it does to the program.
+    pub fn regime(&self) -> Regime {
+        if self.check { Regime::Native } else { Regime::Slowed }
+    }
+
+    /// Its record, as far as that is known beforehand.
+    pub fn begun_at(&self, start_ns: u64) -> Experiment {
+        let Plan { target, speedup, check, screening } = self.clone();
+        Experiment { target, speedup, check, screening, start_ns, ..Experiment::default() }
+    }
+}
+
 /// The experiments made on one target.
 #[derive(Clone, Copy, Debug, Default)]
 struct Tries {
@@ -98,8 +116,9 @@ pub struct Planner {
     gap: usize,
     /// The same for the next check; nothing if the run is not slowed.
     until_check: Option<usize>,
-    /// Whether the latest experiment was a baseline, in a run that rests before each check.
-    has_closed: Option<bool>,
+    /// Whether a speedup has come since the latest baseline, and could carry over into a check.
+    is_open: bool,
+    rests: bool,
     precise: bool,
 }
 
@@ -125,7 +144,8 @@ impl Planner {
             contenders: Vec::new(),
             gap: 0,
             until_check: None,
-            has_closed: rests.then_some(true),
+            is_open: false,
+            rests,
             precise: false,
         };
         let earlier = || alike.runs.iter().flat_map(|run| &run.experiments);
@@ -164,18 +184,16 @@ impl Planner {
         let control = |check| Some(Plan { target: hottest.clone(), speedup: 0, check, screening: false });
 
         let fixed_run = self.end_to_end && self.speedups.is_one_fixed();
-        if self.until_check == Some(0) && !fixed_run && self.has_closed != Some(false) {
+        if self.until_check == Some(0) && !fixed_run && !self.is_open {
             let gap = GAPS_BETWEEN_CHECKS[self.random.random_range(0..GAPS_BETWEEN_CHECKS.len())];
             self.until_check = Some(gap);
-            if self.has_closed.is_some() && self.evidence.own_experiments() > 0 {
+            if self.rests && self.evidence.own_experiments() > 0 {
                 (self.until_check, self.gap) = (Some(gap + GAPS_BETWEEN_CHECKS[0]), 0);
             }
             return control(true);
         }
         self.until_check = self.until_check.map(|left| left.saturating_sub(1));
-        if let Some(has_closed) = &mut self.has_closed {
-            *has_closed = self.gap == 0;
-        }
+        self.is_open = self.gap > 0 && !self.end_to_end && !self.speedups.is_only_baseline();
         if self.speedups.is_only_baseline() || (self.gap == 0 && !fixed_run) {
             let gaps: &[usize] = if self.contenders.len() == 1 { &GAPS_FOR_ONE_TARGET } else { &GAPS_FOR_SEVERAL };
             self.gap = match self.speedups.per_baseline() {
@@ -238,6 +256,16 @@ impl Planner {
         self.evidence.leader().cloned()
     }
 
+    /// How long the program takes to settle in each [`Regime`].
+    pub fn settling(&self) -> &[Settling; 2] {
+        self.evidence.settling()
+    }
+
+    /// Whether a queue was filling or draining in an experiment.
+    pub fn lags_in(&self, experiment: &Experiment) -> bool {
+        self.evidence.lags_in(experiment)
+    }
+
     /// Whether a precision was asked for and has been reached.
     pub fn is_precise(&self) -> bool {
         self.precise
@@ -248,12 +276,8 @@ impl Planner {
     }
 
     fn count(&mut self, experiment: &Experiment) {
-        if experiment.is_sped_up() {
+        if experiment.is_sped_up() && !experiment.goes_on {
             let tries = self.tries.entry(experiment.target.clone()).or_default();
-            if experiment.supersedes {
-                // It has been screened, if only by windows that no longer count.
-                *tries = Tries { usable: tries.usable.min(SCREENINGS), wasted: 0 };
-            }
             // On a machine that is always robbed, spoilt windows are all there is, and the plan must still advance.
             let spoilt = experiment.steal > SPOILING_STEAL && tries.wasted <= tries.usable;
             let has_missed = |point: &PointWindow| point.inferred() == Some(Inferred::WholeRun) && point.target_ns == 0;

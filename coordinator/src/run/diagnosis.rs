@@ -1,6 +1,9 @@
 //! Says why a run has no usable result, and what to do about it.
 
-use super::Run;
+use super::hosts::Hosts;
+use super::recorder::Recorder;
+use crate::config::Config;
+use crate::host::Local;
 use causal_analysis::record::{Experiment, Metric, Summary};
 use causal_analysis::words::duration;
 use causal_engine::{MILLISECOND, Nanos};
@@ -10,9 +13,17 @@ use std::sync::atomic::Ordering::Relaxed;
 /// A shorter run that gave nothing may only have been unlucky.
 const LONG_ENOUGH: Nanos = 200 * MILLISECOND;
 
-impl Run<'_> {
+/// A run that has ended.
+pub(super) struct Diagnosis<'r, 'a> {
+    pub config: &'r Config,
+    pub hosts: &'r Hosts<'a>,
+    pub local: &'r Local<'a>,
+    pub recorder: &'r Recorder,
+}
+
+impl Diagnosis<'_, '_> {
     /// Warnings about explicit points that were reached too rarely to be measured, while others were not.
-    pub(super) fn unmeasured_points(&self, summary: &Summary) -> Vec<String> {
+    fn unmeasured_points(&self, summary: &Summary) -> Vec<String> {
         let windows = self.recorder.run.experiments.iter().flat_map(|experiment| &experiment.points);
         let measured: HashSet<_> = windows.map(|window| (&window.name, window.metric)).collect();
         let missed =
@@ -26,29 +37,30 @@ impl Run<'_> {
         missed.filter(|_| !measured.is_empty()).take(8).map(warn).collect()
     }
 
-    /// Fills in why the run has no usable result, and what to try next.
-    pub(super) fn diagnose(&self, summary: &mut Summary) {
+    /// Fills in why the run has no usable result, and what to try next. It has one if it `adds_up` with earlier runs.
+    pub fn complete(&self, summary: &mut Summary, adds_up: bool) {
+        let unmeasured = self.unmeasured_points(summary);
+        summary.health.warnings.extend(unmeasured);
         let measured = || self.recorder.run.experiments.iter().filter(|experiment| is_measured(experiment, summary));
         let wants_only_baselines =
             !self.config.speedups.is_empty() && self.config.speedups.iter().all(|&speedup| speedup == 0);
         let has_result = measured()
             .any(|experiment| self.config.end_to_end || wants_only_baselines || experiment.is_sped_up())
-            || (self.resumes && !self.pooled_with.is_empty())
-            || self.planner.as_ref().is_some_and(|planner| planner.is_precise());
-        summary.left_running = self.left_running(has_result);
-        if has_result && self.meeting_problem().is_none() {
+            || adds_up;
+        summary.left_running = self.local.left_running(has_result);
+        if has_result && self.hosts.meeting_problem().is_none() {
             summary.health.warnings.extend(survivor_problem(summary));
             return;
         }
-        let death = self.link.cut_short.get().cloned().flatten();
+        let death = self.local.link.cut_short.get().cloned().flatten();
         summary.problems = death.into_iter().chain(survivor_problem(summary)).chain(self.problems(summary)).collect();
         summary.next_options = self.next_options(summary).filter(|_| self.config.standby.is_none());
     }
 
     /// Whether a repeat of the run would fail in the same way.
-    pub(super) fn is_hopeless(&self, summary: &Summary) -> bool {
+    pub fn is_hopeless(&self, summary: &Summary) -> bool {
         let adds_up = self.config.end_to_end
-            || (self.inference.is_some()
+            || (self.local.progress.is_some()
                 && self.recorder.run.experiments.iter().any(|experiment| is_measured(experiment, summary)));
         let is_stuck = summary.health.processes == 0
             || self.is_scope_empty(summary)
@@ -59,20 +71,20 @@ impl Run<'_> {
     fn is_scope_empty(&self, summary: &Summary) -> bool {
         let has_candidates = summary.targets.iter().any(|stats| !stats.only_calls);
         summary.health.samples >= 20
-            && (!has_candidates || !self.catalogue.missing_members(&self.link.shared).is_empty())
+            && (!has_candidates || !self.local.catalogue.missing_members(&self.local.link.shared).is_empty())
     }
 
     fn next_options(&self, summary: &Summary) -> Option<Vec<String>> {
         let with = |more: &[&str]| {
             Some(self.config.options.iter().cloned().chain(more.iter().map(|&word| word.into())).collect())
         };
-        let has_died = self.link.cut_short.get().is_some_and(Option::is_some);
+        let has_died = self.local.link.cut_short.get().is_some_and(Option::is_some);
         if has_died
             || !summary.left_running.is_empty()
             || summary.health.processes == 0
             || self.recorder.failure.is_some()
-            || !self.monitor.obstacles().is_empty()
-            || self.meeting_problem().or(self.choice_problem()).or(self.build_problems().next()).is_some()
+            || !self.local.monitor.obstacles().is_empty()
+            || self.hosts.meeting_problem().or(self.choice_problem()).or(self.hosts.build_problems().next()).is_some()
         {
             None
         } else if self.is_scope_empty(summary) {
@@ -81,10 +93,14 @@ impl Run<'_> {
             None
         } else if self.config.wait.as_nanos() >= summary.elapsed_ns.into() {
             with(&["-w", "0"])
-        } else if self.inference.is_some() && summary.elapsed_ns < 2 * LONG_ENOUGH {
+        } else if self.local.progress.is_some() && summary.elapsed_ns < 2 * LONG_ENOUGH {
             with(&["-n", &(10_000_000_000 / summary.elapsed_ns.max(1)).next_multiple_of(10).clamp(20, 500).to_string()])
-        } else if let Some(unit) =
-            self.catalogue.likely_units().first().filter(|_| summary.points.is_empty() && self.config.places.is_empty())
+        } else if let Some(unit) = self
+            .local
+            .catalogue
+            .likely_units()
+            .first()
+            .filter(|_| summary.points.is_empty() && self.config.places.is_empty())
         {
             with(&["--progress", unit])
         } else {
@@ -96,9 +112,9 @@ impl Run<'_> {
         if let Some(failure) = &self.recorder.failure {
             return vec![failure.clone()];
         }
-        let mut obstacles = self.monitor.obstacles();
-        obstacles.extend(self.meeting_problem().filter(|_| summary.health.processes > 0));
-        obstacles.extend(self.build_problems().chain(self.choice_problem()));
+        let mut obstacles = self.local.monitor.obstacles();
+        obstacles.extend(self.hosts.meeting_problem().filter(|_| summary.health.processes > 0));
+        obstacles.extend(self.hosts.build_problems().chain(self.choice_problem()));
         if !obstacles.is_empty() {
             return obstacles;
         }
@@ -131,7 +147,7 @@ impl Run<'_> {
     }
 
     fn choice_problem(&self) -> Option<String> {
-        let size = self.link.shared.job.size();
+        let size = self.local.link.shared.job.size();
         let chosen = self.config.ranks.as_ref().filter(|ranks| ranks.missing(size).count() == u64::from(size))?;
         Some(match size {
             0 => "--ranks was given, and no process was a rank of a job that mpirun or srun started. Leave it out."
@@ -146,7 +162,7 @@ impl Run<'_> {
         }
         let seconds = summary.elapsed_ns as f64 / 1e9;
         let or_repeat = if_repeatable(summary, ", or time whole runs with -e -n 20");
-        if self.inference.is_some() {
+        if self.local.progress.is_some() {
             let computing = summary.points.first().map_or(0, |point| point.visits);
             return (computing < summary.virtual_ns / 20 || summary.health.samples == 0).then(|| {
                 format!(
@@ -158,6 +174,7 @@ impl Run<'_> {
         }
         let Some(busiest) = summary.points.iter().max_by_key(|point| point.visits) else {
             let units: Vec<_> = self
+                .local
                 .catalogue
                 .likely_units()
                 .iter()
@@ -165,8 +182,9 @@ impl Run<'_> {
                 .collect();
             let hint = if units.is_empty() { String::new() } else { format!(" (likely: {})", units.join(", ")) };
             let unfound = self
+                .local
                 .counted
-                .warnings(&self.link.shared)
+                .warnings(&self.local.link.shared)
                 .iter()
                 .map(|warning| format!(" {warning}"))
                 .collect::<String>();
@@ -174,7 +192,7 @@ impl Run<'_> {
                 "No progress point was reached. Put ROCPROFSYS_CAUSAL_PROGRESS where a unit of work ends, count visits to a function or line with --progress{hint}{or_repeat}.{unfound}"
             ));
         };
-        if busiest.metric == Metric::Latency && self.monitor.first_visit.is_none() {
+        if busiest.metric == Metric::Latency && self.local.monitor.first_visit.is_none() {
             return Some(format!(
                 "Requests began at \"{}\" but none ended. Give ROCPROFSYS_CAUSAL_END the same label as ROCPROFSYS_CAUSAL_BEGIN.",
                 busiest.name
@@ -189,7 +207,7 @@ impl Run<'_> {
     }
 
     fn scope_problems(&self, summary: &Summary) -> Vec<String> {
-        let (scope, modules) = (&self.catalogue.scope, &self.catalogue.modules);
+        let (scope, modules) = (&self.local.catalogue.scope, &self.local.catalogue.modules);
         if !scope.includes_host() {
             return vec![
                 "No kernel in scope ran on a device through HIP, CUDA or OpenCL. Check --kernel-scope and --kernel-exclude, or drop -m kernel to try host code.".into(),
@@ -199,14 +217,15 @@ impl Run<'_> {
             return Vec::new();
         }
         let explain = |word: &&str| {
-            let near = self.catalogue.near_misses(word).join(", ");
+            let near = self.local.catalogue.near_misses(word).join(", ");
             format!(
                 "--together {word}: no line, function or kernel of that name was sampled in scope. Nearest: {near}."
             )
         };
-        let mut explanations: Vec<_> = self.catalogue.missing_members(&self.link.shared).iter().map(explain).collect();
+        let mut explanations: Vec<_> =
+            self.local.catalogue.missing_members(&self.local.link.shared).iter().map(explain).collect();
         if explanations.is_empty() {
-            explanations.extend(self.catalogue.explain_no_python());
+            explanations.extend(self.local.catalogue.explain_no_python());
             let sampled = modules.values().filter(|loaded| loaded.is_sampled);
             explanations.extend(sampled.filter_map(|loaded| Some(loaded.binary.as_ref()?.explain_no_match(scope))));
         }
@@ -235,7 +254,7 @@ impl Run<'_> {
 
     fn timing_problem(&self, summary: &Summary) -> String {
         let seconds = summary.elapsed_ns as f64 / 1e9;
-        if self.config.end_to_end && self.link.cut_short.get().is_some() {
+        if self.config.end_to_end && self.local.link.cut_short.get().is_some() {
             "The run was cut short, so its length says nothing and was not recorded. Let it finish.".into()
         } else if self.config.end_to_end {
             format!("The run was too short to sample ({seconds:.3} s). Give the program more work.")
@@ -246,7 +265,7 @@ impl Run<'_> {
                 "The profiler was stopped, or busy reading debug info, for much of the run ({seconds:.2} s). Run longer{}.",
                 if_repeatable(summary, ", or repeat it with -n")
             )
-        } else if self.link.shared.counters.pauses.load(Relaxed) > 0 {
+        } else if self.local.link.shared.counters.pauses.load(Relaxed) > 0 {
             "The program kept experiments paused, or paused them during every one. Leave profiling resumed for a second or more at a time.".into()
         } else {
             format!(

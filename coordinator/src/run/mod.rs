@@ -1,78 +1,32 @@
-//! One run: waits for the program, makes experiments until it ends, and records them.
-//!
-//! The steps of an experiment are [questions](crate::cluster::question), so that they can be put to several hosts at once.
+//! One run: joins a [schedule](crate::schedule) to the program's hosts and to the journal, and says how it ended.
 
-mod answering;
-mod asking;
-mod backlog;
-mod budget;
-mod catalogue;
-mod catching_up;
-mod coasting;
-mod counted;
 mod diagnosis;
 mod end_to_end;
-mod experiments;
 mod following;
 mod history;
-mod inference;
-mod jitter;
-mod latest;
-mod measuring;
-mod monitor;
-mod notes;
-mod procfs;
+mod hosts;
 mod recorder;
-mod settling;
-mod survivors;
-mod trial;
-mod windows;
+mod session;
 
 use crate::cluster::Team;
-use crate::cluster::question::Question;
-use crate::config::{Backend, Config};
-use crate::planner::{self, Planner};
-use crate::profiler::{Error, Profiler};
-use crate::symbols::{Scope, debuginfod, digest};
-use catalogue::{Aim, Catalogue};
-use causal_analysis::record::{Health, Inferred, Record, RunStart, Summary};
-use causal_analysis::report::Finding;
-use causal_engine::shared::{ADDRESS_VARIABLE, Mapping, Shared};
-use causal_engine::{Nanos, os};
-use counted::Counted;
-pub use counted::check_places;
-use inference::Inference;
-use monitor::Monitor;
-use recorder::Recorder;
-use std::collections::HashSet;
+use crate::config::Config;
+use crate::error::Error;
+use crate::host::{Local, Mapped, Stopper};
+use crate::planner::{self, Plan};
+use crate::profiler::Profiler;
+use crate::protocol::question::Question;
+use crate::schedule::{self, Host, Schedule};
+use crate::symbols::{debuginfod, digest};
+use causal_analysis::record::{Inferred, Record, RunStart, Summary};
+use causal_engine::{Nanos, SECOND, os};
+use diagnosis::Diagnosis;
+use history::History;
+use hosts::Hosts;
+use recorder::{Nobody, Recorder};
+pub use recorder::{Observer, Status};
+use session::Session;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
-
-/// The rings are emptied at least this often.
-const LONGEST_SLEEP: Nanos = 50 * causal_engine::MILLISECOND;
-const OVERWRITTEN: &str = "The program overwrote memory of the profiler's, so experiments stopped there; the finished ones are kept. Look for a stray write, with AddressSanitizer for example.";
-
-/// Is told how a run is going.
-pub trait Observer {
-    /// The experiment with this number, from 1, has begun.
-    fn experiment_started(&mut self, index: usize);
-    /// A record has been written to the journal.
-    fn record(&mut self, record: &Record);
-    /// Called a few times a second.
-    fn status(&mut self, status: &Status);
-    /// Something that the user should know now.
-    fn notice(&mut self, message: &str);
-}
-
-/// How a run stands.
-#[derive(Clone, Debug)]
-pub struct Status {
-    /// The best result so far.
-    pub leader: Option<Finding>,
-}
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -87,97 +41,15 @@ pub struct Outcome {
     pub is_hopeless: bool,
 }
 
-/// What the run and its stoppers share.
-struct Link {
-    shared: Mapping,
-    /// When the run was told to stop, or 0.
-    stopped_at: AtomicU64,
-    stop_when_idle: AtomicBool,
-    has_failed: AtomicBool,
-    has_exited: AtomicBool,
-    /// What ended the command before its time, as sentences.
-    cut_short: OnceLock<Option<String>>,
-}
-
-/// Ends a run from another thread.
-#[derive(Clone)]
-pub struct Stopper(Arc<Link>);
-
-impl Stopper {
-    /// Ends the run now.
-    pub fn stop(&self) {
-        let _ = self.0.stopped_at.compare_exchange(0, os::now(), Relaxed, Relaxed);
-        self.0.shared.ring_doorbell();
-        debuginfod::wait_patiently(false);
-    }
-
-    /// Says that the command was killed, so that its length is no end-to-end measurement. Call it before stopping.
-    pub fn mark_cut_short(&self, cause: Option<String>) {
-        self.0.cut_short.get_or_init(|| cause);
-    }
-
-    /// Says that the command has failed, so that no other host is waited for. Call it before stopping.
-    pub fn mark_failed(&self) {
-        self.0.has_failed.store(true, Relaxed);
-    }
-
-    /// Says that the command has exited by itself, so that whatever still runs was left behind. Call it before stopping.
-    pub fn mark_exited(&self) {
-        self.0.has_exited.store(true, Relaxed);
-    }
-
-    /// Ends the run once every process that joined has gone.
-    pub fn stop_when_idle(&self) {
-        self.0.stop_when_idle.store(true, Relaxed);
-        self.0.shared.ring_doorbell();
-    }
-}
-
-/// Keeps the shared memory mapped for other threads.
-struct Mapped(Arc<Link>);
-
-impl std::ops::Deref for Mapped {
-    type Target = Shared;
-
-    fn deref(&self) -> &Shared {
-        &self.0.shared
-    }
-}
-
 /// A run that programs can join.
 pub struct Run<'a> {
     config: Config,
-    seed: u64,
-    /// How many times slower its experiments make the program.
-    slowdown: f64,
-    link: Arc<Link>,
-    monitor: Monitor,
-    catalogue: Catalogue<'a>,
-    counted: Counted,
+    hosts: Hosts<'a>,
     recorder: Recorder,
-    planner: Option<Planner>,
-    /// The earlier runs that the planner goes on from.
-    pooled_with: Vec<u64>,
-    /// Whether its own samples have been set against theirs.
-    is_compared: bool,
-    /// Whether the command ran on after its sampling had ended.
-    has_stopped_early: bool,
-    /// The job's other hosts.
-    team: Option<Team>,
-    roll: asking::Roll,
-    /// The target of the experiment in force, or of the next.
-    aim: Aim,
-    gauge: answering::Gauge,
-    /// Present while the program seems to mark no progress.
-    inference: Option<Inference>,
-    /// Whether it goes on from earlier runs of the same job, whose work was its progress.
-    resumes: bool,
+    history: History,
+    schedule: Schedule,
     /// The plan that is in force as the program starts: in an end-to-end run, or one that resumes.
-    opening: Option<planner::Plan>,
-    /// Why `auto` chose the timer.
-    fallback: Option<String>,
-    /// The obstacles that the observer has been told of.
-    announced: HashSet<String>,
+    opening: Option<Plan>,
 }
 
 fn random() -> u64 {
@@ -189,240 +61,159 @@ fn new_identity() -> u64 {
     random() >> 11
 }
 
-impl<'a> Run<'a> {
-    pub(crate) fn prepare(profiler: &'a mut Profiler, config: Config) -> Result<Run<'a>, Error> {
-        let scope = Scope::new(&config.scope, config.mode)?;
-        let counted = Counted::new(&config, &scope, profiler)?;
-        let (costs, fallback) = match (config.backend, (config.backend != Backend::Timer).then(|| profiler.costs())) {
-            (Backend::Perf, Some(Err(refusal))) => return Err(Error::Perf(format!("{refusal}, or use `-b timer`"))),
-            (_, Some(Err(refusal))) => (None, Some(format!("Sampling only with the CPU-time timer: {refusal}."))),
-            (_, costs) => (costs.and_then(Result::ok), None),
-        };
-        let shared = match &config.standby {
-            Some(standby) => standby.take_over()?,
-            None => Mapping::create(random()).map_err(Error::SharedMemory)?,
-        };
-        let costs = costs.filter(|_| shared.settings.perf_is_forbidden.load(Relaxed) == 0);
-        let link = Arc::new(Link {
-            shared,
-            stopped_at: AtomicU64::new(0),
-            stop_when_idle: AtomicBool::new(false),
-            has_failed: AtomicBool::new(false),
-            has_exited: AtomicBool::new(false),
-            cut_short: OnceLock::new(),
-        });
+fn describe_start(profiler: &mut Profiler, config: &Config, slowdown: f64) -> RunStart {
+    RunStart {
+        run: new_identity(),
+        series: Some(*profiler.series.get_or_insert_with(new_identity)),
+        started_unix_ns: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        command: config.command.clone(),
+        options: config.options.clone(),
+        scope: Some(digest(format!("{:?}", (config.mode, &config.scope, &config.together)).as_bytes())),
+        attached_to: config.standby.as_ref().map(|standby| standby.process),
+        host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
+        job: config.job.clone(),
+        ranks: config.ranks.as_ref().map(ToString::to_string),
         // Repeats of one command must not repeat one sequence of experiments.
-        let seed = config.seed.map_or_else(random, |seed| seed.wrapping_add(profiler.runs - 1));
-        let slowdown = planner::slowdown(config.slowdown, &config.speedups, config.end_to_end);
-        let start = RunStart {
-            run: new_identity(),
-            series: Some(*profiler.series.get_or_insert_with(new_identity)),
-            started_unix_ns: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
-            command: config.command.clone(),
-            options: config.options.clone(),
-            scope: Some(digest(format!("{:?}", (config.mode, &config.scope, &config.together)).as_bytes())),
-            attached_to: config.standby.as_ref().map(|standby| standby.process),
-            host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
-            job: config.job.clone(),
-            ranks: config.ranks.as_ref().map(ToString::to_string),
+        seed: config.seed.map_or_else(random, |seed| seed.wrapping_add(profiler.runs - 1)),
+        end_to_end: config.end_to_end,
+        slowdown: Some(slowdown),
+        imported_from: None,
+    }
+}
+
+fn schedule_for(config: &Config, local: &Local, seed: u64, slowdown: f64) -> Schedule {
+    Schedule::new(schedule::Options {
+        plan: planner::Options {
             seed,
-            end_to_end: config.end_to_end,
-            slowdown: Some(slowdown),
-            imported_from: None,
-        };
-        let leads = config.meeting.as_ref().is_none_or(|meeting| meeting.leads);
-        let form = |meeting| Team::form(meeting, Mapped(link.clone())).map_err(Error::Meeting);
-        let mut run = Run {
-            recorder: Recorder::open(leads.then_some(&*config.journal), start)?,
-            team: config.meeting.clone().map(form).transpose()?,
-            roll: Default::default(),
-            aim: Aim::default(),
-            gauge: Default::default(),
-            monitor: Monitor::new(link.clone(), &config, costs, slowdown),
-            catalogue: Catalogue::new(profiler, scope, &config),
-            config,
-            seed,
+            speedups: config.speedups.clone(),
             slowdown,
-            link,
-            counted,
-            planner: None,
-            pooled_with: Vec::new(),
-            is_compared: false,
-            has_stopped_early: false,
-            inference: None,
-            resumes: false,
-            opening: None,
-            fallback,
-            announced: HashSet::new(),
-        };
-        run.counted.post(&run.link.shared);
+            precision: config.precision,
+            end_to_end: config.end_to_end,
+            resumes: local.resumes,
+            rests: local.catalogue.tries_regions,
+        },
+        wait: config.wait.as_nanos() as Nanos,
+        duration: config.duration.map(|duration| duration.as_nanos() as Nanos),
+        infers: local.progress.is_some(),
+        members: config.together.len().min(64) as u32,
+        spans_hosts: config.meeting.is_some(),
+    })
+}
+
+impl Profiler {
+    /// Checks the settings, and sets up everything that a program needs to join.
+    pub fn prepare(&mut self, config: Config) -> Result<Run<'_>, Error> {
+        self.runs += 1;
+        let slowdown = planner::slowdown(config.slowdown, &config.speedups, config.end_to_end);
+        let start = describe_start(self, &config, slowdown);
+        let mut local = Local::new(self, &config, slowdown, random())?;
+        let leads = config.meeting.as_ref().is_none_or(|meeting| meeting.leads);
+        let (mut history, seed) = (History::of(&config.journal, &start), start.seed);
+        let mut recorder = Recorder::open(leads.then_some(&*config.journal), start)?;
+        let form = |meeting| Team::form(meeting, Mapped(local.link.clone())).map_err(Error::Meeting);
+        let team = config.meeting.clone().map(form).transpose()?;
         let reach = planner::reach(slowdown);
-        if run.config.speedups.iter().any(|&speedup| speedup > reach) {
-            run.recorder.warnings.insert(format!(
+        if config.speedups.iter().any(|&speedup| speedup > reach) {
+            recorder.warnings.insert(format!(
                 "Speedups above {reach}% were run at {reach}%, the most that a slowdown of {slowdown:.1} reaches. For more, give a greater --slowdown."
             ));
         }
-        run.recorder.warnings.extend(run.config.warnings.clone());
-        if !run.config.end_to_end
-            && run.config.places.is_empty()
-            && !run.catalogue.marks_progress
-            && !run.monitor.has_marks()
-        {
-            run.infer();
+        recorder.warnings.extend(config.warnings.clone());
+        if local.progress.is_some() && config.standby.is_none() && team.is_none() && config.wait.is_zero() {
+            let mut earlier = history.repeats(local.catalogue.profiler);
+            earlier.retain(|run| run.summary.points.iter().any(|point| point.name == Inferred::WholeRun.name()));
+            local.resumes = !local.catalogue.resume(&local.link.shared, &earlier).is_empty();
         }
-        run.monitor.start();
-        if run.config.standby.is_some() {
-            run.monitor.await_revival();
+        local.monitor.start();
+        if config.standby.is_some() {
+            local.monitor.await_revival();
         }
         debuginfod::wait_patiently(true);
-        if run.config.end_to_end && leads {
-            run.plan_whole_run();
-        } else if run.resumes {
-            run.plan_opening();
+        let schedule = schedule_for(&config, &local, seed, slowdown);
+        let mut run = Run { hosts: Hosts::new(local, team), config, recorder, history, schedule, opening: None };
+        if run.hosts.local.resumes || (run.config.end_to_end && leads) {
+            run.open(slowdown);
         }
         Ok(run)
     }
+}
 
-    fn infer(&mut self) {
-        self.inference = Some(Inference::start(&self.link.shared));
-        let mut earlier = self.earlier_runs();
-        earlier.retain(|run| run.summary.points.iter().any(|point| point.name == Inferred::WholeRun.name()));
-        self.resumes = self.config.standby.is_none()
-            && self.team.is_none()
-            && self.config.wait.is_zero()
-            && !self.catalogue.resume(&self.link.shared, &earlier).is_empty();
+impl<'a> Run<'a> {
+    fn session<'s>(&'s mut self, observer: &'s mut dyn Observer) -> (Session<'s, 'a>, &'s mut Schedule) {
+        let Run { config, hosts, recorder, history, schedule, .. } = self;
+        (Session { config, hosts, recorder, history, observer, has_stopped_early: None }, schedule)
+    }
+
+    /// Puts in force before the program starts what earlier runs suggest. The hosts of a job have yet to meet, and switch later.
+    fn open(&mut self, slowdown: f64) {
+        let local = &mut self.hosts.local;
+        let candidates = match self.config.end_to_end {
+            true => {
+                let earlier = self.history.repeats(local.catalogue.profiler);
+                local.catalogue.resume(&local.link.shared, &earlier)
+            }
+            false => local.choose(None).candidates.into_iter().map(|(candidate, _)| candidate).collect(),
+        };
+        let mut nobody = Nobody;
+        let (mut session, schedule) = self.session(&mut nobody);
+        self.opening = schedule.plan_opening(&mut session, &candidates);
+        let Hosts { local, team, .. } = &mut self.hosts;
+        self.opening.iter().for_each(|plan| _ = local.answer(&Question::Aim(plan.target.clone(), None)));
+        // The run's length is measured from here.
+        local.monitor.start();
+        if team.is_none() && (self.opening.is_some() || self.config.end_to_end) {
+            local.answer(&end_to_end::switch_to(self.opening.as_ref(), slowdown));
+            local.open_gauge(local.monitor.started);
+        }
     }
 
     /// The variable that a process needs, beside `LD_PRELOAD`, to join.
     pub fn environment(&self) -> (&'static str, String) {
-        (ADDRESS_VARIABLE.to_str().unwrap_or_default(), self.link.shared.address())
+        self.hosts.local.environment()
     }
 
     /// A handle that ends [`Run::drive`].
     pub fn stopper(&self) -> Stopper {
-        Stopper(self.link.clone())
+        Stopper(self.hosts.local.link.clone())
     }
 
     /// Makes experiments until the run is stopped.
     pub fn drive(mut self, observer: &mut dyn Observer) -> Outcome {
-        if self.team.as_ref().is_some_and(|team| !team.meeting().leads) {
-            return self.follow(observer);
+        if self.hosts.team.as_ref().is_some_and(|team| !team.meeting().leads) {
+            let is_settled = following::follow(&mut self.hosts, observer);
+            return Outcome { experiments: 0, precise: is_settled, summary: Summary::default(), is_hopeless: false };
         }
         self.recorder.begin(observer);
-        if let Some(fallback) = self.fallback.as_ref().filter(|_| self.catalogue.profiler.runs == 1) {
-            observer.notice(fallback);
+        let local = &self.hosts.local;
+        local.fallback.iter().filter(|_| local.catalogue.profiler.runs == 1).for_each(|it| observer.notice(it));
+        let opening = self.opening.take();
+        if opening.is_some() || self.config.end_to_end {
+            observer.experiment_started(1);
         }
-        if self.config.end_to_end {
-            self.time_whole_run(observer);
-        } else {
-            self.experiment(observer);
+        let (mut session, schedule) = self.session(observer);
+        if session.config.end_to_end {
+            let experiment = end_to_end::time_whole_run(&mut session, opening);
+            experiment.into_iter().for_each(|experiment| schedule.record(&mut session, experiment));
+        } else if schedule.run(&mut session) {
+            session.hosts.tell(&Question::Stop);
+            while session.wait_until(session.now() + SECOND) {
+                session.hosts.local.monitor.turn_over();
+            }
         }
-        self.has_stopped_early = !self.monitor.is_sampling();
+        session.has_stopped_early = Some(!session.hosts.local.monitor.is_sampling());
         // What outlives the command runs on at full speed.
-        self.tell(&Question::Stop);
-        self.link.shared.release();
-        let summary = self.summarise(true, observer);
-        let outcome = Outcome {
-            experiments: self.recorder.run.experiments.len(),
-            precise: self.planner.as_ref().is_some_and(Planner::is_precise),
-            is_hopeless: self.is_hopeless(&summary),
-            summary,
-        };
-        self.team.iter().for_each(|team| team.finish(outcome.precise || outcome.is_hopeless));
-        self.catalogue.profiler.remember(&self.config.journal, self.recorder.run);
-        outcome
-    }
-
-    /// Does what must be done every few milliseconds. False once the run has been stopped.
-    fn keep_watch(&mut self, observer: &mut dyn Observer) -> bool {
-        self.counted.attend(&self.link.shared, &mut self.catalogue, self.monitor.is_sampling());
-        let running = self.monitor.poll();
-        if self.recorder.failure.is_none() && self.monitor.is_damaged() {
-            observer.notice(self.recorder.failure.insert(OVERWRITTEN.into()));
-        }
-        if self.monitor.is_backlog_large() {
-            self.digest();
-        }
-        running
-    }
-
-    /// Keeps watch until `deadline`, or until a missing host ends the experiment. False once the run has been stopped.
-    fn watch_until(&mut self, deadline: Nanos, observer: &mut dyn Observer) -> bool {
-        loop {
-            let bell = self.link.shared.counters.doorbell.load(Relaxed);
-            let (now, running) = (os::now(), self.keep_watch(observer));
-            if !running || self.call_roll() || now >= deadline {
-                return running;
-            }
-            self.report_status(observer);
-            self.monitor.sleep(bell, (deadline - now).min(LONGEST_SLEEP));
-        }
-    }
-
-    /// Works the samples so far into the catalogue. It reads debug info, so it is kept out of windows.
-    fn digest(&mut self) {
-        if !self.monitor.is_damaged() {
-            self.catalogue.digest(&self.link.shared, self.monitor.take_backlog());
-        }
-        if self.inference.is_some() && (self.catalogue.marks_progress || self.monitor.has_marks()) {
-            self.stop_inferring();
-        }
-    }
-
-    /// Marks take precedence, also those of a program that starts late.
-    fn stop_inferring(&mut self) {
-        if let Some(inference) = self.inference.take() {
-            inference.stop(&self.link.shared);
-            self.monitor.forget_inferred();
-            self.catalogue.await_first_visit();
-            (self.planner, self.opening, self.resumes) = (None, None, false);
-            self.roll.choice = Default::default();
-            self.recorder.outdate_summary();
-        }
-    }
-
-    fn report_status(&mut self, observer: &mut dyn Observer) {
-        if self.recorder.is_status_due() {
-            for obstacle in self.monitor.obstacles().into_iter().filter(|_| !self.monitor.is_damaged()) {
-                if self.announced.insert(obstacle.clone()) {
-                    observer.notice(&obstacle);
-                }
-            }
-            let leader = self.planner.as_ref().filter(|_| self.can_quote_planner()).and_then(Planner::leader);
-            observer.status(&Status { leader });
-        }
-    }
-
-    /// Writes the totals so far to the journal.
-    fn summarise(&mut self, finished: bool, observer: &mut dyn Observer) -> Summary {
-        let (answer, is_complete) = self.ask_any(&Question::Summary, observer);
-        let (latest, earlier) = (*answer.summary.unwrap_or_default(), &self.recorder.run.summary);
-        // Totals that lack a host would misstate every share that the experiments so far are scaled by.
-        let is_partial = self.monitor.is_damaged() || (!is_complete && self.roll.has_met && earlier.sampled_ns > 0);
-        let mut summary = if is_partial {
-            Summary { health: Health { warnings: latest.health.warnings, ..earlier.health.clone() }, ..earlier.clone() }
-        } else {
-            latest
-        };
-        (summary.run, summary.finished) = (self.recorder.run.start.run, finished);
-        summary.cut_short =
-            self.has_stopped_early || self.link.cut_short.get().is_some() || self.config.standby.is_some();
-        if self.config.end_to_end {
-            summary.points = vec![self.whole_run_point()];
-        }
-        let chosen = self.inference.as_ref().map(Inference::choice);
-        summary.points.retain(|point| point.inferred().is_none_or(|inferred| Some(inferred) == chosen));
-        summary.health.warnings.extend(self.recorder.warnings.iter().cloned().chain(self.roll_warnings()));
-        self.reconsider_history(&summary);
-        if let Some(planner) = &mut self.planner {
-            planner.update_summary(&summary);
-        }
-        if finished {
-            let unmeasured = self.unmeasured_points(&summary);
-            summary.health.warnings.extend(unmeasured);
-            self.diagnose(&mut summary);
-        }
-        self.recorder.write(Record::Summary(summary.clone()), observer);
-        summary
+        session.hosts.tell(&Question::Stop);
+        session.hosts.local.link.shared.release();
+        let (mut summary, precise) = (schedule.take_stock(&mut session), schedule.is_precise());
+        let adds_to_earlier = session.hosts.local.resumes && session.history.has_any();
+        let Session { config, hosts, recorder, .. } = &session;
+        let diagnosis = Diagnosis { config, hosts, local: &hosts.local, recorder };
+        diagnosis.complete(&mut summary, precise || adds_to_earlier);
+        let is_hopeless = diagnosis.is_hopeless(&summary);
+        session.record(Record::Summary(summary.clone()));
+        self.hosts.team.iter().for_each(|team| team.finish(precise || is_hopeless));
+        let experiments = self.recorder.run.experiments.len();
+        self.hosts.local.catalogue.profiler.remember(&self.config.journal, self.recorder.run);
+        Outcome { experiments, precise, summary, is_hopeless }
     }
 }

@@ -1,13 +1,42 @@
-//! Writes a run's records to the journal and tells the observer, and says when the periodic ones are due.
+//! Writes a run's records to the journal and tells the observer how the run is going.
 
-use super::Observer;
 use causal_analysis::journal::{JournalError, Writer};
 use causal_analysis::record::{self, Record, RunStart};
+use causal_analysis::report::Finding;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Is told how a run is going.
+pub trait Observer {
+    /// The experiment with this number, from 1, has begun.
+    fn experiment_started(&mut self, index: usize);
+    /// A record has been written to the journal.
+    fn record(&mut self, record: &Record);
+    /// Called a few times a second.
+    fn status(&mut self, status: &Status);
+    /// Something that the user should know now.
+    fn notice(&mut self, message: &str);
+}
+
+/// How a run stands.
+#[derive(Clone, Debug)]
+pub struct Status {
+    /// The best result so far.
+    pub leader: Option<Finding>,
+}
+
+/// The observer of a run that has yet to start.
+pub(super) struct Nobody;
+
+impl Observer for Nobody {
+    fn experiment_started(&mut self, _: usize) {}
+    fn record(&mut self, _: &Record) {}
+    fn status(&mut self, _: &Status) {}
+    fn notice(&mut self, _: &str) {}
+}
 
 pub(super) struct Recorder {
     /// Only the leader of a job has one.
@@ -17,22 +46,22 @@ pub(super) struct Recorder {
     /// Why the journal takes no more.
     pub failure: Option<String>,
     pub warnings: BTreeSet<String>,
-    opened: Instant,
+    pub leader: Option<Finding>,
+    /// The obstacles that the observer has been told of.
+    announced: BTreeSet<String>,
     last_status: Option<Instant>,
-    last_summary: Option<Instant>,
 }
 
 impl Recorder {
     pub fn open(path: Option<&Path>, start: RunStart) -> Result<Recorder, JournalError> {
-        let now = Instant::now();
         Ok(Recorder {
             writer: path.map(Writer::open).transpose()?,
             run: record::Run { start, ..record::Run::default() },
             failure: None,
             warnings: BTreeSet::new(),
-            opened: now,
+            leader: None,
+            announced: BTreeSet::new(),
             last_status: None,
-            last_summary: None,
         })
     }
 
@@ -52,25 +81,21 @@ impl Recorder {
         match record {
             Record::Run(_) => {}
             Record::Experiment(experiment) => self.run.experiments.push(experiment),
-            Record::Summary(summary) => (self.run.summary, self.last_summary) = (summary, Some(Instant::now())),
+            Record::Summary(summary) => self.run.summary = summary,
         }
     }
 
-    pub fn is_status_due(&mut self) -> bool {
-        let due = self.last_status.is_none_or(|last| last.elapsed() >= STATUS_INTERVAL);
-        if due {
+    /// Tells the observer of new obstacles, and of a leader that `is_quotable`, unless it has just been told.
+    pub fn report_status(
+        &mut self,
+        obstacles: impl FnOnce() -> Vec<String>,
+        is_quotable: bool,
+        observer: &mut dyn Observer,
+    ) {
+        if self.last_status.is_none_or(|last| last.elapsed() >= STATUS_INTERVAL) {
             self.last_status = Some(Instant::now());
+            obstacles().into_iter().filter(|it| self.announced.insert(it.clone())).for_each(|it| observer.notice(&it));
+            observer.status(&Status { leader: self.leader.clone().filter(|_| is_quotable) });
         }
-        due
-    }
-
-    /// Makes the next summary due now.
-    pub fn outdate_summary(&mut self) {
-        self.last_summary = None;
-    }
-
-    /// Summaries are large, so they get rarer as the run gets longer.
-    pub fn is_summary_due(&self) -> bool {
-        self.last_summary.is_none_or(|last| last.elapsed() >= (self.opened.elapsed() / 4).max(STATUS_INTERVAL))
     }
 }

@@ -2,9 +2,9 @@
 
 mod network;
 
-use causal_coordinator::cluster::answer::Answer;
-use causal_coordinator::cluster::question::Question;
 use causal_coordinator::cluster::tree::{FAN_OUT, HEARTBEAT, SILENCE};
+use causal_coordinator::protocol::answer::Answer;
+use causal_coordinator::protocol::question::Question;
 use causal_engine::{MICROSECOND, MILLISECOND, SECOND};
 use network::{Conditions, Network};
 

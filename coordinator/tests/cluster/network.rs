@@ -2,10 +2,10 @@
 //!
 //! A connection keeps its order, as TCP does, so a lost packet holds up all behind it until it is sent again.
 
-use causal_coordinator::cluster::answer::Answer;
 use causal_coordinator::cluster::link::encode;
-use causal_coordinator::cluster::question::Question;
 use causal_coordinator::cluster::tree::{Action, HEARTBEAT, Node};
+use causal_coordinator::protocol::answer::Answer;
+use causal_coordinator::protocol::question::Question;
 use causal_engine::{MILLISECOND, Nanos};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;

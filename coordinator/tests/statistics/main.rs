@@ -2,7 +2,11 @@
 //!
 //! With `--nocapture`, the tests of `honesty` print the figures in docs/statistics.md.
 
+mod carry_over;
+mod curves;
 mod honesty;
 mod planning;
 mod programs;
+mod regions;
 mod simulation;
+mod threads;

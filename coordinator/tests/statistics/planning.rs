@@ -1,16 +1,34 @@
 //! What the planner asks for.
 
+use crate::curves::{Curves, Program, simulate};
 use crate::programs::{critical, haystack, hidden, noisy, steady};
-use crate::simulation::{Program, Simulation, options, simulate, target};
-use causal_analysis::estimate::{analyse};
-use causal_analysis::record::{Experiment, Health, Metric, Profile, Run};
+use crate::simulation::{Simulation, options, target};
+use causal_analysis::estimate::analyse;
+use causal_analysis::record::{Experiment, Health, Metric, PointWindow, Profile, Run};
 use causal_analysis::report::Verdict;
-use causal_coordinator::planner::{self, Candidate, Options, Planner};
+use causal_coordinator::planner::{self, Candidate, Options, Plan, Planner};
+use causal_coordinator::schedule::Schedule;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+fn candidates(program: &Program) -> Vec<Candidate> {
+    let lines = program.lines.iter().enumerate();
+    lines.map(|(index, line)| Candidate { target: target(index), load: line.load, ..Candidate::default() }).collect()
+}
+
+/// What carrying out the plan of this `turn` measures, with a percent of noise.
+fn outcome(program: &Program, plan: &Plan, turn: usize) -> Experiment {
+    let line =
+        (0..program.lines.len()).find(|&line| target(line) == plan.target).map(|line| program.lines[line]).unwrap();
+    let saving = (line.saving)(line.load * f64::from(plan.speedup) / 100.0);
+    let virtual_ns = (2e7 * (1.0 - saving) * (1.0 + 0.014 * ((turn * turn) as f64).sin())) as u64;
+    let window =
+        PointWindow { name: "unit".into(), visits: 1, virtual_ns, real_ns: virtual_ns, ..PointWindow::default() };
+    Experiment { points: vec![window], ..plan.begun_at(0) }
+}
+
 fn speedups_of(run: &Run, line: usize) -> Vec<u8> {
-    let on_line = run.experiments.iter().filter(|e| e.target == target(line) && e.speedup > 0);
+    let on_line = run.experiments.iter().filter(|e| e.target == target(line) && e.speedup > 0 && !e.goes_on);
     on_line.map(|experiment| experiment.speedup).collect()
 }
 
@@ -51,12 +69,11 @@ fn a_cold_line_is_tried_only_for_latency_or_when_nothing_is_hot() {
 #[test]
 fn a_candidate_that_appears_late_is_tried_at_once() {
     let program = steady(&[critical(0.3), critical(0.5)]);
-    let mut simulation = Simulation::new(&program, 1);
-    let mut planner = Planner::new(options(), &Profile::default());
-    let candidates = simulation.candidates();
+    let (mut planner, candidates, mut turns) =
+        (Planner::new(options(), &Profile::default()), candidates(&program), 0..);
     let mut step = |known: &[Candidate]| {
         let plan = planner.next(known, false).unwrap();
-        planner.observe(&simulation.experiment(&plan));
+        planner.observe(&outcome(&program, &plan, turns.next().unwrap()));
         plan
     };
     (0..300).for_each(|_| drop(step(&candidates[..1])));
@@ -90,7 +107,8 @@ fn listed_speedups_are_used_by_their_weight_as_far_as_they_can_be_reached_and_ge
     let speedups = speedups_of(&run, 0);
     let times = |speedup| speedups.iter().filter(|&&s| s == speedup).count();
     assert_eq!(times(20) + times(80), speedups.len());
-    assert!(times(20).abs_diff(3 * times(80)) <= 3);
+    // A few are probes, which take no turn of the list.
+    assert!(times(20).abs_diff(3 * times(80)) <= 9);
     assert!(run.experiments.iter().filter(|experiment| experiment.speedup == 0).count() > speedups.len() / 2);
 }
 
@@ -99,7 +117,7 @@ fn repeated_zeros_add_baselines_and_zero_alone_runs_nothing_else() {
     let program = steady(&[critical(0.6)]);
     let baseline_share = |list: &[u8]| {
         let mut experiments = simulate(&program, 1, list, 20.0).run.experiments;
-        experiments.retain(|experiment| !experiment.check);
+        experiments.retain(|experiment| !experiment.check && !experiment.goes_on);
         experiments.iter().filter(|e| e.speedup == 0).count() as f64 / experiments.len() as f64
     };
     assert!((0.7..0.8).contains(&baseline_share(&[0, 0, 0, 50])));
@@ -107,10 +125,12 @@ fn repeated_zeros_add_baselines_and_zero_alone_runs_nothing_else() {
 }
 
 #[test]
-fn a_run_opens_with_a_check_and_a_fifth_of_it_is_at_native_speed() {
-    let run = simulate(&steady(&haystack()), 1, &[], 60.0).run;
+fn a_run_opens_with_a_check_and_a_sixth_of_it_is_checks_that_follow_baselines() {
+    let mut run = simulate(&steady(&haystack()), 1, &[], 60.0).run;
+    run.experiments.retain(|experiment| !experiment.goes_on);
+    assert!(run.experiments.windows(2).all(|pair| !pair[1].check || pair[0].speedup == 0));
     let checks = run.experiments.iter().filter(|experiment| experiment.check).count();
-    assert!(run.experiments[0].check && (0.18..0.22).contains(&(checks as f64 / run.experiments.len() as f64)));
+    assert!(run.experiments[0].check && (0.14..0.19).contains(&(checks as f64 / run.experiments.len() as f64)));
     assert!(simulate(&steady(&haystack()), 1, &[0], 2.0).run.experiments.iter().all(|e| !e.check && e.speedup == 0));
 }
 
@@ -125,12 +145,10 @@ fn the_slowdown_is_what_the_listed_speedups_need_unless_it_is_given() {
 }
 
 #[test]
-fn the_leader_agrees_with_the_report_over_many_batches() {
+fn the_leader_agrees_with_the_report() {
     let program = steady(&haystack());
-    let mut planner = Planner::new(options(), &Profile::default());
-    let mut simulation = Simulation::new(&program, 3);
-    simulation.drive(&mut planner, 40.0);
-    let (leader, best) = (planner.leader().unwrap(), analyse(&simulation.profile()).results.remove(0));
+    let simulation = simulate(&program, 3, &[], 40.0);
+    let (best, leader) = (simulation.report().results.remove(0), simulation.leader.unwrap());
     assert_eq!((&leader.target, leader.verdict), (&best.target, Verdict::WorthOptimising));
     assert!((leader.headline.unwrap().gain - best.headline.unwrap().gain).abs() < 1.0);
 }
@@ -141,13 +159,11 @@ fn it_stops_once_the_report_is_as_precise_as_was_asked() {
         [(steady(&haystack()), 1.0), (steady(&[critical(0.9)]), 2.0), (noisy(&[critical(0.6), hidden(0.5)]), 4.0)]
     {
         for seed in 0..10 {
-            let mut planner =
-                Planner::new(Options { seed, precision: Some(precision), ..options() }, &Profile::default());
-            let mut simulation = Simulation::new(&program, seed);
-            simulation.drive(&mut planner, 400.0);
-            let best = analyse(&simulation.profile()).results.remove(0);
-            assert!(planner.is_precise(), "{best:?}");
-            let headline = best.headline.unwrap();
+            let mut simulation = program.start(Options { seed, precision: Some(precision), ..options() });
+            let is_precise = simulation.drive(400.0).is_precise();
+            let best = simulation.report().results.remove(0);
+            assert!(is_precise, "{best:?}");
+            let headline = best.noise.iter().find(|point| point.speedup == best.headline.unwrap().speedup).unwrap();
             assert_eq!(best.target, target(0).name);
             assert!(headline.high - headline.low <= 2.0 * precision, "{headline:?}");
         }
@@ -158,20 +174,20 @@ fn it_stops_once_the_report_is_as_precise_as_was_asked() {
 fn repeat(program: &Program, options: &Options, runs: u64, seconds: f64) -> Profile {
     let mut profile = Profile::default();
     for seed in 0..runs {
-        let mut planner = Planner::new(Options { seed, ..options.clone() }, &profile);
-        let mut simulation = Simulation::new(program, seed);
-        if options.end_to_end {
-            let plan = planner.next(&simulation.candidates(), false).unwrap();
-            let experiment = simulation.experiment(&plan);
+        let mut simulation = program.start(Options { seed, ..options.clone() });
+        simulation.history = profile.clone();
+        let is_precise = if options.end_to_end {
+            let mut planner = Planner::new(Options { seed, ..options.clone() }, &profile);
+            let experiment = outcome(program, &planner.next(&candidates(program), false).unwrap(), seed as usize);
             planner.observe(&experiment);
             planner.update_summary(&simulation.run.summary);
-            simulation.run.start.end_to_end = true;
-            simulation.run.experiments.push(experiment);
+            (simulation.run.start.end_to_end, simulation.run.experiments) = (true, vec![experiment]);
+            planner.is_precise()
         } else {
-            simulation.drive(&mut planner, seconds);
-        }
+            simulation.drive(seconds).is_precise()
+        };
         profile.runs.push(simulation.run);
-        if planner.is_precise() {
+        if is_precise {
             break;
         }
     }
@@ -213,15 +229,14 @@ fn whole_runs_honour_a_single_speedup_exactly() {
 fn cost_of_planning_and_analysing() {
     let program = steady(&haystack());
     let mut planner = Planner::new(options(), &Profile::default());
-    let mut simulation = Simulation::new(&program, 1);
-    let candidates = simulation.candidates();
+    let (mut simulation, candidates) = (program.start(options()), candidates(&program));
     for length in [1_000, 10_000, 100_000] {
         let mut steps = Vec::new();
         while simulation.run.experiments.len() < length {
             let started = Instant::now();
             let plan = planner.next(&candidates, false).unwrap();
             let planning = started.elapsed();
-            let experiment = simulation.experiment(&plan);
+            let experiment = outcome(&program, &plan, simulation.run.experiments.len());
             let started = Instant::now();
             planner.observe(&experiment);
             steps.push(planning + started.elapsed());
@@ -239,12 +254,11 @@ fn cost_of_planning_and_analysing() {
     }
 }
 
-/// A planner that goes on from `history`, after a run of three seconds with a precision that it cannot reach.
-fn planner_after<'a>(program: &'a Program, history: &Profile) -> (Planner, Simulation<'a>) {
-    let mut planner = Planner::new(Options { precision: Some(0.01), ..options() }, history);
-    let mut simulation = Simulation::new(program, 2);
-    simulation.drive(&mut planner, 3.0);
-    (planner, simulation)
+/// A run of three seconds that goes on from `history`, with a precision that it cannot reach.
+fn run_after(program: &Program, history: Profile) -> (Schedule, Simulation<Curves<'_>>) {
+    let mut simulation = program.start(Options { seed: 2, precision: Some(0.01), ..options() });
+    simulation.history = history;
+    (simulation.drive(3.0), simulation)
 }
 
 #[test]
@@ -252,29 +266,18 @@ fn the_leader_has_no_gain_where_the_report_withholds_it_and_is_sharpened_no_furt
     let program = steady(&[critical(0.6)]);
     let faults: [fn(&mut Health); 2] =
         [|health| health.withheld.push("It has timers that cannot be slowed.".into()), |health| health.unslowed = 0.5];
+    let headline = |simulation: &Simulation<Curves>| simulation.leader.as_ref().and_then(|leader| leader.headline);
     for fault in faults {
-        let (mut planner, mut simulation) = planner_after(&program, &Profile::default());
-        assert!(planner.leader().unwrap().headline.is_some() && !planner.is_precise());
-        fault(&mut simulation.run.summary.health);
-        planner.update_summary(&simulation.run.summary);
-        assert_eq!(analyse(&simulation.profile()).results[0].verdict, Verdict::Withheld);
-        assert_eq!((planner.leader().and_then(|leader| leader.headline), planner.is_precise()), (None, true));
+        let (mut schedule, mut simulation) = run_after(&program, Profile::default());
+        assert!(headline(&simulation).is_some() && !schedule.is_precise());
+        fault(&mut simulation.health);
+        simulation.run.summary = schedule.take_stock(&mut simulation);
+        assert_eq!(simulation.report().results[0].verdict, Verdict::Withheld);
+        assert_eq!((headline(&simulation), schedule.is_precise()), (None, true));
 
         // The report holds one run's fault against those that it is pooled with.
-        let (later, _) = planner_after(&program, &simulation.profile());
-        assert_eq!(later.leader().and_then(|leader| leader.headline), None);
+        assert_eq!(headline(&run_after(&program, simulation.profile()).1), None);
     }
-}
-
-#[test]
-fn the_leader_allows_for_inflatable_work_as_the_report_does() {
-    let program = steady(&[critical(0.6)]);
-    let (mut planner, mut simulation) = planner_after(&program, &Profile::default());
-    simulation.run.summary.health.inflatable = 0.3;
-    planner.update_summary(&simulation.run.summary);
-    let [live, reported] =
-        [planner.leader().unwrap(), analyse(&simulation.profile()).results.remove(0)].map(|it| it.headline.unwrap());
-    assert!(live.high > live.gain + 10.0 && (live.high - reported.high).abs() < 1.0, "{live:?} {reported:?}");
 }
 
 #[test]
@@ -282,13 +285,11 @@ fn earlier_runs_alone_reach_no_precision_and_count_no_more_once_they_prove_unlik
     let (before, after) = (steady(&[critical(0.8), critical(0.2)]), steady(&[critical(0.01), critical(0.99)]));
     let history = simulate(&before, 1, &[], 30.0).profile();
     let mut planner = Planner::new(Options { precision: Some(5.0), ..options() }, &history);
-    let mut simulation = Simulation::new(&after, 2);
-    planner.next(&simulation.candidates(), false);
-    planner.update_summary(&simulation.run.summary);
+    planner.next(&candidates(&after), false);
+    planner.update_summary(&Default::default());
     assert_eq!((planner.leader().unwrap().target, planner.is_precise()), (target(0).name, false));
 
-    planner.go_on_from(&Profile::default(), &simulation.run);
-    assert_eq!(planner.leader(), None);
-    simulation.drive(&mut planner, 3.0);
-    assert_eq!(planner.leader().unwrap().target, target(1).name);
+    let mut simulation = after.start(options());
+    (simulation.history, simulation.is_unlike) = (history, true);
+    assert_eq!(simulation.after(3.0).leader.unwrap().target, target(1).name);
 }

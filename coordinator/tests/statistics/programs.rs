@@ -1,6 +1,6 @@
 //! The simulated programs. In each, the first line is the one of interest.
 
-use crate::simulation::{Line, Phase, Program};
+use crate::curves::{Line, Phase, Program};
 use causal_analysis::record::Metric;
 
 /// On the critical path.

@@ -3,11 +3,11 @@
 mod calling;
 mod switchboard;
 
-use super::answer::Answer;
 use super::invitation::{Invitation, Meeting};
-use super::question::Question;
 use super::ranks::RankSet;
 use super::tree::FAN_OUT;
+use crate::protocol::answer::Answer;
+use crate::protocol::question::Question;
 use causal_engine::shared::{Errand, Shared};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, sockopt};
 use std::io::{self, Write};

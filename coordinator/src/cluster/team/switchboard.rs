@@ -1,10 +1,10 @@
 //! Joins a node to its connections: tells it what they bring, and sends what it says.
 
 use super::Hub;
-use crate::cluster::answer::Answer;
 use crate::cluster::link::{Link, Secret, encode};
-use crate::cluster::question::Question;
 use crate::cluster::tree::{Action, Child, Down, FAN_OUT, Node, SILENCE, Up};
+use crate::protocol::answer::Answer;
+use crate::protocol::question::Question;
 use causal_engine::{Nanos, os};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::collections::{BTreeMap, VecDeque};

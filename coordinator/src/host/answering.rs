@@ -1,0 +1,188 @@
+//! This host's answer to each of the leader's questions. A run on one host asks only itself.
+
+use super::Local;
+use super::catalogue::Aim;
+use super::procfs::CpuTicks;
+use super::{inferred, notes};
+use crate::cluster::own_addresses;
+use crate::protocol::answer::{Aimed, Answer, Choice, Pace, Reading, Survey};
+use crate::protocol::question::Question;
+use crate::tracks::{self, Span};
+use causal_analysis::record::{Inferred, Metric, Summary, Target};
+use causal_engine::shared::{MAX_SLOWDOWN, Progress};
+use causal_engine::{Nanos, os};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The state of things as a measurement began.
+#[derive(Default)]
+pub(super) struct Gauge {
+    start: Nanos,
+    experiment: u32,
+    gate: (bool, u64),
+    ticks: CpuTicks,
+    progress: Progress,
+    device_time: Nanos,
+    preempted: Nanos,
+    selected_samples: u64,
+}
+
+impl Local<'_> {
+    pub fn answer(&mut self, question: &Question) -> Answer {
+        let link = self.link.clone();
+        let shared = &*link.shared;
+        let mut answer = Answer { ranks: shared.job.ranks().count() as u64, ..Answer::default() };
+        match *question {
+            Question::Survey { progress, flows, has_progressed } => {
+                answer.survey = Some(self.survey(progress, flows, has_progressed))
+            }
+            Question::Candidates(ref leader) => answer.choice = Some(self.choose(leader.as_ref())),
+            Question::Addresses(ref known) => {
+                let own = own_addresses();
+                known.iter().filter(|it| !own.contains(it)).for_each(|&it| shared.job.add_host(&shared.text, it));
+                answer.addresses.extend(own.into_iter().filter(|_| known.is_empty()));
+            }
+            Question::Aim(ref target, ref anchor) => {
+                let own = anchor.as_ref().and_then(|anchor| self.catalogue.adopt(shared, target, anchor));
+                self.aim = self.catalogue.aim(shared, own.as_ref().unwrap_or(target));
+                let Aim { ranges, kernels, shares, time, .. } = &self.aim;
+                let (time, ranges, kernels) = (*time as f64, ranges.len(), kernels.len());
+                answer.aimed = Some(Aimed { time, error: shares.error, ranges, kernels });
+            }
+            Question::Switch { slowdown, speedup, learns } => {
+                self.monitor.put_in_force(&self.aim, slowdown.clamp(1.0, MAX_SLOWDOWN), speedup);
+                self.monitor.sample_finely(learns || self.always_samples_finely);
+            }
+            Question::Open { goes_on } => {
+                if goes_on {
+                    self.monitor.turn_over();
+                }
+                self.open_gauge(os::now());
+            }
+            Question::Read { warm_up, half } => answer.reading = Some(self.read_gauge(warm_up, half)),
+            Question::Free | Question::Stop => {
+                self.monitor.set_free();
+                self.monitor.sample_finely(self.always_samples_finely);
+                if *question == Question::Stop {
+                    self.monitor.stop_sampling();
+                }
+            }
+            Question::Summary => answer.summary = Some(self.summarise().into()),
+        }
+        answer
+    }
+
+    fn survey(&mut self, progress: Option<Inferred>, flows: bool, has_progressed: bool) -> Survey {
+        // A host with no progress point of its own works for those of the others.
+        if has_progressed && self.spans_hosts {
+            self.monitor.note_progress(os::now(), self.link.shared.counters.progress().work);
+        }
+        self.monitor.turn_over();
+        self.digest();
+        self.follow(progress);
+        let suit = |pace: Pace| match self.has_one_worker() && pace.point.0 == Inferred::WholeRun.name() {
+            true => Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER),
+            false => pace,
+        };
+        Survey {
+            pace: tracks::pace(&self.monitor.tracks, os::now(), self.slowdown, flows).map(suit),
+            watches_calendar: self.link.shared.counters.watches_calendar.load(Relaxed) != 0,
+            is_paused: self.monitor.gate().0 || !self.monitor.is_sampling(),
+            has_marks: self.has_marks(),
+            has_latency: self.monitor.tracks.iter().flatten().any(|track| track.metric == Metric::Latency),
+            has_progressed: std::mem::take(&mut self.monitor.was_visited),
+        }
+    }
+
+    pub fn choose(&mut self, leader: Option<&Target>) -> Choice {
+        leader.into_iter().for_each(|leader| self.catalogue.widen(leader));
+        // Start-up says little about the loop that follows, and must not make the loop's lines look cold.
+        let Some(since) = self.monitor.first_visit.or(self.resumes.then_some(self.monitor.started)) else {
+            return Choice::default();
+        };
+        let elapsed =
+            if self.follows_work() { self.monitor.lengths().sampled } else { os::now().saturating_sub(since) };
+        let candidates = self.catalogue.candidates(&self.link.shared, elapsed);
+        self.catalogue.offer(&self.link.shared, candidates, self.spans_hosts)
+    }
+
+    fn device_time(&self) -> Nanos {
+        let kernels = self.aim.kernels.iter().filter_map(|&index| self.link.shared.kernels.get(index));
+        kernels.fold(0, |sum: Nanos, kernel| sum.wrapping_add(kernel.device_time.load(Relaxed)))
+    }
+
+    pub fn open_gauge(&mut self, start: Nanos) {
+        let counters = &self.link.shared.counters;
+        self.gauge = Gauge {
+            start,
+            experiment: self.monitor.experiment.number,
+            gate: self.monitor.gate(),
+            ticks: CpuTicks::read(),
+            progress: counters.progress(),
+            device_time: self.device_time(),
+            preempted: counters.preempted.load(Relaxed),
+            selected_samples: self.monitor.selected_samples,
+        };
+    }
+
+    fn read_gauge(&self, warm_up: Nanos, half: Nanos) -> Reading {
+        let (gauge, counters, monitor) = (&self.gauge, &self.link.shared.counters, &self.monitor);
+        let length = monitor.end().saturating_sub(gauge.start).max(1);
+        let (before, now) = (gauge.progress, counters.progress());
+        let grown = [now.target, now.work, now.waiting, now.idle].into_iter().zip([
+            before.target,
+            before.work,
+            before.waiting,
+            before.idle,
+        ]);
+        let grown: Vec<Nanos> =
+            grown.map(|(now, before)| now.wrapping_sub(before).cast_signed().max(0).cast_unsigned()).collect();
+        let mut rates: [f64; 4] = std::array::from_fn(|index| grown[index] as f64 / length as f64);
+        let span = Span { start: gauge.start, length, warm_up, half, slowdown: monitor.experiment.slowdown };
+        let (flows, halves) = tracks::flows(&monitor.tracks, span, rates);
+        rates[0] += self.device_time().wrapping_sub(gauge.device_time) as f64 / length as f64;
+        // A lone thread can lose its core only to strangers, and a job has too few windows for that to show as a stall.
+        let preempted = counters.preempted.load(Relaxed).saturating_sub(gauge.preempted);
+        let taken = if self.has_one_worker() { preempted as f64 / length as f64 } else { 0.0 };
+        Reading {
+            is_disturbed: monitor.gate() != gauge.gate
+                || monitor.experiment.number != gauge.experiment
+                || !monitor.experiment.is_measured
+                || monitor.is_damaged(),
+            selected_samples: monitor.selected_samples - gauge.selected_samples,
+            target_ns: grown[0],
+            steal: CpuTicks::read().steal_since(gauge.ticks).max(taken),
+            hidden_error: monitor.hidden_error(),
+            rates,
+            flows,
+            halves,
+        }
+    }
+
+    fn follows_work(&self) -> bool {
+        self.progress == Some(Inferred::WholeRun)
+    }
+
+    /// Whether work is the progress, and one thread does it all.
+    fn has_one_worker(&self) -> bool {
+        !self.spans_hosts && self.follows_work() && self.monitor.has_one_worker()
+    }
+
+    fn summarise(&mut self) -> Summary {
+        self.digest();
+        let (shared, mut summary) = (&self.link.shared, Summary::default());
+        if self.monitor.is_damaged() {
+            summary.health.warnings.push(super::OVERWRITTEN.into());
+            return summary;
+        }
+        self.monitor.summarise(&mut summary);
+        // The crews of several hosts have nothing in common.
+        if self.follows_work() || !self.spans_hosts {
+            summary.crews = inferred::crews(shared, self.is_attached);
+        }
+        self.catalogue.summarise(shared, &mut summary);
+        notes::summarise(shared, &mut summary);
+        summary.health.warnings.extend(self.fallback.clone());
+        summary.health.warnings.extend(self.counted.warnings(shared));
+        summary
+    }
+}

@@ -658,6 +658,8 @@ pub struct Health {
     pub inflatable: f64,
     /// What setting the profiler up in new programs took, over that work. Slow motion hides it, and a check cannot.
     pub start_up: f64,
+    /// The program reads clocks as it works, so it may choose its work by how long that takes.
+    pub reads_clock: bool,
     /// What the program does that no experiment can be right about, with remedies. Any of these withholds all gains.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
@@ -686,5 +688,6 @@ impl Health {
         self.unslowed = self.unslowed.max(more.unslowed);
         self.inflatable = self.inflatable.max(more.inflatable);
         self.start_up = self.start_up.max(more.start_up);
+        self.reads_clock |= more.reads_clock;
     }
 }

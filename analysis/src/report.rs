@@ -152,6 +152,8 @@ pub struct PointReport {
     pub paced: bool,
     /// Whether its time and gains leave out the waits for requests, because the clients set its pace.
     pub busy_time_only: bool,
+    /// Whether work is its progress, and the program may run for a fixed time. Its gains are then in the time for that work.
+    pub same_work_only: bool,
     /// What the profiler's check of itself found.
     pub check: Option<Check>,
     /// In a journal of version 1, the false gain in its rate under placebos. `speedup` is the percent of time paused.

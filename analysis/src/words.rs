@@ -119,6 +119,10 @@ pub(crate) fn measure(point: &str, metric: Metric) -> String {
 pub(crate) const CLIENTS_SET_THE_PACE: &str = "The program marks no progress and answers requests, so its replies were counted. \
     Its clients set the pace, so the gains are in the time that it is busy: they make room for more load, and do not speed this load up.";
 
+/// Why a job's gains may not be in its run time.
+pub(crate) const MAY_RUN_BY_THE_CLOCK: &str = "The program marks no progress, so it was timed by how fast it got through its work. \
+    It reads a clock meanwhile: if it runs for a fixed time, as benchmarks do, faster code gets more done and it ends no sooner.";
+
 /// Why an inferred point stands for progress.
 pub(crate) fn choice(inferred: Inferred) -> &'static str {
     match inferred {

@@ -22,7 +22,7 @@ impl Birth {
         life::adopt();
         // C++ and Rust start all their threads in one routine, so the place of the call counts too.
         let site = Site(crate::mix(routine % os::PAGE as u64, (os::tls::caller() % os::PAGE as u64) << 32));
-        let role = role::of_thread(shared, crate::mix(site.0, life::place()));
+        let role = role::of_birth(shared, routine % os::PAGE as u64, life::place());
         wait::release(Wakes::ANY);
         // Before glibc 2.34, librt starts a thread that waits for its timers' signal, which is that of the samples and must
         // stay blocked there. That thread starts others, for the program's callbacks.

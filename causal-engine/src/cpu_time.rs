@@ -79,6 +79,7 @@ impl Whose {
 
     /// `time`, or the latest time that was shown for this `reading` if that is later: no clock may run backwards.
     pub fn steadied(self, reading: u64, time: Nanos) -> Nanos {
+        crate::run::shared().inspect(|shared| shared.counters.count_reading());
         let whose = match self {
             Whose::Thread(tid) => u64::from(tid) + 2,
             Whose::Process => 0,

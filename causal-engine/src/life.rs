@@ -50,13 +50,13 @@ pub(crate) fn with_books<T>(after: State, work: impl FnOnce(&'static Thread, &mu
     enter().map(|thread| unsafe { thread.keep_books(after, |books| work(thread, books)) })
 }
 
-/// The [place](role::place_of) from which the calling thread is about to start a thread or a process.
-pub(crate) fn place() -> u64 {
+/// The [place](role::place_of) from which the calling thread is about to start a thread or a process, and that stack's depth.
+pub(crate) fn place() -> (u64, usize) {
     let unwind = |_, books: &mut Books| {
         books.tally.unwind_here();
-        role::place_of(books.tally.stack.frames())
+        (role::place_of(books.tally.stack.frames()), books.tally.stack.frames().len())
     };
-    with_books(State::Program, unwind).unwrap_or(0)
+    with_books(State::Program, unwind).unwrap_or_default()
 }
 
 /// Closes every descriptor of the engine's, because the program is running out. Returns whether that freed any.

@@ -51,7 +51,7 @@ pub fn join_at(address: &CStr) -> Option<&'static Shared> {
 
 fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static Shared> {
     extern "C" fn before_fork() {
-        role::before_fork(life::place());
+        role::before_fork(life::place().0);
         wait::release(Wakes::ANY);
         os::descriptors::await_return();
         // Python counts the process's threads just after a fork, and warns of a second.

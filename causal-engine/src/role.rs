@@ -47,7 +47,17 @@ pub(crate) fn of_program(shared: &Shared, stack_top: u64) -> usize {
     role
 }
 
-/// The role of a thread that this process starts at `place`.
+/// The role of a thread that this process starts by a `call`, from a stack at `place` and of this `depth`.
+pub(crate) fn of_birth(shared: &Shared, call: u64, (place, depth): (u64, usize)) -> usize {
+    let role = of_thread(shared, mix(call, place));
+    shared
+        .roles
+        .get(role)
+        .filter(|role| role.key() == key(mix(call, place)))
+        .inspect(|role| role.kin.store(key(mix(call, depth as u64)), Relaxed));
+    role
+}
+
 pub(crate) fn of_thread(shared: &Shared, place: u64) -> usize {
     let first = FIRST.load(Relaxed) as usize;
     shared.roles.find(key(place)).or_else(|| shared.roles.insert_namesake(key(place), first)).unwrap_or(first)

@@ -124,7 +124,10 @@ pub fn interact() {
 
 /// The same before a reading of a monotonic clock.
 pub(crate) fn before_reading() {
-    if_slowed(|thread, books| books.interact(|brake| thread.site_after(brake)));
+    if_slowed(|thread, books| {
+        books.interact(|brake| thread.site_after(brake));
+        thread.shared.counters.count_reading();
+    });
 }
 
 /// Makes `call`, which wakes whoever waits on `key`.

@@ -169,7 +169,9 @@ fn profile(holds: &[&Hold], judge: &Judge) -> (u64, Option<Setting>) {
         match (&steps[..], &late[..]) {
             _ if judge.proved(&steps, common, MATERIAL).is_some() => (burn_in, seen_once) = (longer, None),
             // One long hold may have met a change of phase.
-            (&[step], [[first, _, ..]]) if judge.is_striking(step) => seen_once = Some((first.treatment, first.speedup)),
+            (&[step], [[first, _, ..]]) if judge.is_striking(step) => {
+                seen_once = Some((first.treatment, first.speedup))
+            }
             _ => {}
         }
     }
@@ -233,7 +235,8 @@ fn settled<'a>(
     let judge = Judge::of(holds.iter().max_by_key(|holds| holds.len()).map_or(&[], Vec::as_slice), metric);
     let lags = grouped(all().filter_map(|hold| Some((hold.setting(), hold.bins[0].lag?))));
     // Baselines that live on a queue differ far more than lags do.
-    let has_lag = lags.values().any(|lags| Judge::of(&[], metric).proved(lags, 0.0, LEAST_LAG).is_some_and(|lag| lag > 0.0));
+    let has_lag =
+        lags.values().any(|lags| Judge::of(&[], metric).proved(lags, 0.0, LEAST_LAG).is_some_and(|lag| lag > 0.0));
     let of_regime = |regime| all().filter(|hold| hold.regime() == regime).collect::<Vec<_>>();
     let settling = Regime::ALL.map(|regime| examine(&of_regime(regime), &judge, has_lag, targets));
 

@@ -18,8 +18,10 @@ const FALSE_ALARM: f64 = 0.002;
 const UNMOVED: f64 = 0.1;
 /// Threads that the profiler cannot slow may take this much of a core.
 const MOST_UNSLOWED: f64 = 0.1;
-/// The part of a gain by which the instrument can be off on real programs that pass the check exactly.
-const UNSEEN: f64 = 0.04;
+/// On real programs, the check's error deviates by this fraction...
+const USUAL_ERROR: f64 = 0.08;
+/// ...and a gain can be off by this part of itself however well the check went.
+const UNSEEN: f64 = 0.06;
 
 /// The one allowance for the instrument: the fraction by which it may misjudge any part of the time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,8 +36,14 @@ impl Doubt {
     /// How far the truth may be from a gain. An error in code that limits the program on only one side of the comparison does not
     /// shrink with the gain, hence the floor.
     pub fn margin(self, gain: f64, speedup: u8) -> f64 {
-        (self.whole * gain.abs()).max(self.seen * f64::from(speedup) / 2.0)
+        (self.whole * gain).hypot(self.seen * f64::from(speedup) / 2.0)
     }
+}
+
+/// How large an error is likely to be that was measured with this standard `error`. A noisy check says little either way.
+fn likely_size(measured: f64, error: f64) -> f64 {
+    let weight = USUAL_ERROR.powi(2) / (USUAL_ERROR.powi(2) + error * error);
+    (weight * measured).hypot(weight.sqrt() * error)
 }
 
 /// How far a progress point's gains can be trusted.
@@ -89,7 +97,7 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
     let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
-    let (seen, excess_work) = (((ratio - 1.0).abs() + unresolved).hypot(error), excess_work(point, paired));
+    let (seen, excess_work) = (likely_size(ratio - 1.0, error) + unresolved, excess_work(point, paired));
     let doubt = Doubt { whole: UNSEEN.hypot(seen).hypot(excess_work / 100.0).hypot(inflatable / 2.0), seen };
     let check = Check {
         slowdown,

@@ -71,10 +71,8 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
     let same_work: Vec<_> = work.iter().flat_map(|(_, all)| all).map(|work| !has_changed(work)).collect();
     let load_of = |contrasts: &[Contrast]| contrasts.first().and_then(|contrast| contrast.window.load);
     for (index, sample) in samples.iter_mut().enumerate() {
-        let has_shares = sample.contrasts.iter().all(|it| it.window.fair_target_ns.is_some())
-            && (std::env::var_os("OLD").is_none() || comes_and_goes(sample.contrasts));
-        sample.to_whole_run =
-            (has_shares && same_work.get(index) == Some(&true)) || load_of(sample.contrasts).is_some();
+        let is_phased = same_work.get(index) == Some(&true) && comes_and_goes(sample.contrasts);
+        sample.to_whole_run = is_phased || load_of(sample.contrasts).is_some();
     }
     let (measure, weight) = work
         .as_ref()
@@ -104,7 +102,7 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
                 cell.error = cell.error.max(-cell.gain / 2.0);
             }
         }
-        let phased = samples[index].to_whole_run && lengthening.is_none() && comes_and_goes(contrasts);
+        let phased = samples[index].to_whole_run && lengthening.is_none();
         let load = load_of(contrasts).or_else(|| usual_load(contrasts)).filter(|_| metric == Metric::Throughput);
         Gains {
             target,
@@ -167,7 +165,8 @@ fn usual_load(contrasts: &[Contrast]) -> Option<f64> {
     let (mut fair, mut seen, mut work, mut base_work, mut base_time) = (0.0, 0.0, 0.0, 0.0, 0.0);
     for Contrast { window, base, .. } in contrasts {
         fair += window.fair_target_ns?;
-        seen += window.target_ns;
+        // Samples can miss some of a target, and nothing of a region.
+        seen += if window.period_ns > 0.0 { window.target_ns } else { 0.0 };
         work += window.sums.work_ns;
         base_work += base.work_ns;
         base_time += base.virtual_ns;

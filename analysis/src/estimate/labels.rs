@@ -19,7 +19,9 @@ pub fn load_generators(regions: &[Region]) -> HashSet<String> {
 
 /// A name for each of the `regions` that have been `tried`, by its identity. `regions` come largest first.
 pub fn labels<'a>(regions: &'a [Region], tried: &HashSet<&str>, calls: &[Call]) -> HashMap<&'a str, String> {
-    let shown = || regions.iter().filter(|region| tried.contains(&*region.stats.target.name));
+    let shown = || {
+        regions.iter().filter(|region| tried.contains(&*region.stats.target.name) && !region.stats.by_region.is_empty())
+    };
     let (mut labels, mut used) = (HashMap::new(), HashMap::<String, usize>::new());
     for region in shown() {
         let id = region.stats.target.name.as_str();

@@ -176,8 +176,10 @@ fn analyse_point(
     let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
     let mut standard = Standard::of(&measured, point.slowdown.is_some());
+    let same_work_only = whole_runs.is_some() && totals.health.reads_clock;
     let context = verdict::Context {
         measure: match point.metric {
+            Metric::Throughput if same_work_only => "the time for the same work",
             Metric::Throughput if whole_runs.is_some() => "the run time",
             Metric::Throughput if busy_time_only => "busy time per reply",
             Metric::Throughput => "time per unit",
@@ -213,6 +215,7 @@ fn analyse_point(
         baseline_ns,
         baseline_error_ns,
         busy_time_only,
+        same_work_only,
         paced: trust == Trust::Paced,
         check,
         placebo: placebo.map(|&Placebo { pause: speedup, gain, margin, count: experiments, .. }| CurvePoint {

@@ -50,12 +50,10 @@ impl Measure {
         let step = |measure: Measure, pair: &[Window]| (measure.of(&pair[1].sums) / measure.of(&pair[0].sums)).ln();
         let pairs = baselines.iter().flat_map(|series| series.windows(2));
         let steps = pairs.map(|pair| (step(work, pair), step(Measure::COST_PER_VISIT, pair)));
-        let add = |(count, squares, products): (f64, f64, f64), (x, y): (f64, f64)| {
-            (count + 1.0, squares + x * x, products + x * y)
-        };
-        let (count, squares, products) =
-            steps.filter(|(x, y)| (x + y).is_finite()).fold((0.0, f64::MIN_POSITIVE, 0.0), add);
-        let weight = ((count * products / squares + ASSUMED_FREEDOM) / (count + ASSUMED_FREEDOM)).clamp(0.0, 1.0);
+        let assumed = ASSUMED_FREEDOM * ASSUMED_DEVIATION.powi(2);
+        let add = |(squares, products): (f64, f64), (x, y): (f64, f64)| (squares + x * x, products + x * y);
+        let (squares, products) = steps.filter(|(x, y)| (x + y).is_finite()).fold((assumed, assumed), add);
+        let weight = (products / squares).clamp(0.0, 1.0);
         (Measure { covariate: (work.amount, weight), ..Measure::COST_PER_VISIT }, weight)
     }
 

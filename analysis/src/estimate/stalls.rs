@@ -144,7 +144,7 @@ pub fn comes_and_goes(contrasts: &[Contrast]) -> bool {
     const DISPERSION: f64 = 2.0;
     const FLUKE: f64 = 6.0;
     /// As a fraction of the fair share, in root mean square.
-    const STRAY: f64 = 0.2;
+    const STRAY: f64 = 0.1;
     let (mut strayed, mut poisson, mut fair_squares) = (0.0, 0.0, 0.0);
     for Contrast { window, .. } in contrasts {
         let Some(fair) = window.fair_target_ns else { return false };

@@ -61,7 +61,7 @@ pub fn conclude(curve: &Result<Curve, Lack>, context: &Context) -> (Finding, f64
     let points = || curve.points.iter().map(|&point| allowed_for(point, curve, doubt));
     let (noise, headline) = (curve.headline(), allowed_for(curve.headline(), curve, doubt));
     let doubted = margin(noise, curve, doubt);
-    let verdict = judge(&headline, (curve.strict.0 - doubted, curve.strict.1 + doubted), curve);
+    let verdict = judge(&headline, widened(curve.strict, noise.gain, doubted), curve);
     let (shape, knee) = shape_of(curve, verdict);
     let reach = curve.load.filter(|&load| load > 0.0 && !headline.is_capped());
     let reach = reach.map(|load| (100.0 * headline.gain / (load * f64::from(headline.speedup))).clamp(0.0, 100.0));
@@ -98,6 +98,11 @@ pub fn headline(curve: &Curve, context: &Context) -> Option<CurvePoint> {
     Some(allowed_for(curve.headline(), curve, *doubt))
 }
 
+/// An interval around `gain`, with an independent `margin` beside its own.
+fn widened((low, high): (f64, f64), gain: f64, margin: f64) -> (f64, f64) {
+    (gain - (gain - low).hypot(margin), gain + (high - gain).hypot(margin))
+}
+
 /// What the check leaves in doubt on each side of a point.
 fn margin(point: CurvePoint, curve: &Curve, doubt: Doubt) -> f64 {
     curve.leverage * doubt.margin((point.gain / curve.leverage).min(100.0), point.speedup)
@@ -105,9 +110,8 @@ fn margin(point: CurvePoint, curve: &Curve, doubt: Doubt) -> f64 {
 
 /// A point with what the check leaves in `doubt` on either side, and no higher than the target's time allows.
 fn allowed_for(point: CurvePoint, curve: &Curve, doubt: Doubt) -> CurvePoint {
-    let margin = margin(point, curve, doubt);
-    let (low, high) =
-        (point.low - margin, if point.is_capped() { point.high } else { (point.high + margin).min(100.0) });
+    let (low, high) = widened((point.low, point.high), point.gain, margin(point, curve, doubt));
+    let high = if point.is_capped() { point.high } else { high.min(100.0) };
     // No gain exceeds the time removed. Where the measurements prove one that does, the load is wrong, or a convoy breaks up.
     let ceiling = most_load(curve).map(|load| load * f64::from(point.speedup) * (1.0 + doubt.whole));
     let ceiling = ceiling.filter(|&ceiling| ceiling >= point.low || curve.experiments.0 < LEAST_TO_EXCEED);
@@ -173,7 +177,7 @@ fn advise(verdict: Verdict, headline: &CurvePoint, knee: Option<Knee>, what: &st
     }
 }
 
-/// `doubted` is what the check has taken off the lower bound.
+/// `doubted` is what the check leaves in doubt.
 fn advise_more(curve: &Curve, headline: &CurvePoint, doubted: f64) -> String {
     let CurvePoint { speedup, low, high, .. } = *headline;
     let range = format!("Removing {speedup}% of its time gains between {} and {}", percent(low), percent(high));

@@ -13,6 +13,10 @@ const LEAST_FOREGROUND: f64 = 0.1;
 /// ...in this share of the windows. Otherwise the job is waiting for them.
 const THROUGHOUT: f64 = 0.95;
 
+/// Phases are believed if they leave at most this part of the variance of at least so many baselines.
+const UNEXPLAINED: f64 = 0.2;
+const FEWEST_BASELINES: usize = 4;
+
 fn is_its_point(window: &&PointWindow) -> bool {
     window.inferred() == Some(Inferred::WholeRun)
 }
@@ -27,6 +31,8 @@ fn is_used_by(run: &Run) -> bool {
 pub struct Foreground {
     counts: Vec<bool>,
     busiest: usize,
+    /// A crew that takes turns with the others, with the time that its work takes and that which theirs does.
+    phases: Option<(usize, f64, f64)>,
     /// Whether several of them have little to do with one another.
     pub is_loose: bool,
 }
@@ -60,8 +66,33 @@ impl Foreground {
             .iter()
             .enumerate()
             .filter(|&(crew, _)| foreground.counts(crew) && work_of(crew) >= LEAST_FOREGROUND * all);
-        foreground.is_loose = large.clone().count() > 1 && large.clone().any(|(_, crew)| crew.is_alone);
-        foreground
+        let large_crews: Vec<usize> = large.clone().map(|(crew, _)| crew).collect();
+        let is_loose = large.clone().count() > 1 && large.clone().any(|(_, crew)| crew.is_alone);
+        let controls = run.experiments.iter().filter(|experiment| experiment.speedup == 0 && !experiment.check);
+        let controls: Vec<_> = controls.flat_map(|experiment| &experiment.points).filter(is_its_point).collect();
+        let phases = foreground.find_phases(&large_crews, &controls);
+        Foreground { is_loose, phases, ..foreground }
+    }
+
+    /// A job's serial phase gets through less work in a second than its parallel one. If that explains most of what the `baselines`
+    /// differ by, work is weighed by the time that it takes, so that windows from either phase compare.
+    fn find_phases(&self, crews: &[usize], baselines: &[&PointWindow]) -> Option<(usize, f64, f64)> {
+        let fit = |crew: usize| {
+            let parts = |window: &&PointWindow| {
+                let (own, time) = (window.crews.get(crew).map_or(0.0, |&ns| ns as f64), window.virtual_ns as f64);
+                (own / time, (self.work(window).0 - own) / time)
+            };
+            let sum = |term: &dyn Fn((f64, f64)) -> f64| baselines.iter().map(parts).map(term).sum::<f64>();
+            let (xx, xy, yy) = (sum(&|(x, _)| x * x), sum(&|(x, y)| x * y), sum(&|(_, y)| y * y));
+            let (x, y, determinant) = (sum(&|(x, _)| x), sum(&|(_, y)| y), xx * yy - xy * xy);
+            let (own, rest, alike) =
+                ((x * yy - y * xy) / determinant, (y * xx - x * xy) / determinant, (x + y) / (xx + 2.0 * xy + yy));
+            let left =
+                sum(&|(x, y)| (1.0 - own * x - rest * y).powi(2)) / sum(&|(x, y)| (1.0 - alike * (x + y)).powi(2));
+            (left < UNEXPLAINED && own > rest && rest > 0.0).then_some((left, (crew, own, rest)))
+        };
+        let fits = crews.iter().filter(|_| baselines.len() >= FEWEST_BASELINES).filter_map(|&crew| fit(crew));
+        fits.min_by(|first, second| first.0.total_cmp(&second.0)).map(|(_, phases)| phases)
     }
 
     fn counts(&self, crew: usize) -> bool {
@@ -71,7 +102,14 @@ impl Foreground {
     /// A window's progress, and the busiest crew's part of it.
     pub fn work(&self, window: &PointWindow) -> (f64, f64) {
         let counted = window.crews.iter().enumerate().filter(|&(crew, _)| self.counts(crew));
-        (counted.map(|(_, &ns)| ns as f64).sum(), window.crews.get(self.busiest).map_or(0.0, |&ns| ns as f64))
+        let (all, of) = (counted.map(|(_, &ns)| ns as f64).sum(), |crew: usize| {
+            window.crews.get(crew).map_or(0.0, |&ns| ns as f64)
+        });
+        match self.phases {
+            // Crews that take turns cannot run ahead of one another.
+            Some((crew, own, rest)) => (own * of(crew) + rest * (all - of(crew)), 0.0),
+            None => (all, of(self.busiest)),
+        }
     }
 }
 

@@ -75,6 +75,9 @@ impl<'a> Section<'a> {
 
     /// What a gain is a fall in.
     pub(crate) fn measure(&self) -> String {
+        if self.point.is_some_and(|point| point.same_work_only) {
+            return "time for the same work".into();
+        }
         format!("{}{}", if self.is_busy_time() { "busy " } else { "" }, words::measure(self.name, self.metric))
     }
 
@@ -91,6 +94,9 @@ impl<'a> Section<'a> {
     pub(crate) fn choice(&self) -> Option<&'static str> {
         if self.is_busy_time() {
             return Some(words::CLIENTS_SET_THE_PACE);
+        }
+        if self.point?.same_work_only {
+            return Some(words::MAY_RUN_BY_THE_CLOCK);
         }
         self.point?.stats.inferred().map(words::choice)
     }

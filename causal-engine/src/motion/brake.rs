@@ -203,7 +203,8 @@ impl Brake {
         self.pad_for(work);
         let (time, period) = (self.stretch.time.max(0.0), period as f64);
         let kept = (1.0 - time / (MEMORY * period)).max(0.0);
-        self.recent = (kept * self.recent.0 + time, kept * self.recent.1 + if time > period { time } else { 0.0 });
+        self.recent =
+            (kept * self.recent.0 + time, kept * self.recent.1 + if 2.0 * time > period { time } else { 0.0 });
         self.worked_since_spin = self.stretch.worked_since_spin();
         self.signals_unseen &= self.worked_since_spin != Some(true);
         self.stretch = Stretch::starting_at(site);

@@ -27,7 +27,7 @@ pub(crate) use mapping::locate;
 pub use mapping::{ADDRESS_VARIABLE, Mapping, attach};
 pub use members::{Channels, Member, Processes, Suspect, Suspects, Threads};
 pub use probes::{Link, MAX_PLACES, MAX_PROBES, Probes, Recipe};
-pub use region::{Counters, Inferred, MAX_POINTS, Runtime, Settings, Shared};
+pub use region::{Counters, Inferred, MAX_POINTS, Runtime, Settings, Shared, TIMING_ITSELF};
 pub use ring::{Cursor, Ring};
 pub use roles::{Cover, MAX_ROLES, Role, Zone};
 pub use shares::ShareTable;

@@ -196,10 +196,25 @@ pub struct Counters {
     pub at_cpu_limit: AtomicU64,
     /// Non-zero once a thread that reads the calendar has begun a long timed wait, as a watchdog does.
     pub watches_calendar: AtomicU64,
+    /// Readings of clocks in slow motion or after it, up to [`TIMING_ITSELF`].
+    pub clock_readings: AtomicU64,
     /// Calls that paused experiments.
     pub pauses: AtomicU64,
     /// Calls that resumed them.
     pub resumes: AtomicU64,
+}
+
+/// A program that reads clocks so often does more than to say at its end how long it took.
+pub const TIMING_ITSELF: u64 = 6;
+
+impl Counters {
+    /// The program has read a clock.
+    #[inline]
+    pub fn count_reading(&self) {
+        if self.clock_readings.load(Relaxed) < TIMING_ITSELF {
+            self.clock_readings.fetch_add(1, Relaxed);
+        }
+    }
 }
 
 impl Settings {

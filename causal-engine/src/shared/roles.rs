@@ -1,6 +1,6 @@
 //! What threads are for, and the zones that their time falls into. A region is made of zones.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Past this many, a new thread takes the role of its program's first.
 pub const MAX_ROLES: usize = 1024;
@@ -10,6 +10,8 @@ pub(super) const ZONES: usize = 4 * MAX_ROLES;
 /// every run and on every host.
 #[repr(C)]
 pub struct Role {
+    /// The same for roles whose threads may have been started by copies of one call; 0 for none.
+    pub kin: AtomicU64,
     /// Non-zero once one of them has marked progress, or replied to a request.
     pub makes_progress: AtomicU32,
     /// Non-zero once one of them has had a reply on a connection that it made.

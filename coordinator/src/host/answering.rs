@@ -79,6 +79,7 @@ impl Local<'_> {
         self.monitor.turn_over();
         self.digest();
         self.follow(progress);
+        self.monitor.has_loop = self.catalogue.tries_regions && !self.follows_work();
         let suit = |pace: Pace| match self.has_one_worker() && pace.point.0 == Inferred::WholeRun.name() {
             true => Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER),
             false => pace,

@@ -19,7 +19,9 @@ pub(crate) struct Heat {
     pub active: Nanos,
     /// The part of the computing that was spinning.
     pub spinning: Nanos,
-    /// The sum of the squared weights, in square microseconds.
+    /// The part of the active time that says little of where time goes, beside finer samples.
+    pub coarse: Nanos,
+    /// The sum of the other squared weights, in square microseconds.
     pub squares: u64,
 }
 
@@ -28,9 +30,10 @@ impl Heat {
         self.computing.saturating_add(self.waiting)
     }
 
-    /// The active time that a speedup could remove.
+    /// The active time that a speedup could remove, as far as it tells a target's share.
     pub fn removable(&self) -> Nanos {
-        (self.active as f64 * (1.0 - self.spinning as f64 / self.total().max(1) as f64)) as Nanos
+        (self.active.saturating_sub(self.coarse) as f64 * (1.0 - self.spinning as f64 / self.total().max(1) as f64))
+            as Nanos
     }
 
     pub fn and(self, more: Heat) -> Heat {
@@ -40,6 +43,7 @@ impl Heat {
             waiting: self.waiting.saturating_add(more.waiting),
             active: self.active.saturating_add(more.active),
             spinning: self.spinning.saturating_add(more.spinning),
+            coarse: self.coarse.saturating_add(more.coarse),
             squares: self.squares.saturating_add(more.squares),
         }
     }

@@ -141,7 +141,11 @@ impl<'a> Local<'a> {
                 self.catalogue.await_first_visit();
                 self.resumes = false;
             }
-            Some(Inferred::Replies) => self.catalogue.forget_parts(),
+            // What came before the replies was start-up.
+            Some(Inferred::Replies) => {
+                self.monitor.await_first_visit();
+                self.catalogue.await_first_visit();
+            }
             Some(_) => {}
         }
     }

@@ -112,6 +112,7 @@ pub fn shares(contenders: &[Contender], points: &[Beliefs], precision: Option<f6
                 TargetKind::Line | TargetKind::Function if has_regions => match beliefs[index] {
                     Some(belief) if belief.basis == Basis::Split => promise,
                     Some(_) => as_leader * promise.max(HEAT_WEIGHT) * HEAT_WEIGHT,
+                    None if point.lacks_prices && contender.within.is_none() => own,
                     None => 0.0,
                 },
                 _ if contender.within.as_ref().is_some_and(|function| !is_within_leader(function)) => WAITING * own,

@@ -3,7 +3,7 @@
 //! It analyses everything anew whenever that has grown by an eighth, so on average a step costs the same however long the run is.
 
 use causal_analysis::estimate::{REFERENCE_SPEEDUP, Stages, analyse_pooled};
-use causal_analysis::record::{Experiment, Metric, Profile, Run, Summary, Target};
+use causal_analysis::record::{Experiment, Metric, Profile, Run, Summary, Target, TargetKind};
 use causal_analysis::report::{Basis, CurvePoint, Finding, PointReport, Report, Settling, Verdict};
 use std::collections::HashMap;
 
@@ -54,6 +54,8 @@ pub struct Beliefs {
     pub metric: Metric,
     /// It is paced, or the profiler fails its check there.
     pub is_withheld: bool,
+    /// A region's gain is withheld, so that it prices nothing.
+    pub lacks_prices: bool,
     pub targets: HashMap<Target, Belief>,
 }
 
@@ -77,6 +79,9 @@ fn learn(report: &Report) -> Vec<Beliefs> {
         Beliefs {
             metric: point.stats.metric,
             is_withheld: is_withheld || point.paced || !report.health.withheld.is_empty(),
+            lacks_prices: findings
+                .clone()
+                .any(|(_, it)| it.kind == TargetKind::Region && it.verdict == Verdict::Withheld),
             targets: findings.filter_map(belief).collect(),
         }
     };

@@ -45,7 +45,7 @@ pub struct Options {
     pub end_to_end: bool,
     /// Whether this run's windows can be set against the baselines of earlier runs.
     pub resumes: bool,
-    /// Whether the program runs free for a while before each check. Checks are then rarer, and have a baseline on each side.
+    /// Whether the program runs free for a while before each check. Checks are then rarer.
     pub rests: bool,
 }
 
@@ -188,7 +188,7 @@ impl Planner {
             let gap = GAPS_BETWEEN_CHECKS[self.random.random_range(0..GAPS_BETWEEN_CHECKS.len())];
             self.until_check = Some(gap);
             if self.rests && self.evidence.own_experiments() > 0 {
-                (self.until_check, self.gap) = (Some(gap + GAPS_BETWEEN_CHECKS[0]), 0);
+                self.until_check = Some(gap + GAPS_BETWEEN_CHECKS[0]);
             }
             return control(true);
         }

@@ -162,6 +162,13 @@ impl Schedule {
         self.summarised_at = Some(host.now());
     }
 
+    /// Summaries are large, so they get rarer as the run gets longer.
+    fn summarise_if_due(&mut self, host: &mut dyn Host) {
+        if self.summarised_at.is_none_or(|last| host.now() - last >= (host.now() / 4).max(SECOND / 4)) {
+            self.summarise(host);
+        }
+    }
+
     fn progress(&self) -> Option<Inferred> {
         self.inference.as_ref().map(Inference::choice)
     }
@@ -221,9 +228,8 @@ impl Schedule {
         self.owed(host);
         (!is_watched || self.budget.allows()).then_some(())?;
         let plan = self.plan(host, survey.has_latency)?;
-        // Summaries are large, so they get rarer as the run gets longer.
-        if self.summarised_at.is_none_or(|last| host.now() - last >= (host.now() / 4).max(SECOND / 4)) {
-            self.summarise(host);
+        if !self.options.plan.rests || self.summarised_at.is_none() {
+            self.summarise_if_due(host);
         }
         (!self.is_precise()).then_some(())?;
         let (settling, chance) =
@@ -338,13 +344,14 @@ impl Schedule {
         self.budget.owed(host.now(), if self.is_thin(host) { budget::THIN } else { budget::USUAL })
     }
 
-    /// Lets the program make up for slow motion, but for the check that follows. Meanwhile it gives samples. Returns how long that took.
+    /// Lets the program make up for slow motion, but for the check that follows. Meanwhile it gives samples, and the totals are taken. Returns how long that took.
     fn rest(&mut self, host: &mut dyn Host, check: &Pace) -> Option<Nanos> {
         let start = host.now();
         let end = (start + self.owed(host)).saturating_sub(check.warm_up + check.length).min(self.last_start());
-        if self.options.plan.rests && start < end {
+        if self.options.plan.rests && self.holds.has_slowed() {
             let learns = !self.is_thin(host);
             self.switch(host, 1.0, 0, learns)?;
+            self.summarise_if_due(host);
             while host.now() < end {
                 let next = end.min(host.now() + SECOND);
                 self.wait_until(host, next)?;

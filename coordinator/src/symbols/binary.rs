@@ -4,11 +4,12 @@ use super::companions;
 use super::dwarf::{DebugInfo, Function, Instance, Place, Unit};
 use super::elf::{Elf, OpenError};
 use super::table::{Symbol, SymbolTable};
-use super::{Scope, inspect, names, sources, unnamed};
+use super::{Scope, inspect, names, skid, sources, unnamed};
 use crate::config::Mode;
 use causal_analysis::record::{Target, TargetKind};
 use rangemap::{RangeMap, RangeSet};
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -62,6 +63,8 @@ pub struct Binary {
     /// The binary's own symbols, which take no search for a debug file.
     own_symbols: OnceCell<SymbolTable>,
     unnamed: OnceCell<RangeMap<u64, u64>>,
+    /// The [`skid::landings`] of the functions that have been asked about, by their starts.
+    landings: RefCell<HashMap<u64, BTreeSet<u64>>>,
 }
 
 struct Companions {
@@ -118,6 +121,7 @@ impl Binary {
             has_debug_info: OnceCell::new(),
             own_symbols: OnceCell::new(),
             unnamed: OnceCell::new(),
+            landings: RefCell::default(),
         })
     }
 
@@ -197,6 +201,13 @@ impl Binary {
             sites.push(Site::named(name, if is_included { Role::Unnamed } else { Role::Outside }));
         }
         sites
+    }
+
+    /// Whether a sample at an address belongs to the instruction before it. Only lines and inlined functions can tell.
+    pub fn is_landing(&self, address: u64) -> bool {
+        let Some(function) = self.symbols().at(address).filter(|_| self.has_debug_info()) else { return false };
+        let find = || skid::landings(function.range.start, self.elf.machine_code(&function.range).unwrap_or_default());
+        self.landings.borrow_mut().entry(function.range.start).or_insert_with(find).contains(&address)
     }
 
     /// The name of the function at an address, by the binary's own symbols, or else that of the binary.

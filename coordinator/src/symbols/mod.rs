@@ -16,6 +16,7 @@ mod mapping;
 mod names;
 pub(crate) mod python;
 mod scope;
+mod skid;
 mod sources;
 mod table;
 mod unnamed;

@@ -38,6 +38,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// What stands for code that is in no file.
 const GENERATED: &str = "generated code";
+/// The same for a stack of which nothing is known.
+const UNKNOWN: &str = "unknown code";
 
 /// A line, function or region that has been sampled, or the group of `--together`.
 struct Entry {
@@ -107,6 +109,12 @@ pub(super) fn path_of(shared: &Shared, module: &causal_engine::shared::Entry<Mod
     let name = shared.text.name_of(module);
     let path: PathBuf = name.splitn(2, |&byte| byte == 0).map(OsStr::from_bytes).collect();
     path.canonicalize().unwrap_or(path)
+}
+
+/// The frames that count for a target.
+fn frames_of(binary: &Binary, module: usize, target: &Target) -> Vec<Range<Frame>> {
+    let edge = |address| Frame::new(module, address + u64::from(binary.is_landing(address)));
+    binary.ranges(target).into_iter().map(|range| edge(range.start)..edge(range.end)).collect()
 }
 
 /// A loaded binary.
@@ -231,7 +239,9 @@ impl<'a> Catalogue<'a> {
         loaded.is_sampled = true;
         let (path, name) = (loaded.path.clone(), loaded.name());
         match loaded.binary.clone() {
-            Some(binary) => binary.resolve(&self.scope, frame.file_address()),
+            Some(binary) => {
+                binary.resolve(&self.scope, frame.file_address() - u64::from(binary.is_landing(frame.file_address())))
+            }
             None if is_profilers_own(&path) => Vec::new(),
             None => {
                 let name = self.profiler.binary(&path).map_or(name, |binary| binary.name_at(frame.file_address()));
@@ -347,8 +357,7 @@ impl<'a> Catalogue<'a> {
             let entry = &mut self.entries[member];
             let in_module = |&module: &usize| {
                 let binary = self.modules.get(&module).and_then(|loaded| loaded.binary.as_ref());
-                let found = binary.map(|binary| binary.ranges(&entry.site.target)).into_iter().flatten();
-                found.map(move |range| Frame::new(module, range.start)..Frame::new(module, range.end))
+                binary.map(|binary| frames_of(binary, module, &entry.site.target)).unwrap_or_default()
             };
             let own = entry.ranges.get_or_insert_with(|| entry.modules.keys().flat_map(in_module).collect());
             ranges.extend(own.iter().filter(|range| !range.is_empty()).chain(entry.python.iter()).cloned());
@@ -386,12 +395,10 @@ impl<'a> Catalogue<'a> {
                 Some(symbol) => self.expect_python(shared, symbol, None)?,
                 None => {
                     let module = self.expect_module(shared, Path::new(stats.binary.as_ref()?))?;
-                    let ranges = self.load(shared, module)?.binary.as_ref()?.ranges(&stats.target);
-                    let steps = self.resolve(shared, Frame::new(module, ranges.first()?.start));
+                    let ranges = frames_of(self.load(shared, module)?.binary.as_ref()?, module, &stats.target);
+                    let steps = self.resolve(shared, ranges.first()?.start);
                     let entry = &mut self.entries[*self.indices.get(&stats.target)?];
-                    entry.ranges = (entry.modules.len() == 1).then(|| {
-                        ranges.iter().map(|at| Frame::new(module, at.start)..Frame::new(module, at.end)).collect()
-                    });
+                    entry.ranges = (entry.modules.len() == 1).then_some(ranges);
                     steps.to_vec()
                 }
             };

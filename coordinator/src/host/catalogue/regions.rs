@@ -2,6 +2,7 @@
 //!
 //! A region is one zone. But a thread that runs the function which another role's threads start in, as the main thread does in
 //! an OpenMP loop, is one of those meanwhile: a change to that code speeds them all up, and one of them alone would gain nothing.
+//! Nor are workers told apart because a compiler has unrolled the loop that starts them.
 
 use super::{Catalogue, Step};
 use crate::symbols::{Role, Site};
@@ -26,6 +27,10 @@ pub(super) struct Regions {
     roots: HashMap<usize, (usize, Nanos)>,
     /// The roles that have run such a function of another's, each with that function.
     guests: BTreeSet<(usize, usize)>,
+    /// The role that each one counts as.
+    teams: HashMap<usize, usize>,
+    /// The first role of each [kin](causal_engine::shared::Role::kin) that was seen under two outermost steps.
+    openings: HashMap<(u64, Vec<usize>), usize>,
 }
 
 fn target_of(key: u64, zone: Zone) -> Target {
@@ -46,6 +51,12 @@ fn split_root(steps: &[Step]) -> Option<(usize, &[Step])> {
     Some((steps[place].entry, &steps[..place]))
 }
 
+impl Regions {
+    fn team(&self, role: usize) -> usize {
+        self.teams.get(&role).copied().unwrap_or(role)
+    }
+}
+
 impl Catalogue<'_> {
     pub(super) fn note_root(&mut self, zone: Zone, steps: &[Step], time: Nanos) {
         if let Some((root, _)) = split_root(steps) {
@@ -54,16 +65,28 @@ impl Catalogue<'_> {
         }
     }
 
+    /// A role that is first seen to begin as one of its kin does counts as that.
+    pub(super) fn note_opening(&mut self, shared: &Shared, role: usize, steps: &[Step]) {
+        let kin = shared.roles.get(role).map_or(0, |role| role.kin.load(Relaxed));
+        let is_function = |step: &&Step| self.entries[step.entry].site.target.kind == TargetKind::Function;
+        let own = steps.iter().rev().filter(|step| step.role != Role::System).filter(is_function);
+        let opening = own.take(2).map(|step| step.entry).collect();
+        let team = self.regions.teams.get(&role).copied().unwrap_or(role);
+        let first = if kin == 0 { role } else { *self.regions.openings.entry((kin, opening)).or_insert(team) };
+        self.regions.teams.entry(role).or_insert(first);
+    }
+
     /// The entry of the region that a stack in `zone` is in.
     pub(super) fn region_of(&mut self, shared: &Shared, zone: Zone, steps: &[Step]) -> usize {
         let (root, inner) = split_root(steps).unwrap_or_default();
         let visited = inner.iter().filter(|step| step.entry != root).find_map(|step| {
             let &(role, as_root) = self.regions.roots.get(&step.entry)?;
-            (role != zone.role && as_root >= self.entries[step.entry].heat.total() / AS_ROOT)
+            (self.regions.team(role) != self.regions.team(zone.role)
+                && as_root >= self.entries[step.entry].heat.total() / AS_ROOT)
                 .then_some((role, step.entry))
         });
         self.regions.guests.extend(visited.map(|(_, function)| (zone.role, function)));
-        self.region_entry(shared, Zone { role: visited.map_or(zone.role, |(role, _)| role), ..zone })
+        self.region_entry(shared, Zone { role: self.regions.team(visited.map_or(zone.role, |(role, _)| role)), ..zone })
     }
 
     fn region_entry(&mut self, shared: &Shared, zone: Zone) -> usize {
@@ -88,15 +111,19 @@ impl Catalogue<'_> {
     pub(super) fn covers_of(&self, shared: &Shared, region: &Target) -> (Vec<(Zone, Cover)>, Vec<usize>) {
         let own = parse(region).and_then(|(key, zone)| Some(Zone { role: shared.roles.find(key)?, ..zone }));
         let Some(own) = own else { return Default::default() };
-        let Regions { guests, roots, .. } = &self.regions;
+        let Regions { guests, roots, teams, .. } = &self.regions;
         let (roles, functions): (Vec<_>, Vec<_>) =
-            guests.iter().copied().filter(|(_, function)| roots[function].0 == own.role).unzip();
+            guests.iter().copied().filter(|(_, function)| self.regions.team(roots[function].0) == own.role).unzip();
+        let team = teams.iter().filter(|&(&role, &team)| team == own.role && role != team).map(|(&role, _)| role);
+        let team = team.chain([own.role]).map(|role| Zone { role, ..own });
         if functions.is_empty() {
-            let elsewhere: Vec<_> = guests.iter().filter(|(role, _)| *role == own.role).map(|&(_, at)| at).collect();
-            return (vec![(own, if elsewhere.is_empty() { Cover::All } else { Cover::Without })], elsewhere);
+            let elsewhere: Vec<_> =
+                guests.iter().filter(|(role, _)| self.regions.team(*role) == own.role).map(|&(_, at)| at).collect();
+            let cover = if elsewhere.is_empty() { Cover::All } else { Cover::Without };
+            return (team.map(|zone| (zone, cover)).collect(), elsewhere);
         }
         let visiting = roles.into_iter().map(|role| (Zone { role, ..own }, Cover::Within));
-        (visiting.chain([(own, Cover::All)]).collect(), functions)
+        (visiting.chain(team.map(|zone| (zone, Cover::All))).collect(), functions)
     }
 
     /// The regions, the largest first.

@@ -1,11 +1,12 @@
 //! Works sampled stacks into the catalogue: whose time each is, and whose own.
 
-use super::{Catalogue, Step};
+use super::{Catalogue, Step, UNKNOWN};
 use crate::host::backlog::{Backlog, Heat};
 use crate::symbols::{Role, Site};
 use causal_analysis::record::TargetKind;
 use causal_engine::shared::{Frame, Shared};
 use causal_engine::{Nanos, os};
+use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 
 fn add(sum: &mut Nanos, more: Nanos) {
@@ -29,6 +30,8 @@ impl Catalogue<'_> {
                 stacks.push((zone, steps, heat));
             }
         }
+        stacks.sort_by_key(|(zone, _, heat)| (zone.role, Reverse(heat.total())));
+        stacks.iter().for_each(|(zone, steps, _)| self.note_opening(shared, zone.role, steps));
         for (zone, steps, heat) in stacks {
             let region = self.region_of(shared, zone, &steps);
             self.count(&steps, region, heat, now);
@@ -64,11 +67,6 @@ impl Catalogue<'_> {
         for entry in &mut self.entries {
             (entry.heat.active, entry.since_last_visit, entry.as_active_root, entry.tried) = (0, 0, 0, false);
         }
-        self.forget_parts();
-    }
-
-    /// Prices targets only by the samples from now on, since those so far were of another phase.
-    pub fn forget_parts(&mut self) {
         self.entries.iter_mut().for_each(|entry| entry.by_region = Default::default());
         self.calls.nodes.iter_mut().for_each(|node| node.by_region = Default::default());
     }
@@ -181,7 +179,7 @@ impl Catalogue<'_> {
     fn add_path(&mut self, steps: &[Step], region: usize, heat: Heat) {
         let outermost = steps.iter().rposition(|step| step.role != Role::System).unwrap_or(0);
         let module = steps.get(outermost).map(|step| step.module);
-        let other = if module == Some(Frame::PYTHON.module()) { "Python" } else { "unknown code" };
+        let other = if module == Some(Frame::PYTHON.module()) { "Python" } else { UNKNOWN };
         let name = module.and_then(|module| self.modules.get(&module)).map_or(other.into(), |loaded| loaded.name());
         let root = self.entry(Site::named(name, Role::Outside));
         let mut path: Vec<&Step> = steps.iter().take(outermost + 1).rev().collect();

@@ -1,7 +1,7 @@
 //! What the journal keeps of the catalogue: the targets, the tree of calls, and the time that no target covers.
 
 use super::quotes::Quotes;
-use super::{Catalogue, GENERATED, python};
+use super::{Catalogue, GENERATED, UNKNOWN, python};
 use crate::symbols::{Role, Site};
 use causal_analysis::record::{ByRank, Calls, MOST_LISTED, Summary, Target, TargetKind, TargetStats};
 use causal_engine::Nanos;
@@ -97,7 +97,7 @@ impl Catalogue<'_> {
             let mut sites = callers.map(|node| &self.entries[node.entry].site);
             let binary = sites.clone().last();
             let site = sites.find(|site| !is_by_binary && site.role != Role::System).or(binary);
-            let name = match site.and_then(|site| site.function.as_deref()).unwrap_or_default() {
+            let name = match site.map_or(UNKNOWN, |site| site.function.as_deref().unwrap_or(&site.target.name)) {
                 GENERATED => "generated code, such as a JIT compiler's".into(),
                 name => name.to_owned(),
             };

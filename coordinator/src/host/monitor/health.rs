@@ -4,6 +4,7 @@ use super::{Monitor, point_stats};
 use crate::host::notes;
 use causal_analysis::record::{Health, Summary};
 use causal_engine::SECOND;
+use causal_engine::shared::TIMING_ITSELF;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Monitor {
@@ -39,6 +40,7 @@ impl Monitor {
             preempted: self.preempted(),
             inflatable: (inflatable / slowed_work.max(1e7)).min(1.0),
             start_up: counters.start_up.load(Relaxed) as f64 / slowed_work.max(1e7),
+            reads_clock: counters.clock_readings.load(Relaxed) >= TIMING_ITSELF,
             withheld: Vec::new(),
             warnings: self.warnings(),
         };

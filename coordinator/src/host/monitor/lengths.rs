@@ -11,6 +11,8 @@ pub(crate) struct Lengths {
     pub sampled: Nanos,
     /// The part of that in which something was sped up.
     pub sped_up: Nanos,
+    /// The part of it at native speed.
+    pub native: Nanos,
     /// The real time for which the program ran free, because the lease had run out.
     pub unwatched: Nanos,
 }
@@ -29,6 +31,7 @@ impl Lengths {
             leased_until: self.leased_until,
             sampled: self.sampled + sampled,
             sped_up: self.sped_up + if experiment.speedup > 0.0 { sampled } else { 0 },
+            native: self.native + if experiment.is_slowed() { 0 } else { sampled },
             unwatched: self.unwatched + now.saturating_sub(self.counted_until) - watched,
         }
     }

@@ -23,6 +23,7 @@ use lengths::Lengths;
 use requests::{LOOK_EVERY, Requests};
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use threads::Threads;
@@ -37,6 +38,11 @@ pub(crate) struct Monitor {
     costs: Option<Costs>,
     /// The experiment in force.
     pub experiment: Experiment,
+    /// The times of the latest spell of slow motion, and of the latest check.
+    slow_motion: Range<Nanos>,
+    check: Range<Nanos>,
+    /// Whether it repeats units of work, and rests between experiments, so that any part of its time is like the rest.
+    pub has_loop: bool,
     is_sampling: bool,
     lengths: Lengths,
     /// The two threads that were last found computing, and when.
@@ -103,6 +109,9 @@ impl Monitor {
             experiment: link.shared.board.experiment(),
             lengths: Lengths::default(),
             computing: Default::default(),
+            slow_motion: 0..0,
+            check: 0..0,
+            has_loop: false,
             is_sampling: true,
             damaged: Cell::new(false),
             started: 0,
@@ -172,6 +181,11 @@ impl Monitor {
     /// Drops the inferred points' visits, and waits for the first of another.
     pub fn forget_inferred(&mut self) {
         self.tracks.iter_mut().for_each(|track| _ = track.take_if(|track| track.inferred().is_some()));
+        self.await_first_visit();
+    }
+
+    /// Takes all before the points' latest visits for start-up.
+    pub fn await_first_visit(&mut self) {
         self.first_visit = self.tracks.iter().flatten().filter_map(Track::last_visit).min();
         self.worked = None;
     }
@@ -203,7 +217,8 @@ impl Monitor {
     }
 
     /// Has every thread take fine samples, or only those that need them.
-    pub fn sample_finely(&self, always: bool) {
+    pub fn sample_finely(&mut self, always: bool) {
+        follow(&mut self.check, self.experiment.is_measured && !self.experiment.is_slowed() && !always);
         self.shared().settings.always_fine.store(always.into(), Relaxed);
     }
 
@@ -218,6 +233,7 @@ impl Monitor {
         if !self.is_damaged() {
             self.lengths = self.lengths();
             let was_slowed = std::mem::replace(&mut self.experiment, experiment).is_slowed();
+            follow(&mut self.slow_motion, experiment.is_slowed());
             self.link.shared.board.cover(&aim.covers, aim.elsewhere);
             self.link.shared.board.publish(&experiment, &aim.ranges, &aim.kernels);
             if was_slowed && !experiment.is_slowed() {
@@ -363,6 +379,15 @@ impl Monitor {
             pauses != counters.resumes.load(Relaxed) || is_reviving || self.cpu_limit().is_some(),
             pauses.wrapping_add(self.lapsed),
         )
+    }
+}
+
+/// Keeps the times of the latest spell in which something `holds`.
+fn follow(spell: &mut Range<Nanos>, holds: bool) {
+    match (spell.end == Nanos::MAX, holds) {
+        (false, true) => *spell = os::now()..Nanos::MAX,
+        (true, false) => spell.end = os::now(),
+        _ => {}
     }
 }
 

@@ -6,15 +6,22 @@ use causal_engine::shared::{Activity, SampleHeader, StretchEnd};
 use causal_engine::{MICROSECOND, MILLISECOND, Nanos};
 use std::rc::Rc;
 
+/// A spin stands for at most so many times its length.
+const MOST_SCALED: f64 = 4.0;
 const MOST_OPEN_STRETCHES: usize = 20_000;
 
 impl Monitor {
     pub(super) fn add_sample(&mut self, mut sample: SampleHeader, frames: &[u64]) {
         sample.weight = sample.weight.min(sample.time.saturating_sub(self.started).saturating_add(10 * MILLISECOND));
+        if sample.activity == Activity::Spinning {
+            sample.weight = self.weigh_spin(&sample);
+        }
         let active = self.first_visit.map_or(0, |first| sample.weight.min(sample.time.saturating_sub(first)));
         let is_waiting = matches!(sample.activity, Activity::Waiting | Activity::Idling);
         let (waiting, computing) = if is_waiting { (sample.weight, 0) } else { (0, sample.weight) };
         let spinning = if sample.activity == Activity::Spinning { computing } else { 0 };
+        // A check takes only ticks. In a loop they would add more to the error of a share than all fine samples do.
+        let is_coarse = self.check.contains(&sample.time) && self.costs.is_some() && self.has_loop;
         // A wait is timed whole, and no draw.
         let heat = Heat {
             samples: 1,
@@ -22,7 +29,8 @@ impl Monitor {
             waiting,
             active,
             spinning,
-            squares: (computing / MICROSECOND).saturating_pow(2),
+            coarse: if is_coarse { active } else { 0 },
+            squares: if is_coarse { 0 } else { (computing / MICROSECOND).saturating_pow(2) },
         };
         let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
         let frames: Rc<[u64]> = frames.into();
@@ -55,6 +63,17 @@ impl Monitor {
         }
         self.sample_count += 1;
         self.selected_samples += u64::from(sample.on_target);
+    }
+
+    /// Padding and speedups make threads wait for one another as they otherwise would not, so spins count only at native speed.
+    fn weigh_spin(&self, spin: &SampleHeader) -> Nanos {
+        let is_slowed = self.slow_motion.contains(&spin.time);
+        let scale = self.lengths.sampled as f64 / self.lengths.native.max(1) as f64;
+        if is_slowed && self.lengths.native > 0 {
+            1
+        } else {
+            (spin.weight as f64 * scale.clamp(1.0, MOST_SCALED)) as Nanos
+        }
     }
 
     /// Whether another thread was computing as a wait ended.

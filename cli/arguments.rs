@@ -1,6 +1,5 @@
 //! The command line: its grammar, and what it asks for.
 
-use crate::commands;
 use crate::settings::table::{self, Spec};
 use crate::settings::value::{Arity, Speedups, Value};
 use crate::settings::{self, Origin, Settings};
@@ -11,6 +10,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 /// The name of the launcher that this one replaces.
 const UPSTREAM_NAME: &str = "rocprof-sys-causal";
@@ -26,8 +26,13 @@ Examples:
   rocprofsys-causal --progress handle_request --precision 2 -- ./server
   rocprofsys-causal report rocprofsys-app-output";
 
+/// The names of the subcommands that the help shows.
+static SUBCOMMANDS: OnceLock<Vec<String>> = OnceLock::new();
+
 /// The whole grammar.
-pub fn command() -> Command {
+pub fn command(subcommands: Vec<Command>) -> Command {
+    SUBCOMMANDS
+        .get_or_init(|| subcommands.iter().filter(|it| !it.is_hide_set()).map(|it| it.get_name().into()).collect());
     Command::new("rocprofsys-causal")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
@@ -40,7 +45,7 @@ pub fn command() -> Command {
         .args_override_self(true)
         .args(options())
         .arg(profiled_command().required(true))
-        .subcommands(commands::all())
+        .subcommands(subcommands)
 }
 
 /// The words after `--`.
@@ -136,8 +141,7 @@ impl TypedValueParser for Listed {
 }
 
 /// Parses the command line, program name included.
-pub fn parse(words: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
-    let grammar = command();
+pub fn parse(grammar: Command, words: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
     let words = normalise(words, &grammar);
     grammar.try_get_matches_from(words)
 }
@@ -282,6 +286,11 @@ impl Invocation {
     }
 }
 
+/// The subcommand that `word` may be a slip for.
+pub fn nearest_subcommand(word: &str) -> Option<&'static String> {
+    SUBCOMMANDS.get()?.iter().find(|name| strsim::osa_distance(word, name) <= name.len() / 3)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -289,7 +298,8 @@ mod tests {
 
     fn invoke(line: &str) -> Invocation {
         let words: Vec<OsString> = line.split(' ').map(OsString::from).collect();
-        Invocation::new(&parse(words.clone()).unwrap(), &words[0], &BTreeMap::new()).unwrap()
+        Invocation::new(&parse(crate::commands::grammar(), words.clone()).unwrap(), &words[0], &BTreeMap::new())
+            .unwrap()
     }
 
     fn series(line: &str) -> Vec<String> {
@@ -303,7 +313,7 @@ mod tests {
 
     #[test]
     fn the_grammar_is_consistent() {
-        command().debug_assert();
+        crate::commands::grammar().debug_assert();
     }
 
     #[test]

@@ -3,6 +3,8 @@
 mod arguments;
 mod assets;
 mod commands;
+#[cfg(test)]
+mod fuzz;
 mod install;
 mod last_resort;
 mod launch;
@@ -10,6 +12,7 @@ mod output;
 mod plugin;
 mod private_dir;
 mod settings;
+mod signals;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use launch::program::NotRunnable;
@@ -30,7 +33,7 @@ fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
     let name = words.first().cloned().unwrap_or_default();
     let has_dashes = words.iter().any(|word| word == "--");
-    let matches = match arguments::parse(words) {
+    let matches = match arguments::parse(commands::grammar(), words) {
         Ok(matches) => matches,
         Err(refusal) => return explain(refusal, has_dashes),
     };

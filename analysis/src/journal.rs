@@ -32,7 +32,7 @@ pub(crate) fn header_version(line: &str) -> Option<u64> {
 /// Whether a journal may start with `head`, given that a crash or a full disk can spoil its header.
 pub(crate) fn could_start_with(head: &str) -> bool {
     let start = r#"{"rocprofsys-causal-journal""#;
-    let mut lines = crate::read::lines(head);
+    let mut lines = lines(head);
     lines.next().is_none_or(|(_, line)| line.starts_with(start) || start.starts_with(line) || is_record(line))
 }
 
@@ -184,4 +184,12 @@ fn storable(record: &Record) -> Cow<'_, Record> {
         }
     }
     stored
+}
+
+/// The lines that hold something, trimmed, with their numbers.
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    // Files that were joined keep a byte-order mark at each seam, and a crash can leave a hole of zeros.
+    let padding = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0');
+    let lines = text.lines().flat_map(|line| line.split('\r')).map(move |line| line.trim_matches(padding));
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }

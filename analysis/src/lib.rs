@@ -5,6 +5,7 @@ pub mod compare;
 pub mod estimate;
 pub mod export;
 pub mod journal;
+mod marks;
 pub mod read;
 pub mod record;
 pub mod render;

@@ -1,6 +1,5 @@
 //! Numbers and names as every report spells them.
 
-use crate::read::split_location;
 use crate::record::{Inferred, Metric, TargetKind};
 use crate::report::{Basis, CurvePoint, Verdict};
 use std::borrow::Cow;
@@ -191,6 +190,12 @@ fn fitting(characters: impl Iterator<Item = char>, columns: usize) -> usize {
         used <= columns
     };
     characters.take_while(fits).map(char::len_utf8).sum()
+}
+
+/// The file and line of a `file:line`.
+pub(crate) fn split_location(name: &str) -> Option<(&str, u32)> {
+    let (file, line) = name.rsplit_once(':')?;
+    Some((file, line.parse().ok()?))
 }
 
 #[cfg(test)]

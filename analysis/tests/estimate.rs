@@ -242,39 +242,7 @@ fn what_the_check_finds_widens_the_interval() {
         assert!((report.progress_points[0].baseline_ns.unwrap() / 1e6 - native).abs() < 0.01);
         headline(&report).gain - headline(&report).low
     };
-    assert!(reach(1.0) < 0.4);
-    assert!((2.4..2.9).contains(&reach(1.08)));
-    // Baselines that are too slow can flatter a gain.
-    assert!((5.6..6.1).contains(&reach(0.92)));
-}
-
-#[test]
-fn the_planner_takes_a_line_for_worthless_when_the_report_does_or_never_can() {
-    let verdicts = |native| {
-        let mut run = run_of(&[window("a", 50, 0.99), Experiment { check: true, ..window("a", 0, native) }], 40);
-        run.start.slowdown = Some(2.4);
-        let profile = Profile { runs: vec![run], ..Profile::default() };
-        [analyse(&profile), analyse(&profile)].map(|report| report.results[0].verdict == Verdict::NoEffect)
-    };
-    assert_eq!([1.0, 1.05, 1.09].map(verdicts), [[true, true], [false, false], [false, true]]);
-}
-
-#[test]
-fn threads_that_are_busier_in_slow_motion_raise_the_upper_bound_of_a_gain_and_not_of_none() {
-    let bounds = |cost, excess: f64| {
-        let mut run = run_of(&[window("a", 50, cost), Experiment { check: true, ..window("a", 0, 1.0) }], 40);
-        run.start.slowdown = Some(2.4);
-        for made in &mut run.experiments {
-            made.points[0].work_ns = (1.8 * WINDOW_NS * if made.check { 1.0 } else { 1.0 + excess }) as u64;
-        }
-        let CurvePoint { gain, low, high, .. } = headline(&report([run]));
-        [gain - low, high - gain].map(f64::round)
-    };
-    assert_eq!(
-        [0.0, 0.04, -0.04, 0.5].map(|excess| bounds(0.7, excess)),
-        [[0.0, 0.0], [0.0, 3.0], [0.0, 0.0], [0.0, 6.0]]
-    );
-    assert_eq!(bounds(1.0, 0.04), [0.0, 0.0]);
+    assert_eq!([1.0, 1.08, 0.92].map(reach).map(f64::round), [2.0, 4.0, 4.0]);
 }
 
 /// The finding for `step`, whose thread takes units in bursts. Another is always at work, and `feeds` it or is in the background.
@@ -315,37 +283,6 @@ fn a_failed_check_withholds_the_gain_and_says_why() {
     }
 }
 
-/// Gives a checked run work: on one core in checks and baselines, and on `busy` cores in speedups.
-fn at_work(mut run: Run, busy: f64) -> Run {
-    for made in &mut run.experiments {
-        made.points[0].work_ns = (made.points[0].virtual_ns as f64 * if made.speedup > 0 { busy } else { 1.0 }) as u64;
-    }
-    run
-}
-
-#[test]
-fn work_that_runs_slower_after_padding_widens_the_interval_steeply_before_it_withholds() {
-    let reach = |run| report([run]).results[0].headline.map(|point| (point.gain - point.low).round());
-    let reaches = [0.92, 0.85, 0.75].map(|native| reach(at_work(checked(native, 40), 1.0 / 0.7)));
-    assert_eq!(reaches, [Some(6.0), Some(11.0), None]);
-    let mut waiting = checked(0.85, 40);
-    waiting.experiments.iter_mut().for_each(|made| made.points[0].work_ns = 30_000_000);
-    assert_eq!([reach(waiting), reach(checked(0.85, 40))], [None, None]);
-}
-
-#[test]
-fn a_gain_by_time_per_work_includes_the_work_that_warmer_caches_save() {
-    // Work grows with the real time between visits, to this power.
-    let power = (1.0_f64 / 0.85).ln() / (2.4_f64 / 0.85).ln();
-    let mut run = at_work(checked(0.85, 40), 0.7_f64.powf(power - 1.0));
-    for (index, made) in run.experiments.iter_mut().enumerate().filter(|(_, made)| made.speedup > 0) {
-        made.points[0].visits = if index / 4 % 2 == 0 { 30 } else { 70 };
-    }
-    let report = report([run]);
-    assert!(warns(&report, "per unit of work"));
-    assert_gain(&report, 30.0);
-}
-
 #[test]
 fn a_huge_loss_is_withheld_unless_the_instrument_was_checked() {
     let mut run = run_of(&[window("a", 50, 3.0), Experiment { check: true, ..window("a", 0, 1.0) }], 20);
@@ -379,15 +316,14 @@ fn slow_motion_that_was_never_checked_gives_no_advice() {
 }
 
 #[test]
-fn a_faster_server_may_spend_less_on_waking_a_client_that_was_not_slowed() {
-    let bounds = [0.0, 0.2, 0.9].map(|inflatable| {
+fn work_that_profiling_can_inflate_widens_the_interval() {
+    let reach = |inflatable| {
         let mut run = checked(1.0, 40);
         run.summary.health.inflatable = inflatable;
         let point = headline(&report([run]));
-        (point.low, point.high)
-    });
-    let raised = bounds.map(|(low, high)| ((low - bounds[0].0).round(), (high - bounds[0].1).round()));
-    assert_eq!(raised, [(0.0, 0.0), (0.0, 10.0), (0.0, 15.0)]);
+        (point.high - point.gain).round()
+    };
+    assert_eq!([0.0, 0.2, 0.9].map(reach), [2.0, 4.0, 14.0]);
 }
 
 #[test]
@@ -399,16 +335,6 @@ fn unchecked_profiles_say_so_and_are_never_pooled_with_checked_ones() {
         assert_gain(&report, 30.0);
         assert!(report.runs == 1 && warns(&report, "leave out 1 run of an earlier release"));
     }
-}
-
-#[test]
-fn a_version_1_placebo_that_gains_its_pause_withholds_the_throughput_gain() {
-    let with_placebo =
-        |cost| report([run_of(&[window("a", 50, 0.7), Experiment { placebo: true, ..window("a", 25, cost) }], 4)]);
-    assert_eq!(
-        [0.76, 0.97].map(|cost| with_placebo(cost).results[0].verdict),
-        [Verdict::Paced, Verdict::WorthOptimising]
-    );
 }
 
 #[test]

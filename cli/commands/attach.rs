@@ -3,9 +3,9 @@
 use crate::arguments::{self, Invocation};
 use crate::launch::process::Process;
 use crate::launch::program::Program;
-use crate::launch::signals::{self, Signals};
 use crate::launch::{Ended, Series, Subject, Waiter};
 use crate::settings::{Origin, table};
+use crate::signals::{self, Signals};
 use crate::{assets, output};
 use anyhow::{Context, Result, ensure};
 use causal_coordinator::standby::Standby;

@@ -6,10 +6,10 @@
 
 use crate::launch::process::Process;
 use crate::launch::program::Program;
-use crate::launch::signals::{self, Signals};
 use crate::launch::{Ended, Series, Subject, Waiter};
 use crate::output;
 use crate::settings::table;
+use crate::signals::{self, Signals};
 use anyhow::{Context, Result};
 use clap::{Arg, ArgMatches, Command, value_parser};
 use nix::unistd::{Pid, dup2_stdout};

@@ -20,7 +20,7 @@ pub fn command() -> Command {
 /// Installs.
 pub fn run(matches: &ArgMatches) -> Result<()> {
     let prefix: &PathBuf = matches.get_one("prefix").context("--prefix is missing")?;
-    crate::install::run(prefix, crate::arguments::command())?;
+    crate::install::run(prefix, super::grammar())?;
     crate::output::info(format!("installed in {}", prefix.display()));
     Ok(())
 }

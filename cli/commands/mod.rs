@@ -20,9 +20,9 @@ use std::ffi::OsStr;
 /// The exit status with which a check that was asked for fails.
 const CHECK_FAILED: u8 = 3;
 
-/// The grammar of each subcommand.
-pub fn all() -> Vec<Command> {
-    vec![
+/// The whole grammar, with that of each subcommand.
+pub fn grammar() -> Command {
+    crate::arguments::command(vec![
         report::command(),
         compare::command(),
         standby::command(),
@@ -34,7 +34,7 @@ pub fn all() -> Vec<Command> {
         demo::command(),
         demo::workload_command(),
         detached::command(),
-    ]
+    ])
 }
 
 /// Does what the command line asks, and returns the exit status. `name` is what the binary was called as.
@@ -77,11 +77,5 @@ fn invocation(matches: &ArgMatches, name: &OsStr) -> Result<Invocation> {
 /// The invocation `rocprofsys-causal <options> -- <command>`.
 fn invocation_of(options: &[&str], command: impl IntoIterator<Item = std::ffi::OsString>) -> Result<Invocation> {
     let words = [env!("CARGO_BIN_NAME")].iter().chain(options).chain(&["--"]).map(Into::into).chain(command);
-    invocation(&crate::arguments::parse(words.collect())?, OsStr::new(""))
-}
-
-/// The subcommand that `word` may be a slip for.
-pub fn nearest(word: &str) -> Option<String> {
-    let visible = all().into_iter().filter(|command| !command.is_hide_set());
-    visible.map(|command| command.get_name().to_owned()).find(|name| strsim::osa_distance(word, name) <= name.len() / 3)
+    invocation(&crate::arguments::parse(grammar(), words.collect())?, OsStr::new(""))
 }

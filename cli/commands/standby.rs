@@ -3,7 +3,6 @@
 use crate::assets::{self, Unpacked};
 use crate::launch::Launched;
 use crate::launch::program::{self, NotRunnable, Program};
-use crate::launch::signals::Signals;
 use crate::{arguments, output};
 use anyhow::{Result, ensure};
 use causal_engine::shared::ADDRESS_VARIABLE;
@@ -24,7 +23,7 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
     let words: Vec<OsString> = matches.get_many("command").into_iter().flatten().cloned().collect();
     program::find(&words[0])?;
     crate::last_resort::intends(&words);
-    let signals = Signals::take_over()?;
+    let signals = crate::last_resort::take_signals()?;
     let mut command = dormant(&words).unwrap_or_else(|cause| {
         output::warn(format!("{cause:#}. The program runs without the profiler"));
         let mut plain = std::process::Command::new(&words[0]);

@@ -1,10 +1,10 @@
 //! Starts the profiled command, and stands in for it until it ends.
 
 use super::program::NotRunnable;
-use super::signals::{self, Signals};
 use super::witness::Witness;
 use super::{Ended, Subject, Waiter, loading, status_line};
 use crate::last_resort;
+use crate::signals::{self, Signals};
 use anyhow::Result;
 use causal_engine::Nanos;
 use causal_engine::clock::LAG_VARIABLE;
@@ -77,37 +77,11 @@ pub fn spawn(mut command: Command, signals: Signals) -> Result<Waiter> {
     Ok(Box::new(move || relay(child, witness, signals)))
 }
 
-/// The status of a child that has ended, and whether a signal killed it. It is left to be reaped.
-fn ending(child: u32) -> Option<(u8, bool)> {
-    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-    // SAFETY: zeroes are a valid `siginfo_t`, and the call fills it in for a child or leaves it so.
-    let (result, process, code, number) = unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        (libc::waitid(libc::P_PID, child, &mut info, flags), info.si_pid(), info.si_code, info.si_status())
-    };
-    if result != 0 {
-        return Some((1, false));
-    }
-    let was_killed = code != libc::CLD_EXITED;
-    let status = (if was_killed { 128 + number } else { number }) as u8;
-    (process != 0).then_some((status, was_killed)).inspect(|_| last_resort::ended(status))
-}
-
-/// Waits for the child in a launcher that has failed, and passes on the signals that no terminal sent. Allocates nothing.
-pub fn see_out(child: u32, signals: Signals) {
-    while ending(child).is_none() {
-        let signal = signals.next(Duration::from_millis(50));
-        if let Some(signal) = signal.filter(|signal| signal.number != libc::SIGCHLD && !signal.from_kernel) {
-            signals::send(child, signal.number);
-        }
-    }
-}
-
 /// Passes signals on until the child ends.
 fn relay(mut child: Child, mut witness: Witness, signals: Signals) -> Ended {
     let mut interruption = None;
     loop {
-        if let Some((status, was_killed)) = ending(child.id()) {
+        if let Some((status, was_killed)) = last_resort::ending(child.id()) {
             let _ = child.wait();
             return Ended { status, last: was_killed || interruption.is_some(), lingers: false };
         }

@@ -3,11 +3,11 @@
 //! The outer launcher only steps through the series. Each run's settings travel as arguments of `env`, because a job's
 //! launcher need not pass the environment on to other hosts.
 
-use super::signals::Signals;
 use super::{Subject, Waiter, child};
 use crate::settings::table::{self, Spec};
 use crate::settings::value::Level;
 use crate::settings::{Origin, Settings};
+use crate::signals::Signals;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::path::PathBuf;

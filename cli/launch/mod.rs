@@ -13,22 +13,21 @@ mod progress;
 mod rendezvous;
 mod results;
 mod series;
-pub mod signals;
 mod status_line;
 mod witness;
 
-pub use child::{Launched, see_out};
+pub use child::Launched;
 pub use series::{Conclusion, Series};
 
 use crate::arguments::Invocation;
 use crate::assets::Unpacked;
 use crate::output;
 use crate::settings::table;
+use crate::signals::Signals;
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
 use program::{NotRunnable, Program};
-use signals::Signals;
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -79,7 +78,7 @@ pub fn run(invocation: &Invocation, amend: fn(&mut causal_analysis::record::Prof
     if !invocation.settings.get(&table::ENABLED) {
         output::info("not profiling, because ROCPROFSYS_ENABLED is false");
         let mut plain = Command::new(&command[0]);
-        Signals::take_over()?.restore_in(&mut plain);
+        crate::last_resort::take_signals()?.restore_in(&mut plain);
         return Err(NotRunnable::new(&command[0], plain.args(&command[1..]).exec()).into());
     }
     let program = Program::of(command, invocation.launcher.as_deref())?;

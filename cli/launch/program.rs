@@ -49,7 +49,7 @@ impl NotRunnable {
             "it must be a program or a script that you may execute".into()
         } else if Path::new(word).is_file() {
             if name.contains('/') { "its interpreter is missing".into() } else { format!("did you mean ./{name}?") }
-        } else if let Some(subcommand) = crate::commands::nearest(&name) {
+        } else if let Some(subcommand) = crate::arguments::nearest_subcommand(&name) {
             format!("did you mean `rocprofsys-causal {subcommand}`?")
         } else {
             "check its name, and PATH".into()

@@ -5,7 +5,7 @@
 //! closes its half when its command has ended. The host's last line says whether the run needs no repeat.
 
 use super::job::Job;
-use super::signals::Signals;
+use crate::signals::Signals;
 use anyhow::{Context, Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};

@@ -7,13 +7,13 @@ use super::program::{self, Program};
 use super::progress::{self, Progress};
 use super::rendezvous::{self, Guest, Guests, Host, Role};
 use super::results::Results;
-use super::signals::Signals;
 use super::{Ended, Subject, configure, delegate};
 use crate::arguments::Invocation;
 use crate::output;
 use crate::plugin::Plugin;
 use crate::settings::value::Level;
 use crate::settings::{self, Origin, Settings, table};
+use crate::signals::Signals;
 use anyhow::Result;
 use causal_analysis::export::Exported;
 use causal_analysis::record::Profile;
@@ -95,7 +95,7 @@ impl<'a> Series<'a> {
             program,
             facts,
             amend,
-            signals: Signals::take_over()?,
+            signals: crate::last_resort::take_signals()?,
             profiler: Profiler::new(),
             progress: Progress::new(false),
             hosted: None,

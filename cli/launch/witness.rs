@@ -3,7 +3,7 @@
 //! The program has had the first kind already, and must not get it twice. Nothing in a signal says which kind it is,
 //! so an idle process sits in the group with signals blocked: what is pending there went to the group.
 
-use super::signals::{self, Received};
+use crate::signals::{self, Received};
 use nix::sys::signal::SigSet;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Child, Command, Stdio};

@@ -1,9 +1,7 @@
 //! The value of every setting, and where it came from. A flag beats the environment, which beats a file.
 
 pub mod file;
-#[cfg(test)]
-mod fuzz;
-mod names;
+pub mod names;
 pub mod table;
 pub mod value;
 

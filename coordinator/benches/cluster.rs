@@ -65,7 +65,7 @@ fn answer(host: usize, question: &Question) -> Answer {
     let mut answer = Answer::default();
     match question {
         Question::Survey { .. } => answer.survey = Some(Survey { pace: Some(Default::default()), ..Survey::default() }),
-        Question::Read(_) => {
+        Question::Read { .. } => {
             let window = |point| PointWindow {
                 name: format!("point {point}"),
                 visits: 37,
@@ -86,7 +86,7 @@ fn answer(host: usize, question: &Question) -> Answer {
             let by_rank = ByRank::of((0..RANKS).map(|rank| (host as u32 * RANKS + rank, 123_456_789)));
             let stats = |line| TargetStats { target: target(line), by_rank: by_rank.clone(), ..TargetStats::default() };
             let nodes = (0..1500).map(|node| (node / 8, node % 200, 1_000_000 - node as u64, 1000)).collect();
-            let calls = Calls { places: (0..200).map(target).collect(), nodes };
+            let calls = Calls { by_region: Vec::new(), places: (0..200).map(target).collect(), nodes };
             answer.summary =
                 Some(Summary { targets: (0..200).map(stats).collect(), calls, ..Summary::default() }.into());
         }
@@ -141,12 +141,12 @@ fn main() -> std::io::Result<()> {
             (time, (network.hosts[0].traffic.1 - bytes) / 1000)
         };
         let experiment = |_| {
-            ask(&mut network, Question::Survey { infers: false, flows: false, has_progressed: true });
+            ask(&mut network, Question::Survey { progress: None, flows: false, has_progressed: true });
             ask(&mut network, Question::Aim(Target::default(), None));
             let (switch, _) = ask(&mut network, Question::Switch { slowdown: 2.4, speedup: 50, learns: false });
             ask(&mut network, Question::Open { goes_on: false });
             network.run(48 * MILLISECOND, |_| false);
-            ask(&mut network, Question::Read(8 * MILLISECOND));
+            ask(&mut network, Question::Read { warm_up: 8 * MILLISECOND, half: 28_000_000 });
             switch
         };
         let mut switches: Vec<Nanos> = (0..EXPERIMENTS).map(experiment).collect();

@@ -18,6 +18,7 @@ pub extern "C" fn start() {
     let errno = os::errno();
     crate::failure::catch_panics();
     crate::interpose::resolve_all();
+    crate::foreign::engine_api::START.get_or_init(|| || start());
     recovery::guarded(|| {
         settle_in();
         if process::join().is_some() {

@@ -1,8 +1,8 @@
 //! Finds each target and progress point of one build again in another, although an edit moves line numbers.
 
-use crate::read::split_location;
 use crate::record::{Metric, TargetKind};
 use crate::report::{Finding, PointReport, Report};
+use crate::words::split_location;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 

@@ -3,11 +3,11 @@
 //! The machine's speed, and uneven units, move the work for a visit along with its time. So time is adjusted for work, as far as a
 //! change in that is likelier to be chance than the speedup's doing.
 
+use super::job::runs_ahead;
 use super::math::{TAIL, critical_value};
 use super::pairing::Contrast;
 use super::ratio::{self, Cell, Measure, Measured, Sample};
 use super::stalls::{Paired, comes_and_goes};
-use super::whole_run::runs_ahead;
 use super::windows::{Point, Sums, Treatment};
 use crate::record::Metric;
 use crate::words::count;

@@ -143,16 +143,16 @@ pub fn comes_and_goes(contrasts: &[Contrast]) -> bool {
     /// Times the variance of a Poisson count of samples. A few windows need more, since they may be a fluke.
     const DISPERSION: f64 = 2.0;
     const FLUKE: f64 = 6.0;
-    /// As a fraction of the fair share, in root mean square.
+    /// As a fraction of the fair share, in most windows.
     const STRAY: f64 = 0.1;
-    let (mut strayed, mut poisson, mut fair_squares) = (0.0, 0.0, 0.0);
+    let (mut strayed, mut poisson, mut strays) = (0.0, 0.0, Vec::new());
     for Contrast { window, .. } in contrasts {
         let Some(fair) = window.fair_target_ns else { return false };
         strayed += (window.target_ns - fair).powi(2);
         poisson += fair * window.period_ns;
-        fair_squares += fair * fair;
+        strays.push((window.target_ns / fair - 1.0).abs());
     }
-    strayed > (DISPERSION + FLUKE / contrasts.len() as f64) * poisson && strayed > STRAY * STRAY * fair_squares
+    strayed > (DISPERSION + FLUKE / contrasts.len() as f64) * poisson && low_median(&mut strays) > Some(STRAY)
 }
 
 /// The relative standard deviation of one baseline, from the steps between neighbours.

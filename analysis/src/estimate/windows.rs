@@ -1,7 +1,8 @@
 //! Sorts experiments by progress point into series: the windows that may be compared with one another.
 
+use super::foreground::Foreground;
 use super::stages::Stages;
-use super::whole_run::{Foreground, WholeRuns};
+use super::whole_run::WholeRuns;
 use crate::record::{Experiment, Inferred, Metric, PointWindow, Run, Target, TargetKind};
 use crate::report::Settling;
 use crate::words::count;

@@ -3,7 +3,7 @@
 use super::imported::{self, RunBuilder};
 use super::notices::Notices;
 use super::{ReadError, excerpt, json_cause, lines};
-use crate::export::{COZ_MARK_KEY, MARK};
+use crate::marks::{COZ_MARK_KEY, MARK};
 use crate::record::{Run, TargetKind};
 use serde_json::Value;
 use std::borrow::Cow;

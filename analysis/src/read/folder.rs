@@ -1,7 +1,7 @@
 //! Finds the profiles in an output folder.
 
 use super::{ReadError, sniff};
-use crate::{export, journal};
+use crate::journal;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -51,7 +51,7 @@ fn search(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), R
 fn is_profile(path: &Path) -> bool {
     match path.extension().and_then(|extension| extension.to_str()) {
         Some(journal::EXTENSION) => true,
-        Some("json" | "coz") if path.with_extension(journal::EXTENSION).is_file() && export::is_ours(path) => false,
+        Some("json" | "coz") if path.with_extension(journal::EXTENSION).is_file() && super::is_ours(path) => false,
         // Other JSON lives in output folders too. A file that cannot be opened stays in, to be reported.
         Some("json" | "jsonl") => {
             File::open(path).and_then(sniff::head).map_or(true, |head| sniff::identify(path, &head).is_ok())

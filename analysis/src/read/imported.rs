@@ -1,6 +1,7 @@
 //! Builds a [`Run`] from what other tools record: one duration per experiment, and counts.
 
 use crate::record::{Experiment, Metric, PointStats, PointWindow, Run, Target, TargetKind, TargetStats};
+use crate::words::split_location;
 use std::collections::{BTreeMap, HashMap};
 
 /// Coz and upstream both sample once a millisecond.
@@ -9,12 +10,6 @@ const SAMPLE_NS: u64 = 1_000_000;
 /// A duration as it was recorded, unless subtracting the delays left nothing, or less than nothing.
 pub(super) fn duration(recorded: i128) -> Option<u64> {
     i64::try_from(recorded).ok().filter(|&ns| ns > 0).map(i64::unsigned_abs)
-}
-
-/// The file and line of a `file:line`.
-pub(crate) fn split_location(name: &str) -> Option<(&str, u32)> {
-    let (file, line) = name.rsplit_once(':')?;
-    Some((file, line.parse().ok()?))
 }
 
 /// A target whose kind only its name can tell.

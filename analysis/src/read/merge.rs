@@ -2,7 +2,7 @@
 
 use super::Contents;
 use super::sniff::Syntax;
-use crate::export::MARK;
+use crate::marks::MARK;
 use crate::record::{Profile, Run};
 use std::cmp::Reverse;
 use std::collections::HashSet;

@@ -8,12 +8,14 @@ mod imported;
 mod journal;
 mod merge;
 mod notices;
+mod ownership;
 mod placebos;
 mod sniff;
 mod upstream;
 
-pub(crate) use imported::split_location;
+pub(crate) use ownership::is_ours;
 
+use crate::journal::lines;
 use crate::record::{Profile, Run};
 use notices::Notices;
 use sniff::Syntax;
@@ -126,14 +128,6 @@ fn read_file(path: &Path) -> Result<Contents, ReadError> {
         Syntax::Coz => coz::parse(path, &text, &mut notices)?,
     };
     Ok(Contents { syntax, runs, notices: notices.finish() })
-}
-
-/// The lines that hold something, trimmed, with their numbers.
-pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    // Files that were joined keep a byte-order mark at each seam, and a crash can leave a hole of zeros.
-    let padding = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0');
-    let lines = text.lines().flat_map(|line| line.split('\r')).map(move |line| line.trim_matches(padding));
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 
 /// A JSON error without serde's position, which counts from the start of the line that it was given.

@@ -3,7 +3,7 @@
 use super::imported::{self, RunBuilder};
 use super::notices::Notices;
 use super::{ReadError, json_cause};
-use crate::export::MARK;
+use crate::marks::MARK;
 use crate::record::{Metric, Run, Target, TargetKind};
 use serde::Deserialize;
 use std::borrow::Cow;

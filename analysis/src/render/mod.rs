@@ -1,6 +1,7 @@
 //! Shows a [`Report`] in each of the output formats.
 
 pub(crate) mod curve;
+pub(crate) mod foreign;
 mod html;
 pub(crate) mod json;
 pub(crate) mod names;
@@ -11,7 +12,6 @@ pub(crate) mod terminal;
 mod text;
 mod trace;
 
-use crate::export;
 use crate::record::Profile;
 use crate::report::Report;
 
@@ -73,7 +73,7 @@ pub fn render(profile: &Profile, report: &Report, format: Format, style: &Style)
         Format::Svg => plot::svg(report, style.top),
         Format::Png => plot::png(report, style.top),
         Format::Html => html::render(profile, report),
-        Format::Coz => export::coz(profile, report).map_err(Failure::from),
+        Format::Coz => foreign::coz(profile, report).map_err(Failure::from),
         Format::Trace => trace::render(profile),
     };
     rendered.map_err(|cause| RenderError { format, cause })

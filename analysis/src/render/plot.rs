@@ -7,7 +7,7 @@ use super::names::Names;
 use super::section::{self, Section};
 use super::terminal::{Ink, Terminal};
 use super::{Failure, Style};
-use crate::export::MARKUP_MARK;
+use crate::marks::MARKUP_MARK;
 use crate::report::{CurvePoint, Finding, Report, Verdict};
 use crate::words::{self, shorten};
 use plotters::coord::Shift;

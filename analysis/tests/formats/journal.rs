@@ -1,9 +1,11 @@
 //! The journal keeps what was finished, whatever happens to its writers.
 
 use crate::support::*;
+use causal_analysis::estimate::analyse;
 use causal_analysis::journal::{JournalError, Writer};
 use causal_analysis::read::{ReadError, read_paths};
-use causal_analysis::record::{Experiment, Record, Run, Summary};
+use causal_analysis::record::{Experiment, PointWindow, Record, Run, Summary};
+use causal_analysis::report::Verdict;
 use serde_json::Value;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -211,4 +213,29 @@ fn an_undefined_steal_does_not_cost_the_experiment() {
     let experiment = Experiment { steal: f64::NAN, ..Experiment::default() };
     Writer::open(&journal).unwrap().append(&Record::Experiment(experiment)).unwrap();
     assert_eq!(read(&journal).runs[0].experiments, [Experiment::default()]);
+}
+
+#[test]
+fn a_version_1_placebo_that_gains_its_pause_withholds_the_throughput_gain() {
+    let verdict = |placebo_ns: u64| {
+        let experiment = |(speedup, placebo, virtual_ns): (u8, bool, u64)| {
+            let points = vec![PointWindow {
+                name: "unit".into(),
+                visits: 50,
+                virtual_ns,
+                real_ns: 100_000,
+                ..Default::default()
+            }];
+            Experiment { run: 1, speedup, placebo, points, ..Experiment::default() }
+        };
+        let round = |jitter| {
+            [(0, false, 100_000 + jitter), (50, false, 70_000), (0, false, 100_000), (25, true, placebo_ns + jitter)]
+        };
+        let (_folder, journal) = scratch();
+        let experiments = [0, 300, 100, 200].into_iter().flat_map(round).map(experiment).collect();
+        store(&journal, &Run { experiments, ..short_run(1) });
+        let report = analyse(&read(&journal));
+        (report.results[0].verdict, report.progress_points[0].placebo.map(|placebo| placebo.gain.round()))
+    };
+    assert_eq!([76_000, 97_000].map(verdict), [(Verdict::Paced, Some(24.0)), (Verdict::WorthOptimising, Some(3.0))]);
 }

@@ -81,7 +81,11 @@ pub fn contenders(candidates: &[Candidate], has_latency: bool) -> Vec<Contender>
         within: within.clone(),
         is_absent,
     };
-    let is_warm = |it: &Contender| has_latency || it.load >= COLD_LOAD || it.heat >= COLD_SHARE || it.heat == 0.0;
+    let is_warm = |it: &Contender| {
+        // A region that small is known better by the limit that its load sets than by a few windows.
+        let cold_load = if it.is_region() { COLD_SHARE } else { COLD_LOAD };
+        has_latency || it.load >= cold_load || it.heat >= COLD_SHARE || it.heat == 0.0
+    };
     let mut warm: Vec<_> = candidates.iter().map(contender).filter(is_warm).collect();
     warm.sort_unstable_by(|a, b| b.load.total_cmp(&a.load).then_with(|| a.target.cmp(&b.target)));
     warm.truncate(MOST_CONTENDERS);

@@ -3,7 +3,7 @@
 //! Answers come from the network, so their numbers may be anything.
 
 use super::question::Anchor;
-use super::summaries;
+use super::summaries::{self, merge_by};
 use crate::planner::Candidate;
 use causal_analysis::record::{Metric, PointWindow, Summary};
 use causal_engine::Nanos;
@@ -195,18 +195,6 @@ impl Reading {
             sum.truncate(causal_engine::shared::MAX_POINTS);
         }
     }
-}
-
-/// Adds `more` to the items with the same key, and keeps the others. The result is in the order of the keys.
-pub(super) fn merge_by<T, K: Ord>(sum: &mut Vec<T>, more: Vec<T>, key: impl Fn(&T) -> K, add: impl Fn(&mut T, T)) {
-    let mut merged = BTreeMap::new();
-    for item in sum.drain(..).chain(more) {
-        match merged.entry(key(&item)) {
-            std::collections::btree_map::Entry::Vacant(place) => _ = place.insert(item),
-            std::collections::btree_map::Entry::Occupied(mut known) => add(known.get_mut(), item),
-        }
-    }
-    sum.extend(merged.into_values());
 }
 
 impl Survey {

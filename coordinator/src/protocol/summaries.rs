@@ -1,6 +1,5 @@
 //! Adds up the totals of hosts that ran side by side. Lengths of time stay those of the first.
 
-use super::answer::merge_by;
 use causal_analysis::record::{Calls, Health, Summary};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -81,4 +80,16 @@ fn merged_calls(both: [&Calls; 2]) -> Calls {
         numbers.insert(index, calls.nodes.len());
     }
     calls
+}
+
+/// Adds `more` to the items with the same key, and keeps the others. The result is in the order of the keys.
+pub(super) fn merge_by<T, K: Ord>(sum: &mut Vec<T>, more: Vec<T>, key: impl Fn(&T) -> K, add: impl Fn(&mut T, T)) {
+    let mut merged = BTreeMap::new();
+    for item in sum.drain(..).chain(more) {
+        match merged.entry(key(&item)) {
+            std::collections::btree_map::Entry::Vacant(place) => _ = place.insert(item),
+            std::collections::btree_map::Entry::Occupied(mut known) => add(known.get_mut(), item),
+        }
+    }
+    sum.extend(merged.into_values());
 }

@@ -22,8 +22,8 @@ use window::Window;
 const IDLE_STEP: Nanos = 20 * MILLISECOND;
 /// After so long, experiments thin out however noisy the answer is.
 const LONG_RUN: Nanos = 60 * SECOND;
-/// A target whose time is less well known than this, as a fraction, is learnt first...
-const PRECISE_SHARE: f64 = 0.03;
+/// A target whose time is less well known than this, as a fraction of wall time, is learnt first...
+const PRECISE_SHARE: f64 = 0.015;
 /// ...for so long, in at most one part in so many of the run. Threads take as long to open their perf clocks and find where they
 /// spin, so the first slow motion is not measured before that.
 const LEARNING: (Nanos, Nanos) = (60 * MILLISECOND, 6);
@@ -320,7 +320,9 @@ impl Schedule {
     fn prepare(&mut self, host: &mut dyn Host, plan: &Plan) -> Option<Aimed> {
         let aimed = self.aim(host, &plan.target)?;
         // Work is set against the time that was really removed, however well the shares were known.
-        let is_vague = plan.speedup > 0 && aimed.error > PRECISE_SHARE && !self.follows_work();
+        let load =
+            self.choice.0.candidates.iter().find(|(it, _)| it.target == plan.target).map_or(1.0, |(it, _)| it.load);
+        let is_vague = plan.speedup > 0 && aimed.error * load > PRECISE_SHARE && !self.follows_work();
         if !is_vague || self.learning * LEARNING.1 > host.now() {
             return Some(aimed);
         }

@@ -35,7 +35,7 @@ mod tests {
         let (load, store, add, back) = ([0x48, 0x8b, 0x00], [0x48, 0x89, 0x03], [0x48, 0x01, 0xd8], [0x75, 0xfb]);
         let found = |code: &[&[u8]]| Vec::from_iter(landings(100, &code.concat()));
         assert_eq!(found(&[&add, &load, &load, &add, &add]), [106, 109]);
-        assert_eq!(found(&[&load, &store, &add]), []);
-        assert_eq!(found(&[&load, &add, &back]), []);
+        assert_eq!(found(&[&load, &store, &add]), [0; 0]);
+        assert_eq!(found(&[&load, &add, &back]), [0; 0]);
     }
 }

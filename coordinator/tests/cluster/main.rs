@@ -51,7 +51,7 @@ fn a_host_that_is_cut_off_is_missed_soon_and_frees_itself_and_all_below_it() {
     let inner = network.hosts.iter().skip(1).position(|host| host.node.present().count() > 8).unwrap() + 1;
     let below = network.hosts[inner].node.present().count();
     network.hosts[inner].is_cut_off = true;
-    let (answer, time) = network.ask(Question::Read(0));
+    let (answer, time) = network.ask(Question::Read { warm_up: 0, half: 28_000_000 });
     assert_eq!((answer.ranks, network.missing()), (199 * 8 - below, below));
     assert!(time <= SILENCE + HEARTBEAT, "{time}");
     network.run(HEARTBEAT * 2, |_| false);

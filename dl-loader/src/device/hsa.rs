@@ -1,7 +1,7 @@
 //! Notices a program that drives an AMD device through HSA in a way that is not followed.
 
-use super::entry::{Args, Entry, entries};
 use super::{offload, set_up};
+use crate::entry::{Args, Entry, entries};
 use causal_engine::host::{DeviceCall, withhold};
 use causal_engine::os::{objects, tls};
 

@@ -1,19 +1,16 @@
 //! Adapters between GPU runtimes and the engine's device timeline.
 //!
 //! Each adapter is a table that gives every wrapped function a role. The runtimes are found at run time, and nothing
-//! here runs in a program that calls none of them, except the name check in [`dlsym`].
+//! here runs in a program that calls none of them, except the name check in [`crate::dlsym`].
 
-mod dlsym;
-pub mod entry;
-mod hsa;
-pub mod library;
+pub mod hsa;
 pub mod offload;
-mod opencl;
-mod streams;
+pub mod opencl;
+pub mod streams;
 
+use crate::entry::{Args, Entry};
 use causal_engine::device::Host;
 use causal_engine::host::{DeviceCall, Kernel};
-use entry::{Args, Entry};
 
 /// The names of copies and fills as targets. A space keeps them apart from every kernel's.
 mod names {

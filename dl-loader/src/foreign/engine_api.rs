@@ -20,6 +20,9 @@ static FINALIZED: AtomicBool = AtomicBool::new(false);
 /// What to call on a resume, and on a pause.
 static PAUSE_CALLBACKS: [AtomicPtr<c_void>; 2] = [const { AtomicPtr::new(null_mut()) }; 2];
 
+/// Starts the loader, which a program can ask for again once it has been told of a run.
+pub static START: std::sync::OnceLock<fn()> = std::sync::OnceLock::new();
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofsys_init(mode: *const c_char, _is_binary_rewrite: bool, _argv0: *const c_char) {
     if !INITIALIZED.swap(true, Relaxed) {
@@ -36,7 +39,7 @@ extern "C" fn rocprofsys_init_tooling() {
 
 fn start() {
     if causal_engine::run::shared().is_none() && !FINALIZED.load(Relaxed) {
-        crate::start::start();
+        START.get().inspect(|start| start());
     }
 }
 

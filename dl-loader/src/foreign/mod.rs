@@ -5,7 +5,7 @@
 
 pub mod annotations;
 mod coz;
-mod engine_api;
+pub mod engine_api;
 mod environment;
 mod kokkos;
 pub mod mpi;
@@ -58,17 +58,6 @@ fn is_defined(symbol: &CStr) -> bool {
 fn is_loader(path: &[u8]) -> bool {
     let name = std::path::Path::new(OsStr::from_bytes(path)).file_name().unwrap_or_default();
     name.as_bytes().starts_with(b"librocprof-sys")
-}
-
-/// Names a construct by the call that starts it, in a form that is the same in every run and that `addr2line` takes.
-pub fn place_of_call(construct: &str, return_address: u64) -> String {
-    let call = return_address.wrapping_sub(1);
-    let Some(object) = objects::find(call) else { return construct.into() };
-    let path = match object.name().to_bytes() {
-        [] => std::env::current_exe().unwrap_or_default(),
-        name => OsStr::from_bytes(name).into(),
-    };
-    format!("{construct} at {}+{:#x}", path.file_name().unwrap_or_default().display(), call - object.bias)
 }
 
 fn own_path() -> Option<CString> {

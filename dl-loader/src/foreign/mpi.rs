@@ -3,7 +3,7 @@
 //! Their arguments are pointers and integers in every MPI, so forwarding them as words suits both Open MPI's ABI and
 //! MPICH's. The time inside them is the engine's concern, like any other wait.
 
-use crate::device::entry::{Args, Entry, entries};
+use crate::entry::{Args, Entry, entries};
 use causal_engine::points::{self, Origin};
 use causal_engine::shared::Runtime;
 use std::cell::Cell;

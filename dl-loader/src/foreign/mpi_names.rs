@@ -3,8 +3,8 @@
 //! That service is the launcher's. It takes no collective call and sends nothing between ranks, so a rank that is not
 //! profiled notices nothing.
 
-use crate::device::entry::{Args, Entry, entries, out, status};
-use crate::device::library;
+use crate::entry::{Args, Entry, entries, out, status};
+use crate::library;
 use causal_engine::shared::{Errand, Job};
 use causal_engine::{MILLISECOND, Nanos, os, run};
 use std::ffi::{CStr, CString};

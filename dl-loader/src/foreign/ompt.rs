@@ -4,8 +4,9 @@
 //! for any tool that the runtime would otherwise have started.
 
 use super::open::Keyed;
-use super::{environment, is_defined, is_loader, place_of_call};
-use crate::device::{library, offload};
+use super::{environment, is_defined, is_loader};
+use crate::device::offload;
+use crate::library::{self, place_of_call};
 use causal_engine::os::recovery::guarded;
 use causal_engine::points::{self, Origin, Point};
 use causal_engine::shared::Runtime;

@@ -5,7 +5,7 @@
 
 use super::open::{self, Keyed, Nested};
 use super::{engine_api, text};
-use crate::device::entry::{Args, Entry, entries};
+use crate::entry::{Args, Entry, entries};
 use causal_engine::points::{self, Origin, Point};
 use causal_engine::shared::Runtime;
 use causal_engine::{notes, os};

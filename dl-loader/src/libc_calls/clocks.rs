@@ -1,7 +1,7 @@
 //! The calls that read the time.
 
 use super::cpu_clocks::read_cpu_clock;
-use super::syscall::forward;
+use super::raw::forward;
 use causal_engine::cpu_time::Whose;
 use causal_engine::os::{self, expiry};
 use causal_engine::{MICROSECOND, Nanos, SECOND, clock, wall_time};

@@ -1,12 +1,14 @@
 //! Calls that make and close descriptors. They keep track of what each one is, and when the program runs out, they
 //! give it the engine's.
 
-use super::io::outside;
 use super::uring::queues;
+use causal_engine::channels::Party;
 use causal_engine::channels::{self, Origin};
+use causal_engine::motion::Ending;
 use causal_engine::os::{self, descriptors};
 use causal_engine::shared::Wakes;
 use causal_engine::wait::release;
+use causal_engine::wait::{Expect, wait};
 use causal_engine::{life, run};
 use libc::{c_int, c_uint, c_void};
 
@@ -47,6 +49,11 @@ fn with_room<T>(call: impl Fn() -> T, has_failed: impl Fn(&T) -> bool) -> T {
         return call();
     }
     result
+}
+
+#[inline(always)]
+pub(super) fn outside<T>(call: impl FnOnce() -> T) -> T {
+    wait(Expect::Send(Party::Nobody), call, |_, _| Ending::Outside)
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Reading and writing. Time in the kernel goes to the calling line, and a wait is judged by who has the other end.
 
-use super::descriptors::create;
+use super::descriptors::{create, outside};
 use super::not_due::read_parts;
 use super::socket_timeouts::{becomes_ready, patiently};
 use causal_engine::channels::{self, Direction, Origin, Party};
@@ -66,11 +66,6 @@ pub(super) fn output<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T)
         points::sent(fd);
     }
     result
-}
-
-#[inline(always)]
-pub(super) fn outside<T>(call: impl FnOnce() -> T) -> T {
-    wait(Expect::Send(Party::Nobody), call, |_, _| Ending::Outside)
 }
 
 /// Notes a destination on this host, so that whoever listens there knows that a peer is calling.

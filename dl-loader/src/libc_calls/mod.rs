@@ -16,6 +16,7 @@ mod missed_signals;
 mod not_due;
 mod polling;
 mod processes;
+mod raw;
 mod signals;
 mod sleeps;
 mod socket_timeouts;

@@ -4,8 +4,9 @@
 use super::clocks::read_clock;
 use super::confinement::{before_prctl, before_seccomp, lock_all};
 use super::cpu_clocks::{read_times, read_usage};
-use super::descriptors::create;
-use super::io::{input, output, outside};
+use super::descriptors::{create, outside};
+use super::io::{input, output};
+use super::raw::forward;
 use super::timed_syscalls;
 use super::uring::queues;
 use crate::succession::{Program, replace};
@@ -13,19 +14,6 @@ use causal_engine::channels::Origin;
 use causal_engine::os::{self, Action};
 use causal_engine::{process, run, signal, timers};
 use libc::{c_int, c_long};
-
-/// What libc's `syscall` does. The dynamic loader and allocators come here too early for a lookup.
-#[inline(always)]
-pub(super) unsafe fn forward(number: c_long, arguments: [usize; 6]) -> c_long {
-    // SAFETY: the call is the program's own.
-    unsafe { os::programs_syscall(number, arguments) }.map_or_else(
-        |errno| {
-            os::set_errno(errno);
-            -1
-        },
-        |result| result as c_long,
-    )
-}
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]

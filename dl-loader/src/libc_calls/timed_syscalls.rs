@@ -4,9 +4,9 @@ use super::endings::await_peer;
 use super::polling::{
     epoll_for, epoll_for_milliseconds, poll_for, poll_for_milliseconds, select_for, select_for_microseconds,
 };
+use super::raw::forward;
 use super::signals::await_signal_for;
 use super::sleeps::{limit_of, sleep_for};
-use super::syscall::forward;
 use super::time_limits::{length, or_own, until};
 use super::{endings, timers, uring};
 use causal_engine::countdown::Countdown;

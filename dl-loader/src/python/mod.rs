@@ -4,7 +4,7 @@ mod places;
 
 pub use places::before_reading;
 
-use crate::device::library::real_dlsym;
+use crate::library::real_dlsym;
 use causal_engine::os::{self, objects};
 use causal_engine::sampling::python::{self, Interpreter};
 use causal_engine::{notes, run};

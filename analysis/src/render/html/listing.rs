@@ -4,8 +4,8 @@
 //! being blamed, and keeps a profile from someone else from pulling private files into a page.
 
 use super::Row;
-use crate::read::split_location;
 use crate::report::Finding;
+use crate::words::split_location;
 use crate::words::{printable, shorten};
 use std::collections::{BTreeMap, HashMap};
 use std::fs;

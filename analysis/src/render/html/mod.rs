@@ -9,7 +9,7 @@ use super::Failure;
 use super::curve::{Axis, outline};
 use super::names::Names;
 use super::section::{self, Section};
-use crate::export::MARKUP_MARK;
+use crate::marks::MARKUP_MARK;
 use crate::record::{Profile, TargetKind};
 use crate::report::{Basis, Finding, Report, Verdict};
 use crate::words::{self, count, interval, percent, printable};

@@ -5,8 +5,9 @@
 
 mod source;
 
-use super::entry::{Args, Entry, entries, status};
-use super::{launched, library, names};
+use super::{launched, names};
+use crate::entry::{Args, Entry, entries, status};
+use crate::library;
 use causal_engine::device::{Host, Moment};
 use causal_engine::host::{DeviceCall, Kernel};
 use causal_engine::os::recovery::{guarded, lock};

@@ -2,8 +2,8 @@
 //!
 //! So the runtime's entry points note their first argument, and jump on with the stack as the program made it.
 
-use crate::device::entry::Entry;
-use crate::foreign::place_of_call;
+use crate::entry::Entry;
+use crate::library::place_of_call;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 

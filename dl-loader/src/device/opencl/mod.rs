@@ -6,8 +6,8 @@ mod timer;
 
 pub use table::ENTRIES;
 
-use super::entry::{Args, Entry, out, status};
 use super::{launched, set_up, warn_unmodelled};
+use crate::entry::{Args, Entry, out, status};
 use causal_engine::device::{Awaited, Discipline, Host, QueueKey, Tracker, Work};
 use causal_engine::host::{DeviceCall, Kernel};
 use std::sync::LazyLock;

@@ -1,8 +1,8 @@
 //! Turns profiling on for every queue, and hides that from a program that did not ask for it.
 
-use super::super::entry::{Args, Entry, status};
 use super::table::clGetEventInfo;
 use super::{QUEUE_PROPERTIES, SUCCESS, info};
+use crate::entry::{Args, Entry, status};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 

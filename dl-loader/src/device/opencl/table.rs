@@ -1,9 +1,9 @@
 //! The wrapped OpenCL functions.
 
-use super::super::entry::entries;
 use super::super::names::{FILL, ON_DEVICE, OTHER_COPY, TO_DEVICE, TO_HOST};
 use super::Role::{self, Enqueue, Map, Mark};
 use super::{Command, intercept};
+use crate::entry::entries;
 
 const MAP: &str = "map memory";
 const UNMAP: &str = "unmap memory";

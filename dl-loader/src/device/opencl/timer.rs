@@ -1,8 +1,8 @@
 //! Times a command by the profiling information of its event.
 
-use super::super::entry::Entry;
 use super::table::{clGetEventInfo, clGetEventProfilingInfo};
 use super::{COMPLETE, EXECUTION_STATUS, info};
+use crate::entry::Entry;
 use causal_engine::device::{DeviceClock, Host, Reading, Span, Timer};
 use std::collections::BTreeMap;
 

@@ -2,13 +2,13 @@
 
 mod lookup;
 
-use super::super::entry::{Args, Entry, entries, out};
 use super::On::{Config, Default, Word};
 use super::Role::{self, Launch};
 use super::events::EventTimer;
 use super::launch::Direction::{OnDevice, ToDevice, ToHost, Unknown};
 use super::launch::Work::{Copy, Fill, Graph, Kernel};
 use super::{Own, Vendor, intercept, succeeded};
+use crate::entry::{Args, Entry, entries, out};
 use causal_engine::device::Tracker;
 use causal_engine::host;
 use lookup::Fetched;

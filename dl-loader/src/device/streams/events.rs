@@ -3,8 +3,8 @@
 //! Events give only differences, as milliseconds in a `float`. So each device keeps one finished event as the origin of
 //! its clock, and moves the origin on before precision suffers.
 
-use super::super::entry::out;
 use super::{NOT_READY, Own, SUCCESS, Stream, Vendor, succeeded};
+use crate::entry::out;
 use causal_engine::device::{DeviceClock, Host, Reading, Span, Timer};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};

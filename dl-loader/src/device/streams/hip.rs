@@ -1,12 +1,12 @@
 //! The HIP runtime, `libamdhip64`. Its symbols are versioned, and the unversioned wrappers satisfy every version.
 
-use super::super::entry::{Entry, entries, out, status};
 use super::On::{Config, Default, Word};
 use super::Role::{self, Launch, LaunchWithEvent};
 use super::events::EventTimer;
 use super::launch::Direction::{OnDevice, ToDevice, ToHost, Unknown};
 use super::launch::Work::{Copy, CopyByKind, Fill, Graph, Kernel, Stub};
 use super::{Own, Vendor, intercept, leave_stream, succeeded};
+use crate::entry::{Entry, entries, out, status};
 use causal_engine::device::Tracker;
 use causal_engine::host::{self, DeviceCall};
 use causal_engine::os::{object_of, recovery};

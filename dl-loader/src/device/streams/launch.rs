@@ -1,9 +1,9 @@
 //! Calls that put a kernel, a graph, a copy or a fill on a stream.
 
-use super::super::entry::status;
 use super::super::{launched, names, warn_unmodelled};
 use super::events::Probe;
 use super::{On, SUCCESS, Stream, Vendor, Wrapped, collective};
+use crate::entry::status;
 use causal_engine::device::{self, Timer};
 use causal_engine::host::Kernel;
 use std::ffi::CStr;

@@ -6,8 +6,8 @@ mod events;
 pub mod hip;
 mod launch;
 
-use super::entry::{Args, Entry, status};
 use super::{set_up, warn_unmodelled};
+use crate::entry::{Args, Entry, status};
 use causal_engine::device::{Awaited, Discipline, Host, QueueKey, Tracker};
 use causal_engine::host::{DeviceCall, Kernel};
 use events::EventTimer;
@@ -292,7 +292,7 @@ impl Wrapped<'_> {
             _ => {
                 let mut flags = 0_u32;
                 // SAFETY: the runtime checks the handle, and writes one `unsigned`.
-                succeeded(unsafe { V::own(Own::StreamFlags, &[handle, super::entry::out(&mut flags)]) })?;
+                succeeded(unsafe { V::own(Own::StreamFlags, &[handle, crate::entry::out(&mut flags)]) })?;
                 let blocking = flags & NON_BLOCKING_FLAG == 0;
                 (V::device_of(handle)?, if blocking { Discipline::Blocking } else { Discipline::InOrder })
             }

@@ -4,7 +4,7 @@ pub(super) mod queues;
 mod timeouts;
 
 use super::time_limits::{argument, length, until};
-use crate::device::entry::{Args, Entry, entries};
+use crate::entry::{Args, Entry, entries};
 use causal_engine::countdown::{Countdown, Limit};
 use causal_engine::motion::Ending;
 use causal_engine::shared::Wakes;

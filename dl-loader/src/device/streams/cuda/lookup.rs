@@ -4,9 +4,9 @@
 //! which one the program was given, the driver is asked for each form that has a wrapper, and the addresses are
 //! compared. A form from a later CUDA, with other arguments, then matches none and is left alone.
 
-use super::super::super::entry::{Args, Entry, out, status};
 use super::super::{NO_DEVICE, SUCCESS, succeeded};
 use super::{ENTRIES, cuGetProcAddress, cuGetProcAddress_v2};
+use crate::entry::{Args, Entry, out, status};
 use causal_engine::host::warn;
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;

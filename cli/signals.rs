@@ -65,9 +65,7 @@ impl Signals {
         let mask = set_of(taken().chain([libc::SIGXFSZ])).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let ignored_children = is_ignored(libc::SIGCHLD);
         set_ignored(libc::SIGCHLD, false);
-        let signals = Self { mask, ignored_children, open_files: getrlimit(Resource::RLIMIT_NOFILE)? };
-        crate::last_resort::inherited(signals);
-        Ok(signals)
+        Ok(Self { mask, ignored_children, open_files: getrlimit(Resource::RLIMIT_NOFILE)? })
     }
 
     /// Puts back the inherited dispositions, mask and limit on descriptors. It only makes system calls.

@@ -3,10 +3,10 @@
 //! Its readers use few of the fields, but upstream loads the whole file in order to append to it, so all are there.
 //! Those that mean nothing here, such as addresses, are zero.
 
-use super::MARK;
 use super::pairing::Window;
-use crate::read::split_location;
+use crate::marks::MARK;
 use crate::record::{Metric, Run, Target, TargetKind, TargetStats};
+use crate::words::split_location;
 use serde::Serialize;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -114,7 +114,7 @@ struct Named<'a> {
     address: u64,
 }
 
-pub(super) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Result<()> {
+pub(crate) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Result<()> {
     // A baseline may be lent to a target that only another run saw.
     let all_stats = runs.iter().flat_map(|(run, _)| &run.summary.targets);
     let known: HashMap<&Target, &TargetStats> = all_stats.map(|stats| (&stats.target, stats)).collect();

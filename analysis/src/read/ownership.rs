@@ -1,18 +1,10 @@
 //! Tells our exports from results that another tool wrote, or has added to since.
 
+use crate::marks::{COZ_MARK_KEY, MARK, MARKUP_MARK};
 use serde::Deserialize;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
-
-/// Our name, as each run in an export carries it. Other tools' readers ignore fields that they do not know.
-pub(crate) const MARK: &str = "rocprofsys-causal";
-
-/// The field of a Coz `startup` record that holds [`MARK`].
-pub(crate) const COZ_MARK_KEY: &str = "exported-by";
-
-/// The comment near the top of our HTML and SVG.
-pub(crate) const MARKUP_MARK: &str = "<!-- Written by rocprofsys-causal -->";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,7 +30,7 @@ struct Record {
 /// Whether replacing the file at `path` would lose nothing but what we wrote.
 pub(crate) fn is_ours(path: &Path) -> bool {
     let Ok(metadata) = path.symlink_metadata() else { return false };
-    if !metadata.is_file() || metadata.len() > crate::read::SIZE_LIMIT {
+    if !metadata.is_file() || metadata.len() > super::SIZE_LIMIT {
         return false;
     }
     if metadata.len() == 0 {

@@ -1,12 +1,12 @@
 //! Writes the tab-separated Coz format, which every version of the Coz viewer reads. It has no escapes of its own.
 
 use super::pairing::Window;
-use super::{COZ_MARK_KEY, MARK};
+use crate::marks::{COZ_MARK_KEY, MARK};
 use crate::record::{Metric, Run, TargetKind};
 use crate::words::printable;
 use std::io::{self, Write};
 
-pub(super) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Result<()> {
+pub(crate) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Result<()> {
     for (run, windows) in runs {
         writeln!(out, "startup\ttime={}\t{COZ_MARK_KEY}={MARK}", run.start.started_unix_ns)?;
         for window in windows {

@@ -3,9 +3,9 @@
 //! `dlsym` gives `RTLD_NEXT` and `RTLD_DEFAULT` their meaning by its return address. So the hook only chooses a
 //! function and jumps to it, leaving the stack as the caller made it.
 
-use super::entry::Entry;
-use super::library::{Dlsym, is_ours, real_dlsym};
-use super::{hsa, offload, opencl, streams};
+use crate::device::{hsa, offload, opencl, streams};
+use crate::entry::Entry;
+use crate::library::{Dlsym, is_ours, real_dlsym};
 use std::ffi::{CStr, c_char, c_void};
 
 #[unsafe(naked)]

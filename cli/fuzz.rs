@@ -1,9 +1,9 @@
 //! Seeded random input for everything that parses what users type.
 
-use super::{Origin, Settings, file, table};
 use crate::arguments::{self, Invocation};
 use crate::launch::destination::Destination;
 use crate::launch::placeholders::Facts;
+use crate::settings::{Origin, Settings, file, table};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::collections::BTreeMap;
@@ -104,7 +104,7 @@ proptest! {
     fn any_file_is_read_or_refused_at_one_of_its_lines(lines in prop::collection::vec(text(), 1..4)) {
         let text = lines.join("\n");
         match file::parse(&text, &|_| None) {
-            Ok(entries) => entries.iter().for_each(|entry| _ = super::names::classify(&entry.name)),
+            Ok(entries) => entries.iter().for_each(|entry| _ = crate::settings::names::classify(&entry.name)),
             Err((line, _)) => prop_assert!((1..=text.split(['\n', '\r']).count()).contains(&line)),
         }
     }
@@ -130,7 +130,7 @@ proptest! {
     fn any_options_leave_the_command_as_it_was(options in prop::collection::vec(prop::sample::select(WORDS), 0..6)) {
         let command = ["app", "-BE", "-e", "true"];
         let words = ["x"].iter().chain(&options).chain(&["--"]).chain(&command).map(OsString::from);
-        if let Ok(matches) = arguments::parse(words.collect())
+        if let Ok(matches) = arguments::parse(crate::commands::grammar(), words.collect())
             && let Ok(invocation) = Invocation::new(&matches, OsStr::new("x"), &BTreeMap::new())
         {
             prop_assert!(invocation.command.ends_with(&command.map(OsString::from)));

@@ -1,13 +1,8 @@
 //! Writes the files that lie beside the journal after each run.
 
-mod coz;
-mod ownership;
-mod pairing;
-mod upstream;
-
-pub(crate) use ownership::{COZ_MARK_KEY, MARK, MARKUP_MARK, is_ours};
-
+use crate::read::is_ours;
 use crate::record::Profile;
+use crate::render::foreign::{coz, pairing, upstream};
 use crate::render::{self, Format, RenderError, Style};
 use crate::report::Report;
 use std::io::{self, BufWriter, Write};
@@ -86,13 +81,6 @@ pub fn write_all(
         export(path, &|out| out.write_all(&bytes))?;
     }
     Ok(exported)
-}
-
-/// The content of `name.coz`.
-pub(crate) fn coz(profile: &Profile, report: &Report) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    coz::write(&mut bytes, &pairing::windows(profile, report))?;
-    Ok(bytes)
 }
 
 /// Like the journal, the new file is readable by the user alone. The journal can remake it, so it is not synced.

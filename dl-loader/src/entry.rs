@@ -5,7 +5,7 @@
 //! ignores the surplus, and a table only has to say which word holds the stream. A `dim3` takes two words, and a
 //! structure of more than 16 bytes goes on the stack without using up a register.
 
-use super::library;
+use crate::library;
 use causal_engine::os::recovery;
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
@@ -112,7 +112,7 @@ macro_rules! entries {
             #[allow(non_snake_case)]
             pub mod $name {
                 use super::*;
-                use $crate::device::entry::Entry;
+                use $crate::entry::Entry;
                 type W = usize;
 
                 pub static ENTRY: Entry = Entry::named(concat!(stringify!($name), "\0"), Some(handed_out));
@@ -140,7 +140,7 @@ macro_rules! entries {
             }
         )+)*
 
-        pub static ENTRIES: &[&$crate::device::entry::Entry] = &[$($(&$name::ENTRY,)+)*];
+        pub static ENTRIES: &[&$crate::entry::Entry] = &[$($(&$name::ENTRY,)+)*];
     };
 }
 pub(crate) use entries;

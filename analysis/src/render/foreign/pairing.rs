@@ -10,18 +10,18 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// One progress point in one experiment, under the target that it is exported for.
-pub(super) struct Window<'a> {
-    pub(super) target: &'a Target,
-    pub(super) experiment: &'a Experiment,
-    pub(super) point: &'a PointWindow,
+pub(crate) struct Window<'a> {
+    pub(crate) target: &'a Target,
+    pub(crate) experiment: &'a Experiment,
+    pub(crate) point: &'a PointWindow,
     /// The point's name, made unique: those readers pool by name alone.
-    pub(super) name: Cow<'a, str>,
+    pub(crate) name: Cow<'a, str>,
 }
 
 impl Window<'_> {
     /// Both readers divide this by the visits. For latency they assume a whole number of requests in flight, so
     /// the requests are laid end to end, one in flight throughout, which gives exactly the mean latency.
-    pub(super) fn duration_ns(&self) -> u64 {
+    pub(crate) fn duration_ns(&self) -> u64 {
         duration_ns(self.point)
     }
 }
@@ -37,7 +37,7 @@ fn duration_ns(point: &PointWindow) -> u64 {
 type Place = (usize, usize, usize);
 
 /// Each run that counts, with its windows in order of time.
-pub(super) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run, Vec<Window<'a>>)> {
+pub(crate) fn windows<'a>(profile: &'a Profile, report: &Report) -> Vec<(&'a Run, Vec<Window<'a>>)> {
     let runs = crate::estimate::admitted(profile);
     let paced = report.results.iter().filter(|finding| matches!(finding.verdict, Verdict::Paced | Verdict::Withheld));
     let by_clients = report

@@ -1,4 +1,4 @@
-//! The engine's imports run one way, and its core depends on nothing.
+//! In every crate the imports run one way, and the policies depend on no clock or system.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -56,26 +56,44 @@ fn circle(mut imports: BTreeMap<String, BTreeSet<String>>) -> Vec<String> {
     imports.into_keys().collect()
 }
 
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+fn path(of: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(of)
 }
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    let top = imports(&root(), "crate::");
-    assert!(top["wait"].contains("thread"), "the search finds nothing: {top:?}");
-    assert_eq!(circle(top), [""; 0]);
-    for folder in sources(&root()).iter().filter_map(|file| file.parent()).filter(|folder| *folder != root()) {
-        assert_eq!(circle(imports(folder, "super::")), [""; 0], "in {}", folder.display());
+    let mut circles = Vec::new();
+    for root in ["analysis/src", "causal-engine/src", "cli", "coordinator/src", "dl-loader/src"].map(path) {
+        let top = imports(&root, "crate::");
+        assert!(top.values().flatten().any(|used| top.contains_key(used)), "the search finds nothing: {top:?}");
+        circles.push((root.clone(), circle(top)));
+        let folders: BTreeSet<_> = sources(&root).iter().filter_map(|file| Some(file.parent()?.to_owned())).collect();
+        circles.extend(folders.iter().filter(|&it| *it != root).map(|it| (it.clone(), circle(imports(it, "super::")))));
+    }
+    circles.retain(|(_, circle)| !circle.is_empty());
+    assert_eq!(circles, []);
+}
+
+#[test]
+fn slow_motion_has_no_clock_system_call_or_global() {
+    let top = imports(&path("causal-engine/src"), "crate::");
+    assert!(top["motion"].iter().all(|name| !top.contains_key(name)), "{:?}", top["motion"]);
+    for file in sources(&path("causal-engine/src/motion")) {
+        let code = code(&file).replace("std::mem::", "");
+        assert!(!["static ", "libc", "std::"].iter().any(|word| code.contains(word)), "{}", file.display());
     }
 }
 
 #[test]
-fn the_core_has_no_clock_system_call_or_global() {
-    let top = imports(&root(), "crate::");
-    assert!(top["motion"].iter().all(|name| !top.contains_key(name)), "{:?}", top["motion"]);
-    for file in sources(&root().join("motion")) {
-        let code = code(&file).replace("std::mem::", "");
-        assert!(!["static ", "libc", "std::"].iter().any(|word| code.contains(word)), "{}", file.display());
+fn the_schedule_knows_the_program_only_through_its_host() {
+    let (root, pure) = (path("coordinator/src"), ["planner", "protocol", "schedule", "tracks"]);
+    for (module, used) in imports(&root, "crate::").into_iter().filter(|(module, _)| pure.contains(&&**module)) {
+        assert!(used.iter().all(|used| pure.contains(&&**used)), "{module} uses {used:?}");
+        for file in
+            [root.join(&module), root.join(module + ".rs")].iter().filter(|it| it.exists()).flat_map(|it| sources(it))
+        {
+            let impure = ["static ", "libc", "nix::", " os::", "::os", "Shared", "std::fs", "std::thread", "std::time"];
+            assert!(!impure.iter().any(|word| code(&file).contains(word)), "{}", file.display());
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Finds a runtime's own functions, wherever the program has loaded it.
 
-use causal_engine::os::{object_of, recovery::attempt};
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use causal_engine::os::{object_of, objects, recovery::attempt};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
@@ -72,4 +73,15 @@ fn loaded_libraries() -> Vec<CString> {
     // SAFETY: `add` matches the callback's type and keeps no pointer.
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
     paths
+}
+
+/// Names a construct by the call that starts it, in a form that is the same in every run and that `addr2line` takes.
+pub fn place_of_call(construct: &str, return_address: u64) -> String {
+    let call = return_address.wrapping_sub(1);
+    let Some(object) = objects::find(call) else { return construct.into() };
+    let path = match object.name().to_bytes() {
+        [] => std::env::current_exe().unwrap_or_default(),
+        name => OsStr::from_bytes(name).into(),
+    };
+    format!("{construct} at {}+{:#x}", path.file_name().unwrap_or_default().display(), call - object.bias)
 }

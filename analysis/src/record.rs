@@ -193,6 +193,13 @@ pub struct Target {
     pub name: String,
 }
 
+impl Target {
+    /// Its name, which for a region says that it is one.
+    pub fn label(&self) -> String {
+        if self.kind == TargetKind::Region { format!("region {}", self.name) } else { self.name.clone() }
+    }
+}
+
 /// One window of time with one virtual speedup in force.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -323,7 +323,7 @@ fn work_that_profiling_can_inflate_widens_the_interval() {
         let point = headline(&report([run]));
         (point.high - point.gain).round()
     };
-    assert_eq!([0.0, 0.2, 0.9].map(reach), [2.0, 4.0, 14.0]);
+    assert_eq!([0.0, 0.2, 0.9].map(reach), [2.0, 3.0, 14.0]);
 }
 
 #[test]

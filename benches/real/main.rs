@@ -8,8 +8,8 @@ mod rig;
 mod support;
 
 use anyhow::{Context, Result, ensure};
-use cases::{CASES, Case};
-use rig::{Rig, START_UP};
+use cases::{CASES, Case, Length};
+use rig::Rig;
 use std::time::Duration;
 use support::live::{self, Running, SLICE};
 use support::predictions::{self, Prediction, Score};
@@ -24,8 +24,13 @@ struct Options {
 }
 
 /// The gain and its standard error.
-fn real_gain(rig: &Rig, time: Duration) -> Result<(f64, f64)> {
+fn real_gain(rig: &Rig, length: Length, time: Duration) -> Result<(f64, f64)> {
+    rig.dial.set_length(0)?;
     let _running = rig.start(&[], &[])?;
+    rig.dial.set_length(match length {
+        Length::Steps(steps) => steps,
+        Length::Percent(percent) => (1e7 * percent as f64 / rig.dial.rate(2 * SLICE)?) as u64,
+    })?;
     live::real_gain(time, |is_changed| {
         rig.dial.set(if is_changed { SPEEDUP } else { 0 })?;
         std::thread::sleep(SLICE / 4);
@@ -35,13 +40,12 @@ fn real_gain(rig: &Rig, time: Duration) -> Result<(f64, f64)> {
 
 /// The prediction, and how many times slower the check found the program to be.
 fn our_prediction(rig: &Rig, options: &Options) -> Result<(Prediction, Option<f64>)> {
-    let (wait, speedups, pattern) = (START_UP.as_secs().to_string(), format!("0,{SPEEDUP}"), regex::escape(&rig.line));
-    let arguments = ["-w", &wait, "-m", "line", "-B", "libplant", "-S", &pattern, "-s", &speedups];
     rig.workshop.clear();
-    rig.start(&rig.workshop.under_profiler(&options.common, &arguments), &[])
+    rig.start(&rig.workshop.under_profiler(&options.common, &[]), &[])
         .and_then(|_running| rig.dial.rate(options.time))?;
     let report = rig.workshop.report(&rig.workshop.profile())?;
-    let result = report["results"].get(0).context("no result")?;
+    let result = report["results"].as_array().into_iter().flatten().find(|result| result["target"] == rig.line);
+    let result = result.context("no result")?;
     Ok((predictions::ours(result, SPEEDUP)?, report["progress_points"][0]["check"]["measured"].as_f64()))
 }
 
@@ -60,7 +64,7 @@ fn coz_prediction(rig: &Rig, time: Duration) -> Result<f64> {
 fn score(case: &'static Case, options: &Options, [ours, coz]: [&mut Score; 2]) -> Result<Vec<String>> {
     let (common, mut notes) = (&options.common, Vec::new());
     let rig = Rig::new(case, common)?;
-    let (real, error) = common.undisturbed(&mut notes, || real_gain(&rig, options.time))?;
+    let (real, error) = common.undisturbed(&mut notes, || real_gain(&rig, case.plant.1, options.time))?;
     let mut cells = vec![case.name.into(), format!("{real:.1} ± {error:.1}")];
     let predicted = common.undisturbed(&mut notes, || our_prediction(&rig, options));
     let slowed = predicted.as_ref().ok().and_then(|(_, slowed)| *slowed);
@@ -84,23 +88,31 @@ fn main() -> Result<()> {
         .args([
             option("seconds", "S", "How long the real gain and each profiler get")
                 .value_parser(positive)
-                .default_value("15"),
+                .default_value("8"),
             switch("let-cores-halt", "Run no spinners at idle priority"),
         ])
         .get_matches();
     let time = Duration::from_secs_f64(matches.get_one("seconds").copied().unwrap_or_default());
     let options = Options { common: Common::new(&matches), time };
-    let cases: Vec<_> = CASES.iter().filter(|case| options.common.selects(case.name)).collect();
+    let cases: Vec<_> = CASES.iter().enumerate().filter(|(_, case)| options.common.selects(case.name)).collect();
     ensure!(!cases.is_empty(), "no case has such a name; they are in benches/real/cases.rs");
-    support::install_packages(&cases.iter().flat_map(|case| case.packages).copied().collect::<Vec<_>>())?;
+    support::install_packages(&cases.iter().flat_map(|(_, case)| case.packages).copied().collect::<Vec<_>>())?;
     let _spinners = (!matches.get_flag("let-cores-halt")).then(Running::spinners).transpose()?;
 
     println!("{}; a speedup of {SPEEDUP}%.\n", support::machine());
     print_header(&["Program", "Real gain", "Ours", "95% interval", "Error", "Slowed by", "Coz", "Error", "Notes"]);
-    let (mut ours, mut coz) = (Score::new(TOLERANCE), Score::new(TOLERANCE));
-    for case in cases {
-        print_row(&score(case, &options, [&mut ours, &mut coz]).with_context(|| format!("{} did not run", case.name))?);
+    let mut halves = [0; 2].map(|_| [Score::new(TOLERANCE), Score::new(TOLERANCE)]);
+    for (place, case) in cases {
+        let row = score(case, &options, halves[place % 2].each_mut());
+        print_row(
+            &row.unwrap_or_else(|error| {
+                vec![case.name.into(), format!("did not run: {error}").lines().take(2).collect()]
+            }),
+        );
     }
-    predictions::print_summary(&ours, &coz);
+    for (half, [ours, coz]) in ["that sets the allowance", "that tests it"].iter().zip(&halves) {
+        println!("\nThe half {half}:");
+        predictions::print_summary(ours, coz);
+    }
     Ok(())
 }

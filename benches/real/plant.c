@@ -1,6 +1,6 @@
 /* Gives an unmodified program a line that can really be made faster, by standing in for a library function.
  *
- * Before each call of BEFORE it computes for about STEPS nanoseconds, and each call of UNIT is a unit of progress.
+ * Before each call of BEFORE it computes for about the dial's length in nanoseconds, and each call of UNIT is a unit of progress.
  * The dial's setting is the percent of that work to leave out. */
 #define _GNU_SOURCE
 #include "dial.h"
@@ -15,7 +15,7 @@
 #endif
 
 static inline __attribute__((always_inline)) void compute(void) {
-    uint64_t turns = STEPS * (100 - atomic_load_explicit(&dial[SETTING], memory_order_relaxed)) / 100 + 1, product = 3;
+    uint64_t turns = dial[LENGTH] * (100 - atomic_load_explicit(&dial[SETTING], memory_order_relaxed)) / 100 + 1, product = 3;
     __asm__ volatile(".p2align 4\n1: imul %1, %1\ndec %0\njnz 1b" : "+r"(turns), "+r"(product)); /* TARGET */
 }
 

@@ -12,7 +12,10 @@ use std::thread::sleep;
 use std::time::Duration;
 
 /// Every case is at work this long after its start.
-pub const START_UP: Duration = Duration::from_secs(2);
+pub const START_UP: Duration = Duration::from_secs(1);
+
+/// A shell function that prints the file `input` without end.
+const AGAIN: &str = "again() { while cat $(yes input | head -n 999); do :; done; }";
 
 pub struct Rig {
     case: &'static Case,
@@ -31,9 +34,9 @@ impl Rig {
         let number = 1 + source.lines().position(|line| line.contains("/* TARGET */")).context("no target")?;
         fs::write(workshop.path().join("plant.c"), source)?;
         fs::copy(repository().join("benches/support/dial.h"), workshop.path().join("dial.h"))?;
-        let (before, steps) = case.plant;
+        let (before, _) = case.plant;
         let unit = case.unit.map(|unit| format!("-DUNIT='\"{unit}\"'")).unwrap_or_default();
-        let build = format!("gcc -O2 -g -shared -fPIC -DBEFORE='\"{before}\"' -DSTEPS={steps}UL {unit} $PWD/plant.c");
+        let build = format!("gcc -O2 -g -shared -fPIC -DBEFORE='\"{before}\"' {unit} $PWD/plant.c");
         let (ours, coz) = (workshop.our_flags()?, coz_flags("gcc"));
         let script = format!(
             "{build} -o libplant.so {ours}\n{build} -o libplant-coz.so {coz}\ntruncate -s 4096 dial\n{}",
@@ -53,7 +56,7 @@ impl Rig {
             format!("planted() {{ DIAL=$PWD/dial LD_PRELOAD=$PWD/{library}:$LD_PRELOAD {} \"$@\"; }}", coz.join(" "));
         let log = File::create(&self.dial.log)?;
         let command = |prefix: &[String], script: String| -> Result<Command> {
-            let words = [prefix, &["bash".into(), "-c".into(), format!("{LISTENING}\n{script}")]].concat();
+            let words = [prefix, &["bash".into(), "-c".into(), format!("{LISTENING}\n{AGAIN}\n{script}")]].concat();
             let mut command =
                 if coz.is_empty() { self.workshop.command(&words) } else { self.workshop.command_for_coz(&words) };
             command.stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
@@ -63,7 +66,7 @@ impl Rig {
         let running =
             Running::start([command(ours, format!("{planted}\n{}", self.case.run))?].into_iter().chain(outside))?;
         // Coz reads debug info before the program starts.
-        self.dial.await_unit(5 * START_UP)?;
+        self.dial.await_unit(10 * START_UP)?;
         sleep(START_UP);
         Ok(running)
     }

@@ -1,4 +1,4 @@
-/* The file $DIAL, which live.rs has open too: a setting to follow and, a cache line on, the units done and the
+/* The file $DIAL, which live.rs has open too: a setting and a length to follow and, a cache line on, the units done and the
  * nanoseconds spent in the target. Without the variable the setting stays 0. */
 #pragma once
 #include <fcntl.h>
@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SETTING = 0, UNITS = 8, SPENT = 9, WORDS = 16 };
+enum { SETTING = 0, LENGTH = 1, UNITS = 8, SPENT = 9, WORDS = 16 };
 
 /* Other constructors may make calls before the file is mapped. */
 static atomic_ulong early[WORDS], *dial = early;

@@ -72,6 +72,10 @@ impl Dial {
         Ok(Dial { file, log: workshop.path().join("output") })
     }
 
+    pub fn set_length(&self, steps: u64) -> Result<()> {
+        Ok(self.file.write_all_at(&steps.to_ne_bytes(), 8)?)
+    }
+
     pub fn set(&self, setting: u8) -> Result<()> {
         Ok(self.file.write_all_at(&u64::from(setting).to_ne_bytes(), 0)?)
     }

@@ -69,7 +69,8 @@ pub struct Score {
     cases: usize,
     errors: Vec<f64>,
     missed: Vec<String>,
-    intervals: usize,
+    /// Half the width of each interval.
+    intervals: Vec<f64>,
     covering: usize,
 }
 
@@ -92,7 +93,7 @@ impl Score {
         let (gain, shown, interval) = match prediction.inspect_err(|error| eprintln!("{case}: {error:#}")) {
             Ok(Prediction::Gain { gain, low, high }) => {
                 let covers = (low - margin..=high + margin).contains(&real);
-                self.intervals += 1;
+                self.intervals.push((high - low) / 2.0);
                 self.covering += usize::from(covers);
                 (
                     Some(gain),
@@ -121,7 +122,10 @@ impl Score {
             (self.cases - self.errors.len()).to_string(),
             or_none(self.errors.iter().sum::<f64>() / self.errors.len() as f64),
             or_none(self.errors.iter().copied().fold(0.0, f64::max)),
-            if self.intervals > 0 { format!("{} of {}", self.covering, self.intervals) } else { String::new() },
+            match self.intervals.len() {
+                0 => String::new(),
+                count => format!("{} of {count}, median ±{:.1}", self.covering, super::median(&self.intervals)),
+            },
         ]
     }
 }

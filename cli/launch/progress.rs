@@ -114,7 +114,7 @@ impl Observer for Progress {
             self.experiments += 1;
             let what = match experiment.check {
                 true => "the program at native speed".to_owned(),
-                false => format!("{} at a {}% speedup", experiment.target.name, experiment.speedup),
+                false => format!("{} at a {}% speedup", experiment.target.label(), experiment.speedup),
             };
             self.say(Level::Debug, format!("measured {what}"));
         }

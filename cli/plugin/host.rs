@@ -121,7 +121,7 @@ impl Loaded {
     }
 
     fn write_experiment(&mut self, experiment: &Experiment, common: CommonPayload) -> Result<c_int, Box<dyn Error>> {
-        let target = CString::new(experiment.target.name.as_str())?;
+        let target = CString::new(experiment.target.label())?;
         let names: Vec<_> =
             experiment.points.iter().map(|point| CString::new(point.name.as_str())).collect::<Result<_, _>>()?;
         let points: Vec<_> = std::iter::zip(&experiment.points, &names)

@@ -64,7 +64,7 @@ typedef struct {
 
 typedef struct {
     rocprofsys_causal_record_t record;
-    const char *target;  /* FILE:LINE, or the name of a function or kernel */
+    const char *target;  /* FILE:LINE, the name of a function or kernel, or "region ID" */
     uint32_t speedup;    /* in percent; 0 is a baseline or a check */
     uint32_t is_placebo; /* a check at native speed, which says nothing about the target */
     uint64_t start_ns;   /* from the start of the run */

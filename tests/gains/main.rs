@@ -1,6 +1,6 @@
 //! Gains through the real binary, within bounds that a noisy machine keeps and a broken instrument does not.
 //!
-//! The tests take turns, and each has five tries: a stall of the machine spoils one run, and a fault spoils them all.
+//! The tests take turns, and each goes by the median of its runs, which a stall of the machine in one does not move.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -15,10 +15,12 @@ use serde_json::{Value, json};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-/// Around a real gain of about 36%. Without slow motion there is none, and with too much of it 58% or more.
-const ABOUT_A_THIRD: Range<f64> = 22.0..48.0;
+/// Around a real gain of about 36%.
+const ABOUT_A_THIRD: Range<f64> = 27.0..45.0;
+/// Runs are made until most of them, and at least two, are right; or until this many are wrong.
+const MOST_WRONG: usize = 4;
 
-/// Asserts that the report on one of five runs satisfies `holds`.
+/// Asserts that the report on the median run satisfies `holds`.
 #[track_caller]
 fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
     static TURN: Mutex<()> = Mutex::new(());
@@ -29,11 +31,15 @@ fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -
         profile();
         let report = sandbox.report();
         holds(&report) || {
-            eprintln!("{caller}, try {attempt}: {}", outline(&report));
+            eprintln!("{caller}, run {attempt}: {}", outline(&report));
             false
         }
     };
-    assert!((1..=5).any(passes), "{:#}", sandbox.report()["health"]);
+    let (mut right, mut wrong) = (0, 0);
+    while right < 2 || right <= wrong {
+        *if passes(right + wrong + 1) { &mut right } else { &mut wrong } += 1;
+        assert!(wrong < MOST_WRONG, "{:#}", sandbox.report()["health"]);
+    }
 }
 
 /// The first results and the check, on one line.

@@ -74,7 +74,12 @@ fn a_reader_of_lines_counts_every_byte_once() {
     sandbox.compile(FLOW, &[UNMARKED]);
     sandbox.write("text", "a line that does not divide the buffer\n".repeat(100_000));
     let profile = || _ = sandbox.profile(&[], "sh", &["-c", "cat text | ./flow lines"]).success();
-    assert_report(&sandbox, profile, |report| report["progress_points"][0]["visits"] == 3_900_000);
+    assert_report(&sandbox, profile, |report| {
+        // Whether data flowed for long enough to be chosen depends on timing. Its count does not.
+        let point = &report["progress_points"][0];
+        assert!(point["name"] != "(piped byte)" || point["visits"] == 3_900_000, "{point}");
+        point["name"] == "(piped byte)"
+    });
 }
 
 #[test]

@@ -145,14 +145,18 @@ pub fn comes_and_goes(contrasts: &[Contrast]) -> bool {
     const FLUKE: f64 = 6.0;
     /// As a fraction of the fair share, in most windows.
     const STRAY: f64 = 0.1;
-    let (mut strayed, mut poisson, mut strays) = (0.0, 0.0, Vec::new());
+    let (mut strayed, mut shift, mut poisson, mut strays) = (0.0, 0.0, 0.0, Vec::new());
     for Contrast { window, .. } in contrasts {
         let Some(fair) = window.fair_target_ns else { return false };
         strayed += (window.target_ns - fair).powi(2);
+        shift += window.target_ns - fair;
         poisson += fair * window.period_ns;
         strays.push((window.target_ns / fair - 1.0).abs());
     }
-    strayed > (DISPERSION + FLUKE / contrasts.len() as f64) * poisson && low_median(&mut strays) > Some(STRAY)
+    // Windows that mostly miss a long pause all stray one way.
+    let is_shifted = shift * shift > SUSPECT_DEVIATIONS.powi(2) * poisson;
+    (is_shifted || strayed > (DISPERSION + FLUKE / contrasts.len() as f64) * poisson)
+        && low_median(&mut strays) > Some(STRAY)
 }
 
 /// The relative standard deviation of one baseline, from the steps between neighbours.

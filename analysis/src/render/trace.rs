@@ -109,7 +109,7 @@ impl Trace {
             (true, _) => "placebo".to_owned(),
             _ if *check => "check".to_owned(),
             (false, 0) => "baseline".to_owned(),
-            (false, _) => format!("{speedup}% {}", target.name),
+            (false, _) => format!("{speedup}% {}", target.label()),
         };
         let slice = Slice {
             target: &target.name,

@@ -41,13 +41,13 @@ fn a_stripped_childs_exported_functions_are_tried() {
 }
 
 #[test]
-fn a_function_stands_for_its_lines_until_it_leads_and_its_loop_is_never_the_answer() {
+fn a_function_leads_for_its_small_lines_which_are_priced_too_and_its_loop_is_never_the_answer() {
     let (sandbox, source) = (Sandbox::new(), "gains/diffuse.c");
     let program = sandbox.compile(source, &[]);
     let is_refined = |report: &Value| {
         leads(report, "parse", ABOUT_A_THIRD)
             && (2.0..16.0).contains(&gain_of(report, &line_of(source, "// hottest")))
-            && ["main", "event_loop"].iter().all(|driver| result_of(report, driver).is_null())
+            && ["main", "event_loop"].iter().all(|driver| result_of(report, driver)["only_calls"] != false)
             && report["results"][0]["call_path"].as_array().unwrap().contains(&"event_loop".into())
     };
     assert_report(&sandbox, || _ = sandbox.profile(&[], &program, &[]).success().says("event_loop"), is_refined);

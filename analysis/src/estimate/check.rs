@@ -40,10 +40,16 @@ impl Doubt {
     }
 }
 
-/// How large an error is likely to be that was measured with this standard `error`. A noisy check says little either way.
-fn likely_size(measured: f64, error: f64) -> f64 {
-    let weight = USUAL_ERROR.powi(2) / (USUAL_ERROR.powi(2) + error * error);
-    (weight * measured).hypot(weight.sqrt() * error)
+/// What an error is likely to be that was measured with this standard `error`, and how well that is known. A noisy check says little.
+fn likely(measured: f64, error: f64) -> (f64, f64) {
+    let usual = USUAL_ERROR.powi(2).max(measured * measured - error * error);
+    let weight = usual / (usual + error * error);
+    (weight * measured, weight.sqrt() * error)
+}
+
+/// The part of the baselines' level by a measure that is slow motion's own doing.
+pub fn excess(by: Measure, paired: &Paired) -> f64 {
+    measure(by, paired).map_or(0.0, |(cell, _)| likely(cell.gain / 100.0, cell.error / 100.0).0.clamp(0.0, 0.5))
 }
 
 /// How far a progress point's gains can be trusted.
@@ -97,7 +103,8 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
     let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
-    let (seen, excess_work) = (likely_size(ratio - 1.0, error) + unresolved, excess_work(point, paired));
+    let (size, spread) = likely(ratio - 1.0, error);
+    let (seen, excess_work) = (size.hypot(spread) + unresolved, excess_work(point, paired));
     let doubt = Doubt { whole: UNSEEN.hypot(seen).hypot(excess_work / 100.0).hypot(inflatable / 2.0), seen };
     let check = Check {
         slowdown,

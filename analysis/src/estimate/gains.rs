@@ -3,6 +3,7 @@
 //! The machine's speed, and uneven units, move the work for a visit along with its time. So time is adjusted for work, as far as a
 //! change in that is likelier to be chance than the speedup's doing.
 
+use super::check;
 use super::job::runs_ahead;
 use super::math::{TAIL, critical_value};
 use super::pairing::Contrast;
@@ -78,13 +79,26 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
         .as_ref()
         .map_or((Measure::COST_PER_VISIT, 0.0), |(work, _)| Measure::adjusted_for(*work, &paired.baselines));
     let measured = by(measure, &samples);
+    // A check's ticks misjudge its work, so they only say how much of the excess is not that of the work.
+    let [all, adjusted] = [Measure::COST_PER_VISIT, measure].map(|by| check::excess(by, paired));
+    let excess = [adjusted.min(all), (all - adjusted).max(0.0)];
 
     let choose = |(index, (target, contrasts)): (usize, (usize, &Vec<Contrast>))| {
         let Measured { mut cells, freedom } = measured[index].clone();
-        for (cell, work) in cells.iter_mut().zip(work.iter().flat_map(|(_, all)| &all[index].cells)) {
-            restore(cell, work, weight, same_work[index]);
+        for (place, cell) in cells.iter_mut().enumerate() {
+            let tried: Vec<_> = counted[index].iter().filter(|it| it.window.speedup == cell.speedup).collect();
+            let unpadded = point.slowdown.map_or(0.0, |slowdown| unpadded(&tried, slowdown));
+            *cell = without_excess(*cell, excess[0] * unpadded);
+            if let Some((_, work)) = &work {
+                restore(
+                    cell,
+                    &without_excess(work[index].cells[place], excess[1] * unpadded),
+                    weight,
+                    same_work[index],
+                );
+            }
+            allow_for_lag(cell, &tried);
         }
-        cells.iter_mut().for_each(|cell| allow_for_lag(cell, &counted[index]));
         // All windows go by the same samples, so the error of those does not average out.
         let share_error =
             contrasts.iter().map(|contrast| contrast.window.share_error).sum::<f64>() / contrasts.len() as f64;
@@ -95,6 +109,9 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
                 if cell.error < ratio::UNKNOWN_ERROR { cell.error / dilution } else { cell.error },
             );
             cell.error = cell.error.hypot(cell.gain * share_error);
+            // No job gains more than its speedup. More work in a second than that is threads getting in each other's way.
+            let impossible = lengthening.map_or(0.0, |_| (cell.gain - f64::from(cell.speedup)).max(0.0));
+            (cell.gain, cell.error) = (cell.gain - impossible, cell.error.hypot(impossible / 2.0));
             // The stalls may have been the program's own, and would then dilute the gain.
             cell.error = cell.error.hypot(cell.gain * paired.stalled_time / 4.0);
             // One window alone cannot tell a loss from a stall.
@@ -120,6 +137,19 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
     targets().enumerate().map(choose).collect()
 }
 
+/// The part of all padding that a speedup did away with. A kernel has no share of that.
+fn unpadded(contrasts: &[&Contrast], slowdown: f64) -> f64 {
+    let windows = contrasts.iter().map(|it| it.window).filter(|window| window.all_work_ns > 0.0);
+    let removed: f64 = windows.clone().map(|window| f64::from(window.speedup) / 100.0 * window.target_ns).sum();
+    let work: f64 = windows.map(|window| window.all_work_ns).sum();
+    (removed / work.max(1.0) * slowdown / (slowdown - 1.0)).clamp(0.0, 1.0)
+}
+
+/// Padding lets caches cool and cores halt, so a speedup that lessens it also takes this part of the baselines' time away, as a real one would not.
+fn without_excess(cell: Cell, part: f64) -> Cell {
+    Cell { gain: 100.0 - (100.0 - cell.gain) / (1.0 - part), ..cell }
+}
+
 /// Gives a `cell` back the part of the change in `work` for a visit that was probably the speedup's doing, and that it was adjusted
 /// for with this `weight`. That is little as long as the work seems `is_same`.
 fn restore(cell: &mut Cell, work: &Cell, weight: f64, is_same: bool) {
@@ -132,8 +162,8 @@ fn restore(cell: &mut Cell, work: &Cell, weight: f64, is_same: bool) {
 }
 
 /// If a stage was falling behind, the steady state lies between what was measured and the pace that it could keep.
-fn allow_for_lag(cell: &mut Cell, contrasts: &[Contrast]) {
-    let lags = contrasts.iter().filter(|it| it.window.speedup == cell.speedup).filter_map(|it| it.window.lag);
+fn allow_for_lag(cell: &mut Cell, contrasts: &[&Contrast]) {
+    let lags = contrasts.iter().filter_map(|it| it.window.lag);
     let lag = lags.sum::<f64>() / cell.experiments as f64;
     let doubtful = ((100.0 - cell.gain) * lag / (1.0 - lag)).min(cell.gain).max(0.0);
     (cell.gain, cell.error) = (cell.gain - doubtful / 2.0, cell.error.hypot(doubtful / 4.0));

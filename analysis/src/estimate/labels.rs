@@ -36,7 +36,11 @@ pub fn labels<'a>(regions: &'a [Region], tried: &HashSet<&str>, calls: &[Call]) 
         {
             label = format!("{function} in {label}");
         }
-        let state = match (region.waits, region.holds_lock) {
+        // A lock that its threads hardly ever give up tells nothing.
+        let unlocked = regions.iter().filter(|other| other.role == region.role && !other.holds_lock);
+        let is_telling =
+            unlocked.map(|other| other.stats.time_ns()).fold(0, u64::saturating_add) > region.stats.time_ns() / 10;
+        let state = match (region.waits, region.holds_lock && is_telling) {
             (true, true) => ", waiting with a lock held",
             (true, false) => ", waiting",
             (false, true) => ", holding a lock",

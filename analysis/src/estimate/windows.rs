@@ -92,6 +92,8 @@ pub struct Window {
     pub sums: Sums,
     /// Time spent in the target.
     pub target_ns: f64,
+    /// The time in any code, or 0 if that is unknown or the target is a kernel.
+    pub all_work_ns: f64,
     /// What that would be if the window were a fair sample of its run.
     pub fair_target_ns: Option<f64>,
     /// Where work is the progress, the target's time over the length of the run.
@@ -115,13 +117,25 @@ pub struct Window {
 impl Window {
     pub fn scaled(self, weight: f64) -> Window {
         let fair_target_ns = self.fair_target_ns.map(|ns| ns * weight);
-        Window { sums: self.sums * weight, target_ns: self.target_ns * weight, fair_target_ns, ..self }
+        Window {
+            sums: self.sums * weight,
+            all_work_ns: self.all_work_ns * weight,
+            target_ns: self.target_ns * weight,
+            fair_target_ns,
+            ..self
+        }
     }
 
     /// It and the next.
     pub fn and(self, later: Window) -> Window {
         let fair_target_ns = self.fair_target_ns.zip(later.fair_target_ns).map(|(first, second)| first + second);
-        Window { sums: self.sums + later.sums, target_ns: self.target_ns + later.target_ns, fair_target_ns, ..later }
+        Window {
+            sums: self.sums + later.sums,
+            all_work_ns: self.all_work_ns + later.all_work_ns,
+            target_ns: self.target_ns + later.target_ns,
+            fair_target_ns,
+            ..later
+        }
     }
 }
 
@@ -284,6 +298,11 @@ impl<'a> Gathered<'a> {
                 position,
                 sums,
                 target_ns,
+                all_work_ns: if experiment.target.kind == TargetKind::Kernel {
+                    0.0
+                } else {
+                    seen.work_ns as f64 * sums.real_ns / seen.real_ns.max(1) as f64
+                },
                 fair_target_ns: share.filter(|_| sums.work_ns > 0.0).map(|share| share * sums.work_ns),
                 // A thread knows its region without a sample.
                 period_ns: if experiment.target.kind == TargetKind::Region { 0.0 } else { facts.period_ns },

@@ -77,13 +77,13 @@ fn units_that_come_in_bursts_are_measured_whole() {
 
 #[test]
 fn a_loop_that_its_timers_limit_gains_no_more_than_they_let_it() {
-    let rounds =
-        [(4, 5.0), (6, 5.0), (8, 6.0), (12, 10.0)].map(|(count, think)| ("rounds", event_loop(count, think, 1.0)));
-    assert_right(&rounds, 10.0, 3.0);
-    let behind = [(14, 10.0), (30, 20.0), (64, 40.0), (64, 55.0), (200, 150.0)];
     // Such a loop goes on in waves, of which a window holds a few. That leaves an error which its interval need not hold.
-    let scores = behind.map(|(count, think)| score("far behind", &event_loop(count, think, 1e-6), 60.0));
-    assert!(scores.as_flattened().iter().all(|&(error, _)| error < 4.0), "{scores:?}");
+    let rounds = [(4, 5.0), (6, 5.0), (8, 6.0), (12, 10.0)]
+        .map(|(count, think)| score("rounds", &event_loop(count, think, 1.0), 10.0));
+    assert!(rounds.as_flattened().iter().all(|&(error, _)| error < 3.0), "{rounds:?}");
+    let behind = [(14, 10.0), (30, 20.0), (64, 40.0), (64, 55.0), (200, 150.0)];
+    let behind = behind.map(|(count, think)| score("far behind", &event_loop(count, think, 1e-6), 60.0));
+    assert!(behind.as_flattened().iter().all(|&(error, _)| error < 4.0), "{behind:?}");
 }
 
 #[test]

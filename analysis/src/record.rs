@@ -490,6 +490,8 @@ pub struct Crew {
     pub works_to_the_end: bool,
     /// It marked progress, or replied to requests.
     pub makes_progress: bool,
+    /// It had replies on a connection that it made.
+    pub is_client: bool,
     /// It did not end by itself.
     pub is_cut_off: bool,
 }

@@ -554,3 +554,71 @@ fn runs_of_another_scope_dilute_neither_the_gain_nor_the_share_of_a_whole_run() 
     assert_gain(&report, 30.0);
     assert_eq!((report.runs, report.results[0].share), (2, Some(60.0)));
 }
+
+#[test]
+fn a_speedup_is_not_credited_with_ending_what_only_padding_caused() {
+    // Work is a tenth dearer after padding, in proportion to it. Halving all of it takes away six sevenths of the padding.
+    let mut run = run_of(
+        &[window("a", 50, 0.5 * (1.0 - 0.1 * 6.0 / 7.0)), Experiment { check: true, ..window("a", 0, 0.9) }],
+        40,
+    );
+    run.start.slowdown = Some(2.4);
+    for made in &mut run.experiments {
+        let work_ns = made.points[0].virtual_ns * if made.speedup > 0 { 2 } else { 1 };
+        (made.points[0].work_ns, made.points[0].target_ns) = (work_ns, work_ns);
+    }
+    assert_gain(&report([run]), 50.0);
+}
+
+/// A job whose windows each hold this work of two crews, in 20 ms, with a speedup of 50% for the target's time in them.
+fn job(windows: &[([f64; 2], f64)], target_share: f64) -> Report {
+    let experiment = |(turn, &(crews, target_ms)): (usize, &([f64; 2], f64))| {
+        let mut made = window("a", if target_ms > 0.0 { 50 } else { 0 }, 0.4 + 0.002 * ((turn * turn) as f64).sin());
+        let point = &mut made.points[0];
+        (point.name, point.automatic, point.crews) =
+            ("(whole run)".into(), true, crews.map(|ms| (ms * 1e6) as u64).into());
+        (point.visits, point.target_ns) = (point.crews.iter().sum(), (target_ms * 1e6) as u64);
+        made
+    };
+    let mut run = Run {
+        experiments: windows.iter().cycle().take(8 * windows.len()).enumerate().map(experiment).collect(),
+        ..Run::default()
+    };
+    let computing_ns = (target_share * 1e9) as u64;
+    (run.summary.virtual_ns, run.summary.sampled_ns, run.summary.crews) =
+        (1_000_000_000, computing_ns, vec![Default::default(); 2]);
+    run.summary.points = vec![PointStats { name: "(whole run)".into(), automatic: true, ..PointStats::default() }];
+    run.summary.targets = vec![TargetStats { target: target("a"), computing_ns, ..TargetStats::default() }];
+    report([run])
+}
+
+#[test]
+fn a_serial_step_between_parallel_ones_gains_its_time_whichever_phase_the_baselines_fall_in() {
+    let (serial, parallel, mixed) = (([20.0, 0.0], 0.0), ([0.0, 40.0], 0.0), ([10.0, 20.0], 0.0));
+    let report = job(&[parallel, ([40.0, 0.0], 40.0), parallel, serial, mixed, ([20.0, 20.0], 20.0)], 0.4);
+    assert_gain(&report, 20.0);
+}
+
+#[test]
+fn no_job_gains_more_than_its_speedup_however_much_its_threads_get_in_each_others_way() {
+    assert_gain(&job(&[([18.0, 18.0], 0.0), ([50.0, 50.0], 100.0)], 1.8), 50.0);
+}
+
+#[test]
+fn where_speedups_change_the_work_for_a_visit_one_may_gain_more_than_the_time_that_it_removes() {
+    // A server that is sped up has less to do, and much more if its client is. The machine's speed hides the first.
+    let with_work = |mut made: Experiment, work: f64, target: f64| {
+        (made.points[0].work_ns, made.points[0].target_ns) = ((work * WINDOW_NS) as u64, (target * WINDOW_NS) as u64);
+        made
+    };
+    let tries = [with_work(window("a", 50, 0.65), 0.85, 0.4), with_work(window("b", 50, 1.5), 1.8, 0.6)];
+    let mut run = run_of(&tries, 4);
+    for (index, made) in run.experiments.iter_mut().enumerate() {
+        let speed = 1.0 + 0.15 * ((index * index) as f64).cos();
+        scale(made, speed);
+        let point = &mut made.points[0];
+        point.work_ns = (speed * if made.speedup > 0 { point.work_ns as f64 } else { WINDOW_NS }) as u64;
+    }
+    let point = headline(&report([run]));
+    assert!(point.gain > 28.0 && point.high > 35.0, "{point:?}");
+}

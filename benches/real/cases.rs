@@ -1,6 +1,6 @@
 //! The programs, as Debian ships them. Servers listen on loopback only.
 
-use Length::{Percent, Steps};
+use Length::{Changed, Percent, Steps};
 
 /// How long a planted line runs.
 #[derive(Clone, Copy)]
@@ -9,6 +9,8 @@ pub enum Length {
     Steps(u64),
     /// For about this percent of the time that a unit takes without it.
     Percent(u64),
+    /// Not at all. The case makes a real change to the program of this name, by `either BEFORE AFTER`.
+    Changed(&'static str),
 }
 
 /// A program under load, with a planted line.
@@ -30,6 +32,7 @@ pub struct Case {
 const PLAIN: Case =
     Case { name: "", packages: &[], prepare: "", run: "", outside: None, plant: ("", Steps(0)), unit: None };
 const NUMBERS: &str = "seq 2000000 > input";
+const LINES: &str = "seq 2000000 | paste $(yes - | head -n 200) > input";
 const SOUND: &str = "head -c 4M /dev/urandom > input";
 const BINARIES: &str = "cat /usr/bin/bash /usr/bin/perl /usr/lib/x86_64-linux-gnu/libc.so.6 > input";
 const REDIS: &[&str] = &["redis-server", "redis-tools"];
@@ -147,7 +150,7 @@ compress_and_add()' > threads.py",
     filter("brotli", &["brotli"], BINARIES, "again | planted brotli -q 1 -c > /dev/null", ("fread", Percent(6))),
     filter("jq", &["jq"], "seq -f '{\"a\": [1, 2, %g]}' 99999 > input", "again | planted jq -c .a > /dev/null", ("jq_start", Percent(40))),
     filter("mawk", &["mawk"], NUMBERS, "again | planted mawk '{ sum += $1 }'", ("read", Percent(10))),
-    filter("sed", &["sed"], NUMBERS, "again | planted sed s/1/one/ | wc -l", ("write", Percent(60))),
+    filter("sed", &["sed"], LINES, "again | planted sed s/1/one/g | wc -l", ("getdelim", Percent(60))),
     filter("openssl | sha256sum", &["openssl"], BINARIES, "again | planted openssl enc -aes-128-ctr -K 00112233445566778899aabbccddeeff -iv 0 | sha256sum", ("fread", Percent(20))),
     filter("perl", &["perl"], NUMBERS, "again | planted perl -ne '$seen{$_ % 999}++'", ("read", Percent(5))),
     filter("lua", &["lua5.4"], "", "planted lua5.4 -e 'while true do local t = {} for i = 1, 3000 do t[i] = tostring(i) end io.flush() end'", ("fflush", Percent(25))),
@@ -155,10 +158,10 @@ compress_and_add()' > threads.py",
     filter("php", &["php-cli"], "", "planted php -r 'for (;;) echo strlen(json_encode(range(1, 20000)));' > /dev/null", ("write", Percent(70))),
     filter("node", &["nodejs"], "", "planted node -e 'for (;;) require(`fs`).writeSync(1, `${JSON.stringify([...Array(9000).keys()]).length}`)' > /dev/null", ("write", Percent(15))),
     filter("x264", &["x264"], SOUND, "again | planted x264 --quiet --threads 2 --preset ultrafast --input-res 160x120 --demuxer raw -o /dev/null -", ("x264_encoder_encode", Percent(10))),
-    filter("lame", &["lame"], SOUND, "again | planted lame --quiet -r - /dev/null", ("fread", Percent(35))),
-    filter("flac | gzip", &["flac"], SOUND, "again | planted flac -s -c --force-raw-format --endian=little --sign=signed --channels=2 --bps=16 --sample-rate=44100 - | gzip -1 > /dev/null", ("fread", Percent(10))),
+    filter("lame", &["lame"], SOUND, "again | planted lame --quiet -r - /dev/null", ("lame_encode_buffer_int", Percent(35))),
+    filter("flac | gzip", &["flac"], SOUND, "again | planted flac -s -c --force-raw-format --endian=little --sign=signed --channels=2 --bps=16 --sample-rate=44100 - | gzip -1 > /dev/null", ("FLAC__stream_encoder_process", Percent(10))),
     filter("oggenc", &["vorbis-tools"], SOUND, "again | planted oggenc -Q -r -o /dev/null -", ("vorbis_analysis_wrote", Percent(4))),
-    filter("git", &["git"], "git init -q .; seq 20000 > input", "yes input | planted git hash-object --stdin-paths > /dev/null", ("write", Percent(45))),
+    filter("git", &["git"], "git init -q .; seq 20000 > input", "yes input | planted git hash-object --stdin-paths > /dev/null", ("open64", Percent(45))),
     filter("base64 | tr", &["coreutils"], BINARIES, "again | planted base64 | tr a-z A-Z > /dev/null", ("fread_unlocked", Percent(25))),
     Case {
         name: "lighttpd",
@@ -171,4 +174,54 @@ compress_and_add()' > threads.py",
         plant: ("writev", Percent(15)),
         ..PLAIN
     },
+    filter(
+        "SHA-NI in zstd | openssl",
+        &["openssl", "zstd"],
+        "cat /usr/bin/bash /usr/bin/perl | zstd > input",
+        "zstd -dcq --no-asyncio $(yes input | head -n 30000) | OPENSSL_ia32cap=:~$(either 0x20000000 0) planted openssl sha256",
+        ("fread", Changed("openssl")),
+    ),
+    filter(
+        "AES-NI in openssl | md5sum",
+        &["openssl"],
+        "",
+        "OPENSSL_ia32cap=~$(either 0x200000000000000 0) planted openssl enc -aes-128-cbc -K 00 -iv 0 -in /dev/zero | md5sum",
+        ("fread", Changed("openssl")),
+    ),
+    filter(
+        "mimalloc in jq | gzip",
+        &["jq", "libmimalloc2.0"],
+        r#"seq -f '{"a": [1, {"b": "c"}, %g], "d": {"e": ["f", "g"]}}' 99999 > input"#,
+        "again | LD_PRELOAD=$LD_PRELOAD:$(either '' libmimalloc.so.2) planted jq -c .d | gzip > /dev/null",
+        ("jq_start", Changed("jq")),
+    ),
+    filter(
+        "ujson in aiohttp",
+        &["python3-aiohttp", "python3-ujson", "wrk"],
+        "echo 'import importlib, sys
+from aiohttp import web
+dumps, rows = importlib.import_module(sys.argv[1]).dumps, [dict(id=row, name=str(row), tags=[1, 2]) for row in range(200)]
+async def listing(request):
+    return web.json_response(rows, dumps=dumps)
+app = web.Application()
+app.router.add_get(\"/\", listing)
+web.run_app(app, host=\"127.0.0.1\", port=int(sys.argv[2]), access_log=None)' > service.py",
+        "port=$(either 7526 7527); planted /usr/bin/python3 service.py $(either json ujson) $port &
+         listening $port; wrk -t 1 -c 8 -d 1h --timeout 1m http://127.0.0.1:$port/",
+        ("send", Changed("python3")),
+    ),
+    filter(
+        "the C locale in sed | gzip",
+        &["sed"],
+        LINES,
+        "again | LC_ALL=$(either C.UTF-8 C) planted sed 's/[1-2]/x/g' | gzip > /dev/null",
+        ("getdelim", Changed("sed")),
+    ),
+    filter(
+        "assembly in x264 | bzip2",
+        &["x264", "bzip2"],
+        SOUND,
+        "again | planted x264 $(either --no-asm) --quiet --threads 1 --preset veryfast --crf 40 --input-res 160x120 --demuxer raw -o - - | bzip2 -1 > /dev/null",
+        ("x264_encoder_encode", Changed("x264")),
+    ),
 ];

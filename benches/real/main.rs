@@ -3,19 +3,20 @@
 //! `cargo bench --bench real -- --help` lists the options, and `benches/README.md` gives the method.
 
 mod cases;
+mod reference;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
 
 use anyhow::{Context, Result, ensure};
 use cases::{CASES, Case, Length};
+use reference::{Reference, SPEEDUP};
 use rig::Rig;
 use std::time::Duration;
-use support::live::{self, Running, SLICE};
+use support::live::Running;
 use support::predictions::{self, Prediction, Score};
 use support::{Common, option, positive, print_header, print_row, switch};
 
-const SPEEDUP: u8 = 50;
 const TOLERANCE: f64 = 3.0;
 
 struct Options {
@@ -23,30 +24,19 @@ struct Options {
     time: Duration,
 }
 
-/// The gain and its standard error.
-fn real_gain(rig: &Rig, length: Length, time: Duration) -> Result<(f64, f64)> {
-    rig.dial.set_length(0)?;
-    let _running = rig.start(&[], &[])?;
-    rig.dial.set_length(match length {
-        Length::Steps(steps) => steps,
-        Length::Percent(percent) => (1e7 * percent as f64 / rig.dial.rate(2 * SLICE)?) as u64,
-    })?;
-    live::real_gain(time, |is_changed| {
-        rig.dial.set(if is_changed { SPEEDUP } else { 0 })?;
-        std::thread::sleep(SLICE / 4);
-        rig.dial.rate(SLICE)
-    })
-}
-
-/// The prediction, and how many times slower the check found the program to be.
-fn our_prediction(rig: &Rig, options: &Options) -> Result<(Prediction, Option<f64>)> {
+/// The prediction at a `speedup`, and how many times slower the check found the program to be.
+fn our_prediction(case: &Case, rig: &Rig, speedup: u8, options: &Options) -> Result<(Prediction, Option<f64>)> {
     rig.workshop.clear();
     rig.start(&rig.workshop.under_profiler(&options.common, &[]), &[])
         .and_then(|_running| rig.dial.rate(options.time))?;
     let report = rig.workshop.report(&rig.workshop.profile())?;
-    let result = report["results"].as_array().into_iter().flatten().find(|result| result["target"] == rig.line);
-    let result = result.context("no result")?;
-    Ok((predictions::ours(result, SPEEDUP)?, report["progress_points"][0]["check"]["measured"].as_f64()))
+    let (list, target) = match case.plant.1 {
+        Length::Changed(program) => ("limits", program),
+        _ => ("results", &*rig.line),
+    };
+    let result = report[list].as_array().into_iter().flatten().find(|result| result["target"] == target);
+    let prediction = predictions::ours_beyond(result.context("no result")?, speedup)?;
+    Ok((prediction, report["progress_points"][0]["check"]["measured"].as_f64()))
 }
 
 /// Coz gets the same time as we do: half at 0%, and half at the speedup.
@@ -64,13 +54,16 @@ fn coz_prediction(rig: &Rig, time: Duration) -> Result<f64> {
 fn score(case: &'static Case, options: &Options, [ours, coz]: [&mut Score; 2]) -> Result<Vec<String>> {
     let (common, mut notes) = (&options.common, Vec::new());
     let rig = Rig::new(case, common)?;
-    let (real, error) = common.undisturbed(&mut notes, || real_gain(&rig, case.plant.1, options.time))?;
+    let Reference { speedup, gain: (real, error) } =
+        common.undisturbed(&mut notes, || reference::measure(&rig, case.plant.1, options.time))?;
+    let is_planted = !matches!(case.plant.1, Length::Changed(_));
+    notes.extend((!is_planted).then(|| format!("a speedup of {speedup}%")));
     let mut cells = vec![case.name.into(), format!("{real:.1} ± {error:.1}")];
-    let predicted = common.undisturbed(&mut notes, || our_prediction(&rig, options));
+    let predicted = common.undisturbed(&mut notes, || our_prediction(case, &rig, speedup, options));
     let slowed = predicted.as_ref().ok().and_then(|(_, slowed)| *slowed);
     cells.extend(ours.add_ours(case.name, predicted.map(|(prediction, _)| prediction), (real, 2.0 * error)));
     cells.push(slowed.map(|slowed| format!("{slowed:.2}")).unwrap_or_default());
-    if common.with_coz {
+    if common.with_coz && is_planted {
         cells.extend(coz.add_coz(
             case.name,
             common.undisturbed(&mut notes, || coz_prediction(&rig, options.time)),

@@ -22,6 +22,7 @@ static inline __attribute__((always_inline)) void compute(void) {
 static inline __attribute__((always_inline)) void count_unit(void) {
     UNIT_PROGRESS();
     atomic_fetch_add_explicit(&dial[UNITS], 1, memory_order_relaxed);
+    if (!dial[PROCESS]) dial[PROCESS] = getpid();
 }
 
 typedef intptr_t word;

@@ -16,6 +16,8 @@ pub const START_UP: Duration = Duration::from_secs(1);
 
 /// A shell function that prints the file `input` without end.
 const AGAIN: &str = "again() { while cat $(yes input | head -n 999); do :; done; }";
+/// One that prints its first word, or its second once the real change is made.
+const EITHER: &str = r#"either() { if [ "$CHANGED" = true ]; then echo "$2"; else echo "$1"; fi; }"#;
 
 pub struct Rig {
     case: &'static Case,
@@ -50,13 +52,19 @@ impl Rig {
 
     /// Starts the case behind `ours`, with `coz` before its planted command. Coz follows no process that it starts.
     pub fn start(&self, ours: &[String], coz: &[String]) -> Result<Running> {
+        self.start_as(false, ours, coz)
+    }
+
+    /// The same, with or without the case's real change.
+    pub fn start_as(&self, is_changed: bool, ours: &[String], coz: &[String]) -> Result<Running> {
         self.dial.set(0)?;
         let library = if coz.is_empty() { "libplant.so" } else { "libplant-coz.so" };
         let planted =
             format!("planted() {{ DIAL=$PWD/dial LD_PRELOAD=$PWD/{library}:$LD_PRELOAD {} \"$@\"; }}", coz.join(" "));
         let log = File::create(&self.dial.log)?;
         let command = |prefix: &[String], script: String| -> Result<Command> {
-            let words = [prefix, &["bash".into(), "-c".into(), format!("{LISTENING}\n{AGAIN}\n{script}")]].concat();
+            let script = format!("CHANGED={is_changed}\n{LISTENING}\n{AGAIN}\n{EITHER}\n{script}");
+            let words = [prefix, &["bash".into(), "-c".into(), script]].concat();
             let mut command =
                 if coz.is_empty() { self.workshop.command(&words) } else { self.workshop.command_for_coz(&words) };
             command.stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);

@@ -1,5 +1,5 @@
-/* The file $DIAL, which live.rs has open too: a setting and a length to follow and, a cache line on, the units done and the
- * nanoseconds spent in the target. Without the variable the setting stays 0. */
+/* The file $DIAL, which live.rs has open too: a setting and a length to follow, the ID of the process that counts and, a cache
+ * line on, the units done and the nanoseconds spent in the target. Without the variable the setting stays 0. */
 #pragma once
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SETTING = 0, LENGTH = 1, UNITS = 8, SPENT = 9, WORDS = 16 };
+enum { SETTING = 0, LENGTH = 1, PROCESS = 2, UNITS = 8, SPENT = 9, WORDS = 16 };
 
 /* Other constructors may make calls before the file is mapped. */
 static atomic_ulong early[WORDS], *dial = early;

@@ -28,6 +28,10 @@ impl Running {
         Ok(running)
     }
 
+    pub fn signal(&self, signal: Signal) {
+        self.0.iter().for_each(|child| _ = killpg(group(child), signal));
+    }
+
     /// Spins on every core at the lowest priority, since a virtual core that halts takes an erratic time to wake.
     pub fn spinners() -> Result<Running> {
         // The scheduler weighs sessions against each other first, so each has one of its own, which is made light.
@@ -41,10 +45,13 @@ impl Running {
     }
 }
 
+fn group(child: &Child) -> Pid {
+    Pid::from_raw(child.id() as i32)
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
-        let group = |child: &Child| Pid::from_raw(child.id() as i32);
-        self.0.iter().for_each(|child| _ = killpg(group(child), Signal::SIGTERM));
+        [Signal::SIGTERM, Signal::SIGCONT].into_iter().for_each(|signal| self.signal(signal));
         for child in &mut self.0 {
             // A profiler writes its report first, and a server shuts down.
             for _ in 0..100 {
@@ -84,6 +91,13 @@ impl Dial {
         let mut word = [0; 8];
         self.file.read_exact_at(&mut word, 8 * index)?;
         Ok(u64::from_ne_bytes(word))
+    }
+
+    /// The process that counts units. The next one to count then takes its place.
+    pub fn take_process(&self) -> Result<Pid> {
+        let process = Pid::from_raw(self.word(2)? as i32);
+        self.file.write_all_at(&[0; 8], 16)?;
+        Ok(process)
     }
 
     pub fn units(&self) -> Result<u64> {

@@ -2,7 +2,7 @@
 
 use super::{print_header, print_row};
 use anyhow::{Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::HashMap;
 
 pub enum Prediction {
@@ -32,6 +32,21 @@ pub fn ours(result: &Value, speedup: u8) -> Result<Prediction> {
         below = above;
     }
     bail!("the curve ends before {speedup}%, with the verdict {}", result["verdict"])
+}
+
+/// The same, but past the end of the curve its last piece goes straight on, as a reader of the plot would have it.
+pub fn ours_beyond(result: &Value, speedup: u8) -> Result<Prediction> {
+    let mut result = result.clone();
+    if let Some(curve) = result["curve"].as_array_mut()
+        && let [.., before, last] = &curve[..]
+    {
+        let [from, to] = [before, last].map(|point| move |field| point[field].as_f64().unwrap_or(f64::NAN));
+        let gain =
+            to("gain") + (to("gain") - from("gain")) * (100.0 - to("speedup")) / (to("speedup") - from("speedup"));
+        let end = |field| gain + (to(field) - to("gain")) * 100.0 / to("speedup");
+        curve.push(json!({ "speedup": 100, "gain": gain, "low": end("low"), "high": end("high") }));
+    }
+    ours(&result, speedup)
 }
 
 /// Time per visit, or latency by Little's law, pooled as Coz's viewer pools them.

@@ -10,6 +10,7 @@ mod experiments;
 mod places;
 mod pooling;
 mod processes;
+mod regions;
 mod visits;
 
 use causal_analysis::record::{Run, Summary, TargetStats};

@@ -47,9 +47,10 @@ fn likely(measured: f64, error: f64) -> (f64, f64) {
     (weight * measured, weight.sqrt() * error)
 }
 
-/// The part of the baselines' level by a measure that is slow motion's own doing.
+/// The part of the baselines' level by a measure that is slow motion's own doing. One that is within the allowance may have any cause.
 pub fn excess(by: Measure, paired: &Paired) -> f64 {
-    measure(by, paired).map_or(0.0, |(cell, _)| likely(cell.gain / 100.0, cell.error / 100.0).0.clamp(0.0, 0.5))
+    let excess = measure(by, paired).map(|(cell, _)| likely(cell.gain / 100.0, cell.error / 100.0).0);
+    excess.filter(|&excess| excess > UNSEEN).map_or(0.0, |excess| excess.min(0.5))
 }
 
 /// How far a progress point's gains can be trusted.

@@ -22,6 +22,8 @@ pub struct Curve {
     pub strict: (f64, f64),
     /// The target's time over wall time, where that limits its gain.
     pub load: Option<f64>,
+    /// How many times the time removed it may save.
+    pub most_reach: f64,
     /// Its part of what was sped up. The instrument's errors shrink with that.
     pub leverage: f64,
     /// The experiments behind it, and those of them that were on the target itself.
@@ -99,6 +101,7 @@ impl Curve {
             quoted,
             strict: interval(&fit.cells[quoted], strict),
             load: gains.load,
+            most_reach: gains.most_reach,
             leverage: 1.0,
             experiments: (gains.experiments, gains.experiments),
             shape: fit.shape,

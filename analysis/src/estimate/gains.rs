@@ -33,6 +33,8 @@ pub struct Gains {
     pub phased: bool,
     /// The target's time over wall time, where that limits its gain.
     pub load: Option<f64>,
+    /// How many times the time removed a speedup may save, by also lessening the work for a visit.
+    pub most_reach: f64,
     /// Work is the progress.
     pub is_whole_run: bool,
     /// Where it is: speeding it up lets some threads run ahead of the others.
@@ -70,6 +72,9 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
     }
     // Work says what to expect only while a visit stands for the same work.
     let same_work: Vec<_> = work.iter().flat_map(|(_, all)| all).map(|work| !has_changed(work)).collect();
+    let work_cells = work.iter().flat_map(|(_, all)| all).zip(&counted).filter(|_| same_work.contains(&false));
+    let elasticity =
+        elasticity(work_cells.flat_map(|(work, all)| work.cells.iter().map(|cell| (cell, removed(all, cell)))));
     let load_of = |contrasts: &[Contrast]| contrasts.first().and_then(|contrast| contrast.window.load);
     for (index, sample) in samples.iter_mut().enumerate() {
         let is_phased = same_work.get(index) == Some(&true) && comes_and_goes(sample.contrasts);
@@ -81,7 +86,8 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
     let measured = by(measure, &samples);
     // A check's ticks misjudge its work, so they only say how much of the excess is not that of the work.
     let [all, adjusted] = [Measure::COST_PER_VISIT, measure].map(|by| check::excess(by, paired));
-    let excess = [adjusted.min(all), (all - adjusted).max(0.0)];
+    // Across a queue, a check may be living on what the speedups left.
+    let excess = if point.settling[0].has_lag { [0.0; 2] } else { [adjusted.min(all), (all - adjusted).max(0.0)] };
 
     let choose = |(index, (target, contrasts)): (usize, (usize, &Vec<Contrast>))| {
         let Measured { mut cells, freedom } = measured[index].clone();
@@ -90,12 +96,9 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
             let unpadded = point.slowdown.map_or(0.0, |slowdown| unpadded(&tried, slowdown));
             *cell = without_excess(*cell, excess[0] * unpadded);
             if let Some((_, work)) = &work {
-                restore(
-                    cell,
-                    &without_excess(work[index].cells[place], excess[1] * unpadded),
-                    weight,
-                    same_work[index],
-                );
+                let expected = (LESS_WORK * cell.gain).hypot(elasticity * removed(&counted[index], cell));
+                let work = without_excess(work[index].cells[place], excess[1] * unpadded);
+                restore(cell, &work, weight, same_work[index].then_some(expected));
             }
             allow_for_lag(cell, &tried);
         }
@@ -128,6 +131,7 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
             experiments: contrasts.len(),
             phased,
             load: load.map(|load| load / dilution),
+            most_reach: 1.0 + 2.0 * elasticity,
             is_whole_run: lengthening.is_some(),
             runs_ahead: lengthening
                 .and(crews.as_ref())
@@ -135,6 +139,23 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
         }
     };
     targets().enumerate().map(choose).collect()
+}
+
+/// The points of time that a cell's speedup took out of its target.
+fn removed(contrasts: &[Contrast], cell: &Cell) -> f64 {
+    let own = contrasts.iter().filter(|it| it.window.speedup == cell.speedup);
+    100.0 * own.map(Contrast::removed).sum::<f64>() / cell.experiments as f64
+}
+
+/// By how much the work for a visit deviates, beyond chance, for each point of time that is removed. A server that gets ahead of its
+/// clients must wake them more often, and one that falls behind finds their requests in batches.
+fn elasticity<'a>(changes: impl Iterator<Item = (&'a Cell, f64)>) -> f64 {
+    let add = |(beyond, all): (f64, f64), (work, removed): (&Cell, f64)| {
+        let weight = work.experiments as f64 * (removed / work.error).powi(2);
+        (beyond + weight * (work.gain.powi(2) - work.error.powi(2)), all + weight * removed.powi(2))
+    };
+    let (beyond, all) = changes.filter(|(_, removed)| removed.is_finite()).fold((0.0, 0.0), add);
+    (beyond / all).max(0.0).sqrt()
 }
 
 /// The part of all padding that a speedup did away with. A kernel has no share of that.
@@ -146,16 +167,17 @@ fn unpadded(contrasts: &[&Contrast], slowdown: f64) -> f64 {
 }
 
 /// Padding lets caches cool and cores halt, so a speedup that lessens it also takes this part of the baselines' time away, as a real one would not.
+/// The excess may have another cause, so the interval reaches back to what was measured.
 fn without_excess(cell: Cell, part: f64) -> Cell {
-    Cell { gain: 100.0 - (100.0 - cell.gain) / (1.0 - part), ..cell }
+    let gain = 100.0 - (100.0 - cell.gain) / (1.0 - part);
+    Cell { gain, error: cell.error.hypot((cell.gain - gain) / 2.0), ..cell }
 }
 
 /// Gives a `cell` back the part of the change in `work` for a visit that was probably the speedup's doing, and that it was adjusted
-/// for with this `weight`. That is little as long as the work seems `is_same`.
-fn restore(cell: &mut Cell, work: &Cell, weight: f64, is_same: bool) {
+/// for with this `weight`. That is all of a change that is proved, and otherwise depends on the size that is `expected`.
+fn restore(cell: &mut Cell, work: &Cell, weight: f64, expected: Option<f64>) {
     let (chance, left) = (work.error.powi(2), 1.0 - cell.gain / 100.0);
-    let real = (LESS_WORK * cell.gain).powi(2);
-    let believed = if is_same { real / (real + chance).max(f64::MIN_POSITIVE) } else { 1.0 };
+    let believed = expected.map_or(1.0, |size| size * size / (size * size + chance).max(f64::MIN_POSITIVE));
     let factor = (1.0 - work.gain / 100.0).max(f64::MIN_POSITIVE).powf(weight * believed);
     cell.gain = 100.0 * (1.0 - left * factor);
     cell.error = (factor * cell.error).hypot(weight * left * believed.sqrt() * work.error);

@@ -210,6 +210,7 @@ impl<'a> Prices<'a> {
             points,
             strict: (least, gain + strictness * (high - gain)),
             load: has_loads.then(|| terms.iter().map(Term::load).sum()),
+            most_reach: main.map_or(1.0, |(response, _)| response.curve.most_reach),
             leverage: terms.iter().map(|term| term.share().usual).fold(f64::MIN_POSITIVE, f64::max),
             experiments: (main.map_or(0, |(response, _)| response.curve.experiments.0), 0),
             shape: match main.map(|(response, _)| response.curve.shape) {

@@ -80,7 +80,8 @@ impl Response {
         let proved = gains.cells.iter().map(|cell| (cell.gain - cell.error) / f64::from(cell.speedup));
         let possible = gains.cells.last().map(|cell| (cell.gain.abs() + 2.0 * cell.error) / f64::from(cell.speedup));
         let load = gains.load.unwrap_or(1.0).min(1.0);
-        let most_slope = proved.chain(possible.map(|slope| slope.min(load))).fold(load.min(1.0 - taken), f64::max);
+        let usual = (gains.most_reach * load).min(gains.most_reach - taken);
+        let most_slope = proved.chain(possible.map(|slope| slope.min(load))).fold(usual, f64::max);
         let (usual, strict) = standard.criticals(gains.freedom);
         let table = shape::tabulate(&gains.cells, most_slope);
         let table: Vec<_> = table.into_iter().map(|(gain, error)| (gain, usual * error)).collect();

@@ -17,6 +17,8 @@ pub struct Stages {
     pub(super) limiter: Option<usize>,
     /// For each point, the work that a visit may need of each crew that deals with others and makes no progress itself.
     needs: HashMap<String, Vec<(usize, f64)>>,
+    /// Those that wait for replies, and so keep in step with their servers. A busy one needs less work for a request.
+    clients: Vec<usize>,
 }
 
 /// The sums of some windows.
@@ -73,6 +75,7 @@ impl Stages {
         Stages {
             limiter: limiter.map(|(crew, _)| crew),
             needs: points.into_iter().map(|(point, work)| (point.to_owned(), needs(work))).collect(),
+            clients: (0..run.summary.crews.len()).filter(|&crew| run.summary.crews[crew].is_client).collect(),
         }
     }
 
@@ -89,8 +92,9 @@ impl Stages {
         let (time, speedup) = (window.virtual_ns as f64, f64::from(experiment.speedup) / 100.0);
         let least_busy = |&work: &u64| (work as f64 - speedup * work.min(window.target_ns) as f64) / time;
         let lag = |&(crew, need): &(usize, f64)| {
-            let work = *window.crews.get(crew)? as f64;
-            let mut others = window.crews.iter().enumerate().filter(|&(other, _)| other != crew);
+            let work = *window.crews.get(crew).filter(|_| !self.clients.contains(&crew))? as f64;
+            let mut others =
+                window.crews.iter().enumerate().filter(|(it, _)| *it != crew && !self.clients.contains(it));
             let is_loose =
                 SATURATED.contains(&(work / time)) && others.any(|(_, it)| least_busy(it) >= SATURATED.start);
             is_loose.then(|| 1.0 - work / window.visits as f64 / need)

@@ -121,7 +121,7 @@ fn allowed_for(point: CurvePoint, curve: &Curve, doubt: Doubt) -> CurvePoint {
 }
 
 fn most_load(curve: &Curve) -> Option<f64> {
-    curve.load.map(|load| ROOM.0 * load + ROOM.1)
+    curve.load.map(|load| ROOM.0.max(curve.most_reach) * load + ROOM.1)
 }
 
 /// A smaller speedup gains less, so less is asked of it.

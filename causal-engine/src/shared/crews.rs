@@ -18,6 +18,8 @@ pub struct Crew {
     pub main: AtomicU64,
     /// Non-zero once one of its threads has marked progress.
     pub makes_progress: AtomicU32,
+    /// Non-zero once one of them has had a reply on a connection that it made.
+    pub is_client: AtomicU32,
     /// When it last worked.
     pub worked_at: AtomicU64,
     /// The virtual time at which that work ends. It lies ahead while padding is due.

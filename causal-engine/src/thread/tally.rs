@@ -152,8 +152,11 @@ impl Tally {
         }
         let (on_target, is_work) = (self.is_on_target(activity), self.is_work(weight, activity) && !self.synchronises);
         let zone = zone(self.block, activity);
-        if let Some(role) = self.shared.roles.get(zone.role).filter(|_| self.marks_progress) {
-            [&role.makes_progress, &self.crew.0.makes_progress].into_iter().for_each(|flag| flag.store(1, Relaxed));
+        if let Some(role) = self.shared.roles.get(zone.role) {
+            if self.marks_progress {
+                [&role.makes_progress, &self.crew.0.makes_progress].into_iter().for_each(|flag| flag.store(1, Relaxed));
+            }
+            self.crew.0.is_client.fetch_or(role.is_client.load(Relaxed), Relaxed);
         }
         let stretch = if in_stretch { self.stretch.0 } else { 0 };
         let is_idle = activity == Activity::Waiting && !self.marks_progress && !self.has_dealt[1];

@@ -33,6 +33,7 @@ pub(super) fn crews(shared: &Shared, goes_on: bool) -> Vec<Crew> {
             is_main: crew.main.load(Relaxed) > half,
             works_to_the_end: end.saturating_sub(crew.worked_at.load(Relaxed)) < TO_THE_END,
             makes_progress: crew.makes_progress.load(Relaxed) != 0,
+            is_client: crew.is_client.load(Relaxed) != 0,
             is_cut_off: !goes_on && crew.unfinished.load(Relaxed) > 0,
         }
     };

@@ -63,7 +63,7 @@ impl Contender {
 #[derive(Clone, Copy, Default)]
 pub struct Share {
     pub weight: f64,
-    /// It has a clear gain, and its curve is wanted.
+    /// Its curve is wanted: it leads with a clear gain, or is a region that gains or probably loses.
     pub leading: bool,
 }
 
@@ -123,7 +123,8 @@ pub fn shares(contenders: &[Contender], points: &[Beliefs], precision: Option<f6
                 _ => own + as_leader,
             };
             share.weight = share.weight.max(weight);
-            share.leading |= gains(index) && (place.is_some() || contender.is_region());
+            let loses = contender.is_region() && beliefs[index].is_some_and(|it| it.gain() + it.high() < 0.0);
+            share.leading |= loses || (gains(index) && (place.is_some() || contender.is_region()));
         }
     }
     shares

@@ -60,12 +60,12 @@ impl Speedups {
         (self.zeros > self.listed.len()).then(|| self.listed.len() as f64 / self.zeros as f64)
     }
 
-    /// The speedup for a region. Its targets are read off the low end of its curve, which is flat unless the high end gains.
-    pub fn for_region(&self, made: usize, gains: bool) -> u8 {
+    /// The speedup for a region. Its targets are read off the low end of its curve, which is flat unless the high end `moves`.
+    pub fn for_region(&self, made: usize, moves: bool) -> u8 {
         let reference = u16::from(REFERENCE_SPEEDUP.min(self.reach));
         match made % 5 {
-            1 | 4 if gains || made == 1 => (2 * reference).div_ceil(5) as u8,
-            3 if gains => reference.div_ceil(5) as u8,
+            1 | 4 if moves || made == 1 => (2 * reference).div_ceil(5) as u8,
+            3 if moves => reference.div_ceil(5) as u8,
             2 => self.reach,
             _ => reference as u8,
         }

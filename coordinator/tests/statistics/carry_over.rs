@@ -71,6 +71,12 @@ fn an_interval_holds_the_steady_state_of_a_queue_that_grows_without_end() {
 }
 
 #[test]
+fn a_client_that_works_less_for_a_request_when_it_is_busy_is_not_falling_behind() {
+    let order = Order::Requests { room: 8, busy: 0.6 };
+    assert_right(&[("requests", Design { order, ..pipeline([0.09, 0.1], 1, (0, 0), 1) })], 10.0, 2.0);
+}
+
+#[test]
 fn units_that_come_in_bursts_are_measured_whole() {
     assert_right(&[("bursts", pipeline([2.0, 1.3], 0, (16, 8), 1))], 30.0, 3.0);
 }

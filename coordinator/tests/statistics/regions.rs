@@ -100,3 +100,15 @@ fn a_run_takes_at_most_half_as_long_again_and_a_long_one_a_tenth() {
         assert!(mean <= most, "{mean} times slower in {seconds} s");
     }
 }
+
+#[test]
+fn a_load_generator_is_named_as_the_limit_and_is_not_the_advice() {
+    let stages = vec![Stage { thread: 0, lines: vec![(0, 1.0)] }, Stage { thread: 1, lines: vec![(1, 0.5)] }];
+    let design = Design { stages, order: Order::ForkJoin, marked: 1, noise: 0.02 };
+    let mut simulation = start(&design, 1).after(5.0);
+    assert_eq!(simulation.report().results[0].target, target(0).name);
+    simulation.run.summary.regions[0].is_client = true;
+    let report = simulation.report();
+    assert_eq!((&report.results[0].target, report.results[1].in_load_generator), (&target(1).name, true));
+    assert!(report.limits[0].finding.in_load_generator);
+}

@@ -20,6 +20,8 @@ pub struct Stage {
 pub enum Order {
     /// The first hands its units to the second in batches, through a queue.
     Queue { room: u64, batch: u64 },
+    /// The first is a client of the second, with so many requests under way. It needs only `busy` of its time for one unless it has slept.
+    Requests { room: u64, busy: f64 },
     /// The first runs alone, and then all others at once.
     ForkJoin,
     /// Sessions take turns, and think for so many milliseconds in between. The thread sleeps for multiples of `step`.
@@ -43,6 +45,7 @@ struct Turn {
     /// The part of its present unit that is left.
     left: f64,
     wobble: f64,
+    has_slept: bool,
     /// All that it has done, at native speed.
     work: f64,
 }
@@ -108,6 +111,8 @@ impl<'a> Threads<'a> {
         match self.design.order {
             Order::Queue { room, .. } if stage == 0 => first.done - self.turns[1].begun < room,
             Order::Queue { batch, .. } => own.begun < first.done / batch * batch,
+            Order::Requests { room, .. } if stage == 0 => first.done - self.turns[1].done < room,
+            Order::Requests { .. } => own.begun < first.done,
             Order::ForkJoin if stage == 0 => self.turns.iter().all(|turn| turn.done == first.done),
             Order::ForkJoin => own.begun < first.done,
             Order::Sessions { .. } => self.due[0] <= self.now.1,
@@ -135,8 +140,13 @@ impl Model for Threads<'_> {
                     let (turn, kept) = (&mut self.turns[stage], (-time / (30.0 * MS)).exp());
                     turn.wobble =
                         kept * turn.wobble + (1.0 - kept * kept).sqrt() * design.noise * normal(&mut self.random);
-                    (turn.begun, turn.left) = (turn.begun + 1, time * turn.wobble.exp());
+                    let part = match design.order {
+                        Order::Requests { busy, .. } if stage == 0 && !turn.has_slept => busy,
+                        _ => 1.0,
+                    };
+                    (turn.begun, turn.left) = (turn.begun + 1, part * time * turn.wobble.exp());
                 }
+                self.turns[stage].has_slept = self.turns[stage].left == 0.0;
             }
             let rate = |stage: usize| 1.0 / (1.0 - setting.speedup * stages[stage].1);
             let ends =
@@ -194,6 +204,8 @@ impl Model for Threads<'_> {
             }
         };
         let marks = |thread: usize| self.design.stages[self.design.marked].thread == thread;
+        let is_client = |thread: usize| thread == 0 && matches!(self.design.order, Order::Requests { .. });
+        let crew = |&thread| Crew { makes_progress: marks(thread), is_client: is_client(thread), ..Crew::default() };
         let describe = |(&thread, &time): (&usize, &u64)| Region {
             stats: stats(region(thread), [(region(thread).name, time)].into()),
             role: thread.to_string(),
@@ -211,7 +223,7 @@ impl Model for Threads<'_> {
             },
             targets,
             regions: regions.iter().map(describe).collect(),
-            crews: regions.keys().map(|&thread| Crew { makes_progress: marks(thread), ..Crew::default() }).collect(),
+            crews: regions.keys().map(crew).collect(),
             sampled_ns: work_ns,
             work_ns,
             virtual_ns: self.now.1 as u64,

@@ -49,11 +49,13 @@ impl Heat {
     }
 }
 
+type ZonedStack = (Zone, Rc<[u64]>);
+
 /// Samples that have not been looked up in debug info yet.
 #[derive(Default)]
 pub(crate) struct Backlog {
     /// The second is that of idle threads, while others were busy.
-    pub stacks: HashMap<(Zone, Rc<[u64]>), (Heat, Heat)>,
+    pub stacks: HashMap<ZonedStack, (Heat, Heat)>,
     /// The same samples one by one, once their stretches have ended.
     pub of_kinds: Vec<(Kind, Weighed)>,
     /// Their time by rank, also in the ranks that are not sped up and so have none of the above.

@@ -212,9 +212,11 @@ fn usual(gaps: &[f64]) -> f64 {
     gaps.iter().map(|gap| gap * gap).sum::<f64>() / gaps.iter().sum::<f64>().max(1.0)
 }
 
-/// Each gap counts by its length, so those within a burst hardly do. Nothing if there are too few bursts to tell.
+/// Each gap counts by its length, so those within a burst hardly do. The longest may be a stall. Nothing if there are too few bursts to tell.
 fn is_ragged(gaps: &[f64]) -> Option<bool> {
-    let [time, squares, cubes] = [1, 2, 3].map(|power| gaps.iter().map(|gap| gap.powi(power)).sum::<f64>());
+    let longest = gaps.iter().copied().fold(0.0, f64::max);
+    let sum = |power| gaps.iter().map(|gap| gap.powi(power)).sum::<f64>() - longest.powi(power);
+    let [time, squares, cubes] = [1, 2, 3].map(sum);
     (time * time > 2.5 * squares).then(|| cubes * time / (squares * squares) - 1.0 > RAGGED * RAGGED)
 }
 
@@ -297,6 +299,7 @@ mod tests {
             [is_ragged(&[0], 40), is_ragged(&[0, 1, 200, 201], 400), is_ragged(&[0, 10], 30)],
             [false, false, true]
         );
+        assert_eq!(super::is_ragged(&[3.0, 3.0, 12.0, 3.0, 3.0, 3.0]), Some(false));
     }
 
     #[test]

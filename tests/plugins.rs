@@ -2,6 +2,7 @@
 
 mod common;
 
+use causal_analysis::record::TargetKind;
 use common::{Finished, Sandbox, repository, run};
 use std::fs;
 
@@ -30,7 +31,11 @@ fn a_plugin_gets_every_experiment_between_initialize_and_finalize() {
     let expected: Vec<_> = (journal.runs[0].experiments.iter())
         .map(|experiment| {
             let visits: u64 = experiment.points.iter().map(|point| point.visits).sum();
-            format!("experiment {} {} {} {visits}", experiment.target.name, experiment.speedup, experiment.delay_ns)
+            let kind = if experiment.target.kind == TargetKind::Region { "region " } else { "" };
+            format!(
+                "experiment {kind}{} {} {} {visits}",
+                experiment.target.name, experiment.speedup, experiment.delay_ns
+            )
         })
         .collect();
     assert!(!expected.is_empty());

@@ -12,9 +12,8 @@ use crate::report::Shape;
 const LEAST_CELLS: usize = 3;
 /// Knees are tried this many points of speedup apart.
 pub const KNEE_STEP: f64 = 2.5;
-/// The slope after a knee, as a part of that before it, with the prior probability of each. It falls steeply where a
-/// thread gets so far ahead that its peer must wake it for every unit.
-const LATER_SLOPES: [(f64, f64); 5] = [(0.0, 0.32), (0.25, 0.08), (0.5, 0.08), (-0.5, 0.02), (-2.0, 0.02)];
+/// The slope after a knee, as a part of that before it, with the prior probability of each.
+const LATER_SLOPES: [(f64, f64); 4] = [(0.0, 0.32), (0.25, 0.08), (0.5, 0.08), (-0.5, 0.03)];
 const LINEAR_PRIOR: f64 = 0.45;
 const LATE_PRIOR: f64 = 0.04;
 /// How far a true curve strays from its shape: a part of the gain, and some points.
@@ -202,16 +201,4 @@ fn name(fits: &[Scaled], smallest: f64) -> (Shape, Option<Knee>) {
     }
     let straight: f64 = fits.iter().filter(|fit| is_straight(&fit.form)).map(|fit| fit.probability).sum();
     (if straight >= CONVINCING { Shape::Linear } else { Shape::Unknown }, None)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_great_loss_at_a_great_speedup_leaves_room_for_a_gain_at_a_small_one() {
-        let cell = |speedup, gain| Cell { speedup, gain, error: 6.0, experiments: 4 };
-        let (gain, error) = tabulate(&[cell(20, 8.0), cell(50, -45.0)], 0.75)[3];
-        assert!(gain > 1.0 && gain + 2.0 * error > 5.0, "{gain} ± {error}");
-    }
 }

@@ -12,7 +12,7 @@ use crate::report::Check;
 const MOST_ERROR: f64 = 15.0;
 /// A smaller shortfall is no sign of pacing.
 const LEAST_SHORTFALL: f64 = 4.0;
-/// The chance that noise alone fails the check. It is small because the check is read again and again.
+/// The chance that noise alone shows that much. It is small because the check is read again and again.
 const FALSE_ALARM: f64 = 0.002;
 /// Without any idleness, a program is paced only if slow motion had at most this part of its effect.
 const UNMOVED: f64 = 0.1;
@@ -102,7 +102,6 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
     let (excuse, unresolved) = start_up_in_checks(ratio, start_up, work / slowed.virtual_ns);
     let (ratio, error) = (ratio / excuse, error / excuse);
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
-    let (least, most) = (ratio / reach(FALSE_ALARM), ratio * reach(FALSE_ALARM));
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
     let (size, spread) = likely(ratio - 1.0, error);
     let (seen, excess_work) = (size.hypot(spread) + unresolved, excess_work(point, paired));
@@ -120,19 +119,18 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
 
     let is_idle_enough = native.idle_ns / native.real_ns > (1.0 - 1.0 / ratio) / 2.0;
     let is_unmoved = measured - 1.0 < UNMOVED * (slowdown - 1.0);
-    let falls_short = |percent: f64| least > 1.0 + percent / 100.0;
+    let falls_short = ratio / reach(FALSE_ALARM) > 1.0 + LEAST_SHORTFALL / 100.0;
     let found = format!("Slow motion should have made it {slowdown:.2} times slower, and made it {measured:.2}");
-    let trust = if point.metric == Metric::Throughput && falls_short(LEAST_SHORTFALL) && (is_idle_enough || is_unmoved)
-    {
+    let trust = if point.metric == Metric::Throughput && falls_short && (is_idle_enough || is_unmoved) {
         Trust::Paced
     } else if unslowed > MOST_UNSLOWED {
         Trust::Failed(format!(
             "Threads that the profiler cannot reach took {:.0}% of a core. Unless profiling stopped in their process, they come from a raw clone or from dlmopen: start them with pthread_create, or load their library with dlopen.",
             100.0 * unslowed
         ))
-    } else if falls_short(MOST_ERROR) {
+    } else if ratio / margin > 1.0 + MOST_ERROR / 100.0 {
         Trust::Failed(format!("{found}. {}", cause_of_shortfall(point)))
-    } else if most < 1.0 - MOST_ERROR / 100.0 {
+    } else if ratio * margin < 1.0 - MOST_ERROR / 100.0 {
         Trust::Failed(format!("{found}. {}", cause_of_excess(point)))
     } else {
         Trust::Within(doubt)

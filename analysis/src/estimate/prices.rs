@@ -70,6 +70,23 @@ fn time_in(by_region: &ByRegion, region: &str) -> f64 {
     by_region.get(region).map_or(0.0, |&ns| ns as f64)
 }
 
+/// Whether nearly all of the time is in one region.
+fn is_in_one(by_region: &ByRegion) -> bool {
+    let times = || by_region.values().map(|&ns| ns as f64);
+    times().fold(0.0, f64::max) >= 0.9 * times().sum::<f64>()
+}
+
+impl Split<'_> {
+    fn overlaps(&self, subject: Subject) -> bool {
+        subject.nodes.iter().any(|&node| !self.common[node].is_empty())
+    }
+
+    /// One that spans several regions may only show that their gains do not add up, so its part in one is better priced by that.
+    fn is_coarser_than(&self, subject: Subject) -> bool {
+        is_in_one(subject.by_region) && !is_in_one(&self.stats.by_region) && self.overlaps(subject)
+    }
+}
+
 impl<'a> Prices<'a> {
     /// Nothing unless a region has been measured.
     pub fn of(
@@ -116,8 +133,8 @@ impl<'a> Prices<'a> {
     pub fn split_off(&mut self, target: &Target, response: Response) {
         let Some(stats) = self.totals.stats_of(target) else { return };
         let (subject, measured) = (self.target(stats), response.curve.headline());
-        let overlaps = |split: &Split| subject.nodes.iter().any(|&node| !split.common[node].is_empty());
-        let Some(Ok(terms)) = self.terms(subject).filter(|_| !self.splits.iter().any(overlaps)) else { return };
+        let is_covered = self.splits.iter().any(|split| split.overlaps(subject));
+        let Some(Ok(terms)) = self.terms(subject).filter(|_| !is_covered) else { return };
         let priced = self.price(&terms, measured.speedup);
         if contradicts(&measured, priced) {
             self.splits.push(Split {
@@ -140,14 +157,16 @@ impl<'a> Prices<'a> {
             let in_tree = |times: &dyn Fn(usize) -> f64| subject.nodes.iter().map(|&node| times(node)).sum::<f64>();
             let listed = in_tree(&|node| time_in(&self.totals.calls.nodes[node].by_region, name)).max(1.0);
             let (mut rest, mut regions_rest, mut excess, mut is_tied) = (time, region.time, 0.0, false);
-            for (split, sum) in self.splits.iter().zip(&mut in_splits) {
+            for (split, sum) in
+                self.splits.iter().zip(&mut in_splits).filter(|(split, _)| !split.is_coarser_than(subject))
+            {
                 let (common, own) = (
                     time * in_tree(&|node| time_in(&split.common[node], name)) / listed,
                     time_in(&split.stats.by_region, name),
                 );
                 (*sum, rest, regions_rest) = ((sum.0 + common, sum.1.max(weight)), rest - common, regions_rest - own);
                 excess += split.excess * own / split.time;
-                is_tied |= own > 0.0 && split.excess < 0.0 && own < 0.9 * split.time;
+                is_tied |= own > 0.0 && split.excess < 0.0 && !is_in_one(&split.stats.by_region);
             }
             let share = Share::sampled(rest.max(0.0), region.time, weight);
             match (&region.response, region.load) {
@@ -175,7 +194,10 @@ impl<'a> Prices<'a> {
         // Of two regions that wait for each other, neither gains alone.
         let mut shares: Vec<f64> = terms.iter().filter_map(Term::priced).map(|(_, share)| share.usual).collect();
         shares.sort_by(|first, second| second.total_cmp(first));
-        Price { above: price.above + self.unexplained * shares.get(1).unwrap_or(&0.0) * speedup, ..price }
+        let high = price.high() + self.unexplained * shares.get(1).unwrap_or(&0.0) * speedup;
+        // Two that each break up a convoy do not gain twice.
+        let most = terms.iter().map(|term| term.price(speedup).gain).fold(speedup, f64::max);
+        Price::within(price.gain.min(most), price.low().min(most - price.below), high.min(most + price.above))
     }
 
     pub fn work_out(&self, subject: Subject) -> Option<Result<Curve, Lack>> {

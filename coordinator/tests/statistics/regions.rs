@@ -1,7 +1,7 @@
 //! Prices that are worked out from experiments on regions.
 
 use crate::simulation::{Simulation, options, target};
-use crate::threads::{Design, Order, Stage, Threads};
+use crate::threads::{Design, Order, Stage, Threads, caller};
 use causal_analysis::report::{Basis, CurvePoint, Finding, Report, Verdict};
 use causal_coordinator::planner::Options;
 
@@ -75,6 +75,17 @@ fn of_two_threads_that_meet_neither_gains_alone_and_the_line_that_both_run_does(
         assert_eq!((&report.results[0].target, leader.basis), (&leader.target, Basis::Split));
         assert!((point.gain - 30.0).abs() < 2.0 && priced(&report, 1).1.low < 1.5, "{point:?}");
     }
+}
+
+#[test]
+fn what_a_function_gains_in_two_threads_together_is_not_lent_to_its_line_in_one() {
+    let design = fork_join([(0, &[(3, 0.001)]), (0, &[(0, 0.6), (1, 0.4)]), (1, &[(0, 0.6), (2, 0.4)])]);
+    let mut simulation = start(&design, 1);
+    simulation.model.has_caller = true;
+    let report = simulation.after(8.0).report();
+    assert_eq!((&report.results[0].target, report.results[0].basis), (&caller().name, Basis::Split));
+    let gains = [0, 1, 2].map(|line| priced(&report, line).1.gain);
+    assert!((gains[0] - 30.0).abs() < 2.0 && gains[1].max(gains[2]) < 2.0, "{gains:?}");
 }
 
 #[test]

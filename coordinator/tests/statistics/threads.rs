@@ -52,6 +52,8 @@ struct Turn {
 
 pub struct Threads<'a> {
     design: &'a Design,
+    /// Whether all lines are in one [function](caller).
+    pub has_caller: bool,
     random: Xoshiro256PlusPlus,
     turns: Vec<Turn>,
     /// Real and virtual time.
@@ -66,6 +68,10 @@ pub fn region(thread: usize) -> Target {
     Target { kind: TargetKind::Region, name: format!("thread-{thread}") }
 }
 
+pub fn caller() -> Target {
+    Target { kind: TargetKind::Function, name: "work".into() }
+}
+
 impl Stage {
     fn time(&self) -> f64 {
         self.lines.iter().map(|(_, ms)| ms * MS).sum()
@@ -74,7 +80,7 @@ impl Stage {
     fn share_of(&self, aimed: &Target) -> f64 {
         let line = aimed.name.strip_prefix("app.c:").and_then(|line| line.parse().ok());
         let own: f64 = self.lines.iter().filter(|(it, _)| Some(*it) == line).map(|(_, ms)| ms * MS).sum();
-        if *aimed == region(self.thread) { 1.0 } else { own / self.time() }
+        if *aimed == region(self.thread) || *aimed == caller() { 1.0 } else { own / self.time() }
     }
 }
 
@@ -98,6 +104,7 @@ impl<'a> Threads<'a> {
         let sessions = if let Order::Sessions { count, .. } = design.order { count } else { 0 };
         Threads {
             design,
+            has_caller: false,
             random: Xoshiro256PlusPlus::seed_from_u64(!seed),
             turns: vec![Turn::default(); design.stages.len()],
             now: (0.0, 0.0),
@@ -213,12 +220,18 @@ impl Model for Threads<'_> {
             makes_progress: marks(thread),
             ..Region::default()
         };
-        let targets: Vec<_> = lines.into_iter().map(|(line, by_region)| stats(target(line), by_region)).collect();
+        let all = regions.iter().map(|(&thread, &time)| (region(thread).name, time)).collect();
+        let root = self.has_caller.then(|| TargetStats { own_ns: 0, ..stats(caller(), all) });
+        let lines = lines.into_iter().map(|(line, by_region)| stats(target(line), by_region));
+        let targets: Vec<_> = root.into_iter().chain(lines).collect();
+        let node = |(place, it): (usize, &TargetStats)| {
+            (usize::from(self.has_caller && place > 0), place, it.computing_ns, it.own_ns)
+        };
         let work_ns = regions.values().sum();
         Summary {
             calls: Calls {
                 places: targets.iter().map(|stats| stats.target.clone()).collect(),
-                nodes: targets.iter().enumerate().map(|(place, it)| (0, place, it.own_ns, it.own_ns)).collect(),
+                nodes: targets.iter().enumerate().map(node).collect(),
                 by_region: targets.iter().map(|stats| stats.by_region.clone()).collect(),
             },
             targets,

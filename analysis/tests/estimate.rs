@@ -606,7 +606,7 @@ fn no_job_gains_more_than_its_speedup_however_much_its_threads_get_in_each_other
 
 #[test]
 fn where_speedups_change_the_work_for_a_visit_one_may_gain_more_than_the_time_that_it_removes() {
-    // A server that is sped up has less to do, and much more if its client is. The machine's speed hides the first.
+    // A server that is sped up has less to do, and much more if its client is. The machine's speed hides the first, and the scheduler adds noise.
     let with_work = |mut made: Experiment, work: f64, target: f64| {
         (made.points[0].work_ns, made.points[0].target_ns) = ((work * WINDOW_NS) as u64, (target * WINDOW_NS) as u64);
         made
@@ -615,10 +615,14 @@ fn where_speedups_change_the_work_for_a_visit_one_may_gain_more_than_the_time_th
     let mut run = run_of(&tries, 4);
     for (index, made) in run.experiments.iter_mut().enumerate() {
         let speed = 1.0 + 0.15 * ((index * index) as f64).cos();
-        scale(made, speed);
+        scale(made, speed * (1.0 + 0.1 * (index.pow(3) as f64).sin()));
         let point = &mut made.points[0];
         point.work_ns = (speed * if made.speedup > 0 { point.work_ns as f64 } else { WINDOW_NS }) as u64;
     }
-    let point = headline(&report([run]));
-    assert!(point.gain > 28.0 && point.high > 35.0, "{point:?}");
+    let gain = |waits| {
+        let mut run = run.clone();
+        (run.summary.health.waits, run.summary.sampled_ns) = (waits, 1_000_000_000);
+        headline(&report([run])).gain
+    };
+    assert_eq!([0, 3000].map(|waits| (gain(waits) - 35.0).abs() < 5.0), [false, true]);
 }

@@ -101,7 +101,7 @@ impl Curve {
             quoted,
             strict: interval(&fit.cells[quoted], strict),
             load: gains.load,
-            most_reach: gains.most_reach,
+            most_reach: gains.most_reach(),
             leverage: 1.0,
             experiments: (gains.experiments, gains.experiments),
             shape: fit.shape,

@@ -33,16 +33,24 @@ pub struct Gains {
     pub phased: bool,
     /// The target's time over wall time, where that limits its gain.
     pub load: Option<f64>,
-    /// How many times the time removed a speedup may save, by also lessening the work for a visit.
-    pub most_reach: f64,
+    /// By how much the work for a visit usually changes, for each point of time that a speedup removes.
+    pub elasticity: f64,
     /// Work is the progress.
     pub is_whole_run: bool,
     /// Where it is: speeding it up lets some threads run ahead of the others.
     pub runs_ahead: bool,
 }
 
-/// `lengthening` is given where work is the progress: see [`super::whole_run::WholeRuns::lengthening`].
-pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<Gains> {
+impl Gains {
+    /// How many times the time removed a speedup may save.
+    pub fn most_reach(&self) -> f64 {
+        1.0 + 2.0 * self.elasticity
+    }
+}
+
+/// `lengthening` is given where work is the progress: see [`super::whole_run::WholeRuns::lengthening`]. `waits_per_ms` is
+/// how often threads block, for their work.
+pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>, waits_per_ms: f64) -> Vec<Gains> {
     let metric = point.metric;
     let targets = || {
         paired.contrasts.iter().filter_map(|(treatment, contrasts)| match treatment {
@@ -72,9 +80,6 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
     }
     // Work says what to expect only while a visit stands for the same work.
     let same_work: Vec<_> = work.iter().flat_map(|(_, all)| all).map(|work| !has_changed(work)).collect();
-    let work_cells = work.iter().flat_map(|(_, all)| all).zip(&counted).filter(|_| same_work.contains(&false));
-    let elasticity =
-        elasticity(work_cells.flat_map(|(work, all)| work.cells.iter().map(|cell| (cell, removed(all, cell)))));
     let load_of = |contrasts: &[Contrast]| contrasts.first().and_then(|contrast| contrast.window.load);
     for (index, sample) in samples.iter_mut().enumerate() {
         let is_phased = same_work.get(index) == Some(&true) && comes_and_goes(sample.contrasts);
@@ -84,6 +89,11 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
         .as_ref()
         .map_or((Measure::COST_PER_VISIT, 0.0), |(work, _)| Measure::adjusted_for(*work, &paired.baselines));
     let measured = by(measure, &samples);
+    let believed = |work: &[Measured], index: usize, place: usize| match same_work[index] {
+        true => belief(&measured[index].cells[place], &work[index].cells[place], waits_per_ms),
+        false => 1.0,
+    };
+    let elasticity = work.as_ref().map_or(0.0, |(_, work)| elasticity(&counted, work, believed));
     // A check's ticks misjudge its work, so they only say how much of the excess is not that of the work.
     let [all, adjusted] = [Measure::COST_PER_VISIT, measure].map(|by| check::excess(by, paired));
     // Across a queue, a check may be living on what the speedups left.
@@ -96,9 +106,8 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
             let unpadded = point.slowdown.map_or(0.0, |slowdown| unpadded(&tried, slowdown));
             *cell = without_excess(*cell, excess[0] * unpadded);
             if let Some((_, work)) = &work {
-                let expected = (LESS_WORK * cell.gain).hypot(elasticity * removed(&counted[index], cell));
-                let work = without_excess(work[index].cells[place], excess[1] * unpadded);
-                restore(cell, &work, weight, same_work[index].then_some(expected));
+                let believed = believed(work, index, place);
+                restore(cell, &without_excess(work[index].cells[place], excess[1] * unpadded), weight, believed);
             }
             allow_for_lag(cell, &tried);
         }
@@ -131,7 +140,7 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
             experiments: contrasts.len(),
             phased,
             load: load.map(|load| load / dilution),
-            most_reach: 1.0 + 2.0 * elasticity,
+            elasticity,
             is_whole_run: lengthening.is_some(),
             runs_ahead: lengthening
                 .and(crews.as_ref())
@@ -141,21 +150,33 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>) -> Vec<
     targets().enumerate().map(choose).collect()
 }
 
-/// The points of time that a cell's speedup took out of its target.
-fn removed(contrasts: &[Contrast], cell: &Cell) -> f64 {
-    let own = contrasts.iter().filter(|it| it.window.speedup == cell.speedup);
-    100.0 * own.map(Contrast::removed).sum::<f64>() / cell.experiments as f64
+/// The part of an unproved change in the `work` for a visit that is probably the speedup's doing.
+///
+/// A server that gets ahead of its clients must wake them more often, and one that falls behind finds their requests in batches. So
+/// where threads block often, the change is expected to be as large as the windows of the `adjusted` gain stray.
+fn belief(adjusted: &Cell, work: &Cell, waits_per_ms: f64) -> f64 {
+    let strays = adjusted.error.powi(2) * adjusted.experiments as f64;
+    let expected = (LESS_WORK * adjusted.gain).powi(2) + strays * waits_per_ms.min(1.0).powi(2);
+    expected / (expected + work.error.powi(2)).max(f64::MIN_POSITIVE)
 }
 
-/// By how much the work for a visit deviates, beyond chance, for each point of time that is removed. A server that gets ahead of its
-/// clients must wake them more often, and one that falls behind finds their requests in batches.
-fn elasticity<'a>(changes: impl Iterator<Item = (&'a Cell, f64)>) -> f64 {
-    let add = |(beyond, all): (f64, f64), (work, removed): (&Cell, f64)| {
-        let weight = work.experiments as f64 * (removed / work.error).powi(2);
-        (beyond + weight * (work.gain.powi(2) - work.error.powi(2)), all + weight * removed.powi(2))
-    };
-    let (beyond, all) = changes.filter(|(_, removed)| removed.is_finite()).fold((0.0, 0.0), add);
-    (beyond / all).max(0.0).sqrt()
+/// See [`Gains::elasticity`]. Both lists have an entry for each target.
+fn elasticity(
+    contrasts: &[Vec<Contrast>],
+    work: &[Measured],
+    believed: impl Fn(&[Measured], usize, usize) -> f64,
+) -> f64 {
+    let (mut changed, mut removed) = (0.0, 0.0);
+    for (index, contrasts) in contrasts.iter().enumerate() {
+        for (place, cell) in work[index].cells.iter().enumerate().filter(|(_, cell)| cell.error < ratio::UNKNOWN_ERROR)
+        {
+            let own = contrasts.iter().filter(|it| it.window.speedup == cell.speedup);
+            let count = cell.experiments as f64;
+            changed += count * believed(work, index, place).powi(2) * (cell.gain.powi(2) - cell.error.powi(2));
+            removed += (100.0 * own.map(Contrast::removed).sum::<f64>()).powi(2) / count;
+        }
+    }
+    if removed > 0.0 { (changed / removed).max(0.0).sqrt() } else { 0.0 }
 }
 
 /// The part of all padding that a speedup did away with. A kernel has no share of that.
@@ -173,11 +194,9 @@ fn without_excess(cell: Cell, part: f64) -> Cell {
     Cell { gain, error: cell.error.hypot((cell.gain - gain) / 2.0), ..cell }
 }
 
-/// Gives a `cell` back the part of the change in `work` for a visit that was probably the speedup's doing, and that it was adjusted
-/// for with this `weight`. That is all of a change that is proved, and otherwise depends on the size that is `expected`.
-fn restore(cell: &mut Cell, work: &Cell, weight: f64, expected: Option<f64>) {
-    let (chance, left) = (work.error.powi(2), 1.0 - cell.gain / 100.0);
-    let believed = expected.map_or(1.0, |size| size * size / (size * size + chance).max(f64::MIN_POSITIVE));
+/// Gives a `cell` back the `believed` part of the change in `work` for a visit, which it was adjusted for with this `weight`.
+fn restore(cell: &mut Cell, work: &Cell, weight: f64, believed: f64) {
+    let left = 1.0 - cell.gain / 100.0;
     let factor = (1.0 - work.gain / 100.0).max(f64::MIN_POSITIVE).powf(weight * believed);
     cell.gain = 100.0 * (1.0 - left * factor);
     cell.error = (factor * cell.error).hypot(weight * left * believed.sqrt() * work.error);

@@ -175,7 +175,8 @@ fn analyse_point(
         trust = Trust::Failed(reason.clone());
     }
     let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
-    let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)));
+    let waits_per_ms = 1e6 * totals.health.waits as f64 / totals.sampled_ns.max(1) as f64;
+    let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)), waits_per_ms);
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
     let mut standard = Standard::of(&measured, point.slowdown.is_some());
     let same_work_only = whole_runs.is_some() && totals.health.reads_clock;

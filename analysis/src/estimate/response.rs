@@ -80,14 +80,15 @@ impl Response {
         let proved = gains.cells.iter().map(|cell| (cell.gain - cell.error) / f64::from(cell.speedup));
         let possible = gains.cells.last().map(|cell| (cell.gain.abs() + 2.0 * cell.error) / f64::from(cell.speedup));
         let load = gains.load.unwrap_or(1.0).min(1.0);
-        let usual = (gains.most_reach * load).min(gains.most_reach - taken);
+        let usual = (gains.most_reach() * load).min(gains.most_reach() - taken);
         let most_slope = proved.chain(possible.map(|slope| slope.min(load))).fold(usual, f64::max);
         let (usual, strict) = standard.criticals(gains.freedom);
         let table = shape::tabulate(&gains.cells, most_slope);
         let table: Vec<_> = table.into_iter().map(|(gain, error)| (gain, usual * error)).collect();
         let (slope, margin) = table.get(1).map_or((0.0, 0.0), |(gain, margin)| (gain / KNEE_STEP, margin / KNEE_STEP));
         let spread = ((slope - margin).max(0.0) * (load - slope - margin).max(0.0)).sqrt();
-        Response { table, most_slope, unevenness: 1.96 * UNEVEN * spread, strictness: strict / usual, curve }
+        let unevenness = 1.96 * (UNEVEN * spread).hypot(gains.elasticity * load);
+        Response { table, most_slope, unevenness, strictness: strict / usual, curve }
     }
 
     /// Past its last experiment, the curve may level off or go straight on.

@@ -284,6 +284,18 @@ fn a_failed_check_withholds_the_gain_and_says_why() {
 }
 
 #[test]
+fn a_noisy_check_fails_if_its_error_is_proved_and_likely_to_be_too_great() {
+    let is_withheld = |(native, noise): (f64, f64)| {
+        let mut run = checked(native, 6);
+        for (index, experiment) in run.experiments.iter_mut().enumerate() {
+            scale(experiment, 1.0 + noise * ((index * index) as f64).cos());
+        }
+        report([run]).results[0].verdict == Verdict::Withheld
+    };
+    assert_eq!([(0.82, 0.18), (0.88, 0.08), (0.82, 0.4)].map(is_withheld), [true, false, false]);
+}
+
+#[test]
 fn a_huge_loss_is_withheld_unless_the_instrument_was_checked() {
     let mut run = run_of(&[window("a", 50, 3.0), Experiment { check: true, ..window("a", 0, 1.0) }], 20);
     assert_eq!(report([run.clone()]).results[0].verdict, Verdict::Withheld);

@@ -8,7 +8,7 @@ use super::windows::{Point, Sums, Treatment};
 use crate::record::{Health, Metric};
 use crate::report::Check;
 
-/// An error of the instrument beyond this many percent leaves no gain worth quoting.
+/// An error of the instrument that is proved, and likely to be beyond this many percent, leaves no gain worth quoting.
 const MOST_ERROR: f64 = 15.0;
 /// A smaller shortfall is no sign of pacing.
 const LEAST_SHORTFALL: f64 = 4.0;
@@ -120,6 +120,7 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
     let is_idle_enough = native.idle_ns / native.real_ns > (1.0 - 1.0 / ratio) / 2.0;
     let is_unmoved = measured - 1.0 < UNMOVED * (slowdown - 1.0);
     let falls_short = ratio / reach(FALSE_ALARM) > 1.0 + LEAST_SHORTFALL / 100.0;
+    let has_failed = 100.0 * size.abs() > MOST_ERROR && ratio.max(ratio.recip()) > reach(FALSE_ALARM);
     let found = format!("Slow motion should have made it {slowdown:.2} times slower, and made it {measured:.2}");
     let trust = if point.metric == Metric::Throughput && falls_short && (is_idle_enough || is_unmoved) {
         Trust::Paced
@@ -128,10 +129,9 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
             "Threads that the profiler cannot reach took {:.0}% of a core. Unless profiling stopped in their process, they come from a raw clone or from dlmopen: start them with pthread_create, or load their library with dlopen.",
             100.0 * unslowed
         ))
-    } else if ratio / margin > 1.0 + MOST_ERROR / 100.0 {
-        Trust::Failed(format!("{found}. {}", cause_of_shortfall(point)))
-    } else if ratio * margin < 1.0 - MOST_ERROR / 100.0 {
-        Trust::Failed(format!("{found}. {}", cause_of_excess(point)))
+    } else if has_failed {
+        let cause = if ratio > 1.0 { cause_of_shortfall(point) } else { cause_of_excess(point) };
+        Trust::Failed(format!("{found}. {cause}"))
     } else {
         Trust::Within(doubt)
     };

@@ -82,8 +82,11 @@ impl Response {
         let load = gains.load.unwrap_or(1.0).min(1.0);
         let usual = (gains.most_reach() * load).min(gains.most_reach() - taken);
         let most_slope = proved.chain(possible.map(|slope| slope.min(load))).fold(usual, f64::max);
+        // Nor does a speedup lose more than the time that it removes, unless that is proved.
+        let losses = gains.cells.iter().map(|cell| (cell.gain + 2.0 * cell.error) / f64::from(cell.speedup));
+        let least_slope = losses.fold(-gains.most_reach() * load, f64::min);
         let (usual, strict) = standard.criticals(gains.freedom);
-        let table = shape::tabulate(&gains.cells, most_slope);
+        let table = shape::tabulate(&gains.cells, (least_slope, most_slope));
         let table: Vec<_> = table.into_iter().map(|(gain, error)| (gain, usual * error)).collect();
         let (slope, margin) = table.get(1).map_or((0.0, 0.0), |(gain, margin)| (gain / KNEE_STEP, margin / KNEE_STEP));
         let spread = ((slope - margin).max(0.0) * (load - slope - margin).max(0.0)).sqrt();
@@ -114,5 +117,36 @@ impl Response {
         // However few its samples, a part of a region that gains does not lose.
         let floor = least.low().min(most.low()) - uneven * share.least / share.usual;
         Price::within(price.gain, price.low().max(floor), price.high())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::ratio::Cell;
+    use super::*;
+
+    /// The price of half of a region that has a tenth of the time, and was measured to have this `gain`.
+    fn price(gain: f64, error: f64) -> Price {
+        let gains = Gains {
+            target: 0,
+            cells: vec![Cell { speedup: 50, gain, error, experiments: 2 }],
+            freedom: 20.0,
+            experiments: 2,
+            phased: false,
+            load: Some(0.1),
+            elasticity: 0.0,
+            is_whole_run: false,
+            runs_ahead: false,
+        };
+        let mut standard = Standard::of(std::slice::from_ref(&gains), true);
+        let curve = Curve::measured(&gains, &mut standard).unwrap();
+        Response::of(&gains, curve, 0.0, &mut standard).price(Share::sampled(500.0, 1000.0, 1.0), 50.0)
+    }
+
+    #[test]
+    fn a_small_region_loses_no_more_than_its_time_unless_that_is_proved() {
+        let (noisy, proved) = (price(-200.0, 160.0), price(-20.0, 1.0));
+        assert!(noisy.low() > -4.0 && noisy.high() > 2.0, "{noisy:?}");
+        assert!((proved.gain + 10.0).abs() < 2.0, "{proved:?}");
     }
 }

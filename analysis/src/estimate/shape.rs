@@ -80,11 +80,12 @@ struct Forms {
 }
 
 impl Forms {
-    /// If there is a `most_slope`, no form is steeper, and only gains level off.
-    fn of(cells: &[Cell], most_slope: Option<f64>) -> Forms {
+    /// If there are least and most `slopes`, no form is steeper, and only gains level off.
+    fn of(cells: &[Cell], slopes: Option<(f64, f64)>) -> Forms {
         let top = f64::from(cells[cells.len() - 1].speedup);
         let line = Form { bend: top, before: 1.0, after: 1.0, prior: LINEAR_PRIOR };
-        let slope = scale(line, cells, &vec![0.0; cells.len()]).factor;
+        let (least, most) = slopes.unwrap_or((f64::MIN, f64::MAX));
+        let slope = scale(line, cells, &vec![0.0; cells.len()]).factor.max(least);
         let stray =
             |cell: &Cell| (STRAY_SHARE * slope * f64::from(cell.speedup.min(50))).powi(2) + STRAY_POINTS.powi(2);
         let strays: Vec<f64> = cells.iter().map(stray).collect();
@@ -95,8 +96,7 @@ impl Forms {
             // The marginal likelihood under a flat prior on the curve's greatest height.
             let height = fit.form.at(fit.form.bend).max(fit.form.at(top).abs());
             let likelihood = fit.factor_variance.sqrt() * ((best - fit.chi_squared) / 2.0).exp();
-            let least = if fit.form.is_knee() { 0.0 } else { f64::MIN };
-            let bounds = most_slope.map_or((f64::MIN, f64::MAX), |most| (least, most));
+            let bounds = (if fit.form.is_knee() && slopes.is_some() { 0.0 } else { least }, most);
             let (allowed, factor, variance) = truncated_normal(fit.factor, fit.factor_variance, bounds);
             (fit.factor, fit.factor_variance) = (factor, variance);
             fit.probability = fit.form.prior * height * likelihood * allowed;
@@ -126,8 +126,8 @@ pub fn fit(cells: &[Cell]) -> Fit {
 /// The gain and its standard error at each [`KNEE_STEP`], from 0 to the last of `cells`, of which there must be one.
 ///
 /// The curve is drawn towards the last cell, and towards all of them if no form fits.
-pub fn tabulate(cells: &[Cell], most_slope: f64) -> Vec<(f64, f64)> {
-    let forms = Forms::of(cells, Some(most_slope));
+pub fn tabulate(cells: &[Cell], slopes: (f64, f64)) -> Vec<(f64, f64)> {
+    let forms = Forms::of(cells, Some(slopes));
     let correct = |(index, cell): (usize, Cell)| {
         let (speedup, (gain, error)) = (f64::from(cell.speedup), average(&forms.fits, cell.speedup.into(), None));
         let is_kept = !forms.is_apt || index + 1 == cells.len();

@@ -56,6 +56,7 @@ fn score(case: &'static Case, options: &Options, [ours, coz]: [&mut Score; 2]) -
     let rig = Rig::new(case, common)?;
     let Reference { speedup, gain: (real, error) } =
         common.undisturbed(&mut notes, || reference::measure(&rig, case.plant.1, options.time))?;
+    ensure!(speedup > 0, "the change saves no CPU time on this machine, so there is nothing to predict");
     let is_planted = !matches!(case.plant.1, Length::Changed(_));
     notes.extend((!is_planted).then(|| format!("a speedup of {speedup}%")));
     let mut cells = vec![case.name.into(), format!("{real:.1} ± {error:.1}")];

@@ -413,13 +413,36 @@ fn explicit_points_come_first_and_unmeasured_ones_are_listed() {
 
 #[test]
 fn a_gain_seen_in_one_phase_is_scaled_to_the_whole_run() {
-    let mut run = run_of(&[window("a", 50, 0.6)], 10);
+    assert_gain(&report([in_one_phase(run_of(&[window("a", 50, 0.6)], 10))]), 10.0);
+}
+
+/// The target has a fifth of the time, and four fifths of each window in which it shows a gain.
+fn in_one_phase(mut run: Run) -> Run {
     for point in run.experiments.iter_mut().flat_map(|experiment| &mut experiment.points) {
-        (point.work_ns, point.target_ns) = (50_000_000, 40_000_000);
+        (point.work_ns, point.target_ns) = (50_000_000, if point.virtual_ns < 40_000_000 { 40_000_000 } else { 0 });
     }
     run.summary.work_ns = 10_000_000_000;
     run.summary.targets.push(TargetStats { target: target("a"), active_ns: 2_000_000_000, ..TargetStats::default() });
+    run
+}
+
+#[test]
+fn a_slight_change_in_the_work_for_a_visit_does_not_hide_a_phase() {
+    let mut run = in_one_phase(run_of(&[window("a", 50, 0.6)], 40));
+    run.experiments.iter_mut().filter(|made| made.speedup > 0).for_each(|made| made.points[0].work_ns += 1_000_000);
     assert_gain(&report([run]), 10.0);
+}
+
+#[test]
+fn the_end_of_a_targets_phase_is_not_taken_for_a_queue_that_has_drained() {
+    let aged = |age: u64, cost| Experiment { age_ns: Some(age * 1_000_000), goes_on: age > 8, ..window("a", 50, cost) };
+    let mut run = run_of(&[aged(8, 0.6)], 25);
+    for first in [0.6, 1.0] {
+        run.experiments.extend([aged(8, first), aged(48, 1.0), aged(88, 1.0), aged(128, 1.0), window("a", 0, 1.0)]);
+    }
+    let report = report([in_one_phase(run)]);
+    assert_eq!(report.progress_points[0].burn_in_ns, 0);
+    assert_gain(&report, 10.0);
 }
 
 fn any_time() -> impl Strategy<Value = u64> {

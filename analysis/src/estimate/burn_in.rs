@@ -5,7 +5,7 @@
 //! that outlasts every hold shows only in a stage that [lags](super::Stages::lag), and a hold's burn-in lasts as long as that.
 
 use super::math::critical_value;
-use super::ratio::{ASSUMED_DEVIATION, ASSUMED_FREEDOM, Measure};
+use super::ratio::{ASSUMED_DEVIATION, ASSUMED_FREEDOM, LEAST_EXPOSURE, Measure};
 use super::stages::LEAST_LAG;
 use super::windows::{Point, Series, Sums, Treatment, Window};
 use crate::record::{Metric, Target};
@@ -75,9 +75,11 @@ impl<'a> Hold<'a> {
     }
 
     /// What its switch has in common with others: a speedup unsettles the program by itself, and anything else by what it ends.
-    fn cause(&self) -> Option<Setting> {
+    /// The start of a speedup and its end are two causes.
+    fn cause(&self) -> Option<(bool, Setting)> {
         let is_switch = self.before != Some(self.setting()) && self.bins[0].age_ns.is_some();
-        if self.bins[0].speedup > 0 { Some(self.setting()) } else { self.before }.filter(|_| is_switch)
+        let begins = self.bins[0].speedup > 0;
+        Some((begins, if begins { self.setting() } else { self.before? })).filter(|_| is_switch)
     }
 
     /// Its age at its end.
@@ -85,9 +87,12 @@ impl<'a> Hold<'a> {
         self.bins.last().map_or(0, |last| last.age_ns.unwrap_or(0).saturating_add(last.sums.real_ns as u64))
     }
 
-    /// Its bins that the first of two burn-ins keeps and the second leaves out, and those that both keep.
+    /// Its bins that the first of two burn-ins keeps and the second leaves out, and those that both keep. Once the phase of its
+    /// target is over, a speedup shows nothing more.
     fn split(&self, (shorter, longer): (u64, u64)) -> (&'a [Window], &'a [Window]) {
-        let kept = after(shorter, self.bins);
+        let acts =
+            |bin: &Window| bin.speedup == 0 || bin.target_ns >= LEAST_EXPOSURE * bin.fair_target_ns.unwrap_or(0.0);
+        let kept = after(shorter, &self.bins[..self.bins.iter().rposition(acts).map_or(0, |last| last + 1)]);
         kept.split_at(kept.len() - after(longer, kept).len())
     }
 
@@ -166,8 +171,11 @@ fn profile(holds: &[&Hold], judge: &Judge) -> (u64, Option<Setting>) {
         let steps: Vec<_> = late.iter().filter_map(|late| difference(judge.pace, &early, &total(*late))).collect();
         let heads = parts.iter().filter(|(own, _)| !own.is_empty()).map(|(own, _)| total(*own));
         let common = heads.map(|own| judge.pace.pull(&own, &early).powi(2)).sum::<f64>().sqrt();
+        // Where waiting passes for work, a queue shows in the work for a visit. Units vary, so each hold is its own control.
+        let own = parts.iter().filter_map(|it| difference(Measure::WORK_PER_VISIT, &total(it.0), &total(it.1)));
+        let proved = judge.proved(&steps, common, MATERIAL).or(judge.proved(&own.collect::<Vec<_>>(), 0.0, LEAST_LAG));
         match (&steps[..], &late[..]) {
-            _ if judge.proved(&steps, common, MATERIAL).is_some() => (burn_in, seen_once) = (longer, None),
+            _ if proved.is_some() => (burn_in, seen_once) = (longer, None),
             // One long hold may have met a change of phase.
             (&[step], [[first, _, ..]]) if judge.is_striking(step) => {
                 seen_once = Some((first.treatment, first.speedup))

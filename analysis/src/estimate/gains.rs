@@ -69,6 +69,10 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>, waits_p
     let by = |measure, samples: &[Sample]| ratio::measure(measure, samples, &paired.baselines);
     let mut work =
         all_have(|sums| sums.work_ns).then(|| (Measure::WORK_PER_VISIT, by(Measure::WORK_PER_VISIT, &samples)));
+    // A target's share of a window tells of its phase only if the speedup leaves all threads' work for a visit much as it is.
+    let is_steady =
+        |work: &Measured| !has_changed(work) || work.cells.iter().all(|it| it.gain.abs() < 100.0 * LESS_WORK);
+    let same_total: Vec<_> = work.iter().flat_map(|(_, all)| all).map(is_steady).collect();
     let crews =
         (lengthening.is_some() || all_have(|sums| sums.crew_ns)).then(|| by(Measure::CREW_WORK_PER_VISIT, &samples));
     if let Some(crews) = crews.as_ref().filter(|_| work.is_some()) {
@@ -82,13 +86,17 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>, waits_p
     let same_work: Vec<_> = work.iter().flat_map(|(_, all)| all).map(|work| !has_changed(work)).collect();
     let load_of = |contrasts: &[Contrast]| contrasts.first().and_then(|contrast| contrast.window.load);
     for (index, sample) in samples.iter_mut().enumerate() {
-        let is_phased = same_work.get(index) == Some(&true) && comes_and_goes(sample.contrasts);
+        let is_phased = same_total.get(index) == Some(&true) && comes_and_goes(sample.contrasts);
         sample.to_whole_run = is_phased || load_of(sample.contrasts).is_some();
     }
     let (measure, weight) = work
         .as_ref()
         .map_or((Measure::COST_PER_VISIT, 0.0), |(work, _)| Measure::adjusted_for(*work, &paired.baselines));
     let measured = by(measure, &samples);
+    // A change in work is put back on the scale of the gain.
+    if lengthening.is_none() && samples.iter().any(|sample| sample.to_whole_run) {
+        work = work.map(|(work, _)| (work, by(work, &samples)));
+    }
     let believed = |work: &[Measured], index: usize, place: usize| match same_work[index] {
         true => belief(&measured[index].cells[place], &work[index].cells[place], waits_per_ms),
         false => 1.0,

@@ -20,7 +20,7 @@ const LEAST_DEVIATION: f64 = 1e-4;
 const LEAST_BATCH: usize = 4;
 const LEAST_BATCHES: usize = 8;
 /// Windows that saw less than this part of their fair share of the target say nothing about it.
-const LEAST_EXPOSURE: f64 = 0.1;
+pub const LEAST_EXPOSURE: f64 = 0.1;
 /// The standard error, in points, of a gain about which nothing is known.
 pub const UNKNOWN_ERROR: f64 = 50.0;
 

@@ -10,12 +10,12 @@ const SEEDS: u64 = 20;
 /// The line of interest is in stage `own`.
 fn pipeline(times: [f64; 2], own: usize, (room, batch): (u64, u64), marked: usize) -> Design {
     let stage = |thread: usize| Stage { thread, lines: vec![(usize::from(thread != own), times[thread])] };
-    Design { stages: vec![stage(0), stage(1)], order: Order::Queue { room, batch }, marked, noise: 0.02 }
+    Design { stages: vec![stage(0), stage(1)], order: Order::Queue { room, batch }, marked, noise: 0.02, polls: false }
 }
 
 fn event_loop(count: usize, think: f64, step: f64) -> Design {
     let stages = vec![Stage { thread: 0, lines: vec![(0, 1.0)] }];
-    Design { stages, order: Order::Sessions { count, think, step }, marked: 0, noise: 0.02 }
+    Design { stages, order: Order::Sessions { count, think, step }, marked: 0, noise: 0.02, polls: false }
 }
 
 fn halved(report: &Report) -> Option<CurvePoint> {
@@ -59,6 +59,12 @@ fn a_queue_that_outlasts_the_warm_up_lends_no_gain() {
         ("a loader is four units ahead", pipeline([9.0, 6.0], 0, (4, 1), 1)),
     ];
     assert_right(&cases, 10.0, 2.0);
+}
+
+#[test]
+fn a_queue_is_found_where_waiting_passes_for_work() {
+    let scores = score("polled", &Design { polls: true, ..pipeline([2.0, 1.3], 0, (4, 1), 1) }, 5.0);
+    assert!(scores.iter().all(|&(error, misses)| error < 2.0 && misses == 0), "{scores:?}");
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn flat(thread: usize, first: usize, ms: f64) -> Stage {
 
 fn fork_join(stages: [(usize, &[(usize, f64)]); 3]) -> Design {
     let stages = stages.map(|(thread, lines)| Stage { thread, lines: lines.to_vec() }).into();
-    Design { stages, order: Order::ForkJoin, marked: 0, noise: 0.02 }
+    Design { stages, order: Order::ForkJoin, marked: 0, noise: 0.02, polls: false }
 }
 
 fn pipeline() -> Design {
@@ -24,6 +24,7 @@ fn pipeline() -> Design {
         order: Order::Queue { room: 4, batch: 1 },
         marked: 1,
         noise: 0.02,
+        polls: false,
     }
 }
 
@@ -115,7 +116,7 @@ fn a_run_takes_at_most_half_as_long_again_and_a_long_one_a_tenth() {
 #[test]
 fn a_load_generator_is_named_as_the_limit_and_is_not_the_advice() {
     let stages = vec![Stage { thread: 0, lines: vec![(0, 1.0)] }, Stage { thread: 1, lines: vec![(1, 0.5)] }];
-    let design = Design { stages, order: Order::ForkJoin, marked: 1, noise: 0.02 };
+    let design = Design { stages, order: Order::ForkJoin, marked: 1, noise: 0.02, polls: false };
     let mut simulation = start(&design, 1).after(5.0);
     assert_eq!(simulation.report().results[0].target, target(0).name);
     simulation.run.summary.regions[0].is_client = true;

@@ -36,6 +36,8 @@ pub struct Design {
     pub marked: usize,
     /// The relative deviation of each thread's speed. It changes over some tens of milliseconds.
     pub noise: f64,
+    /// Whether the stages are on hosts of their own, and wait by polling, which passes for work.
+    pub polls: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -130,9 +132,10 @@ impl<'a> Threads<'a> {
         let mut crews = [0; CREWS];
         self.design.stages.iter().zip(&self.turns).for_each(|(stage, turn)| crews[stage.thread] += turn.work as u64);
         let (target, idle) = (self.counted.0 as u64, self.counted.1 as u64);
-        let progress = Progress { work: crews.iter().sum(), target, waiting: idle, idle };
         let (time, virtual_time, visits) = (self.now.0 as u64, self.now.1 as u64, self.turns[self.design.marked].done);
-        Stamp { time, virtual_time, visits, progress, crews: Some(crews), ..Stamp::default() }
+        let work = if self.design.polls { crews[0] + virtual_time } else { crews.iter().sum() };
+        let (progress, crews) = (Progress { work, target, waiting: idle, idle }, (!self.design.polls).then_some(crews));
+        Stamp { time, virtual_time, visits, progress, crews, ..Stamp::default() }
     }
 }
 

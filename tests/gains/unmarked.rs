@@ -54,7 +54,7 @@ fn a_servers_progress_is_its_replies_and_a_pipelines_its_data() {
     let sandbox = Sandbox::new();
     sandbox.compile(FLOW, &[UNMARKED]);
     let cases = [
-        ("./flow converse", "(reply)", "replies", "// serves"),
+        ("sleep 0.5; ./flow converse", "(reply)", "replies", "// serves"),
         ("./flow produce | ./flow consume", "(piped byte)", "pipe", "// produces"),
     ];
     for (command, point, words, marker) in cases {
@@ -63,6 +63,7 @@ fn a_servers_progress_is_its_replies_and_a_pipelines_its_data() {
             report["results"][0]["progress_point"] == point
                 && leads(report, &line_of(FLOW, marker), ABOUT_A_THIRD)
                 && is_worthless(report, &line_of(FLOW, "// consumes"))
+                && !report["limits"].to_string().contains("sleep")
         };
         assert_report(&sandbox, profile, is_right);
     }

@@ -141,8 +141,9 @@ impl<'a> Local<'a> {
                 self.catalogue.await_first_visit();
                 self.resumes = false;
             }
-            // What came before the replies was start-up.
+            // What came before the replies was start-up, and so is what waits to be digested.
             Some(Inferred::Replies) => {
+                self.digest();
                 self.monitor.await_first_visit();
                 self.catalogue.await_first_visit();
             }

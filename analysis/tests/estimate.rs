@@ -434,6 +434,30 @@ fn a_slight_change_in_the_work_for_a_visit_does_not_hide_a_phase() {
 }
 
 #[test]
+fn chance_in_a_runs_few_samples_is_no_phase() {
+    let mut run = in_one_phase(run_of(&[window("a", 50, 0.6)], 40));
+    // Two hundred samples of 4 ms put it at a share of 0.66, for the windows' 0.8.
+    let stats = TargetStats {
+        computing_ns: 800_000_000,
+        active_ns: 800_000_000,
+        squares: 3_200_000_000,
+        ..run.summary.targets.remove(0)
+    };
+    (run.summary.targets, run.summary.work_ns) = (vec![stats], 1_200_000_000);
+    assert_gain(&report([run]), 40.0);
+}
+
+#[test]
+fn the_rare_samples_of_a_thread_that_mostly_waits_adjust_nothing() {
+    let mut run = run_of(&[window("a", 50, 0.7)], 3);
+    for made in &mut run.experiments {
+        made.points[0].work_ns = if made.speedup > 0 { 3_000 } else { 2_000 };
+    }
+    run.experiments[1].points[0].work_ns = 300_000;
+    assert_gain(&report([run]), 30.0);
+}
+
+#[test]
 fn the_end_of_a_targets_phase_is_not_taken_for_a_queue_that_has_drained() {
     let aged = |age: u64, cost| Experiment { age_ns: Some(age * 1_000_000), goes_on: age > 8, ..window("a", 50, cost) };
     let mut run = run_of(&[aged(8, 0.6)], 25);

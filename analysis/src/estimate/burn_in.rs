@@ -124,7 +124,8 @@ impl Judge {
     fn of(holds: &[Hold], metric: Metric) -> Judge {
         let baselines = holds.iter().filter(|hold| hold.treatment() == Treatment::Baseline);
         let baselines: Vec<_> = baselines.map(|hold| hold.bins[0].sums).collect();
-        let knows_work = metric == Metric::Throughput && baselines.iter().any(|sums| sums.work_ns > 0.0);
+        let knows_work =
+            metric == Metric::Throughput && baselines.iter().fold(Sums::default(), |sum, &it| sum + it).shows_work();
         let pace = if knows_work { Measure::TIME_PER_WORK } else { Measure::COST_PER_VISIT };
         let steps = baselines.windows(2).filter_map(|pair| difference(pace, &pair[0], &pair[1]));
         let (count, squares) = steps.fold((0.0, 0.0), |(count, squares), step| (count + 1.0, squares + step * step));
@@ -172,7 +173,10 @@ fn profile(holds: &[&Hold], judge: &Judge) -> (u64, Option<Setting>) {
         let heads = parts.iter().filter(|(own, _)| !own.is_empty()).map(|(own, _)| total(*own));
         let common = heads.map(|own| judge.pace.pull(&own, &early).powi(2)).sum::<f64>().sqrt();
         // Where waiting passes for work, a queue shows in the work for a visit. Units vary, so each hold is its own control.
-        let own = parts.iter().filter_map(|it| difference(Measure::WORK_PER_VISIT, &total(it.0), &total(it.1)));
+        let own = parts
+            .iter()
+            .filter(|_| early.shows_work())
+            .filter_map(|it| difference(Measure::WORK_PER_VISIT, &total(it.0), &total(it.1)));
         let proved = judge.proved(&steps, common, MATERIAL).or(judge.proved(&own.collect::<Vec<_>>(), 0.0, LEAST_LAG));
         match (&steps[..], &late[..]) {
             _ if proved.is_some() => (burn_in, seen_once) = (longer, None),

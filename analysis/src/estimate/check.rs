@@ -152,7 +152,8 @@ fn start_up_in_checks(ratio: f64, start_up: f64, work_per_time: f64) -> (f64, f6
 ///
 /// Slow motion takes no work away, so a shortfall says only that the ticks of the checks took a spin for work.
 fn excess_work(point: &Point, paired: &Paired) -> f64 {
-    let busier = measure(Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput);
+    let shows_work = paired.baselines.iter().flatten().fold(Sums::default(), |sum, it| sum + it.sums).shows_work();
+    let busier = measure(Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput && shows_work);
     busier.map_or(0.0, |(cell, _)| (-cell.gain - cell.error).max(0.0))
 }
 

@@ -62,7 +62,7 @@ pub fn measure(point: &Point, paired: &Paired, lengthening: Option<f64>, waits_p
     let mut samples: Vec<Sample> = counted.iter().map(|contrasts| Sample { contrasts, to_whole_run: false }).collect();
 
     let all_have = |work: fn(&Sums) -> f64| {
-        let has = |it: &Contrast| work(&it.window.sums) > 0.0 && work(&it.base) > 0.0;
+        let has = |it: &Contrast| work(&it.window.sums) > 0.0 && work(&it.base) > 0.0 && it.base.shows_work();
         // Across a queue, the work in a window is not that of its visits.
         metric == Metric::Throughput && !point.settling[0].has_lag && counted.iter().flatten().all(has)
     };

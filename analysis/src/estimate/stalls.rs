@@ -145,17 +145,19 @@ pub fn comes_and_goes(contrasts: &[Contrast]) -> bool {
     const FLUKE: f64 = 6.0;
     /// As a fraction of the fair share, in most windows.
     const STRAY: f64 = 0.1;
-    let (mut strayed, mut shift, mut poisson, mut strays) = (0.0, 0.0, 0.0, Vec::new());
+    let (mut strayed, mut shift, mut poisson, mut common, mut strays) = (0.0, 0.0, 0.0, 0.0, Vec::new());
     for Contrast { window, .. } in contrasts {
         let Some(fair) = window.fair_target_ns else { return false };
         strayed += (window.target_ns - fair).powi(2);
         shift += window.target_ns - fair;
         poisson += fair * window.period_ns;
+        common += fair * window.fair_error;
         strays.push((window.target_ns / fair - 1.0).abs());
     }
-    // Windows that mostly miss a long pause all stray one way.
-    let is_shifted = shift * shift > SUSPECT_DEVIATIONS.powi(2) * poisson;
-    (is_shifted || strayed > (DISPERSION + FLUKE / contrasts.len() as f64) * poisson)
+    // Windows that mostly miss a long pause all stray one way. So they do by chance in the run's share.
+    let is_shifted = shift * shift > SUSPECT_DEVIATIONS.powi(2) * (poisson + common * common);
+    let count = contrasts.len() as f64;
+    (is_shifted || strayed - shift * shift / count > (DISPERSION + FLUKE / count) * poisson)
         && low_median(&mut strays) > Some(STRAY)
 }
 

@@ -3,7 +3,7 @@
 use super::foreground::Foreground;
 use super::stages::Stages;
 use super::whole_run::WholeRuns;
-use crate::record::{Experiment, Inferred, Metric, PointWindow, Run, Target, TargetKind};
+use crate::record::{Experiment, Inferred, Metric, PointWindow, Run, Target, TargetKind, TargetStats};
 use crate::report::Settling;
 use crate::words::count;
 use std::collections::{BTreeMap, HashMap};
@@ -17,6 +17,9 @@ const LEAST_UNSPOILT: f64 = 0.25;
 
 /// The sampling period of runs that state none.
 const USUAL_PERIOD_NS: f64 = 1e6;
+
+/// As a part of the cost.
+const LEAST_WORK: f64 = 0.02;
 
 /// What a window, or a weighted sum of windows, adds up to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +37,11 @@ pub struct Sums {
 }
 
 impl Sums {
+    /// A thread that mostly waits, as for a device, is sampled too rarely for its work to say anything.
+    pub fn shows_work(&self) -> bool {
+        self.work_ns > LEAST_WORK * self.cost
+    }
+
     pub fn cost_per_visit(&self) -> f64 {
         self.cost / self.visits
     }
@@ -96,6 +104,8 @@ pub struct Window {
     pub all_work_ns: f64,
     /// What that would be if the window were a fair sample of its run.
     pub fair_target_ns: Option<f64>,
+    /// How uncertain the run's own samples leave that, as a fraction of it.
+    pub fair_error: f64,
     /// Where work is the progress, the target's time over the length of the run.
     pub load: Option<f64>,
     /// Likewise, whether several threads of its run worked with little to do with one another.
@@ -303,7 +313,8 @@ impl<'a> Gathered<'a> {
                 } else {
                     seen.work_ns as f64 * sums.real_ns / seen.real_ns.max(1) as f64
                 },
-                fair_target_ns: share.filter(|_| sums.work_ns > 0.0).map(|share| share * sums.work_ns),
+                fair_target_ns: share.filter(|_| sums.work_ns > 0.0).map(|(share, _)| share * sums.work_ns),
+                fair_error: share.map_or(0.0, |&(_, error)| error),
                 // A thread knows its region without a sample.
                 period_ns: if experiment.target.kind == TargetKind::Region { 0.0 } else { facts.period_ns },
                 load: load.map(|(load, _)| load),
@@ -379,7 +390,7 @@ fn can_spare_spoilt<'a>(experiments: impl Iterator<Item = &'a Experiment>) -> bo
 /// What holds for a whole run.
 struct RunFacts<'a> {
     /// Each host target's share of the run's work.
-    shares: HashMap<&'a Target, f64>,
+    shares: HashMap<&'a Target, (f64, f64)>,
     /// The place of the last experiment that made a target's earlier ones void.
     restarts: HashMap<&'a Target, usize>,
     period_ns: f64,
@@ -402,10 +413,11 @@ impl<'a> RunFacts<'a> {
             .iter()
             .enumerate()
             .filter(|(_, e)| e.supersedes && (!e.points.is_empty() || e.real_ns == 0));
+        let error = |stats: &TargetStats| (stats.squares as f64 * 1e6).sqrt() / stats.time_ns().max(1) as f64;
         RunFacts {
             shares: targets
                 .filter(|_| comparable)
-                .map(|stats| (&stats.target, stats.active_ns as f64 / work_ns as f64))
+                .map(|stats| (&stats.target, (stats.active_ns as f64 / work_ns as f64, error(stats))))
                 .collect(),
             restarts: superseding.map(|(place, experiment)| (&experiment.target, place)).collect(),
             foreground: Foreground::of(run),

@@ -37,7 +37,8 @@ int main(int count, char **arguments) {
     if (strcmp(way, "background") == 0) start_thread(background);
     if (strcmp(way, "spin") == 0) start_thread(spinner);
     for (int i = 0; i < 3 && strcmp(way, "idle") == 0; i++) start_thread(idler);
-    for (int round = 0; round < ROUNDS; round++) {
+    // Two threads that meet are two regions, and each needs its turns.
+    for (int round = 0; round < (meets ? 3 * ROUNDS : ROUNDS); round++) {
         WORK(720); // first
         WORK(280); // second
         if (meets) pthread_barrier_wait(&meeting);

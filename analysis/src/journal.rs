@@ -37,7 +37,7 @@ pub(crate) fn could_start_with(head: &str) -> bool {
 }
 
 fn is_record(line: &str) -> bool {
-    [r#"{"run":"#, r#"{"experiment":"#, r#"{"summary":"#].iter().any(|start| line.starts_with(start))
+    [r#"{"run":"#, r#"{"experiment":"#, r#"{"trace":"#, r#"{"summary":"#].iter().any(|start| line.starts_with(start))
 }
 
 /// Why a journal could not be added to.
@@ -174,13 +174,13 @@ fn storable(record: &Record) -> Cow<'_, Record> {
     let steal = match record {
         Record::Experiment(experiment) => experiment.steal,
         Record::Summary(summary) => summary.health.steal,
-        Record::Run(_) => 0.0,
+        Record::Run(_) | Record::Trace(_) => 0.0,
     };
     if !steal.is_finite() {
         match stored.to_mut() {
             Record::Experiment(experiment) => experiment.steal = 0.0,
             Record::Summary(summary) => summary.health.steal = 0.0,
-            Record::Run(_) => {}
+            Record::Run(_) | Record::Trace(_) => {}
         }
     }
     stored

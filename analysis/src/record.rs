@@ -2,9 +2,12 @@
 //!
 //! These types are the stored format. A new field needs a default, and no field changes its meaning.
 
+use crate::requests::Trace;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+pub use crate::percentile::Percentile;
 
 /// A summary lists so many candidates, and so many callers, however slight they are.
 pub const MOST_LISTED: usize = 200;
@@ -18,6 +21,8 @@ pub enum Record {
     Run(RunStart),
     /// One finished experiment.
     Experiment(Experiment),
+    /// Requests that were served at native speed.
+    Trace(Trace),
     /// Totals so far. Each replaces the run's previous summary.
     Summary(Summary),
 }
@@ -33,6 +38,8 @@ pub struct Profile {
     pub paths: Vec<PathBuf>,
     /// What to report on, with the runs that are like it.
     pub subject: Subject,
+    /// The percentile of latency to report on, in place of the one that the run was made for.
+    pub percentile: Option<Percentile>,
 }
 
 /// Which run a report is about.
@@ -54,6 +61,8 @@ pub struct Run {
     pub start: RunStart,
     /// Its experiments, in order of time.
     pub experiments: Vec<Experiment>,
+    /// Its single requests, likewise.
+    pub traces: Vec<Trace>,
     /// Its latest totals.
     pub summary: Summary,
     /// For version 1, what the reader has made of its placebos.
@@ -88,7 +97,8 @@ impl Run {
     /// The records that a journal needs to hold it.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         let experiments = self.experiments.iter().cloned().map(Record::Experiment);
-        [Record::Run(self.start.clone())].into_iter().chain(experiments).chain([Record::Summary(self.summary.clone())])
+        let measured = experiments.chain(self.traces.iter().cloned().map(Record::Trace));
+        [Record::Run(self.start.clone())].into_iter().chain(measured).chain([Record::Summary(self.summary.clone())])
     }
 
     /// Whether a window counts. Of the inferred points, only the one that the run settled on does.
@@ -165,6 +175,9 @@ pub struct RunStart {
     pub slowdown: Option<f64>,
     /// The tool that recorded it, if another one did. Such runs have a baseline per target and no paired windows.
     pub imported_from: Option<String>,
+    /// The percentile of latency that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub percentile: Option<Percentile>,
 }
 
 /// What can be sped up.
@@ -229,6 +242,9 @@ pub struct Experiment {
     /// For how long it had been in force as the windows opened. Absent if nothing earlier could carry over into them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub age_ns: Option<u64>,
+    /// The slowdown at the time, if clients outside the run left no room for the run's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowdown: Option<f64>,
     /// When it began, from the start of the run.
     pub start_ns: u64,
     /// How long it lasted, warm-up included.
@@ -262,8 +278,11 @@ pub enum Metric {
     /// Time per visit.
     #[default]
     Throughput,
-    /// Time from begin to end.
+    /// Mean time from begin to end.
     Latency,
+    /// The time that so many requests stay within. Only a report has it.
+    #[serde(untagged, skip_deserializing)]
+    Tail(Percentile),
 }
 
 /// One progress point between two of its visits.
@@ -669,6 +688,9 @@ pub struct Health {
     pub start_up: f64,
     /// The program reads clocks as it works, so it may choose its work by how long that takes.
     pub reads_clock: bool,
+    /// Its main work is for clients outside the run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_clients: bool,
     /// What the program does that no experiment can be right about, with remedies. Any of these withholds all gains.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
@@ -698,5 +720,6 @@ impl Health {
         self.inflatable = self.inflatable.max(more.inflatable);
         self.start_up = self.start_up.max(more.start_up);
         self.reads_clock |= more.reads_clock;
+        self.has_clients |= more.has_clients;
     }
 }

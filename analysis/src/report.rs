@@ -14,7 +14,7 @@ pub const SCHEMA: u32 = 1;
 pub struct Report {
     /// Always [`SCHEMA`].
     pub schema: u32,
-    /// One entry per target and progress point, best first. Explicit points come before automatic ones.
+    /// One entry per target and progress point, best first. Explicit points come before automatic ones, and percentiles last.
     pub results: Vec<Finding>,
     /// What limits each progress point: the regions and kernels that were tried, those that gain most first.
     pub limits: Vec<Limit>,
@@ -152,6 +152,11 @@ pub struct PointReport {
     pub paced: bool,
     /// Whether its time and gains leave out the waits for requests, because the clients set its pace.
     pub busy_time_only: bool,
+    /// Whether something that cannot be measured supplies its work. A gain then says how much more it could take, and not that it will get more.
+    pub is_capacity: bool,
+    /// For a percentile, how the requests fared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency: Option<Latency>,
     /// Whether work is its progress, and the program may run for a fixed time. Its gains are then in the time for that work.
     pub same_work_only: bool,
     /// What the profiler's check of itself found.
@@ -165,6 +170,42 @@ pub struct PointReport {
     pub settling: [Settling; 2],
     /// The latest value of each annotation.
     pub annotations: BTreeMap<String, serde_json::Value>,
+}
+
+/// The latency of single requests, at native speed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Latency {
+    /// Their median.
+    pub median_ns: f64,
+    /// Their percentile.
+    pub tail_ns: f64,
+    /// Whether those include the time in a socket's queue.
+    pub sees_queue: bool,
+    /// The percent of the time in which a request was under way.
+    pub load: f64,
+    /// The percent of the percentile that a replay rebuilds from known causes.
+    pub explained: f64,
+    /// How many requests it takes to rank targets for the percentile.
+    pub needed: usize,
+    /// The kinds of request, the most frequent first. Empty if all are alike.
+    pub endpoints: Vec<Endpoint>,
+}
+
+/// The requests that the same code serves.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Endpoint {
+    /// The outermost function, or else line, that only they reach. Absent for those that were found in no such place.
+    pub target: Option<Target>,
+    /// How many were traced.
+    pub requests: usize,
+    /// Their median latency.
+    pub median_ns: f64,
+    /// Their percentile.
+    pub tail_ns: f64,
+    /// The target that cuts that most.
+    pub leader: Option<Target>,
+    /// By how much.
+    pub headline: Option<CurvePoint>,
 }
 
 /// The speed at which an experiment lets the program run.
@@ -326,6 +367,8 @@ pub enum Basis {
     Confirmed,
     /// Experiments on the target, which contradict what was worked out. It has become a region of its own.
     Split,
+    /// Its samples in single requests, which were served again without them.
+    Replayed,
 }
 
 /// What to do about a target.

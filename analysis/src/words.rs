@@ -80,6 +80,7 @@ pub(crate) fn basis(basis: Basis) -> &'static str {
         Basis::WorkedOut => "worked-out",
         Basis::Confirmed => "confirmed",
         Basis::Split => "split",
+        Basis::Replayed => "replayed",
     }
 }
 
@@ -93,10 +94,11 @@ pub(crate) fn kind(kind: TargetKind) -> &'static str {
     }
 }
 
-pub(crate) fn metric(metric: Metric) -> &'static str {
+pub(crate) fn metric(metric: Metric) -> String {
     match metric {
-        Metric::Throughput => "throughput",
-        Metric::Latency => "latency",
+        Metric::Throughput => "throughput".into(),
+        Metric::Latency => "latency".into(),
+        Metric::Tail(percentile) => percentile.to_string(),
     }
 }
 
@@ -111,11 +113,13 @@ pub(crate) fn measure(point: &str, metric: Metric) -> String {
         (Metric::Throughput, Some(Inferred::WholeRun)) => "run time".into(),
         (Metric::Throughput, None) => format!("time per \"{}\"", printable(point)),
         (Metric::Latency, _) => format!("latency of \"{}\"", printable(point)),
+        (Metric::Tail(percentile), Some(Inferred::Replies)) => format!("{percentile} latency"),
+        (Metric::Tail(percentile), _) => format!("{percentile} latency of \"{}\"", printable(point)),
     }
 }
 
 /// Why a server's gains are in its busy time.
-pub(crate) const CLIENTS_SET_THE_PACE: &str = "The program marks no progress and answers requests, so its replies were counted. \
+pub(crate) const CLIENTS_SET_THE_PACE: &str = "The program answers requests, so its replies were counted. \
     Its clients set the pace, so the gains are in the time that it is busy: they make room for more load, and do not speed this load up.";
 
 /// Why a job's gains may not be in its run time.
@@ -135,8 +139,11 @@ pub(crate) fn choice(inferred: Inferred) -> &'static str {
     }
 }
 
-/// `text` with a capital first letter.
+/// `text` with a capital first letter, unless it begins with a percentile.
 pub(crate) fn capitalised(text: &str) -> String {
+    if text.chars().nth(1).is_some_and(|second| second.is_ascii_digit()) {
+        return text.into();
+    }
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -54,6 +54,10 @@ const SOCKET: u8 = 2;
 const PIPE: u8 = 4;
 /// A socket that has brought a request, and has not been sent to since.
 const OWED: u8 = 8;
+/// A socket for datagrams, which may be owed many replies. It stays so.
+const DATAGRAMS: u8 = 16;
+/// A socket of TCP or UDP, whose input the kernel can stamp.
+const INTERNET: u8 = 32;
 /// The [`Job::key`] of the host that each descriptor is connected to; 0 if there is none.
 static HOSTS: [AtomicU64; 65536] = [const { AtomicU64::new(0) }; 65536];
 /// For epoll, which reports the program's own data and not the descriptor: a digest of that, above the descriptor.
@@ -111,14 +115,22 @@ fn classify(fd: c_int) -> Option<(u32, u32)> {
 fn classify_socket(fd: c_int) -> Option<(u32, u32)> {
     let (family, port) = sockets::socket_port(fd, false).ok()?;
     let listening = sockets::socket_option(fd, libc::SO_ACCEPTCONN) == Ok([1]);
+    if sockets::socket_option(fd, libc::SO_TYPE) == Ok([libc::SOCK_DGRAM as u32]) {
+        set_role(fd, role(fd) | DATAGRAMS);
+    }
+    // Nobody sends requests to a socket that has no port before its first use, and the kernel sends none.
+    if family == libc::AF_NETLINK || (family != libc::AF_UNIX && role(fd) & DATAGRAMS != 0 && port == 0) {
+        set_called(fd);
+    }
     Some(match family {
         libc::AF_UNIX => {
             let [pid, _, _] = sockets::socket_option(fd, libc::SO_PEERCRED).ok()?;
             both(if !listening && run::shared()?.processes.contains(pid) { PEER } else { STRANGER })
         }
         libc::AF_INET | libc::AF_INET6 => {
+            set_role(fd, role(fd) | INTERNET);
             let peer = sockets::socket_port(fd, true).map(|(_, port)| port);
-            if listening || sockets::socket_option(fd, libc::SO_TYPE) == Ok([libc::SOCK_DGRAM as u32]) {
+            if listening || role(fd) & DATAGRAMS != 0 {
                 (port != 0).then_some((port_key(port, 0), OUTSIDE))?
             } else {
                 set_host(fd, sockets::peer_host(fd).map_or(0, Job::key));
@@ -186,31 +198,63 @@ pub fn set_called(fd: c_int) {
     set_role(fd, role(fd) | CALLED);
 }
 
-#[inline(always)]
-pub(crate) fn is_pipe_or_socket(fd: c_int) -> bool {
-    role(fd) & (PIPE | SOCKET) != 0
-}
-
 /// Whether this process connected `fd`.
 pub(crate) fn is_called(fd: c_int) -> bool {
     role(fd) & CALLED != 0
 }
 
-/// Notes that data has come from `fd`. Returns whether that is a pipe.
-pub(crate) fn received(fd: c_int) -> bool {
-    if role(fd) == SOCKET {
-        set_role(fd, SOCKET | OWED);
-    }
+/// How requests come in on a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Socket {
+    Connection,
+    Datagrams,
+}
+
+#[inline(always)]
+pub(crate) fn is_socket(fd: c_int) -> bool {
+    role(fd) & SOCKET != 0
+}
+
+#[inline(always)]
+pub(crate) fn is_pipe(fd: c_int) -> bool {
     role(fd) == PIPE
+}
+
+/// Whether the kernel can say when the input of `fd` came.
+pub(crate) fn is_stamped(fd: c_int) -> bool {
+    role(fd) & INTERNET != 0
+}
+
+/// What `fd` is, if it is a socket that this process did not connect.
+#[inline(always)]
+pub(crate) fn serves(fd: c_int) -> Option<Socket> {
+    let socket = if role(fd) & DATAGRAMS == 0 { Socket::Connection } else { Socket::Datagrams };
+    (role(fd) & (SOCKET | CALLED) == SOCKET).then_some(socket)
+}
+
+/// The same, if its next input would be a new request.
+#[inline(always)]
+pub(crate) fn awaits_request(fd: c_int) -> Option<Socket> {
+    serves(fd).filter(|_| role(fd) & (OWED | DATAGRAMS) != OWED)
+}
+
+/// Notes that data has come from `fd`. Returns what that is, if the data began a request.
+pub(crate) fn received(fd: c_int) -> Option<Socket> {
+    awaits_request(fd).inspect(|_| set_role(fd, role(fd) | OWED))
 }
 
 /// Notes that data has gone to `fd`. Returns whether it began a reply.
 pub(crate) fn sent(fd: c_int) -> bool {
-    let is_reply = role(fd) == SOCKET | OWED;
-    if is_reply {
-        set_role(fd, SOCKET);
+    let is_reply = role(fd) & (OWED | CALLED) == OWED;
+    if is_reply && role(fd) & DATAGRAMS == 0 {
+        set_role(fd, role(fd) & !OWED);
     }
     is_reply
+}
+
+/// Whether the socket `fd` is one for datagrams.
+pub(crate) fn is_for_datagrams(fd: c_int) -> bool {
+    role(fd) & DATAGRAMS != 0
 }
 
 /// Notes that `to` has become a duplicate of `from`.

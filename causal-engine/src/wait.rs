@@ -450,6 +450,10 @@ impl Call {
         if matches!(wait.ending, Ending::Peer(_)) {
             books.tally.deals_with_peer();
         }
+        if wait.blocked > 0 && (outcome.working == 0 || wait.ending == Ending::Reply) {
+            books.woke = (wait.ended, matches!(wait.ending, Ending::Peer(_)));
+        }
+        books.was_timed = has_expired || wait.ending == Ending::Timer;
         books.tally.waited(outcome);
         if outcome.working > 0 && !books.shared.board.is_abandoned(wait.ended) {
             let kind = Kind::between(self.site, self.site);

@@ -2,7 +2,7 @@
 
 use crate::output;
 use anyhow::{Context, Result, bail, ensure};
-use causal_analysis::record::Subject;
+use causal_analysis::record::{Percentile, Subject};
 use causal_analysis::render::{Format, Style, render};
 use causal_analysis::words::count;
 use causal_analysis::{estimate, journal, read};
@@ -51,6 +51,11 @@ pub fn command() -> Command {
             .value_name("N")
             .help("Report on the Nth run on record and those like it; by default on the latest")
             .value_parser(value_parser!(NonZeroUsize)),
+        Arg::new("percentile")
+            .long("percentile")
+            .value_name("PERCENT")
+            .help("The percentile of latency to rank targets for; by default that of the run, or 99")
+            .value_parser(str::parse::<Percentile>),
         top(),
         Arg::new("require-answer")
             .long("require-answer")
@@ -100,6 +105,7 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
         );
         profile.subject = Subject::Run(number.get() - 1);
     }
+    profile.percentile = matches.get_one("percentile").copied();
     let report = estimate::analyse(&profile);
     // The other formats show these themselves.
     if !matches!(format, Format::Text | Format::Html) {

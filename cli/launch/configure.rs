@@ -40,6 +40,7 @@ pub fn config(settings: &Settings, facts: &Facts) -> Config {
         wait: settings.get(&table::CAUSAL_DELAY),
         duration: Some(settings.get(&table::CAUSAL_DURATION)).filter(|&duration| duration > NO_LIMIT),
         end_to_end: settings.get(&table::CAUSAL_END_TO_END),
+        percentile: settings.get(&table::CAUSAL_PERCENTILE),
         precision: settings.get(&table::CAUSAL_PRECISION).map(|points| points.0),
         sampling_period: settings.get(&table::SAMPLING_FREQ).map(|frequency| frequency.0),
         places: settings.get(&table::CAUSAL_PROGRESS).0,

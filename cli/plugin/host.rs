@@ -108,6 +108,7 @@ impl Loaded {
         let (function, status) = match record {
             Record::Run(start) => (WRITE_RECORD, self.write_other(KIND_RUN, common(start.run))),
             Record::Summary(summary) => (WRITE_RECORD, self.write_other(KIND_SUMMARY, common(summary.run))),
+            Record::Trace(_) => return Ok(()),
             Record::Experiment(experiment) => {
                 (WRITE_BATCH, self.write_experiment(&experiment, common(experiment.run))?)
             }

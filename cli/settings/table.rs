@@ -1,6 +1,7 @@
 //! Every setting, once: its type, default, flag and help. Flags, variables, files and `--help` all come from here.
 
 use super::value::{Arity, Frequency, Level, List, Members, Patterns, Points, Slowdown, Speedups, Step, Tool, Value};
+use causal_analysis::record::Percentile;
 use causal_coordinator::cluster::RankSet;
 use causal_coordinator::config::{Backend, Mode};
 use std::marker::PhantomData;
@@ -104,6 +105,8 @@ settings! {
     "Progress" {
         /// Count visits to a function or to FILE:LINE, with no annotation
         CAUSAL_PROGRESS: List = "", "" "progress" "PLACE";
+        /// The percentile of latency to rank targets for; by default 99
+        CAUSAL_PERCENTILE: Option<Percentile> = "", "" "percentile" "PERCENT";
         /// Make each whole run one experiment, so that no progress point is needed
         CAUSAL_END_TO_END: bool = "false", "e" "end-to-end" "BOOL";
         /// Count ROCTx marks and ranges as progress

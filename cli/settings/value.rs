@@ -1,5 +1,6 @@
 //! The types that settings have, and how each is read from text.
 
+use causal_analysis::record::Percentile;
 use causal_coordinator::cluster::RankSet;
 use causal_coordinator::config::{Backend, Mode};
 use causal_engine::shared::MAX_RANK_RANGES;
@@ -98,6 +99,12 @@ impl Value for Points {
     fn parse(text: &str) -> Result<Self, String> {
         let points = number(text, "%").filter(|&points| points > 0.0 && points <= 100.0);
         points.map(Points).ok_or_else(|| "expected percentage points above 0 and up to 100, such as 1.5".into())
+    }
+}
+
+impl Value for Percentile {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the launcher asks of one run.
 
 use crate::cluster::{Meeting, RankSet};
+use causal_analysis::record::Percentile;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -109,6 +110,8 @@ pub struct Config {
     pub end_to_end: bool,
     /// Stop experimenting once the leaders' intervals are within this many points.
     pub precision: Option<f64>,
+    /// The percentile of latency to rank targets for; the usual one if absent.
+    pub percentile: Option<Percentile>,
     /// A fixed mean sampling period; adaptive if absent.
     pub sampling_period: Option<Duration>,
     /// Functions or `file:line`s whose visits are counted.

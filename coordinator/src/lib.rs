@@ -16,6 +16,7 @@ mod run;
 pub mod schedule;
 pub mod standby;
 pub mod symbols;
+pub mod traces;
 pub mod tracks;
 
 pub use error::Error;

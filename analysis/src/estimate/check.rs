@@ -33,6 +33,11 @@ pub struct Doubt {
 }
 
 impl Doubt {
+    /// Where nothing but this `error` is known against a figure.
+    pub fn with_error(error: f64) -> Doubt {
+        Doubt { whole: UNSEEN.hypot(error), seen: error }
+    }
+
     /// How far the truth may be from a gain. An error in code that limits the program on only one side of the comparison does not
     /// shrink with the gain, hence the floor.
     pub fn margin(self, gain: f64, speedup: u8) -> f64 {
@@ -152,7 +157,7 @@ fn start_up_in_checks(ratio: f64, start_up: f64, work_per_time: f64) -> (f64, f6
 ///
 /// Slow motion takes no work away, so a shortfall says only that the ticks of the checks took a spin for work.
 fn excess_work(point: &Point, paired: &Paired) -> f64 {
-    let shows_work = paired.baselines.iter().flatten().fold(Sums::default(), |sum, it| sum + it.sums).shows_work();
+    let shows_work = paired.baselines.iter().flatten().map(|it| it.sums).sum::<Sums>().shows_work();
     let busier = measure(Measure::TIME_PER_WORK, paired).filter(|_| point.metric == Metric::Throughput && shows_work);
     busier.map_or(0.0, |(cell, _)| (-cell.gain - cell.error).max(0.0))
 }
@@ -162,7 +167,7 @@ fn cause_of_shortfall(point: &Point) -> &'static str {
         Metric::Throughput => {
             "Part of its time cannot be slowed: probably a process outside the run, work that ends by the clock, or a wait or convoy that the profiler does not see. Start every process under the profiler, and give the program a fixed amount of work."
         }
-        Metric::Latency => {
+        Metric::Latency | Metric::Tail(_) => {
             "Part of a request's time cannot be slowed: probably a process outside the run, or marks of coz.h that lie close to other calls. Start every process under the profiler, and mark requests with ROCPROFSYS_CAUSAL_BEGIN and END."
         }
     }
@@ -173,7 +178,7 @@ fn cause_of_excess(point: &Point) -> &'static str {
         Metric::Throughput => {
             "It behaves otherwise when slowed: probably a client outside the run, threads that spin unseen or fall into a convoy, or other programs on its cores or in its caches. Start every process under the profiler, on an idle machine, with perf events allowed; or try a gentler --slowdown."
         }
-        Metric::Latency => {
+        Metric::Latency | Metric::Tail(_) => {
             "Requests probably arrive at a rate that was not slowed, and queue. Start the client under the profiler too, or try a gentler --slowdown."
         }
     }

@@ -49,19 +49,14 @@ pub fn conclude(
         }
     }
 
-    let generators = labels::load_generators(&totals.regions);
-    let is_generators = |target: &Target| {
-        let times = totals.stats_of(target).into_iter().flat_map(|stats| &stats.by_region);
-        let lean = times.map(|(region, &ns)| if generators.contains(region) { ns as f64 } else { -(ns as f64) });
-        prices.is_some() && lean.sum::<f64>() > 0.0
-    };
+    let is_generators = |target: &Target| prices.is_some() && totals.is_in_load_generator(target);
     let conclude = |target: &Target, curve: &Result<Curve, Lack>, gains: Option<&Gains>| {
         let (finding, bound) = verdict::conclude(curve, context);
         let finding = Finding {
             target: target.name.clone(),
             kind: target.kind,
             experiments: gains.map_or(0, |gains| gains.experiments),
-            in_load_generator: is_generators(target) || generators.contains(&target.name),
+            in_load_generator: is_generators(target) || totals.generators.contains(&target.name),
             ..finding
         };
         (totals.describe(target, finding), bound)

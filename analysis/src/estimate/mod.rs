@@ -3,7 +3,7 @@
 //! [`pool`] picks the runs that are alike. Then, for each progress point: [`windows`] gathers what it saw, [`burn_in`] leaves out what carried over, [`pairing`] sets each speedup against the baselines
 //! beside it, [`stalls`] leaves out accidents, [`ratio`] measures each speedup, [`gains`] adjusts that for work, [`shape`]
 //! fits the [`curve`], [`prices`] works other targets out from each region's [`response`], [`check`] judges the instrument and
-//! [`verdict`] concludes. Every step is linear in the experiments.
+//! [`verdict`] concludes. Every step is linear in the experiments. Percentiles come from no experiment, but from single requests: see [`tails`].
 
 mod burn_in;
 mod calls;
@@ -26,6 +26,7 @@ mod response;
 mod shape;
 mod stages;
 mod stalls;
+mod tails;
 mod totals;
 mod verdict;
 mod whole_run;
@@ -36,14 +37,15 @@ pub use pool::{Pool, has_builds};
 pub use stages::Stages;
 pub use windows::SPOILING_STEAL;
 
-use crate::record::{Metric, Placebo, PointStats, Profile, Run};
-use crate::report::{CurvePoint, Finding, LeftOut, PointReport, Report, SCHEMA};
+use crate::record::{Metric, Percentile, Placebo, PointStats, Profile, Run};
+use crate::report::{CurvePoint, Finding, LeftOut, PointReport, Report, SCHEMA, Verdict};
 use check::{Judgement, Trust};
 use curve::Standard;
 use findings::Findings;
 use std::collections::{HashMap, HashSet};
+use tails::Tails;
 use totals::Totals;
-use windows::{Gathered, Point, Treatment};
+use windows::{Gathered, Point, Sums, Treatment};
 
 /// The speedup at which targets are compared, where the experiments reach that far.
 pub const REFERENCE_SPEEDUP: u8 = 50;
@@ -78,8 +80,19 @@ fn estimate(profile: &Profile, pool: &Pool) -> Report {
     let (mut ranked, mut points, mut limits, mut paths) = (Vec::new(), Vec::new(), Vec::new(), HashMap::new());
     let mut in_order: Vec<_> = gathered.points.iter().collect();
     in_order.sort_by_key(|point| (point.automatic, std::cmp::Reverse(point.visits)));
+    let tails = Tails::of(runs, subject.copied());
+    let mut busy_time = tails.busy_time(&totals);
     for (place, point) in in_order.into_iter().enumerate() {
-        let (report, mut findings) = analyse_point(point, &gathered, &totals, place < MOST_PRICED, &mut warnings);
+        let mut own_warnings = Vec::new();
+        let (report, mut findings) = analyse_point(point, &gathered, &totals, place < MOST_PRICED, &mut own_warnings);
+        if point.is_replies() && busy_time.is_some() {
+            // Unless experiments found how many more replies there would be, the samples say all that they could.
+            if report.busy_time_only || !findings.targets.iter().any(|(it, _)| it.verdict == Verdict::WorthOptimising) {
+                continue;
+            }
+            busy_time = None;
+        }
+        warnings.append(&mut own_warnings);
         findings.limits.sort_by(|a, b| limit_rank(&b.finding).total_cmp(&limit_rank(&a.finding)));
         let all =
             findings.targets.iter_mut().map(|(it, _)| it).chain(findings.limits.iter_mut().map(|it| &mut it.finding));
@@ -89,9 +102,17 @@ fn estimate(profile: &Profile, pool: &Pool) -> Report {
         paths.insert((point.name, point.metric), findings.paths);
         points.push(report);
     }
+    let percentile = profile.percentile.or(subject.and_then(|run| run.start.percentile)).unwrap_or(Percentile::USUAL);
+    for (report, findings) in busy_time.into_iter().chain(tails.conclude(percentile, &totals)) {
+        let PointStats { name, metric, automatic, .. } = &report.stats;
+        let label = |finding| Finding { progress_point: name.clone(), metric: *metric, ..finding };
+        ranked.extend(findings.into_iter().map(|(finding, bound)| (*automatic, label(finding), bound)));
+        points.push(report);
+    }
     ranked.sort_by(|a, b| {
         let class = |(automatic, finding, _): &(bool, Finding, f64)| {
-            (*automatic, finding.only_calls, finding.in_load_generator, verdict::precedence(finding.verdict))
+            let (is_tail, verdict) = (matches!(finding.metric, Metric::Tail(_)), verdict::precedence(finding.verdict));
+            (is_tail, *automatic, finding.only_calls, finding.in_load_generator, verdict)
         };
         let share = |finding: &Finding| finding.share.unwrap_or(0.0);
         class(a).cmp(&class(b)).then(b.2.total_cmp(&a.2)).then(share(&b.1).total_cmp(&share(&a.1)))
@@ -186,10 +207,11 @@ fn analyse_point(
             Metric::Throughput if whole_runs.is_some() => "the run time",
             Metric::Throughput if busy_time_only => "busy time per reply",
             Metric::Throughput => "time per unit",
-            Metric::Latency => "latency",
+            Metric::Latency | Metric::Tail(_) => "latency",
         },
         trust: &trust,
         reference: standard.reference,
+        limit: None,
     };
 
     // A runtime may mark hundreds of points, and most of them interest nobody.
@@ -206,7 +228,12 @@ fn analyse_point(
     let native = [checks.collect::<Vec<_>>()];
     let (baseline_ns, baseline_error_ns) = match whole_runs {
         Some(runs) => runs.length(&paired),
-        None => ratio::level(if native[0].is_empty() || busy_time_only { &paired.baselines } else { &native }),
+        None if busy_time_only => {
+            // Workers are busy side by side, so this is no part of the wall time.
+            let all = paired.baselines.iter().flatten().map(|window| window.sums).sum::<Sums>();
+            (Some(all.work_ns / all.visits), None)
+        }
+        None => ratio::level(if native[0].is_empty() { &paired.baselines } else { &native }),
     };
     let report = PointReport {
         stats: PointStats {
@@ -218,7 +245,9 @@ fn analyse_point(
         baseline_ns,
         baseline_error_ns,
         busy_time_only,
+        is_capacity: busy_time_only || (point.is_replies() && totals.health.has_clients),
         same_work_only,
+        latency: None,
         paced: trust == Trust::Paced,
         check,
         placebo: placebo.map(|&Placebo { pause: speedup, gain, margin, count: experiments, .. }| CurvePoint {

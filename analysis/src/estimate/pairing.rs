@@ -63,7 +63,7 @@ pub fn baselines(series: &[Series], usable: impl Fn(&Window) -> bool) -> Vec<Vec
 pub fn pair(series: &[Series], baselines: &[Vec<Window>]) -> Contrasts {
     let mut contrasts = Contrasts::new();
     for (index, (series, baselines)) in series.iter().zip(baselines).enumerate() {
-        let total = baselines.iter().fold(Sums::default(), |sum, baseline| sum + baseline.sums);
+        let total = baselines.iter().map(|baseline| baseline.sums).sum::<Sums>();
         let mut next = 0;
         for mut window in series.windows.iter().filter(|window| window.treatment != Treatment::Baseline).copied() {
             let list = contrasts.entry(window.treatment).or_default();

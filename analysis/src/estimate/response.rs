@@ -39,8 +39,8 @@ impl Price {
 #[derive(Clone, Copy, Debug)]
 pub struct Share {
     pub usual: f64,
-    least: f64,
-    most: f64,
+    pub least: f64,
+    pub most: f64,
 }
 
 impl Share {
@@ -50,6 +50,11 @@ impl Share {
         let centre = (usual + spread / 2.0) / (1.0 + spread);
         let half = (spread * usual * (1.0 - usual) + spread * spread / 4.0).sqrt() / (1.0 + spread);
         Share { usual, least: (centre - half).max(0.0), most: (centre + half).min(1.0) }
+    }
+
+    /// Half of its interval, as a part of it.
+    pub fn relative_margin(self) -> f64 {
+        ((self.most - self.least) / 2.0 / self.usual).min(1.0)
     }
 
     /// The most that it can gain, out of something that has this `load`, if nothing else is known.

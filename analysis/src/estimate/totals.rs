@@ -13,6 +13,8 @@ pub struct Totals {
     pub targets: Vec<TargetStats>,
     /// Largest first.
     pub regions: Vec<Region>,
+    /// The identities of those that only make load for the others.
+    pub generators: HashSet<String>,
     pub sampled_ns: u64,
     pub points: Vec<PointStats>,
     pub hit_counts: Vec<HitCount>,
@@ -81,6 +83,7 @@ impl Totals {
         totals.targets.sort_by_key(|stats| Reverse((stats.time_ns(), stats.samples)));
         totals.regions = regions.into_values().collect();
         totals.regions.sort_by_key(|region| Reverse(region.stats.time_ns()));
+        totals.generators = super::labels::load_generators(&totals.regions);
         totals.places = totals.targets.iter().enumerate().map(|(place, stats)| (stats.target.clone(), place)).collect();
         let in_scope = while_in_scope(runs, |summary| summary.sampled_ns);
         totals.in_scope_ns = in_scope.into_iter().map(|(target, ns)| (target.clone(), ns)).collect();
@@ -101,6 +104,13 @@ impl Totals {
     pub fn is_driver(&self, target: &Target) -> bool {
         let only_calls = |stats: &TargetStats| stats.only_calls && stats.own_ns > 0 && stats.has_little_own_work();
         self.stats_of(target).is_some_and(|stats| stats.is_driver() || only_calls(stats))
+    }
+
+    /// Whether most of a target's time is in a program that only makes load.
+    pub fn is_in_load_generator(&self, target: &Target) -> bool {
+        let times = self.stats_of(target).into_iter().flat_map(|stats| &stats.by_region);
+        let lean = times.map(|(region, &ns)| if self.generators.contains(region) { ns as f64 } else { -(ns as f64) });
+        lean.sum::<f64>() > 0.0
     }
 
     pub fn stats_of(&self, target: &Target) -> Option<&TargetStats> {

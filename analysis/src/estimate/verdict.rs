@@ -27,6 +27,7 @@ pub struct Context<'a> {
     pub trust: &'a Trust,
     /// The speedup at which they are compared.
     pub reference: f64,
+    pub limit: Option<()>,
 }
 
 /// Results are listed by this first.
@@ -187,7 +188,7 @@ fn advise_more(curve: &Curve, headline: &CurvePoint, doubted: f64) -> String {
             "{range}. Most of that range is what the profiler's check of itself leaves open: a longer run on an idle machine may narrow it."
         );
     }
-    if curve.basis == Basis::WorkedOut {
+    if matches!(curve.basis, Basis::WorkedOut | Basis::Replayed) {
         return format!("{range}.");
     }
     // The noise at which the present estimate would earn a verdict. It falls with the root of the experiments.

@@ -63,6 +63,12 @@ impl Add for Sums {
     }
 }
 
+impl std::iter::Sum for Sums {
+    fn sum<I: Iterator<Item = Sums>>(all: I) -> Sums {
+        all.fold(Sums::default(), Add::add)
+    }
+}
+
 impl Mul<f64> for Sums {
     type Output = Sums;
 
@@ -178,10 +184,14 @@ impl Point<'_> {
         self.series.iter().any(|series| series.is_whole_run)
     }
 
+    pub fn is_replies(&self) -> bool {
+        self.automatic && self.name == Inferred::Replies.name()
+    }
+
     /// For a server's replies, if it waits for requests from outside at native speed: the same without those waits.
     pub fn in_busy_time(&self) -> Option<Self> {
         const LEAST_IDLE: f64 = 0.002;
-        (self.automatic && self.name == Inferred::Replies.name()).then_some(())?;
+        self.is_replies().then_some(())?;
         let (mut busy, slowdown, mut native) = (self.clone(), self.slowdown?, Sums::default());
         for series in &mut busy.series {
             series.windows.retain(|window| window.sums.work_ns > 0.0);
@@ -296,7 +306,8 @@ impl<'a> Gathered<'a> {
             let point_index = index_of(&mut self.point_indices, (name, metric), &mut self.points, new_point);
             let point = &mut self.points[point_index];
             point.visits = point.visits.saturating_add(seen.visits);
-            point.slowdown = facts.slowdown.filter(|_| treatment == Treatment::Baseline).or(point.slowdown);
+            let slowdown = experiment.slowdown.filter(|&it| it > 1.0).or(facts.slowdown);
+            point.slowdown = slowdown.filter(|_| treatment == Treatment::Baseline).or(point.slowdown);
             point.annotations.extend(seen.annotations.iter().map(|(name, value)| (name.as_str(), value)));
             let new_series =
                 || Series { in_time_order: !matches!(key, SeriesKey::Imported(_)), windows: Vec::new(), is_whole_run };
@@ -362,7 +373,7 @@ fn index_of<K: Eq + std::hash::Hash, T>(
 fn sums(seen: &PointWindow, treatment: Treatment) -> Option<Sums> {
     let cost = match seen.metric {
         Metric::Throughput => seen.virtual_ns,
-        Metric::Latency => seen.in_flight_ns,
+        Metric::Latency | Metric::Tail(_) => seen.in_flight_ns,
     };
     // Removing all of a target can leave no time at all, but a baseline takes some.
     (seen.visits > 0 && (cost > 0 || !matches!(treatment, Treatment::Baseline | Treatment::Check))).then(|| Sums {

@@ -15,6 +15,7 @@ pub(super) fn parse(path: &Path, text: &str, notices: &mut Notices) -> Result<Ve
                 let run = runs.named(start.run);
                 run.start = start;
                 run.experiments.clear();
+                run.traces.clear();
             }
             Ok(Record::Experiment(experiment)) if experiment.speedup > 100 => {
                 notices.skipped(number, || format!("a speedup of {}% is impossible", experiment.speedup));
@@ -23,6 +24,7 @@ pub(super) fn parse(path: &Path, text: &str, notices: &mut Notices) -> Result<Ve
                 experiment.points.shrink_to_fit();
                 runs.named(experiment.run).experiments.push(experiment);
             }
+            Ok(Record::Trace(trace)) => runs.named(trace.run).traces.push(trace),
             Ok(Record::Summary(summary)) => {
                 let run = runs.named(summary.run);
                 run.summary = summary;

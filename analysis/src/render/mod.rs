@@ -4,6 +4,7 @@ pub(crate) mod curve;
 pub(crate) mod foreign;
 mod html;
 pub(crate) mod json;
+mod latency;
 pub(crate) mod names;
 mod plot;
 pub(crate) mod section;

@@ -1,7 +1,7 @@
 //! One progress point's results, and what they say in plain words.
 
 use super::names::Names;
-use crate::record::{HitCount, Metric, TargetKind, TargetStats};
+use crate::record::{HitCount, Inferred, Metric, TargetKind, TargetStats};
 use crate::report::{Basis, CurvePoint, Finding, PointReport, Ranks, Report, Shape, Verdict};
 use crate::words::{self, count, duration, interval, is_named, percent};
 use std::cmp::Reverse;
@@ -90,15 +90,16 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// Which progress was measured, if the profiler chose it.
-    pub(crate) fn choice(&self) -> Option<&'static str> {
-        if self.is_busy_time() {
-            return Some(words::CLIENTS_SET_THE_PACE);
-        }
-        if self.point?.same_work_only {
-            return Some(words::MAY_RUN_BY_THE_CLOCK);
-        }
-        self.point?.stats.inferred().map(words::choice)
+    /// What was measured, if the profiler chose it.
+    pub(crate) fn choice(&self) -> Option<String> {
+        let point = self.point?;
+        let choice = match () {
+            () if point.latency.is_some() => return super::latency::summary(point),
+            () if point.busy_time_only => words::CLIENTS_SET_THE_PACE,
+            () if point.same_work_only => words::MAY_RUN_BY_THE_CLOCK,
+            () => words::choice(point.stats.inferred()?),
+        };
+        Some(choice.into())
     }
 
     pub(crate) fn leader(&self) -> Option<&'a Finding> {
@@ -136,11 +137,15 @@ impl<'a> Section<'a> {
             if let Some(point @ CurvePoint { speedup, low, high, .. }) =
                 leader.headline.filter(|_| leader.kind != TargetKind::Group)
             {
-                details.push(format!(
-                    "Removing {speedup}% of its time would cut the {measure} by {} (95% interval {}).",
-                    words::gain(&point),
-                    interval(low, high)
-                ));
+                let cut = format!("cut the {measure} by {} (95% interval {})", words::gain(&point), interval(low, high));
+                details.push(match self.point.filter(|point| point.is_capacity) {
+                    Some(served) => format!(
+                        "With {speedup}% of its time removed, the program could take {:.0}% more {}, if it is given them: that would {cut}.",
+                        100.0 * point.gain / (100.0 - point.gain).max(1.0),
+                        if served.stats.inferred() == Some(Inferred::Replies) { "requests" } else { "bytes a second" }
+                    ),
+                    None => format!("Removing {speedup}% of its time would {cut}."),
+                });
             }
             details.extend(caveats(leader));
             details.extend(self.parts(leader, names));
@@ -255,6 +260,7 @@ pub(crate) fn basis(finding: &Finding) -> String {
         Basis::Measured => format!("From {own} that sped it up."),
         Basis::WorkedOut => "Worked out from its samples.".to_owned(),
         Basis::Confirmed => format!("Worked out from its samples, and confirmed by {own}."),
+        Basis::Replayed => "From a replay of the requests without that time.".to_owned(),
         Basis::Split => format!("From {own} that sped it up: it matters more or less than the code around it."),
     };
     basis

@@ -65,7 +65,7 @@ fn row(rank: usize, finding: &Finding, point: Option<&CurvePoint>) -> [String; C
         text(&finding.target),
         words::kind(finding.kind).to_owned(),
         text(&finding.progress_point),
-        words::metric(finding.metric).to_owned(),
+        words::metric(finding.metric),
         words::verdict(finding.verdict).replace(' ', "-"),
         whole(point.map(|point| point.speedup.into())),
         number(point.map(|point| point.gain)),

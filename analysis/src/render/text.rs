@@ -2,6 +2,7 @@
 
 use super::Style;
 use super::curve::{between, outline};
+use super::latency;
 use super::names::Names;
 use super::section::{self, Section};
 use super::terminal::{Ink, Terminal, left, widest};
@@ -40,6 +41,10 @@ pub(super) fn render(report: &Report, style: &Style) -> String {
         out.blank();
         let rest = count(sections.len() - shown, "more progress point");
         out.paragraph(0, Ink::FAINT, &format!("{rest}: see --top 0, or the HTML report."));
+    }
+    for sentence in report.progress_points.iter().filter_map(latency::unranked) {
+        out.blank();
+        out.paragraph(0, Ink::PLAIN, &sentence);
     }
     if sections.is_empty() {
         out.blank();
@@ -87,10 +92,25 @@ fn limits(out: &mut Terminal, section: &Section) {
     out.blank();
 }
 
+fn endpoints(out: &mut Terminal, section: &Section, names: &Names) {
+    let rows = section.point.map(|point| latency::endpoint_rows(point, names)).unwrap_or_default();
+    let [name, count, median, tail] = [0, 1, 2, 3].map(|column| widest(rows.iter().map(|row| row[column].as_str())));
+    let name = name.min(out.width / 3);
+    let room = out.width.saturating_sub(name + count + median + tail + 8);
+    for (place, row) in rows.iter().enumerate() {
+        let figures = format!("{:>count$}  {:>median$}  {:>tail$}  ", row[1], row[2], row[3]);
+        let ink = if place == 0 { Ink::FAINT } else { Ink::PLAIN };
+        (place == 0).then(|| out.blank());
+        out.row(&[(ink, &left(&row[0], name)), (ink, &figures), (ink, &words::shorten(&row[4], room))]);
+        (place + 1 == rows.len()).then(|| out.blank());
+    }
+}
+
 fn ranking(out: &mut Terminal, section: &Section, names: &Names, top: usize) {
     out.line(0, Ink::BOLD, &section.title());
-    out.paragraph(0, Ink::FAINT, section.choice().unwrap_or_default());
+    out.paragraph(0, Ink::FAINT, &section.choice().unwrap_or_default());
     limits(out, section);
+    endpoints(out, section, names);
     let (answer, details) = section.conclusion(names);
     out.paragraph(0, section.leader().map_or(Ink::PLAIN, |leader| Ink::of(leader.verdict)), &answer);
     out.paragraph(0, Ink::PLAIN, &details.join(" "));

@@ -138,7 +138,7 @@ impl Trace {
                 count("per virtual s", start_ns, per_second(point.virtual_ns))?;
                 count("per real s", start_ns, per_second(point.real_ns))?;
             }
-            Metric::Latency => {
+            Metric::Latency | Metric::Tail(_) => {
                 count("latency, ms", start_ns, point.in_flight_ns as f64 / 1e6 / point.visits as f64)?;
                 count("begun per real s", start_ns, per_second(point.real_ns))?;
             }

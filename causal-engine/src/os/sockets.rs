@@ -71,7 +71,7 @@ pub(crate) fn unread(fd: c_int) -> usize {
     bytes.map_or(0, |bytes| bytes.max(0) as usize)
 }
 
-/// When the next byte of a connection with [`unread`] ones arrived, by the calendar's clock. The kernel notes that while any
+/// When the next byte of a TCP connection with [`unread`] ones arrived, by the calendar's clock. The kernel notes that while any
 /// socket of the host wants time stamps. This one wants them only for the look, so that the program is given none.
 pub(crate) fn arrival(fd: c_int) -> Option<Nanos> {
     #[repr(C)]
@@ -87,13 +87,22 @@ pub(crate) fn arrival(fd: c_int) -> Option<Nanos> {
     want_stamps(1).ok()?;
     // SAFETY: zeroes are valid in both.
     let (mut stamp, mut message): (Stamp, libc::msghdr) = unsafe { std::mem::zeroed() };
+    // With `MSG_TRUNC`, TCP copies nothing.
     let mut byte = 0u8;
     let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
     (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
     (message.msg_control, message.msg_controllen) = ((&raw mut stamp).cast(), size_of::<Stamp>());
-    let flags = (libc::MSG_PEEK | libc::MSG_DONTWAIT) as usize;
+    let flags = (libc::MSG_PEEK | libc::MSG_DONTWAIT | libc::MSG_TRUNC) as usize;
     // SAFETY: the message describes buffers that outlive the call.
     let peeked = unsafe { syscall(libc::SYS_recvmsg, [fd as usize, &raw mut message as usize, flags]) };
     let _ = want_stamps(0);
     (peeked == Ok(1) && stamp.0.cmsg_type == libc::SCM_TIMESTAMPNS).then(|| super::nanos(&stamp.1))
+}
+
+/// When the datagram that was last read arrived, by the calendar's clock.
+pub(crate) fn latest_arrival(fd: c_int) -> Option<Nanos> {
+    const SIOCGSTAMPNS: usize = 0x8907;
+    // SAFETY: the call writes one `timespec`.
+    let time = unsafe { fetch(libc::SYS_ioctl, |time| [fd as usize, SIOCGSTAMPNS, time]) };
+    time.ok().as_ref().map(super::nanos)
 }

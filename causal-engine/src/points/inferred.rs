@@ -1,5 +1,6 @@
 //! The progress of a program that marks none: its replies, and the data in its pipes.
 
+use super::requests::{self, Arrival};
 use crate::counts::stamps;
 use crate::shared::Inferred;
 use crate::thread::{State, Thread};
@@ -16,19 +17,22 @@ fn point_of(inferred: Inferred) -> Option<(&'static Thread, usize)> {
 /// Whether [`received`] has any use for the input of `fd`.
 #[inline(always)]
 pub fn counts_input(fd: c_int) -> bool {
-    channels::is_pipe_or_socket(fd) && point_of(Inferred::PipedByte).is_some()
+    channels::is_socket(fd) || (channels::is_pipe(fd) && point_of(Inferred::PipedByte).is_some())
 }
 
-/// Call when `bytes` have come from `fd`.
+/// Call when `bytes` have come from `fd`, with what was known of them before.
 #[inline(always)]
-pub fn received(fd: c_int, bytes: u64) {
+pub fn received(fd: c_int, bytes: u64, arrival: Arrival) {
     if let Some(thread) = Thread::current().filter(|_| bytes > 0 && channels::is_called(fd))
         && let Some(role) =
             thread.shared.roles.get(thread.block.role.get()).filter(|role| role.is_client.load(Relaxed) == 0)
     {
         role.is_client.store(1, Relaxed);
     }
-    if let Some((_, point)) = point_of(Inferred::PipedByte).filter(|_| bytes > 0 && channels::received(fd)) {
+    if let Some(socket) = (bytes > 0).then(|| channels::received(fd)).flatten() {
+        requests::taken(fd, socket, arrival);
+    }
+    if let Some((_, point)) = point_of(Inferred::PipedByte).filter(|_| bytes > 0 && channels::is_pipe(fd)) {
         count(point, false, |_, _| bytes);
     }
 }
@@ -36,7 +40,8 @@ pub fn received(fd: c_int, bytes: u64) {
 /// Call when something has gone to `fd`.
 #[inline(always)]
 pub fn sent(fd: c_int) {
-    if let Some((thread, point)) = point_of(Inferred::Reply).filter(|_| channels::sent(fd))
+    requests::sent(fd);
+    if let Some((thread, point)) = channels::sent(fd).then(|| point_of(Inferred::Reply)).flatten()
         && !thread.block.batches.add(point)
     {
         count(point, true, |thread, now| thread.block.batches.renew(point, now) + 1);

@@ -1,8 +1,9 @@
 //! Counts visits and requests, in the visitor's virtual time.
 
+use super::requests;
 use crate::counts::labels::{self, Metric};
 use crate::counts::stamps;
-use crate::shared::{Runtime, Shared};
+use crate::shared::{Runtime, Shared, Stage};
 use crate::thread::{Books, State, Thread};
 use crate::{life, os, process, run};
 use std::ffi::{CStr, c_char};
@@ -165,9 +166,10 @@ fn at_edge(shared: &Shared, own: &mut Option<(&Thread, &mut Books)>, edge: u64) 
 pub(super) fn begin_request(shared: &Shared, point: usize) {
     mark(|mut own| {
         let (_, virtual_time) = at_edge(shared, &mut own, 2 * point as u64);
-        if let Some((_, books)) = own {
+        if let Some((_, books)) = &mut own {
             books.regions.push(point);
         }
+        requests::marked(own, point, Stage::Taken(None));
         if let Some(entry) = shared.points.get(point) {
             entry.begin(1, virtual_time);
         }
@@ -180,6 +182,7 @@ pub(super) fn end_request(shared: &Shared, point: Option<usize>) {
         if let Some(point) = point.or(newest) {
             let (now, virtual_time) = at_edge(shared, &mut own, 2 * point as u64 + 1);
             stamps::count_end(shared, point, now, virtual_time);
+            requests::marked(own, point, Stage::Answered);
         }
     });
 }

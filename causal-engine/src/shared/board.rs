@@ -116,6 +116,11 @@ impl Board {
         let _ = self.tempo.compare_exchange(DORMANT, NATIVE, Relaxed, Relaxed);
     }
 
+    /// Ends slow motion before the coordinator does. Returns whether there was any.
+    pub fn break_off(&self) -> bool {
+        self.tempo.compare_exchange(SLOWED, NATIVE, Relaxed, Relaxed).is_ok()
+    }
+
     /// Lets the program run undisturbed until the lease is renewed.
     pub fn suspend(&self) {
         self.lease.store(1, Relaxed);

@@ -6,6 +6,7 @@ use super::crews::{CREWS, Crew};
 use super::job::Job;
 use super::members::{Channels, Processes, Suspects, Threads};
 use super::probes::Probes;
+use super::requests::Requests;
 use super::ring::Ring;
 use super::roles::{MAX_ROLES, Role};
 use super::shares::ShareTable;
@@ -79,6 +80,8 @@ pub struct Shared {
     pub samples: Ring<15, 16384>,
     /// [`Stamp`]s.
     pub stamps: Ring<15, 4096>,
+    /// The requests that the program serves.
+    pub requests: Requests,
     after_rings: AtomicU64,
     /// The names in all tables.
     pub text: TextArena,
@@ -290,6 +293,8 @@ impl Shared {
             &of.slow_readings,
             &of.threads_on_timer,
             &of.threads_in_step,
+            &self.requests.most_wait,
+            &self.requests.has_clients,
         ];
         let times =
             [&of.preempted, &of.kernel_time, &of.kernel_time_in_calls, &of.padded_late, &of.start_up, &of.at_cpu_limit];

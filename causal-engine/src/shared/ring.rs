@@ -47,6 +47,12 @@ impl<const WORDS: usize, const SLOTS: usize> Ring<WORDS, SLOTS> {
         }
     }
 
+    /// How many slots have been taken so far.
+    #[inline(always)]
+    pub fn written(&self) -> u64 {
+        self.head.load(Relaxed)
+    }
+
     /// The place of a reader that wants none of the records so far.
     pub fn end(&self) -> Cursor {
         Cursor { next: self.head.load(Relaxed), ..Cursor::default() }

@@ -230,6 +230,11 @@ impl Point {
         Some((left, (flight >> FLIGHT_BITS).wrapping_add(left.wrapping_mul(virtual_time))))
     }
 
+    /// How many requests have begun and not ended.
+    pub fn under_way(&self) -> u64 {
+        Self::in_flight(self.flight.load(Relaxed))
+    }
+
     fn in_flight(flight: u64) -> u64 {
         flight & ((1 << FLIGHT_BITS) - 1)
     }

@@ -51,6 +51,10 @@ pub(crate) struct Books {
     pub inflatable: Nanos,
     /// The site and the start of a wait that the program implements itself.
     pub custom_wait: Option<(Site, Nanos)>,
+    /// When it last woke from a wait for something to do, and whether a peer ended that.
+    pub woke: (Nanos, bool),
+    /// Whether time ended its latest wait.
+    pub was_timed: bool,
     suspect: Option<&'static Suspect>,
 }
 
@@ -60,6 +64,8 @@ impl Books {
             shared,
             block,
             brake: Brake::default(),
+            woke: (meter.now, true),
+            was_timed: false,
             meter,
             tally: Tally::new(shared, block, stack),
             spin: SpinDetector::default(),

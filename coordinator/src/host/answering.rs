@@ -49,10 +49,18 @@ impl Local<'_> {
                 answer.aimed = Some(Aimed { time, error: shares.error, ranges, kernels });
             }
             Question::Switch { slowdown, speedup, learns } => {
+                self.monitor.allow_tracing(slowdown == 1.0);
                 self.monitor.put_in_force(&self.aim, slowdown.clamp(1.0, MAX_SLOWDOWN), speedup);
                 self.monitor.sample_finely(learns || self.always_samples_finely);
             }
+            Question::Guard(most_wait) => shared.requests.most_wait.store(most_wait, Relaxed),
+            Question::Watch(load) => {
+                self.monitor.set_free();
+                self.monitor.sample_lightly(load.clamp(0.0, 1.0));
+                self.monitor.allow_tracing(true);
+            }
             Question::Open { goes_on } => {
+                self.monitor.allow_tracing(false);
                 if goes_on {
                     self.monitor.turn_over();
                 }
@@ -62,6 +70,7 @@ impl Local<'_> {
             Question::Free | Question::Stop => {
                 self.monitor.set_free();
                 self.monitor.sample_finely(self.always_samples_finely);
+                self.monitor.allow_tracing(*question == Question::Free);
                 if *question == Question::Stop {
                     self.monitor.stop_sampling();
                 }
@@ -87,6 +96,8 @@ impl Local<'_> {
         Survey {
             pace: tracks::pace(&self.monitor.tracks, os::now(), self.slowdown, flows).map(suit),
             watches_calendar: self.link.shared.counters.watches_calendar.load(Relaxed) != 0,
+            is_heard: self.link.shared.requests.is_heard.load(Relaxed) != 0,
+            clients: self.monitor.has_clients().then_some((self.monitor.tracing.clients, self.monitor.tracing.alarms)),
             is_paused: self.monitor.gate().0 || !self.monitor.is_sampling(),
             has_marks: self.has_marks(),
             has_latency: self.monitor.tracks.iter().flatten().any(|track| track.metric == Metric::Latency),
@@ -182,7 +193,8 @@ impl Local<'_> {
         }
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
-        summary.health.warnings.extend(self.fallback.clone());
+        summary.health.warnings.extend(self.fallback.iter().chain(&self.unpaired).cloned());
+        summary.health.has_clients = self.monitor.tracing.clients.is_some_and(|clients| clients.are_main_work);
         summary.health.warnings.extend(self.counted.warnings(shared));
         summary
     }

@@ -18,6 +18,7 @@ use crate::symbols::Scope;
 use answering::Gauge;
 use catalogue::{Aim, Catalogue};
 use causal_analysis::record::{Inferred, PointWindow};
+use causal_analysis::requests::Trace;
 use causal_engine::shared::{ADDRESS_VARIABLE, Mapping};
 use causal_engine::{MILLISECOND, Nanos};
 use counted::Counted;
@@ -26,6 +27,7 @@ pub use link::Stopper;
 pub(crate) use link::{Link, Mapped};
 use monitor::Monitor;
 use notes::Annotations;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -44,6 +46,8 @@ pub(crate) struct Local<'a> {
     pub resumes: bool,
     /// Why `auto` chose the timer.
     pub fallback: Option<String>,
+    /// What the report must say of marks that have no percentiles.
+    unpaired: BTreeSet<String>,
     /// The target of the experiment in force, or of the next.
     aim: Aim,
     gauge: Gauge,
@@ -85,6 +89,7 @@ impl<'a> Local<'a> {
             progress: infers.then_some(Inferred::WholeRun),
             resumes: false,
             fallback,
+            unpaired: BTreeSet::new(),
             aim: Aim::default(),
             gauge: Gauge::default(),
             annotations: Annotations::default(),
@@ -123,6 +128,26 @@ impl<'a> Local<'a> {
         if self.progress.is_some() && self.has_marks() {
             self.follow(None);
         }
+    }
+
+    /// The requests that have been traced since the last call. It reads debug info.
+    pub fn take_traces(&mut self) -> Vec<Trace> {
+        let (shared, mut traces) = (&self.link.shared, Vec::new());
+        let label = |point| Some(String::from_utf8_lossy(&shared.text.name_of(shared.points.get(point)?)).into_owned());
+        for (finished, stacks) in std::mem::take(&mut self.monitor.tracing.finished) {
+            self.unpaired.extend(finished.unpaired.iter().filter_map(|&point| label(point)).map(|label| format!(
+                "\"{label}\" has no percentiles: its requests overlap on one thread, and nothing says which end is whose. Give overlapping requests labels of their own."
+            )));
+            // Marks take precedence over the replies that the run's own processes ask for.
+            let counts = |(point, trace): &(Option<usize>, Trace)| {
+                point.is_some() || trace.is_from_outside || self.progress.is_some()
+            };
+            for (point, mut trace) in finished.traces().filter(counts) {
+                self.catalogue.name_stacks(shared, &mut trace, &stacks);
+                traces.push(Trace { marks: point.and_then(label), ..trace });
+            }
+        }
+        traces
     }
 
     fn has_marks(&self) -> bool {

@@ -5,6 +5,7 @@
 use super::question::Anchor;
 use super::summaries::{self, merge_by};
 use crate::planner::Candidate;
+use crate::traces::Clients;
 use causal_analysis::record::{Metric, PointWindow, Summary};
 use causal_engine::Nanos;
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,10 @@ pub struct Survey {
     pub has_progressed: bool,
     /// It may have a watchdog that goes by the calendar.
     pub watches_calendar: bool,
+    /// It may send a heartbeat to the outside.
+    pub is_heard: bool,
+    /// If it takes requests from outside: what is known of them, and how often they have ended slow motion. Only a run on one host says.
+    pub clients: Option<(Option<Clients>, u64)>,
 }
 
 /// What could be tried.
@@ -205,6 +210,7 @@ impl Survey {
         self.has_latency |= more.has_latency;
         self.has_progressed |= more.has_progressed;
         self.watches_calendar |= more.watches_calendar;
+        self.is_heard |= more.is_heard;
     }
 }
 

@@ -33,6 +33,10 @@ pub enum Question {
         /// Whether every thread is to take fine samples.
         learns: bool,
     },
+    /// End slow motion as soon as a request from outside has waited for longer than this.
+    Guard(Nanos),
+    /// Let a server with this load run at native speed, and sample it as finely as that allows.
+    Watch(f64),
     /// All hosts have switched, so a measurement may begin.
     Open {
         /// Whether it follows another of the same experiment.

@@ -4,6 +4,7 @@ use super::hosts::Hosts;
 use super::recorder::Recorder;
 use crate::config::Config;
 use crate::host::Local;
+use crate::schedule::Restraint;
 use causal_analysis::record::{Experiment, Metric, Summary};
 use causal_analysis::words::duration;
 use causal_engine::{MILLISECOND, Nanos};
@@ -19,6 +20,7 @@ pub(super) struct Diagnosis<'r, 'a> {
     pub hosts: &'r Hosts<'a>,
     pub local: &'r Local<'a>,
     pub recorder: &'r Recorder,
+    pub restraint: Option<Restraint>,
 }
 
 impl Diagnosis<'_, '_> {
@@ -46,10 +48,11 @@ impl Diagnosis<'_, '_> {
             !self.config.speedups.is_empty() && self.config.speedups.iter().all(|&speedup| speedup == 0);
         let has_result = measured()
             .any(|experiment| self.config.end_to_end || wants_only_baselines || experiment.is_sped_up())
-            || adds_up;
+            || adds_up
+            || (summary.health.has_clients && self.recorder.run.traces.iter().any(|trace| trace.samples > 0));
         summary.left_running = self.local.left_running(has_result);
         if has_result && self.hosts.meeting_problem().is_none() {
-            summary.health.warnings.extend(survivor_problem(summary));
+            summary.health.warnings.extend(survivor_problem(summary).into_iter().chain(self.load_problem()));
             return;
         }
         let death = self.local.link.cut_short.get().cloned().flatten();
@@ -83,6 +86,7 @@ impl Diagnosis<'_, '_> {
             || !summary.left_running.is_empty()
             || summary.health.processes == 0
             || self.recorder.failure.is_some()
+            || self.restraint.is_some()
             || !self.local.monitor.obstacles().is_empty()
             || self.hosts.meeting_problem().or(self.choice_problem()).or(self.hosts.build_problems().next()).is_some()
         {
@@ -114,7 +118,7 @@ impl Diagnosis<'_, '_> {
         }
         let mut obstacles = self.local.monitor.obstacles();
         obstacles.extend(self.hosts.meeting_problem().filter(|_| summary.health.processes > 0));
-        obstacles.extend(self.hosts.build_problems().chain(self.choice_problem()));
+        obstacles.extend(self.hosts.build_problems().chain(self.choice_problem()).chain(self.load_problem()));
         if !obstacles.is_empty() {
             return obstacles;
         }
@@ -144,6 +148,16 @@ impl Diagnosis<'_, '_> {
             problems.push(self.timing_problem(summary));
         }
         problems
+    }
+
+    fn load_problem(&self) -> Option<String> {
+        let cause = match self.restraint? {
+            Restraint::NoHeadroom(load) => format!("keep it busy for {:.0}% of the time, which leaves no headroom for slow motion", 100.0 * load),
+            Restraint::Backlog => "began to queue up in slow motion".into(),
+        };
+        Some(format!(
+            "For some or all of the run the program was only sampled, because clients outside the run {cause}. For experiments, lighten the load, or start the clients under the profiler too."
+        ))
     }
 
     fn choice_problem(&self) -> Option<String> {

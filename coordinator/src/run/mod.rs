@@ -78,6 +78,7 @@ fn describe_start(profiler: &mut Profiler, config: &Config, slowdown: f64) -> Ru
         end_to_end: config.end_to_end,
         slowdown: Some(slowdown),
         imported_from: None,
+        percentile: config.percentile,
     }
 }
 
@@ -207,7 +208,7 @@ impl<'a> Run<'a> {
         let (mut summary, precise) = (schedule.take_stock(&mut session), schedule.is_precise());
         let adds_to_earlier = session.hosts.local.resumes && session.history.has_any();
         let Session { config, hosts, recorder, .. } = &session;
-        let diagnosis = Diagnosis { config, hosts, local: &hosts.local, recorder };
+        let diagnosis = Diagnosis { config, hosts, local: &hosts.local, recorder, restraint: schedule.restraint() };
         diagnosis.complete(&mut summary, precise || adds_to_earlier);
         let is_hopeless = diagnosis.is_hopeless(&summary);
         session.record(Record::Summary(summary.clone()));

@@ -81,6 +81,7 @@ impl Recorder {
         match record {
             Record::Run(_) => {}
             Record::Experiment(experiment) => self.run.experiments.push(experiment),
+            Record::Trace(trace) => self.run.traces.push(trace),
             Record::Summary(summary) => self.run.summary = summary,
         }
     }

@@ -10,6 +10,7 @@ use crate::protocol::question::Question;
 use crate::schedule::Host;
 use causal_analysis::record::{Experiment, Health, Inferred, PointStats, Profile, Record, Run, Summary};
 use causal_analysis::report::Finding;
+use causal_analysis::requests::Trace;
 use causal_engine::Nanos;
 use causal_engine::shared::{MAX_KERNELS, MAX_RANGES};
 use std::path::Path;
@@ -45,6 +46,14 @@ impl Session<'_, '_> {
         (aimed.kernels <= MAX_KERNELS).then_some(())
     }
 
+    fn record_traces(&mut self) {
+        if !self.hosts.local.monitor.is_damaged() {
+            for trace in self.hosts.local.take_traces() {
+                self.recorder.write(Record::Trace(Trace { run: self.recorder.run.start.run, ..trace }), self.observer);
+            }
+        }
+    }
+
     fn notice_damage(&mut self) {
         if self.recorder.failure.is_none() && self.hosts.local.monitor.is_damaged() {
             self.observer.notice(self.recorder.failure.insert(OVERWRITTEN.into()));
@@ -70,15 +79,19 @@ impl Host for Session<'_, '_> {
         }
         let answer = self.hosts.ask(question)?;
         answer.aimed.map_or(Some(()), |aimed| self.vet(aimed))?;
+        if answer.survey.is_some() {
+            self.record_traces();
+        }
         Some(answer)
     }
 
     fn wait_until(&mut self, time: Nanos) -> bool {
+        let alarms = self.hosts.local.monitor.tracing.alarms;
         loop {
             let (bell, now) = (self.hosts.local.bell(), self.now());
             let running = self.hosts.local.keep_watch();
             self.notice_damage();
-            if !running || self.hosts.call_roll() || now >= time {
+            if !running || self.hosts.call_roll() || now >= time || self.hosts.local.monitor.tracing.alarms != alarms {
                 return running;
             }
             let (monitor, is_quotable) =
@@ -110,6 +123,7 @@ impl Host for Session<'_, '_> {
 
     fn totals(&mut self, progress: Option<Inferred>) -> Summary {
         self.hosts.local.follow(progress);
+        self.record_traces();
         let (answer, is_complete) = self.hosts.ask_any(&Question::Summary);
         self.notice_damage();
         let (latest, earlier, local) =

@@ -16,6 +16,8 @@ pub(super) struct Inference {
     with_data: Nanos,
     /// Whether the latest saw data.
     flows: bool,
+    /// Whether the program has been found to work mainly for clients outside the run.
+    pub serves: bool,
 }
 
 impl Inference {
@@ -42,7 +44,7 @@ impl Inference {
     /// phase of a job says nothing of the others.
     pub fn choice(&self) -> Inferred {
         let (replies, since_first) = self.with_replies;
-        if replies > 0 && 2 * replies >= since_first && 4 * replies >= self.experiments {
+        if self.serves || (replies > 0 && 2 * replies >= since_first && 4 * replies >= self.experiments) {
             Inferred::Replies
         } else if self.with_data > 0 && 10 * self.with_data >= 9 * self.time {
             Inferred::PipedData

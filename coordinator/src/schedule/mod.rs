@@ -3,6 +3,7 @@
 //! Every window that it measures is recorded. What the windows so far show can only add more, by making a [hold](holds) longer.
 
 mod budget;
+mod headroom;
 mod holds;
 mod inference;
 mod window;
@@ -14,6 +15,8 @@ use budget::Budget;
 use causal_analysis::record::{Experiment, Inferred, Metric, Profile, Record, Run, Summary, Target};
 use causal_analysis::report::Finding;
 use causal_engine::{MILLISECOND, Nanos, SECOND};
+pub use headroom::Restraint;
+use headroom::{Headroom, Leave};
 use holds::Holds;
 use inference::Inference;
 use window::Window;
@@ -82,6 +85,9 @@ pub struct Schedule {
     opening: Option<Plan>,
     holds: Holds,
     budget: Budget,
+    headroom: Headroom,
+    /// How many times slower the program may be made at present.
+    slowdown: f64,
     /// The time spent on nothing but learning shares.
     learning: Nanos,
     experiments: usize,
@@ -93,7 +99,13 @@ pub struct Schedule {
 impl Schedule {
     /// One that has made no experiment.
     pub fn new(options: Options) -> Schedule {
-        Schedule { inference: options.infers.then(Inference::default), options, ..Schedule::default() }
+        let (inference, slowdown) = (options.infers.then(Inference::default), options.plan.slowdown);
+        Schedule { inference, slowdown, options, ..Schedule::default() }
+    }
+
+    /// Why a server was not experimented on as it would otherwise have been, if that was ever so.
+    pub fn restraint(&self) -> Option<Restraint> {
+        self.headroom.restraint
     }
 
     /// Whether a precision was asked for and has been reached.
@@ -218,10 +230,40 @@ impl Schedule {
         self.record(host, experiment);
     }
 
+    /// Fits the slowdown to any clients outside the run. If none fits, it returns their load.
+    fn heed_clients(&mut self, host: &mut dyn Host, survey: &Survey) -> Option<f64> {
+        let clients = survey.clients?;
+        if clients.0.is_some_and(|clients| clients.are_main_work) {
+            self.inference.iter_mut().for_each(|inference| inference.serves = true);
+        }
+        let asked = self.inference.is_none() || !self.options.plan.rests;
+        match self.headroom.leave(clients, host.now(), self.options.plan.slowdown, asked) {
+            Leave::Sample(load) => Some(load),
+            Leave::Slow(slowdown, most_wait) => {
+                self.slowdown = slowdown;
+                host.ask(&Question::Guard(most_wait));
+                None
+            }
+        }
+    }
+
+    /// Lets a server with this `load` run free for a while.
+    fn watch(&mut self, host: &mut dyn Host, load: f64) -> Option<()> {
+        self.budget.switch(host.now(), 1.0);
+        host.ask(&Question::Watch(load))?;
+        self.summarise_if_due(host);
+        let end = host.now() + 5 * IDLE_STEP;
+        self.wait_until(host, end);
+        Some(())
+    }
+
     fn experiment(&mut self, host: &mut dyn Host, survey: &Survey) -> Option<()> {
+        if let Some(load) = self.heed_clients(host, survey) {
+            return self.watch(host, load);
+        }
         let pace = survey.pace.as_ref()?;
         // Where units of work are short, none comes near a timeout that is worth keeping by the calendar.
-        let is_watched = survey.watches_calendar && pace.has_long_units();
+        let is_watched = survey.is_heard || survey.clients.is_some() || (survey.watches_calendar && pace.has_long_units());
         if !is_watched && !self.options.plan.rests {
             self.budget.forgive(host.now());
         }
@@ -235,7 +277,8 @@ impl Schedule {
         let (settling, chance) =
             (self.planner.as_ref()?.settling(), causal_engine::mix(self.options.plan.seed, host.now()));
         let (plan, age) = self.holds.choose(plan, settling, pace, (!is_watched, chance));
-        self.hold(host, &plan, pace, age)
+        let plan = Plan { speedup: plan.speedup.min(planner::reach(self.slowdown)), ..plan };
+        self.hold(host, &plan, pace, age, is_watched)
     }
 
     fn plan(&mut self, host: &mut dyn Host, has_latency: bool) -> Option<Plan> {
@@ -281,11 +324,11 @@ impl Schedule {
         host.ask(&Question::Free);
     }
 
-    /// Puts a plan in force, and records windows until it has been so for `age`.
-    fn hold(&mut self, host: &mut dyn Host, plan: &Plan, pace: &Pace, age: Nanos) -> Option<()> {
+    /// Puts a plan in force, and records windows until it has been so for `age`, or a program that `is_watched` has lost enough time.
+    fn hold(&mut self, host: &mut dyn Host, plan: &Plan, pace: &Pace, age: Nanos, is_watched: bool) -> Option<()> {
         let aimed = self.prepare(host, plan)?;
         let rested = if plan.check { self.rest(host, pace)? } else { 0 };
-        let (slowdown, follows_work) = (plan.slowdown(self.options.plan.slowdown), self.follows_work());
+        let (slowdown, follows_work) = (plan.slowdown(self.slowdown), self.follows_work());
         // A job whose work is its progress may be too short to spare the time.
         let is_first = slowdown > 1.0 && !self.holds.has_slowed() && !follows_work;
         let is_disturbed = self.holds.begin(plan);
@@ -300,14 +343,16 @@ impl Schedule {
             host.ask(&Question::Open { goes_on })?;
             let age_ns = is_disturbed.then_some(start - since + pace.warm_up);
             let window = Window { plan, aimed, pace: pace.clone(), slowdown, start, follows_work };
-            let experiment = Experiment { goes_on, age_ns, ..window.measure(host, &mut self.is_over)? };
+            let own_slowdown = Some(self.slowdown).filter(|&it| it != self.options.plan.slowdown);
+            let experiment = Experiment { goes_on, age_ns, slowdown: own_slowdown, ..window.measure(host, &mut self.is_over)? };
             let is_last = experiment.points.is_empty() || self.is_over || host.now() > self.last_start();
             let lags = self.planner.as_ref().is_some_and(|planner| planner.lags_in(&experiment));
             self.record(host, experiment);
             // The window in which a lag ends does not count either, nor then does the first.
             let length = host.now() - since;
             let waits = (lags || lagged) && (!goes_on || length < self.holds.patience());
-            if is_last || (length >= age && !waits) {
+            self.owed(host);
+            if is_last || (length >= age && !waits) || (is_watched && !self.budget.allows()) {
                 self.holds.end(plan, length, lags);
                 return Some(());
             }
@@ -327,7 +372,7 @@ impl Schedule {
             return Some(aimed);
         }
         self.learning += LEARNING.0;
-        self.switch(host, self.options.plan.slowdown, 0, true)?;
+        self.switch(host, self.slowdown, 0, true)?;
         let end = host.now() + LEARNING.0;
         self.wait_until(host, end)?;
         self.survey(host)?;

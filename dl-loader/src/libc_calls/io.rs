@@ -52,10 +52,11 @@ fn limited_input(fd: c_int, mut call: impl FnMut(usize) -> isize) -> isize {
 #[inline(always)]
 fn input_after<T: Copy + TryInto<u64>>(transit: Option<Transit>, fd: c_int, call: impl FnMut() -> T) -> T {
     crate::python::before_reading();
+    let arrival = points::Arrival::at(fd);
     let result = transfer_patiently(fd, Direction::In, call);
     let bytes = result.try_into().unwrap_or(0);
     transit.filter(|_| bytes > 0).into_iter().for_each(Transit::complete);
-    points::received(fd, bytes);
+    points::received(fd, bytes, arrival);
     result
 }
 

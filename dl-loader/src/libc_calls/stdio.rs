@@ -45,10 +45,11 @@ unsafe fn input<T>(stream: *mut Stream, size: usize, mut call: impl FnMut() -> T
     let (fd, held) = (unsafe { (*stream).fd }, || unsafe { available(stream, Direction::In) });
     let before = held();
     let is_served = size <= before || fd < 0;
+    let arrival = if is_served { points::Arrival::default() } else { points::Arrival::at(fd) };
     let result = if is_served { call() } else { transfer(fd, Direction::In, call) };
     // A line can outlast the buffer in which it began.
     if points::counts_input(fd) {
-        points::received(fd, taken(&result).saturating_add(held()).saturating_sub(before) as u64);
+        points::received(fd, taken(&result).saturating_add(held()).saturating_sub(before) as u64, arrival);
     }
     result
 }

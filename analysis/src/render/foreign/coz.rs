@@ -24,7 +24,7 @@ pub(crate) fn write(out: &mut dyn Write, runs: &[(&Run, Vec<Window>)]) -> io::Re
             let (name, visits) = (printable(name), point.visits);
             match point.metric {
                 Metric::Throughput => writeln!(out, "throughput-point\tname={name}\tdelta={visits}")?,
-                Metric::Latency => {
+                Metric::Latency | Metric::Tail(_) => {
                     let departures = point.departures;
                     writeln!(
                         out,

@@ -29,7 +29,7 @@ impl Window<'_> {
 fn duration_ns(point: &PointWindow) -> u64 {
     match point.metric {
         Metric::Throughput => point.virtual_ns,
-        Metric::Latency => point.in_flight_ns,
+        Metric::Latency | Metric::Tail(_) => point.in_flight_ns,
     }
 }
 

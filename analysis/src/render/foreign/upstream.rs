@@ -165,7 +165,7 @@ fn experiment<'a>(
     *global_delay = global_delay.saturating_add(total_delay);
     let (delta, arrival, departure) = match point.metric {
         Metric::Throughput => (point.visits, 0, 0),
-        Metric::Latency => (0, point.visits, point.departures),
+        Metric::Latency | Metric::Tail(_) => (0, point.visits, point.departures),
     };
     let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
     Experiment {

@@ -59,7 +59,7 @@ pub(super) fn tables(profile: &Profile, report: &Report, names: &Names) -> Vec<T
         };
         let baseline = point.baseline_ns.map(duration).unwrap_or_default();
         let paced = if point.paced { ", paced by real time" } else { "" };
-        let metric = words::metric(point.stats.metric).to_owned();
+        let metric = words::metric(point.stats.metric);
         let check =
             point.check.map(|check| format!("{:.2}× for {:.2}×", check.measured, check.slowdown)).unwrap_or_default();
         [point.stats.name.clone(), metric, point.stats.visits.to_string(), baseline + paced, check, origin.to_owned()]

@@ -47,12 +47,14 @@ struct Page {
 /// One progress point.
 struct Panel {
     name: String,
-    metric: &'static str,
+    metric: String,
     title: String,
     measure: String,
     answer: String,
     details: Vec<String>,
-    choice: Option<&'static str>,
+    choice: Option<String>,
+    /// With their heading first.
+    endpoints: Vec<[String; 5]>,
     /// Each with its tone.
     limits: Vec<([String; 4], String)>,
     /// The ends of the scale of the bars, and of that of the curves with the speedup that they reach.
@@ -192,6 +194,7 @@ fn panel(number: usize, section: &Section, names: &Names, flame: &Flame, sources
         answer,
         details,
         choice: section.choice(),
+        endpoints: section.point.map(|point| super::latency::endpoint_rows(point, names)).unwrap_or_default(),
         limits: section.limit_rows().into_iter().zip(section.limits.iter().map(|limit| tone(limit.verdict))).collect(),
         bars: (format!("{:.0}%", bars.low), format!("{:.0}%", bars.high)),
         curves: (format!("{:.0}%", scale.axis.low), format!("{:.0}%", scale.axis.high), reach),

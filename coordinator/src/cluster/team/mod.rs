@@ -9,11 +9,9 @@ use super::tree::FAN_OUT;
 use crate::protocol::answer::Answer;
 use crate::protocol::question::Question;
 use causal_engine::shared::{Errand, Shared};
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, sockopt};
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::ops::Deref;
-use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -51,8 +49,6 @@ pub(crate) struct Team {
     hub: Arc<Hub>,
     listening: Option<JoinHandle<()>>,
     asked: u64,
-    /// While it is open, the kernel notes when each packet arrives, which the engine needs to slow the network.
-    _stamps: Option<OwnedFd>,
 }
 
 impl Team {
@@ -78,7 +74,7 @@ impl Team {
         let hub = Arc::new(Hub { meeting, shared: Box::new(shared), switchboard, nudge });
         let (listens, calls) = (hub.clone(), hub.clone());
         let listening = Some(thread::Builder::new().spawn(move || switchboard::serve(&listens, listener, nudged))?);
-        let team = Team { hub, listening, asked: 0, _stamps: want_stamps().ok() };
+        let team = Team { hub, listening, asked: 0 };
         thread::Builder::new().spawn(move || calling::keep_in_touch(&calls, port))?;
         Ok(team)
     }
@@ -136,9 +132,4 @@ impl Drop for Team {
         self.hub.shared.job.set_errand(None);
         self.hub.meeting.tidy_up();
     }
-}
-
-fn want_stamps() -> nix::Result<OwnedFd> {
-    let socket = socket::socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
-    socket::setsockopt(&socket, sockopt::ReceiveTimestamp, &true).map(|()| socket)
 }

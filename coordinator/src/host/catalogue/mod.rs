@@ -13,6 +13,7 @@ mod quotes;
 mod regions;
 mod stacks;
 mod summary;
+mod traces;
 
 use super::backlog::Heat;
 use crate::config::Config;

@@ -74,7 +74,7 @@ impl Catalogue<'_> {
     /// A stack's entries, innermost first. A function with no name is a part of the named one of its binary that called
     /// it, and a target only if there is none. The libraries that MPI calls are a part of it, unless binaries were named.
     /// So is the native code that Python calls a part of the calling line.
-    fn steps(&mut self, shared: &Shared, frames: &[u64]) -> Vec<Step> {
+    pub(super) fn steps(&mut self, shared: &Shared, frames: &[u64]) -> Vec<Step> {
         // The last frames of a stack may have been guessed.
         let known = frames.iter().rposition(|&frame| Frame(frame) != Frame::GENERATED).map_or(1, |last| last + 1);
         let (mut steps, mut named_in, mut is_in_mpi) = (Vec::new(), None, false);
@@ -112,7 +112,7 @@ impl Catalogue<'_> {
     }
 
     /// The entries that a stack counts for, with any group that it has a member of.
-    fn entries_of(&self, steps: &[Step]) -> Vec<usize> {
+    pub(super) fn entries_of(&self, steps: &[Step]) -> Vec<usize> {
         let in_scope = |step: &&Step| self.entries[step.entry].modules.contains_key(&step.module);
         let mut entries: Vec<usize> = steps.iter().filter(in_scope).map(|step| step.entry).collect();
         let has_member = entries.iter().any(|&entry| self.entries[entry].named_by != 0);

@@ -41,8 +41,8 @@ impl Monitor {
             inflatable: (inflatable / slowed_work.max(1e7)).min(1.0),
             start_up: counters.start_up.load(Relaxed) as f64 / slowed_work.max(1e7),
             reads_clock: counters.clock_readings.load(Relaxed) >= TIMING_ITSELF,
-            withheld: Vec::new(),
             warnings: self.warnings(),
+            ..Health::default()
         };
     }
 

@@ -7,6 +7,7 @@ mod requests;
 mod samples;
 mod tempo;
 mod threads;
+mod tracing;
 
 use super::backlog::{Backlog, Weighed};
 use super::catalogue::Aim;
@@ -27,6 +28,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use threads::Threads;
+use tracing::Tracing;
 
 /// How long the program stays in slow motion for a coordinator that has gone, unless a crowded machine keeps it waiting.
 const LEASE: Nanos = SECOND;
@@ -60,6 +62,10 @@ pub(crate) struct Monitor {
     /// By point index.
     requests: HashMap<usize, Requests>,
     threads: Threads,
+    pub tracing: Tracing,
+    may_trace: bool,
+    /// The period of fine samples, and whether the user has set it.
+    period: (Nanos, bool),
     work_of_ranks: ranks::Work,
     /// By point index.
     pub tracks: Vec<Option<Track>>,
@@ -88,9 +94,8 @@ impl Monitor {
         settings.sample_lead.store(measured.lead, Relaxed);
         settings.wrapper_cost.store(calibration::wrapper_cost(), Relaxed);
         settings.always_fine.store(config.sampling_period.is_some().into(), Relaxed);
-        settings
-            .period
-            .store(config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos), Relaxed);
+        let period = config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos);
+        settings.period.store(period, Relaxed);
         link.shared.job.choose(config.ranks.iter().flat_map(|ranks| ranks.ranges()));
         settings.has_probes.store((!config.places.is_empty()).into(), Relaxed);
         let on = config.automatic;
@@ -123,6 +128,9 @@ impl Monitor {
             selected_samples: 0,
             requests: HashMap::new(),
             threads: Threads::default(),
+            tracing: Tracing::new(&link.shared, config.meeting.is_none() && !config.end_to_end),
+            may_trace: false,
+            period: (period, config.sampling_period.is_some()),
             work_of_ranks: ranks::Work::default(),
             tracks: Vec::new(),
             first_visit: None,
@@ -145,6 +153,7 @@ impl Monitor {
         self.set_free();
         self.lengths = Lengths::starting_at(self.started);
         self.renew_lease(self.started + 5 * LEASE);
+        self.allow_tracing(true);
     }
 
     fn renew_lease(&mut self, until: Nanos) {
@@ -159,6 +168,7 @@ impl Monitor {
 
     /// No more experiments will be made, so the program can run at full speed.
     pub fn stop_sampling(&mut self) {
+        self.shared().requests.wanted_until.store(0, Relaxed);
         (self.lengths, self.is_sampling) = (self.lengths(), false);
         self.shared().board.suspend();
         self.shared().clock.speed_up();
@@ -219,7 +229,20 @@ impl Monitor {
     /// Has every thread take fine samples, or only those that need them.
     pub fn sample_finely(&mut self, always: bool) {
         follow(&mut self.check, self.experiment.is_measured && !self.experiment.is_slowed() && !always);
+        self.shared().settings.period.store(self.period.0, Relaxed);
         self.shared().settings.always_fine.store(always.into(), Relaxed);
+    }
+
+    /// Has the threads of a server with this `load` take fine samples only as often as its headroom allows.
+    pub fn sample_lightly(&mut self, load: f64) {
+        /// Samples take one part in so many of the headroom.
+        const PART: f64 = 16.0;
+        let (settings, (usual, is_set)) = (&self.link.shared.settings, self.period);
+        let cost = self.costs.map_or(0, |costs| costs.sample + costs.lead);
+        let period = if is_set { usual } else { usual.max((PART * cost as f64 / (1.0 - load)) as Nanos) };
+        let is_fine = is_set || period < settings.tick.load(Relaxed);
+        self.sample_finely(is_fine);
+        self.shared().settings.period.store(if is_fine { period } else { usual }, Relaxed);
     }
 
     /// Lets the program run as it does alone.
@@ -291,8 +314,23 @@ impl Monitor {
         let mut stamps = Vec::new();
         shared.stamps.drain(&mut self.stamps, |words| stamps.extend(Stamp::from_words(words)));
         stamps.into_iter().for_each(|stamp| self.add_stamp(stamp));
-        let mut cursor = std::mem::take(&mut self.samples);
-        shared.samples.drain(&mut cursor, |words| {
+        self.drain();
+        self.trace();
+        if self.is_sampling {
+            self.threads.look(shared);
+        }
+        let alarms = shared.requests.alarms.load(Relaxed);
+        if std::mem::replace(&mut self.tracing.alarms, alarms) != alarms {
+            self.tracing.clients = None;
+            shared.requests.most_wait.store(0, Relaxed);
+            self.set_free();
+        }
+        running
+    }
+
+    fn drain(&mut self) {
+        let (link, mut cursor) = (self.link.clone(), std::mem::take(&mut self.samples));
+        link.shared.samples.drain(&mut cursor, |words| {
             if let Some((&header, frames)) = words.split_first_chunk() {
                 self.add_sample(SampleHeader::from_words(header), frames);
             } else if let Ok(end) = words.try_into() {
@@ -300,10 +338,6 @@ impl Monitor {
             }
         });
         self.samples = cursor;
-        if self.is_sampling {
-            self.threads.look(shared);
-        }
-        running
     }
 
     /// Sleeps for `time`, or until the doorbell's value is no longer `seen`. Meanwhile it looks at `coz.h`'s requests.
@@ -377,7 +411,7 @@ impl Monitor {
         let is_reviving = self.lapsed != 0 && os::now() < self.lapsed + REVIVAL;
         (
             pauses != counters.resumes.load(Relaxed) || is_reviving || self.cpu_limit().is_some(),
-            pauses.wrapping_add(self.lapsed),
+            pauses.wrapping_add(self.lapsed).wrapping_add(self.shared().requests.alarms.load(Relaxed)),
         )
     }
 }

@@ -34,6 +34,7 @@ impl Monitor {
         };
         let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
         let frames: Rc<[u64]> = frames.into();
+        self.tracing.add_sample(&sample, &frames, self.costs.map_or(0, |costs| costs.sample + costs.lead));
         let job = &self.link.shared.job;
         let is_chosen = job.is_chosen(sample.rank);
         if let Some(rank) = sample.rank.filter(|_| job.size() > 1 && !is_idle) {

@@ -9,7 +9,7 @@ mod marks;
 mod percentile;
 pub mod read;
 pub mod record;
-pub mod requests;
 pub mod render;
 pub mod report;
+pub mod requests;
 pub mod words;

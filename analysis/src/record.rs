@@ -379,6 +379,9 @@ pub struct Summary {
     /// The groups into which the run's threads were dealt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub crews: Vec<Crew>,
+    /// What works around the run and cannot be slowed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub neighbours: Vec<Neighbour>,
     /// Why the run has no usable result, with remedies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<String>,
@@ -495,6 +498,22 @@ impl ByRank {
             self.times.drain(KEPT..self.times.len() - KEPT);
         }
     }
+}
+
+/// A process on one of a run's pipes, or a disk.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Neighbour {
+    /// What it is, in words.
+    pub name: String,
+    /// Whether it is a disk, or a limit on reading one.
+    pub is_disk: bool,
+    /// The part of the time for which it worked, while the program ran at native speed.
+    pub busy: f64,
+    /// The same in baselines.
+    pub busy_when_slowed: f64,
+    /// For how long it was watched at native speed.
+    pub time_ns: u64,
 }
 
 /// Some of a run's threads.
@@ -691,6 +710,12 @@ pub struct Health {
     /// Its main work is for clients outside the run.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_clients: bool,
+    /// Its piped input comes from a process that could not be seen, or from a socket.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_remote_input: bool,
+    /// The cores of a CPU quota that it used up in most periods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_quota: Option<f64>,
     /// What the program does that no experiment can be right about, with remedies. Any of these withholds all gains.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
@@ -721,5 +746,7 @@ impl Health {
         self.start_up = self.start_up.max(more.start_up);
         self.reads_clock |= more.reads_clock;
         self.has_clients |= more.has_clients;
+        self.has_remote_input |= more.has_remote_input;
+        self.cpu_quota = self.cpu_quota.or(more.cpu_quota);
     }
 }

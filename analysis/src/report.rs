@@ -154,6 +154,8 @@ pub struct PointReport {
     pub busy_time_only: bool,
     /// Whether something that cannot be measured supplies its work. A gain then says how much more it could take, and not that it will get more.
     pub is_capacity: bool,
+    /// What cannot be slowed, and would limit the program if that were fast enough. No gain exceeds what it leaves.
+    pub next_limit: Option<NextLimit>,
     /// For a percentile, how the requests fared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latency: Option<Latency>,
@@ -170,6 +172,17 @@ pub struct PointReport {
     pub settling: [Settling; 2],
     /// The latest value of each annotation.
     pub annotations: BTreeMap<String, serde_json::Value>,
+}
+
+/// A process on one of the program's pipes, or a disk.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct NextLimit {
+    /// What it is, in words.
+    pub name: String,
+    /// Whether it is a disk. That does not limit a target which waits for it, since such a target's speedup is the disk's.
+    pub is_disk: bool,
+    /// The percent of the time for which it works, at native speed.
+    pub busy: f64,
 }
 
 /// The latency of single requests, at native speed.

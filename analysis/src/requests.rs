@@ -46,12 +46,9 @@ pub struct Request {
     pub behind: usize,
     /// The CPU time of its thread while it was served.
     pub cpu: u64,
-    /// The samples of that time, one by one or summed, and how many they are.
+    /// The samples of that time, one by one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own: Parts,
-    /// See [`Self::own`].
-    #[serde(skip_serializing_if = "is_zero")]
-    pub samples: usize,
     /// What its thread did before taking it up, since the previous reply or wake-up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub before: Parts,

@@ -28,6 +28,19 @@ impl Running {
         Ok(running)
     }
 
+    /// The first process.
+    pub fn leader(&self) -> u32 {
+        self.0.first().map_or(0, Child::id)
+    }
+
+    /// Until they have ended, or for a time.
+    pub fn wait(&mut self, patience: Duration) {
+        let start = Instant::now();
+        while self.0.iter_mut().any(|child| matches!(child.try_wait(), Ok(None))) && start.elapsed() < patience {
+            sleep(Duration::from_millis(20));
+        }
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.0.iter().for_each(|child| _ = killpg(group(child), signal));
     }

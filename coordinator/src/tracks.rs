@@ -51,6 +51,11 @@ impl Pace {
         self.rank.2
     }
 
+    /// For a program that a CPU quota stops for the end of each `period`. Each half of a window then holds whole periods.
+    pub fn in_periods(self, period: Nanos) -> Pace {
+        Pace { length: self.length.next_multiple_of(2 * period.max(1)), ..self }
+    }
+
     /// With at least this warm-up and length.
     pub fn at_least(self, (warm_up, length): (Nanos, Nanos)) -> Pace {
         Pace { warm_up: self.warm_up.max(warm_up), length: self.length.max(length), ..self }

@@ -124,8 +124,7 @@ impl Judge {
     fn of(holds: &[Hold], metric: Metric) -> Judge {
         let baselines = holds.iter().filter(|hold| hold.treatment() == Treatment::Baseline);
         let baselines: Vec<_> = baselines.map(|hold| hold.bins[0].sums).collect();
-        let knows_work =
-            metric == Metric::Throughput && baselines.iter().copied().sum::<Sums>().shows_work();
+        let knows_work = metric == Metric::Throughput && baselines.iter().copied().sum::<Sums>().shows_work();
         let pace = if knows_work { Measure::TIME_PER_WORK } else { Measure::COST_PER_VISIT };
         let steps = baselines.windows(2).filter_map(|pair| difference(pace, &pair[0], &pair[1]));
         let (count, squares) = steps.fold((0.0, 0.0), |(count, squares), step| (count + 1.0, squares + step * step));

@@ -51,11 +51,14 @@ pub fn conclude(
 
     let is_generators = |target: &Target| prices.is_some() && totals.is_in_load_generator(target);
     let conclude = |target: &Target, curve: &Result<Curve, Lack>, gains: Option<&Gains>| {
-        let (finding, bound) = verdict::conclude(curve, context);
+        let waits = totals.subject(target).is_some_and(|stats| stats.waiting_ns > stats.computing_ns);
+        let limit = context.limit.filter(|limit| !(limit.is_disk && waits));
+        let (finding, bound) = verdict::conclude(curve, &Context { limit, ..*context });
         let finding = Finding {
             target: target.name.clone(),
             kind: target.kind,
             experiments: gains.map_or(0, |gains| gains.experiments),
+            busy: finding.busy.map(|busy| busy * totals.most_load()),
             in_load_generator: is_generators(target) || totals.generators.contains(&target.name),
             ..finding
         };

@@ -16,6 +16,7 @@ mod job;
 mod labels;
 mod likeness;
 mod math;
+mod neighbours;
 mod next;
 mod pairing;
 mod pool;
@@ -37,7 +38,7 @@ pub use pool::{Pool, has_builds};
 pub use stages::Stages;
 pub use windows::SPOILING_STEAL;
 
-use crate::record::{Metric, Percentile, Placebo, PointStats, Profile, Run};
+use crate::record::{Inferred, Metric, Percentile, Placebo, PointStats, Profile, Run};
 use crate::report::{CurvePoint, Finding, LeftOut, PointReport, Report, SCHEMA, Verdict};
 use check::{Judgement, Trust};
 use curve::Standard;
@@ -84,7 +85,8 @@ fn estimate(profile: &Profile, pool: &Pool) -> Report {
     let mut busy_time = tails.busy_time(&totals);
     for (place, point) in in_order.into_iter().enumerate() {
         let mut own_warnings = Vec::new();
-        let (report, mut findings) = analyse_point(point, &gathered, &totals, place < MOST_PRICED, &mut own_warnings);
+        let (report, mut findings) =
+            analyse_point(point, (runs, &gathered), &totals, place < MOST_PRICED, &mut own_warnings);
         if point.is_replies() && busy_time.is_some() {
             // Unless experiments found how many more replies there would be, the samples say all that they could.
             if report.busy_time_only || !findings.targets.iter().any(|(it, _)| it.verdict == Verdict::WorthOptimising) {
@@ -172,7 +174,7 @@ fn limit_rank(finding: &Finding) -> f64 {
 
 fn analyse_point(
     point: &Point,
-    gathered: &Gathered,
+    (runs, gathered): (&[&Run], &Gathered),
     totals: &Totals,
     prices_all: bool,
     warnings: &mut Vec<String>,
@@ -199,8 +201,11 @@ fn analyse_point(
     let waits_per_ms = 1e6 * totals.health.waits as f64 / totals.sampled_ns.max(1) as f64;
     let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)), waits_per_ms);
     measured.retain(|gains| !totals.is_driver(gathered.targets[gains.target]));
+    measured.iter_mut().flat_map(|gains| &mut gains.load).for_each(|load| *load /= totals.most_load());
     let mut standard = Standard::of(&measured, point.slowdown.is_some());
     let same_work_only = whole_runs.is_some() && totals.health.reads_clock;
+    let is_rate = point.metric == Metric::Throughput && !busy_time_only;
+    let next_limit = neighbours::next_limit(runs, !matches!(trust, Trust::Within(_))).filter(|_| is_rate);
     let context = verdict::Context {
         measure: match point.metric {
             Metric::Throughput if same_work_only => "the time for the same work",
@@ -211,7 +216,7 @@ fn analyse_point(
         },
         trust: &trust,
         reference: standard.reference,
-        limit: None,
+        limit: next_limit.as_ref(),
     };
 
     // A runtime may mark hundreds of points, and most of them interest nobody.
@@ -245,7 +250,10 @@ fn analyse_point(
         baseline_ns,
         baseline_error_ns,
         busy_time_only,
-        is_capacity: busy_time_only || (point.is_replies() && totals.health.has_clients),
+        is_capacity: busy_time_only
+            || (point.is_replies() && totals.health.has_clients)
+            || (point.name == Inferred::PipedData.name() && totals.health.has_remote_input),
+        next_limit,
         same_work_only,
         latency: None,
         paced: trust == Trust::Paced,

@@ -117,6 +117,17 @@ impl Totals {
         self.places.get(target).map(|&place| &self.targets[place])
     }
 
+    /// The same for a region too.
+    pub fn subject(&self, target: &Target) -> Option<&TargetStats> {
+        let region = || self.regions.iter().map(|region| &region.stats).find(|stats| stats.target == *target);
+        self.stats_of(target).or_else(region)
+    }
+
+    /// The load of what takes all of the program's time: one core's, or what a CPU quota leaves of that.
+    pub fn most_load(&self) -> f64 {
+        self.health.cpu_quota.filter(|cores| (0.001..1.0).contains(cores)).unwrap_or(1.0)
+    }
+
     /// Whether a target's time is known by region.
     pub fn has_regions(&self, target: &Target) -> bool {
         self.stats_of(target).is_some_and(|stats| !stats.by_region.is_empty())
@@ -129,8 +140,7 @@ impl Totals {
 
     /// Adds where the target is and how hot it was.
     pub fn describe(&self, target: &Target, finding: Finding) -> Finding {
-        let region = || self.regions.iter().map(|region| &region.stats).find(|stats| stats.target == *target);
-        let Some(stats) = self.stats_of(target).or_else(region) else { return finding };
+        let Some(stats) = self.subject(target) else { return finding };
         let (time, sampled) = (stats.time_ns() as f64, self.in_scope_ns.get(target).copied().unwrap_or(0.0));
         let percent = |part: f64, whole: f64| (whole > 0.0).then(|| (100.0 * part / whole).min(100.0));
         Finding {

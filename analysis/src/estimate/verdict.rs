@@ -4,7 +4,7 @@ use super::REFERENCE_SPEEDUP;
 use super::check::{Doubt, Trust};
 use super::curve::{Curve, Lack};
 use super::shape::Knee;
-use crate::report::{Basis, CurvePoint, Finding, Shape, Verdict};
+use crate::report::{Basis, CurvePoint, Finding, NextLimit, Shape, Verdict};
 use crate::words::{self, count, percent};
 
 /// At the reference speedup, a gain must be proved above this many points to be worth anything...
@@ -21,13 +21,21 @@ const LEAST_TO_EXCEED: usize = 4;
 const ROOM: (f64, f64) = (1.2, 0.01);
 
 /// What holds for all the targets of a progress point.
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     /// What a gain is a fall in.
     pub measure: &'static str,
     pub trust: &'a Trust,
     /// The speedup at which they are compared.
     pub reference: f64,
-    pub limit: Option<()>,
+    /// What no gain can pass.
+    pub limit: Option<&'a NextLimit>,
+}
+
+impl Context<'_> {
+    fn limited(&self, point: CurvePoint) -> CurvePoint {
+        self.limit.map_or(point, |limit| limit.cap(point))
+    }
 }
 
 /// Results are listed by this first.
@@ -59,11 +67,17 @@ pub fn conclude(curve: &Result<Curve, Lack>, context: &Context) -> (Finding, f64
         (_, Err((verdict, advice))) => return bare(*verdict, advice),
         (Trust::Within(doubt), Ok(curve)) => (*doubt, curve),
     };
-    let points = || curve.points.iter().map(|&point| allowed_for(point, curve, doubt));
-    let (noise, headline) = (curve.headline(), allowed_for(curve.headline(), curve, doubt));
+    let points = || curve.points.iter().map(|&point| context.limited(allowed_for(point, curve, doubt)));
+    let (noise, headline) = (curve.headline(), context.limited(allowed_for(curve.headline(), curve, doubt)));
     let doubted = margin(noise, curve, doubt);
     let verdict = judge(&headline, widened(curve.strict, noise.gain, doubted), curve);
-    let (shape, knee) = shape_of(curve, verdict);
+    let (shape, knee) = match shape_of(curve, verdict) {
+        (_, knee) if verdict == Verdict::WorthOptimising && context.limit.is_some_and(|it| it.room() < noise.gain) => {
+            let reached = knee.map_or(f64::from(noise.speedup), |knee| knee.speedup) * headline.gain / noise.gain;
+            (Shape::Knee, Some(Knee { speedup: reached, later_slope: 0.0, at_most: false }))
+        }
+        own => own,
+    };
     let reach = curve.load.filter(|&load| load > 0.0 && !headline.is_capped());
     let reach = reach.map(|load| (100.0 * headline.gain / (load * f64::from(headline.speedup))).clamp(0.0, 100.0));
     let mut advice = match verdict {
@@ -96,7 +110,7 @@ pub fn conclude(curve: &Result<Curve, Lack>, context: &Context) -> (Finding, f64
 /// The point to quote, unless no gain may be.
 pub fn headline(curve: &Curve, context: &Context) -> Option<CurvePoint> {
     let Trust::Within(doubt) = context.trust else { return None };
-    Some(allowed_for(curve.headline(), curve, *doubt))
+    Some(context.limited(allowed_for(curve.headline(), curve, *doubt)))
 }
 
 /// An interval around `gain`, with an independent `margin` beside its own.

@@ -16,7 +16,7 @@ pub const SPOILING_STEAL: f64 = 0.03;
 const LEAST_UNSPOILT: f64 = 0.25;
 
 /// The sampling period of runs that state none.
-const USUAL_PERIOD_NS: f64 = 1e6;
+pub const USUAL_PERIOD_NS: f64 = 1e6;
 
 /// As a part of the cost.
 const LEAST_WORK: f64 = 0.02;

@@ -35,12 +35,15 @@ pub(super) fn unranked(point: &PointReport) -> Option<String> {
 
 /// A heading and a row for each kind of request, or nothing if all are alike.
 pub(super) fn endpoint_rows(point: &PointReport, names: &Names) -> Vec<[String; 5]> {
-    let Some(latency) = point.latency.as_ref().filter(|latency| !latency.endpoints.is_empty()) else { return Vec::new() };
+    let Some(latency) = point.latency.as_ref().filter(|latency| !latency.endpoints.is_empty()) else {
+        return Vec::new();
+    };
     let row = |Endpoint { target, requests, median_ns, tail_ns, leader, headline }: &Endpoint| {
         let name = |target: &crate::record::Target| names.target(target.kind, &target.name);
-        let best = leader.as_ref().zip(*headline).map(|(leader, point)| {
-            format!("{}, by {} at {}%", name(leader), words::gain(&point), point.speedup)
-        });
+        let best = leader
+            .as_ref()
+            .zip(*headline)
+            .map(|(leader, point)| format!("{}, by {} at {}%", name(leader), words::gain(&point), point.speedup));
         let kind = target.as_ref().map_or("(other requests)".into(), name);
         [kind, requests.to_string(), duration(*median_ns), duration(*tail_ns), best.unwrap_or("-".into())]
     };

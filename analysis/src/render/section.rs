@@ -1,6 +1,7 @@
 //! One progress point's results, and what they say in plain words.
 
 use super::names::Names;
+use crate::estimate::REFERENCE_SPEEDUP;
 use crate::record::{HitCount, Inferred, Metric, TargetKind, TargetStats};
 use crate::report::{Basis, CurvePoint, Finding, PointReport, Ranks, Report, Shape, Verdict};
 use crate::words::{self, count, duration, interval, is_named, percent};
@@ -17,6 +18,7 @@ pub(crate) struct Section<'a> {
     pub(crate) callers: Vec<&'a Finding>,
     /// The few regions that a user should know of.
     pub(crate) limits: Vec<&'a Finding>,
+    cpu_quota: Option<f64>,
 }
 
 /// The progress points that have results, in the order of the report's list.
@@ -47,7 +49,15 @@ impl<'a> Section<'a> {
         let is_notable =
             |it: &&Finding| it.verdict == Verdict::WorthOptimising || it.share.is_some_and(|share| share >= 5.0);
         let limits = limits.filter(|it| it.progress_point == name && it.metric == metric).filter(is_notable).take(5);
-        Section { name, metric, point, findings: Vec::new(), callers: Vec::new(), limits: limits.collect() }
+        Section {
+            name,
+            metric,
+            point,
+            findings: Vec::new(),
+            callers: Vec::new(),
+            limits: limits.collect(),
+            cpu_quota: report.health.cpu_quota,
+        }
     }
 
     /// For each limit: its name, how busy it is, its gain and what follows that.
@@ -137,7 +147,8 @@ impl<'a> Section<'a> {
             if let Some(point @ CurvePoint { speedup, low, high, .. }) =
                 leader.headline.filter(|_| leader.kind != TargetKind::Group)
             {
-                let cut = format!("cut the {measure} by {} (95% interval {})", words::gain(&point), interval(low, high));
+                let cut =
+                    format!("cut the {measure} by {} (95% interval {})", words::gain(&point), interval(low, high));
                 details.push(match self.point.filter(|point| point.is_capacity) {
                     Some(served) => format!(
                         "With {speedup}% of its time removed, the program could take {:.0}% more {}, if it is given them: that would {cut}.",
@@ -183,6 +194,7 @@ impl<'a> Section<'a> {
             "Nothing that was tried is worth optimising alone.".to_owned()
         };
         details.extend(self.together(names));
+        details.extend(self.outer_limits());
         let is_limit = |limit: &&&Finding| limit.in_load_generator && limit.verdict == Verdict::WorthOptimising;
         details.extend(self.limits.iter().find(is_limit).map(|generator| {
             let (name, how) = (words::printable(&generator.target), if *generator == self.limits[0] { "the" } else { "a" });
@@ -192,6 +204,19 @@ impl<'a> Section<'a> {
             details.push(format!("Speeding up {} makes things worse, which points to contention.", names.of(harmful)));
         }
         (answer, details)
+    }
+
+    /// What holds the program back from outside, or would.
+    fn outer_limits(&self) -> impl Iterator<Item = String> {
+        let limit = self.point.and_then(|point| point.next_limit.as_ref());
+        let neighbour = limit.filter(|limit| limit.room() < REFERENCE_SPEEDUP.into()).map(|limit| {
+            let (name, busy, room) = (words::printable(&limit.name), limit.busy, limit.room());
+            format!("The next limit is {name}: it is busy for {busy:.0}% of the time, so no change to the program gains more than {room:.0}%.")
+        });
+        let quota = self.cpu_quota.map(|cores| {
+            format!("A CPU quota of {cores:.2} cores throttles the program, so CPU time that is saved in any thread counts. Raising the quota would help too.")
+        });
+        neighbour.into_iter().chain(quota)
     }
 
     /// The lines in and under a function that are worth the most.

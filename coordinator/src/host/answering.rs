@@ -93,6 +93,8 @@ impl Local<'_> {
             true => Pace { warm_up: 0, length: 0, ..pace }.at_least(Pace::FOR_ONE_WORKER),
             false => pace,
         };
+        let period = self.monitor.throttling_period();
+        let suit = |pace| period.into_iter().fold(suit(pace), Pace::in_periods);
         Survey {
             pace: tracks::pace(&self.monitor.tracks, os::now(), self.slowdown, flows).map(suit),
             watches_calendar: self.link.shared.counters.watches_calendar.load(Relaxed) != 0,

@@ -7,6 +7,7 @@ mod counted;
 mod inferred;
 mod link;
 mod monitor;
+mod neighbours;
 mod notes;
 mod procfs;
 mod survivors;

@@ -62,8 +62,50 @@ pub(super) fn waits_for_outside(tid: u32) -> Option<bool> {
 
 /// The IDs of a process's threads.
 pub(super) fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    numbered(format!("/proc/{pid}/task"))
+}
+
+fn numbered(folder: String) -> impl Iterator<Item = u32> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The IDs of all processes.
+pub(super) fn processes() -> impl Iterator<Item = u32> {
+    numbered("/proc".into())
+}
+
+/// The fields of a process's `stat` that follow its name, which may hold anything.
+fn status_fields(pid: u32) -> Option<Vec<u64>> {
+    let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let fields = str::from_utf8(text.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+    Some(fields.map(|field| field.parse().unwrap_or(0)).collect())
+}
+
+pub(super) fn parent(pid: u32) -> Option<u32> {
+    status_fields(pid)?.get(1).map(|&parent| parent as u32).filter(|&parent| parent > 0)
+}
+
+/// The name of a process's program.
+pub(super) fn name(pid: u32) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/comm")).unwrap_or_default()).trim_end().into()
+}
+
+/// Those of a process's main thread.
+pub(super) fn children(pid: u32) -> Option<Vec<u32>> {
+    let list = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
+    list.split_whitespace().map(|child| child.parse().ok()).collect()
+}
+
+/// The CPU time in nanoseconds of the children that a process has had, unless it has several at once.
+pub(super) fn cpu_time_of_children_in_turn(pid: u32) -> Option<u64> {
+    /// `/proc` counts in hundredths of a second, whatever the kernel's tick.
+    const TICK: u64 = 10_000_000;
+    let running = match children(pid)?[..] {
+        [] => 0,
+        [child] => cpu_time_of_user_thread(child)?,
+        _ => return None,
+    };
+    Some(status_fields(pid)?.get(13..15)?.iter().sum::<u64>() * TICK + running)
 }
 
 /// A thread's CPU time in nanoseconds, unless it is one of the kernel's workers for an io_uring.

@@ -45,6 +45,9 @@ pub(super) fn add(sum: &mut Summary, more: Summary) {
     sum.hit_counts.truncate(MOST_OTHERS);
     let room = MOST_OTHERS.saturating_sub(sum.names.len());
     more.names.into_iter().take(room).for_each(|(named, name)| _ = sum.names.entry(named).or_insert(name));
+    sum.neighbours.extend(more.neighbours);
+    sum.neighbours.sort_by(|first, second| second.busy.total_cmp(&first.busy));
+    sum.neighbours.truncate(MOST_WARNINGS);
     sum.calls = merged_calls([&sum.calls, &more.calls]);
     add_health(&mut sum.health, more.health);
 }

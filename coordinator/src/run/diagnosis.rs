@@ -152,7 +152,9 @@ impl Diagnosis<'_, '_> {
 
     fn load_problem(&self) -> Option<String> {
         let cause = match self.restraint? {
-            Restraint::NoHeadroom(load) => format!("keep it busy for {:.0}% of the time, which leaves no headroom for slow motion", 100.0 * load),
+            Restraint::NoHeadroom(load) => {
+                format!("keep it busy for {:.0}% of the time, which leaves no headroom for slow motion", 100.0 * load)
+            }
             Restraint::Backlog => "began to queue up in slow motion".into(),
         };
         Some(format!(

@@ -263,7 +263,8 @@ impl Schedule {
         }
         let pace = survey.pace.as_ref()?;
         // Where units of work are short, none comes near a timeout that is worth keeping by the calendar.
-        let is_watched = survey.is_heard || survey.clients.is_some() || (survey.watches_calendar && pace.has_long_units());
+        let is_watched =
+            survey.is_heard || survey.clients.is_some() || (survey.watches_calendar && pace.has_long_units());
         if !is_watched && !self.options.plan.rests {
             self.budget.forgive(host.now());
         }
@@ -344,7 +345,8 @@ impl Schedule {
             let age_ns = is_disturbed.then_some(start - since + pace.warm_up);
             let window = Window { plan, aimed, pace: pace.clone(), slowdown, start, follows_work };
             let own_slowdown = Some(self.slowdown).filter(|&it| it != self.options.plan.slowdown);
-            let experiment = Experiment { goes_on, age_ns, slowdown: own_slowdown, ..window.measure(host, &mut self.is_over)? };
+            let experiment =
+                Experiment { goes_on, age_ns, slowdown: own_slowdown, ..window.measure(host, &mut self.is_over)? };
             let is_last = experiment.points.is_empty() || self.is_over || host.now() > self.last_start();
             let lags = self.planner.as_ref().is_some_and(|planner| planner.lags_in(&experiment));
             self.record(host, experiment);

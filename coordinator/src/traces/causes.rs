@@ -66,7 +66,8 @@ fn heaviest(mut parts: Parts) -> Parts {
 impl<'a> Timeline<'a> {
     fn new(served: &'a [Served], samples: &[Seen]) -> Timeline<'a> {
         let own = served.iter().enumerate().filter(|(_, it)| it.taken.thread == it.answered.thread);
-        let mut steps: Vec<_> = own.flat_map(|(at, it)| [(it.taken.time, false, at), (it.answered.time, true, at)]).collect();
+        let mut steps: Vec<_> =
+            own.flat_map(|(at, it)| [(it.taken.time, false, at), (it.answered.time, true, at)]).collect();
         steps.sort_unstable();
         let (mut steps, mut open) = (steps.into_iter().peekable(), HashMap::<u32, BTreeSet<_>>::new());
         let mut place = |&seen: &Seen| {
@@ -96,7 +97,8 @@ impl<'a> Timeline<'a> {
 
     /// When a request began to be served, the one whose end it had waited for, and what its thread did in between.
     fn start(&self, at: usize) -> (Nanos, Option<usize>, Parts) {
-        let (request @ Served { taken, answered }, end_of) = (self.served[at], |at: usize| self.served[at].answered.time);
+        let (request @ Served { taken, answered }, end_of) =
+            (self.served[at], |at: usize| self.served[at].answered.time);
         // A thread that has gone straight from another reply to this one had it waiting, whenever it was read.
         let previous = self.answered(answered.thread, at, answered.time);
         if let Some(previous) = previous.filter(|&it| end_of(it) > taken.time && end_of(it) >= answered.busy_since) {
@@ -135,7 +137,10 @@ impl<'a> Timeline<'a> {
             meanwhile.iter().filter(move |it| it.seen.thread != thread && !it.seen.is_waiting)
         };
         let helper = self.helper(request, start, stalled);
-        let helped = at_most(sum(helper.iter().flat_map(|&it| self.of_thread(it, start, answered.time)).filter(|it| it.open == 0)), stalled);
+        let helped = at_most(
+            sum(helper.iter().flat_map(|&it| self.of_thread(it, start, answered.time)).filter(|it| it.open == 0)),
+            stalled,
+        );
         held.extend(helped.iter().copied());
 
         let stalled = stalled.saturating_sub(total(&helped));
@@ -155,8 +160,7 @@ impl<'a> Timeline<'a> {
             service,
             behind: behind.map_or(0, |other| at - other),
             cpu,
-            samples: own.len(),
-            own: sum(own),
+            own: own.iter().map(|it| (it.seen.stack, it.seen.weight)).collect(),
             before,
             held: by_stack(held),
             overtaken: (overtaken * total(&beside) as f64) as Nanos,
@@ -169,7 +173,8 @@ impl<'a> Timeline<'a> {
     fn helper(&self, Served { answered, .. }: Served, start: Nanos, stalled: Nanos) -> Option<u32> {
         (answered.was_woken && answered.busy_since > start && stalled > 0).then_some(())?;
         let free = between(&self.all, start, answered.time).iter().filter(|it| it.open == 0);
-        let free = free.filter(|it| it.seen.thread != answered.thread && it.seen.weight <= it.seen.time - start + stalled);
+        let free =
+            free.filter(|it| it.seen.thread != answered.thread && it.seen.weight <= it.seen.time - start + stalled);
         let times = by_stack(free.map(|it| (it.seen.thread as usize, it.seen.weight)));
         times.into_iter().max_by_key(|&(_, time)| time).map(|(thread, _)| thread as u32)
     }

@@ -14,7 +14,8 @@ use crate::report::{Basis, CurvePoint, PointReport, Shape};
 pub fn conclude(stream: &Stream, totals: &Totals) -> Option<Outcome> {
     let all = Some(stream.busy.iter().sum::<f64>()).filter(|&all| all > 0.0 && stream.samples > 0.0)?;
     let trust = Trust::Within(Doubt::with_error(0.0));
-    let context = Context { measure: "busy time per reply", trust: &trust, reference: REFERENCE_SPEEDUP.into(), limit: None };
+    let context =
+        Context { measure: "busy time per reply", trust: &trust, reference: REFERENCE_SPEEDUP.into(), limit: None };
     let price = |(target, time)| {
         let share = Share::sampled(time, all, all / stream.samples);
         let point = |speedup: u8| {

@@ -2,9 +2,11 @@
 //!
 //! A handler is a place that some requests spend much of their time in, and that far more lack than chance would leave without a sample of it.
 
-use super::stream::Stream;
+use super::stream::{Served, Stream};
+use crate::estimate::response::Share;
+use crate::estimate::windows::USUAL_PERIOD_NS;
 use crate::record::TargetKind;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// A handler must have been found in so many requests, and be missing from so many standard deviations more than chance explains.
 const EVIDENCE: f64 = 5.0;
@@ -17,47 +19,48 @@ pub struct Kind {
     pub requests: Vec<usize>,
 }
 
-/// What one request was found in.
+/// The samples of one request: all, and by place. A timed wait is worth as many as that much computing would have had.
 struct Seen {
-    /// How many samples it is worth. A timed wait is as good as many.
     samples: f64,
-    /// Each place's part of its time.
-    shares: HashMap<usize, f64>,
+    by_place: HashMap<usize, f64>,
 }
 
 fn seen(stream: &Stream) -> Vec<Seen> {
-    let sampled = stream.requests.iter().map(|it| (it.request.samples as f64, crate::requests::total(&it.request.own) as f64));
-    let (samples, time) = sampled.fold((1.0, 1.0), |sum, more| (sum.0 + more.0, sum.1 + more.1));
-    let describe = |&served: &super::stream::Served| {
-        let (request, mut shares) = (served.request, HashMap::new());
-        let parts = || served.parts(&request.own).chain(served.parts(&request.held));
-        let all: f64 = parts().map(|part| part.1).sum();
-        for (stack, time) in parts() {
-            stream.stacks[stack].iter().for_each(|&place| *shares.entry(place).or_default() += time / all.max(1.0));
+    let sampled = stream.requests.iter().flat_map(|it| &it.request.own);
+    let period = sampled.clone().map(|sample| sample.1 as f64).sum::<f64>() / sampled.count() as f64;
+    let period = if period > 0.0 { period } else { USUAL_PERIOD_NS };
+    let describe = |&served: &Served| {
+        let own = served.parts(&served.request.own).map(|(stack, _)| (stack, 1.0));
+        let held = served.parts(&served.request.held).map(|(stack, time)| (stack, (time / period).floor()));
+        let mut seen = Seen { samples: 0.0, by_place: HashMap::new() };
+        for (stack, count) in own.chain(held).filter(|&(_, count)| count > 0.0) {
+            seen.samples += count;
+            stream.stacks[stack].iter().for_each(|&place| *seen.by_place.entry(place).or_default() += count);
         }
-        let held: f64 = served.parts(&request.held).map(|part| part.1).sum();
-        Seen { samples: request.samples as f64 + (held * samples / time).ceil(), shares }
+        seen
     };
     stream.requests.iter().map(describe).collect()
 }
 
-/// The requests that a place serves, if it is a handler.
-fn served_by(place: usize, found_in: &[usize], seen: &[Seen], counts: &HashMap<u64, f64>) -> Option<Vec<usize>> {
-    // The chance that a sample has it if another of the same request has.
-    let pairs = found_in.iter().map(|&at| (seen[at].shares[&place] * seen[at].samples, seen[at].samples));
-    let (both, any) = pairs.fold((0.0, 0.0), |sum, (own, all)| (sum.0 + (own - 1.0).max(0.0), sum.1 + all - 1.0));
-    let share = if any > 0.0 { both / any } else { 0.0 };
+/// The requests that a place serves, if it is a handler. `counts` says how many requests have each number of samples.
+fn served_by(place: usize, found_in: &[usize], seen: &[Seen], counts: &BTreeMap<u64, f64>) -> Option<Vec<usize>> {
+    // The chance that a sample has it if another of the same request has, at the least.
+    let others = found_in.iter().map(|&at| (seen[at].by_place[&place] - 1.0, seen[at].samples - 1.0));
+    let (both, any) = others.fold((0.0, 1.0), |sum, more| (sum.0 + more.0, sum.1 + more.1));
+    let share = Share::sampled(both, any, 1.0).least;
     let missed_by_chance: f64 = counts.iter().map(|(&samples, count)| count * (1.0 - share).powf(samples as f64)).sum();
-    let own: Vec<_> = found_in.iter().copied().filter(|&at| seen[at].shares[&place] > share / 4.0).collect();
+    let is_its_own = |&at: &usize| seen[at].by_place[&place] > share * seen[at].samples / 4.0;
+    let own: Vec<_> = found_in.iter().copied().filter(is_its_own).collect();
     let missed = (seen.len() - found_in.len()) as f64;
-    (own.len() as f64 >= EVIDENCE && missed - missed_by_chance > EVIDENCE * (missed_by_chance + 1.0).sqrt()).then_some(own)
+    (own.len() as f64 >= EVIDENCE && missed - missed_by_chance > EVIDENCE * (missed_by_chance + 1.0).sqrt())
+        .then_some(own)
 }
 
 /// The most frequent first. None if all are alike.
 pub fn tell_apart(stream: &Stream) -> Vec<Kind> {
-    let (seen, mut found_in, mut counts) = (seen(stream), vec![Vec::new(); stream.places.len()], HashMap::new());
+    let (seen, mut found_in, mut counts) = (seen(stream), vec![Vec::new(); stream.places.len()], BTreeMap::new());
     for (at, request) in seen.iter().enumerate() {
-        request.shares.keys().for_each(|&place| found_in[place].push(at));
+        request.by_place.keys().for_each(|&place| found_in[place].push(at));
         *counts.entry(request.samples as u64).or_default() += 1.0;
     }
     let mut depths = vec![usize::MAX; stream.places.len()];

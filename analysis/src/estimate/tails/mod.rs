@@ -146,7 +146,12 @@ fn conclude(stream: &Stream, stats: PointStats, percentile: Percentile, totals: 
 }
 
 /// `surely` is the outcome at the reference speedup if nothing is saved that was only probably in a request's way.
-fn curve_of(group: &Group, (before, after, surely): (&Ranked, &[Ranked; 3], &Ranked), share: Share, rivals: usize) -> Curve {
+fn curve_of(
+    group: &Group,
+    (before, after, surely): (&Ranked, &[Ranked; 3], &Ranked),
+    share: Share,
+    rivals: usize,
+) -> Curve {
     let [.., last] = after;
     let (gain, critical) = (before.gain(last), |tail| critical_value(tail, group.freedom()));
     // The target's samples are few or many, and all requests' shares rest on them.

@@ -66,7 +66,9 @@ impl<'a> Replay<'a> {
             let (ahead, chained) = match start {
                 Start::Free => (0.0, 0.0),
                 Start::Behind(last) => (done[last].0, 0.0),
-                Start::InTurn { last, first, part } => (done[last].2 - done[first].2 + part * done[first].1, done[last].2),
+                Start::InTurn { last, first, part } => {
+                    (done[last].2 - done[first].2 + part * done[first].1, done[last].2)
+                }
             };
             let during = during.min(request.service as f64);
             let sooner = (ahead + before).clamp(0.0, request.wait as f64) + during;
@@ -87,7 +89,8 @@ impl<'a> Replay<'a> {
     /// With nothing removed, but from the known causes alone. That should give the latencies that were seen.
     pub fn rebuilt(&self) -> Vec<f64> {
         self.run(|at, request| {
-            let known = [&request.held, &request.beside].into_iter().fold(request.cpu, |sum, it| sum.saturating_add(total(it)));
+            let known =
+                [&request.held, &request.beside].into_iter().fold(request.cpu, |sum, it| sum.saturating_add(total(it)));
             // Between two requests of a thread that never stopped, it was at work.
             let waited = if matches!(self.0[at].1, Start::Free) { request.wait } else { 0 };
             (waited.saturating_sub(total(&request.before)) as f64, request.service.saturating_sub(known) as f64)

@@ -51,13 +51,15 @@ impl Saving {
     pub fn of(stream: &Stream, place: usize) -> Saving {
         let has: Vec<bool> = stream.stacks.iter().map(|stack| stack.contains(&place)).collect();
         let split = |served: Served, parts: &[(usize, u64)]| {
-            served.parts(parts).fold((0.0, 0.0), |(all, own), (stack, time)| (all + time, own + if has[stack] { time } else { 0.0 }))
+            served
+                .parts(parts)
+                .fold((0.0, 0.0), |(all, own), (stack, time)| (all + time, own + if has[stack] { time } else { 0.0 }))
         };
         let class_of = |served: Served| served.request.cpu.max(1).ilog2() as usize;
         let (mut classes, mut samples) = ([Class::default(); 64], 0.0);
         let sampled: Vec<_> = stream.requests.iter().map(|&served| split(served, &served.request.own)).collect();
         for (&served, &(all, own)) in stream.requests.iter().zip(&sampled).filter(|(_, time)| time.0 > 0.0) {
-            let (class, count, share) = (&mut classes[class_of(served)], served.request.samples.max(1) as f64, own / all);
+            let (class, count, share) = (&mut classes[class_of(served)], served.request.own.len() as f64, own / all);
             class.time = (class.time.0 + all, class.time.1 + own);
             class.freedom += count - 1.0;
             class.within += count * share * (1.0 - share);
@@ -68,7 +70,7 @@ impl Saving {
         let nearest: [_; 64] = std::array::from_fn(nearest);
         let times = |(&served, &(all, own)): (&Served, &(f64, f64))| {
             let request = served.request;
-            let (count, own) = if all > 0.0 { (request.samples as f64, own / all) } else { (0.0, 0.0) };
+            let (count, own) = if all > 0.0 { (request.own.len() as f64, own / all) } else { (0.0, 0.0) };
             let share = nearest[class_of(served)].map_or(0.0, |class| classes[class].share(count, own));
             let during = share * request.cpu as f64 + split(served, &request.held).1;
             let crowding = request.overtaken as f64 / request.service.saturating_sub(request.overtaken).max(1) as f64;

@@ -95,7 +95,8 @@ impl<'a> Stream<'a> {
         }
         let weights = self.by_place(&weights);
         let is_caller = |place: usize| totals.stats_of(self.places[place]).map(|it| it.only_calls || it.is_driver());
-        let mut places: Vec<_> = (0..weights.len()).filter(|&it| weights[it] > 0.0 && is_caller(it).is_some()).collect();
+        let mut places: Vec<_> =
+            (0..weights.len()).filter(|&it| weights[it] > 0.0 && is_caller(it).is_some()).collect();
         places.sort_by(|&a, &b| is_caller(a).cmp(&is_caller(b)).then(weights[b].total_cmp(&weights[a])));
         places.truncate(most);
         places

@@ -28,12 +28,12 @@ impl Catalogue<'_> {
                     })
                 });
             }
-            parts.sort_unstable();
-            parts.dedup_by(|more, sum| (more.0 == sum.0).then(|| sum.1 = sum.1.saturating_add(more.1)).is_some());
         };
         rename(&mut trace.busy);
         for request in &mut trace.requests {
-            [&mut request.own, &mut request.before, &mut request.held, &mut request.beside].into_iter().for_each(&mut rename);
+            [&mut request.own, &mut request.before, &mut request.held, &mut request.beside]
+                .into_iter()
+                .for_each(&mut rename);
         }
     }
 }

@@ -44,6 +44,7 @@ impl Monitor {
             warnings: self.warnings(),
             ..Health::default()
         };
+        self.neighbours.summarise(summary);
     }
 
     /// The time for which threads could run and had no core, over the time for which they ran.

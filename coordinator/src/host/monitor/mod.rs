@@ -12,6 +12,7 @@ mod tracing;
 use super::backlog::{Backlog, Weighed};
 use super::catalogue::Aim;
 use super::link::Link;
+use super::neighbours::Neighbours;
 use super::procfs::{self, CpuTicks};
 use crate::config::Config;
 use crate::tracks::Track;
@@ -62,6 +63,7 @@ pub(crate) struct Monitor {
     /// By point index.
     requests: HashMap<usize, Requests>,
     threads: Threads,
+    neighbours: Neighbours,
     pub tracing: Tracing,
     may_trace: bool,
     /// The period of fine samples, and whether the user has set it.
@@ -128,6 +130,7 @@ impl Monitor {
             selected_samples: 0,
             requests: HashMap::new(),
             threads: Threads::default(),
+            neighbours: Neighbours::default(),
             tracing: Tracing::new(&link.shared, config.meeting.is_none() && !config.end_to_end),
             may_trace: false,
             period: (period, config.sampling_period.is_some()),
@@ -255,6 +258,7 @@ impl Monitor {
     fn publish(&mut self, experiment: Experiment, aim: &Aim) {
         if !self.is_damaged() {
             self.lengths = self.lengths();
+            self.neighbours.read(&self.experiment);
             let was_slowed = std::mem::replace(&mut self.experiment, experiment).is_slowed();
             follow(&mut self.slow_motion, experiment.is_slowed());
             self.link.shared.board.cover(&aim.covers, aim.elsewhere);
@@ -276,6 +280,11 @@ impl Monitor {
 
     pub fn elapsed(&self) -> Nanos {
         self.end().saturating_sub(self.started)
+    }
+
+    /// The period of a CPU quota that holds the program back.
+    pub fn throttling_period(&self) -> Option<Nanos> {
+        self.neighbours.throttling_period()
     }
 
     pub fn steal(&self) -> f64 {
@@ -318,6 +327,7 @@ impl Monitor {
         self.trace();
         if self.is_sampling {
             self.threads.look(shared);
+            self.neighbours.look(shared, &self.experiment);
         }
         let alarms = shared.requests.alarms.load(Relaxed);
         if std::mem::replace(&mut self.tracing.alarms, alarms) != alarms {

@@ -508,11 +508,11 @@ pub struct Neighbour {
     pub name: String,
     /// Whether it is a disk, or a limit on reading one.
     pub is_disk: bool,
-    /// The part of the time for which it worked, while the program ran at native speed.
+    /// The part of the time for which it works beside the unprofiled program, if it works in step with that.
     pub busy: f64,
-    /// The same in baselines.
-    pub busy_when_slowed: f64,
-    /// For how long it was watched at native speed.
+    /// The part of the real time for which it worked: at native speed, and in baselines.
+    pub rates: [f64; 2],
+    /// For how long it was watched.
     pub time_ns: u64,
 }
 

@@ -4,20 +4,14 @@ use std::hint::black_box;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-macro_rules! work {
-    ($turns:expr) => {
-        black_box((0..black_box($turns)).fold(1u64, |x, turn: u64| x.wrapping_mul(x).wrapping_add(turn)))
-    };
-}
-
 #[inline(never)]
 fn look_up() -> u64 {
-    work!(1_200_000)
+    (0..black_box(1_200_000)).fold(1, |x: u64, turn| x.wrapping_mul(x).wrapping_add(turn))
 }
 
 #[inline(never)]
 fn export(left: u64) -> u64 {
-    work!(200_001 * left) // TARGET
+    (0..200_000 * left).fold(3, |x: u64, turn| x.wrapping_mul(x).wrapping_add(turn)) // TARGET
 }
 
 async fn converse(mut stream: TcpStream, blocks: bool, left: u64) -> std::io::Result<()> {

@@ -6,7 +6,7 @@ use crate::channels::Party;
 use crate::countdown::Countdown;
 use crate::motion::{Ending, Kind, Outcome, Site, Wait};
 use crate::sampling::python;
-use crate::shared::{Activity, Wakes};
+use crate::shared::{Activity, Pause, Wakes};
 use crate::thread::{Books, State, Thread};
 use crate::{MICROSECOND, Nanos, clock, life, os, timers};
 use libc::timespec;
@@ -450,7 +450,13 @@ impl Call {
         if matches!(wait.ending, Ending::Peer(_)) {
             books.tally.deals_with_peer();
         }
-        if wait.blocked > 0 && (outcome.working == 0 || wait.ending == Ending::Reply) {
+        let pauses = has_expired && self.sleep == Some(0);
+        if pauses {
+            let pause = if books.brake.sleeps_until_deadline() { Pause::Deadline } else { Pause::Fixed };
+            books.tally.paused(wait.ended, wait.blocked, pause);
+        }
+        if wait.blocked > 0 && !(pauses && books.tally.serves) && (outcome.working == 0 || wait.ending == Ending::Reply)
+        {
             books.woke = (wait.ended, matches!(wait.ending, Ending::Peer(_)));
         }
         books.was_timed = has_expired || wait.ending == Ending::Timer;

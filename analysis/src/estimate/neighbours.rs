@@ -14,7 +14,7 @@ pub fn next_limit(runs: &[&Run], is_paced: bool) -> Option<NextLimit> {
     let half_way = 1f64.midpoint(run.start.slowdown?.recip());
     let longest = run.summary.neighbours.iter().map(|it| it.time_ns).max()?;
     let counts = |it: &&Neighbour| {
-        let is_in_step = it.busy_when_slowed < half_way * it.busy || (is_paced && it.busy > SATURATED);
+        let is_in_step = it.rates[1] < half_way * it.rates[0] || (is_paced && it.rates[0] > SATURATED);
         // One that was there for a part of the run limits only that part.
         is_in_step && it.time_ns > longest / 2
     };

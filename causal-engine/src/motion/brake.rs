@@ -269,6 +269,11 @@ impl Brake {
         self.sleeps.observe(site, sleep)
     }
 
+    /// Whether that sleep makes up for any time that is saved before it.
+    pub fn sleeps_until_deadline(&mut self) -> bool {
+        self.sleeps.had_deadline()
+    }
+
     /// It goes on after that sleep, at this time on the program's clock.
     pub fn has_slept(&mut self, now: Nanos) {
         self.sleeps.resumed(now);

@@ -72,6 +72,11 @@ impl Sleeps {
         habit.votes < LEAST_VOTES && !may_be_timed
     }
 
+    /// Whether the latest sleep was to end at a given time, however late it began.
+    pub fn had_deadline(&mut self) -> bool {
+        self.latest.is_some_and(|site| self.habits.entry(site.0).votes >= LEAST_VOTES)
+    }
+
     /// The thread goes on after the latest sleep.
     pub fn resumed(&mut self, now: Nanos) {
         if let Some(site) = self.latest {

@@ -35,7 +35,8 @@ pub use roles::{Cover, MAX_ROLES, Role, Zone};
 pub use shares::ShareTable;
 pub use table::{Entry, Table, TextArena};
 pub use tallies::{
-    Activity, CozCounter, Frame, KernelTally, Module, Note, NoteKind, Point, Progress, SampleHeader, Stamp, StretchEnd,
+    Activity, CozCounter, Frame, KernelTally, Module, Note, NoteKind, Pause, Point, Progress, SampleHeader, Stamp,
+    StretchEnd,
 };
 pub use wakes::Wakes;
 

@@ -81,6 +81,15 @@ pub enum Activity {
     Idling,
 }
 
+/// A sleep in the midst of a request, which no experiment may shorten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// It has a fixed length, which the program could time.
+    Fixed = 1,
+    /// It ends at a given time.
+    Deadline,
+}
+
 /// What precedes a sample's frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleHeader {
@@ -104,6 +113,8 @@ pub struct SampleHeader {
     pub grain: Grain,
     /// Whether a library that passes messages was on the stack.
     pub passes_messages: bool,
+    /// Present if it matters only to the request that it fell in.
+    pub pause: Option<Pause>,
     /// The stretch that it fell in, if a [`StretchEnd`] will follow; else 0.
     pub stretch: u64,
 }
@@ -145,7 +156,7 @@ impl SampleHeader {
                 | u64::from(self.is_work),
             self.stretch,
             self.rank.map_or(0, |rank| u64::from(rank) + 1) << 32 | u64::from(self.thread),
-            self.zone.index() as u64,
+            self.pause.map_or(0, |pause| pause as u64) << 32 | self.zone.index() as u64,
         ]
     }
 
@@ -169,7 +180,8 @@ impl SampleHeader {
                 _ => Grain::Kernel,
             },
             activity,
-            zone: Zone::at(zone as usize),
+            zone: Zone::at(zone as u32 as usize),
+            pause: [None, Some(Pause::Fixed), Some(Pause::Deadline), None][(zone >> 32) as usize % 4],
             on_target: rest & 2 != 0,
             is_work: rest & 1 != 0,
             stretch,

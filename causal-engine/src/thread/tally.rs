@@ -4,7 +4,7 @@ use super::blocks::Block;
 use crate::motion::{Grain, Kind, Outcome, Shares, Totals, Verdict};
 use crate::sampling::Stack;
 use crate::shared::{
-    Activity, CREWS, Cover, Crew, Inferred, Progress, SampleHeader, ShareTable, Shared, StretchEnd, Zone,
+    Activity, CREWS, Cover, Crew, Inferred, Pause, Progress, SampleHeader, ShareTable, Shared, StretchEnd, Zone,
 };
 use crate::{MICROSECOND, MILLISECOND, Nanos, os, rank};
 use std::ops::Range;
@@ -69,6 +69,9 @@ pub(crate) struct Tally {
     pub marks_progress: bool,
     /// It is in a call that wakes a peer or waits for one.
     pub synchronises: bool,
+    /// It has taken up a request that is being traced, and has answered none since.
+    pub serves: bool,
+    pause: Option<Pause>,
     /// That of its latest sample.
     pub grain: Grain,
     /// The latest number given to a stretch, and whether samples still wait for that stretch's end.
@@ -97,6 +100,8 @@ impl Tally {
             crew: (crew, block.tid.load(Relaxed) == os::process_id(), true),
             marks_progress: false,
             synchronises: false,
+            serves: false,
+            pause: None,
             grain: Grain::Fine,
             stretch: (u64::from(block.tid.load(Relaxed)) << 32, false),
             unsampled: 0,
@@ -174,10 +179,20 @@ impl Tally {
                 is_work,
                 grain: self.grain,
                 passes_messages: self.stack.passes_messages,
+                pause: self.pause.take(),
                 stretch,
             },
         );
         self.flush_counts();
+    }
+
+    /// Reports a sleep that has just ended, if it may be a part of a request.
+    pub fn paused(&mut self, now: Nanos, length: Nanos, pause: Pause) {
+        if self.serves && self.shared.requests.are_traced() {
+            self.unwind_here();
+            (self.pause, self.grain) = (Some(pause), Grain::Kernel);
+            self.report(now, length, Activity::Waiting, false);
+        }
     }
 
     /// Passes on what the samples of a stretch that has ended say about its kind.

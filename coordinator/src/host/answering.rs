@@ -196,7 +196,7 @@ impl Local<'_> {
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
         summary.health.warnings.extend(self.fallback.iter().chain(&self.unpaired).cloned());
-        summary.health.has_clients = self.monitor.tracing.clients.is_some_and(|clients| clients.are_main_work);
+        summary.health.has_clients = self.monitor.tracing.has_served;
         summary.health.warnings.extend(self.counted.warnings(shared));
         summary
     }

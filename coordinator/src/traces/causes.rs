@@ -11,6 +11,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 /// Of the stacks that only ran beside a request, so many are kept. An event loop may have thousands of requests open.
 const MOST_BESIDE: usize = 16;
 
+/// Stands for time that is no code's.
+const NO_STACK: usize = usize::MAX;
+
 /// A sample, with the requests that its thread had taken up and not answered.
 #[derive(Clone, Copy)]
 struct Placed {
@@ -108,8 +111,12 @@ impl<'a> Timeline<'a> {
         // One that was idle although the request had come waited for a worker that is not: the one that watches the sockets.
         let latest = self.served[..at].partition_point(|it| it.answered.time <= taken.time).checked_sub(1);
         let elsewhere = latest.filter(|&it| taken.busy_since > request.arrival() && end_of(it) > request.arrival());
-        let before = self.of_thread(taken.thread, previous.map_or(taken.busy_since, end_of), taken.time);
-        let before = if request.arrival() < taken.time { heaviest(sum(before)) } else { Parts::new() };
+        let own = self.of_thread(taken.thread, previous.map_or(taken.busy_since, end_of), taken.time);
+        // Until it woke, whatever else ran kept it from the request.
+        let kept = elsewhere.map_or(request.arrival(), end_of)..if previous.is_some() { 0 } else { taken.busy_since };
+        let others = between(&self.all, kept.start, kept.end).iter().filter(|it| !it.seen.is_waiting);
+        let before = [sum(own), at_most(sum(others), kept.end.saturating_sub(kept.start))].concat();
+        let before = if request.arrival() < taken.time { heaviest(by_stack(before)) } else { Parts::new() };
         (taken.time, previous.or(elsewhere), before)
     }
 
@@ -154,7 +161,7 @@ impl<'a> Timeline<'a> {
             (all, overtaken)
         };
         let beside = heaviest(at_most(beside, stalled));
-        let request = Request {
+        let mut request = Request {
             at: request.arrival() - self.origin,
             wait: start - request.arrival(),
             service,
@@ -166,6 +173,19 @@ impl<'a> Timeline<'a> {
             overtaken: (overtaken * total(&beside) as f64) as Nanos,
             beside,
         };
+        if let Some(end) = self.of_thread(thread, start, answered.time).iter().rfind(|it| it.seen.is_paced) {
+            let later = sum(self.of_thread(thread, end.seen.time, answered.time));
+            let held =
+                [at_most(later, answered.time - end.seen.time), vec![(NO_STACK, end.seen.time - start)]].concat();
+            request = Request {
+                at: request.at,
+                wait: request.wait,
+                service,
+                behind: request.behind,
+                held,
+                ..Request::default()
+            };
+        }
         (request, helped)
     }
 
@@ -193,10 +213,10 @@ impl<'a> Timeline<'a> {
             cpu = cpu.saturating_add(last.cpu_time.saturating_sub(first.cpu_time).saturating_sub(cost));
             computing.extend(samples.iter().filter(|it| !it.seen.is_waiting));
             // An event loop that waits for one request's sake is free for the next.
-            waiting.extend(samples.iter().filter(|it| it.seen.is_waiting && it.open == 1));
+            waiting.extend(samples.iter().filter(|it| it.seen.is_waiting && !it.seen.is_paced && it.open == 1));
         }
         let samples = computing.len() as u64;
-        let computing = if samples == 0 { vec![(usize::MAX, cpu)] } else { scaled(sum(computing), cpu) };
+        let computing = if samples == 0 { vec![(NO_STACK, cpu)] } else { scaled(sum(computing), cpu) };
         (computing.into_iter().chain(sum(waiting)).collect(), samples)
     }
 }

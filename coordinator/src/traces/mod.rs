@@ -28,6 +28,8 @@ pub struct Seen {
     pub cost: Nanos,
     /// Whether the thread waited for the outside.
     pub is_waiting: bool,
+    /// Whether that was for a deadline, which makes up for whatever is saved before it.
+    pub is_paced: bool,
     /// The number of its stack.
     pub stack: usize,
 }

@@ -258,7 +258,7 @@ impl Monitor {
     fn publish(&mut self, experiment: Experiment, aim: &Aim) {
         if !self.is_damaged() {
             self.lengths = self.lengths();
-            self.neighbours.read(&self.experiment);
+            self.neighbours.read(&self.link.shared, &self.experiment);
             let was_slowed = std::mem::replace(&mut self.experiment, experiment).is_slowed();
             follow(&mut self.slow_motion, experiment.is_slowed());
             self.link.shared.board.cover(&aim.covers, aim.elsewhere);

@@ -13,6 +13,12 @@ const MOST_OPEN_STRETCHES: usize = 20_000;
 impl Monitor {
     pub(super) fn add_sample(&mut self, mut sample: SampleHeader, frames: &[u64]) {
         sample.weight = sample.weight.min(sample.time.saturating_sub(self.started).saturating_add(10 * MILLISECOND));
+        let frames: Rc<[u64]> = frames.into();
+        self.tracing.add_sample(&sample, &frames, self.costs.map_or(0, |costs| costs.sample + costs.lead));
+        if sample.pause.is_some() {
+            // Its line must be known, and must have no time that an experiment would be expected to remove.
+            (sample.weight, sample.activity, sample.is_work) = (1, Activity::Computing, false);
+        }
         if sample.activity == Activity::Spinning {
             sample.weight = self.weigh_spin(&sample);
         }
@@ -33,8 +39,6 @@ impl Monitor {
             squares: if is_coarse { 0 } else { (computing / MICROSECOND).saturating_pow(2) },
         };
         let is_idle = sample.activity == Activity::Idling && self.is_other_busy(&sample);
-        let frames: Rc<[u64]> = frames.into();
-        self.tracing.add_sample(&sample, &frames, self.costs.map_or(0, |costs| costs.sample + costs.lead));
         let job = &self.link.shared.job;
         let is_chosen = job.is_chosen(sample.rank);
         if let Some(rank) = sample.rank.filter(|_| job.size() > 1 && !is_idle) {

@@ -3,7 +3,7 @@
 use super::Monitor;
 use crate::traces::{Batch, Clients, Finished, Seen};
 use causal_engine::motion::Grain;
-use causal_engine::shared::{Activity, Cursor, Edge, MAX_EDGES, SampleHeader, Shared};
+use causal_engine::shared::{Activity, Cursor, Edge, MAX_EDGES, Pause, SampleHeader, Shared};
 use causal_engine::{MILLISECOND, Nanos, SECOND, os};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, sockopt};
 use std::collections::HashMap;
@@ -33,6 +33,8 @@ pub(crate) struct Tracing {
     recorded: u64,
     /// The latest that is known of them.
     pub clients: Option<Clients>,
+    /// Whether they have ever been the program's main work.
+    pub has_served: bool,
     /// When it was last not waiting to learn of them.
     unneeded_at: Nanos,
     /// The alarms that have been acted on.
@@ -55,6 +57,7 @@ impl Tracing {
             finished: Vec::new(),
             recorded: 0,
             clients: None,
+            has_served: false,
             unneeded_at: 0,
             alarms: shared.requests.alarms.load(Relaxed),
             _stamps: stamps.filter(|it| socket::setsockopt(it, sockopt::ReceiveTimestamp, &true).is_ok()),
@@ -70,6 +73,7 @@ impl Tracing {
                 weight: sample.weight,
                 cost: if sample.grain == Grain::Fine { fine_cost } else { 0 },
                 is_waiting: sample.activity != Activity::Computing,
+                is_paced: sample.pause == Some(Pause::Deadline),
                 stack: *self.stacks.entry(frames.clone()).or_insert(next),
             });
         }
@@ -81,6 +85,7 @@ impl Tracing {
         if self.begun.take().is_some() {
             let finished = self.batch.finish(goes_on);
             self.clients = finished.clients.or(self.clients);
+            self.has_served |= finished.clients.is_some_and(|clients| clients.are_main_work);
             self.finished.push((finished, stacks.clone()));
         }
         if !goes_on {

@@ -41,13 +41,22 @@ impl Source {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Spell {
+    busy: f64,
+    /// Real time, virtual time, and the program's work.
+    real: f64,
+    virtual_time: f64,
+    work: f64,
+}
+
 #[derive(Default)]
 struct Meter {
     name: String,
     /// Its busy time when the present spell began.
     latest: Option<[Nanos; 2]>,
-    /// Its busy time and the time that passed: at native speed, and in baselines.
-    totals: [(Nanos, Nanos); 2],
+    /// While it was watched: at native speed, in baselines, and in all.
+    totals: [Spell; 3],
 }
 
 #[derive(Default)]
@@ -55,7 +64,8 @@ pub(super) struct Neighbours {
     meters: BTreeMap<Source, Meter>,
     pipes: Pipes,
     next_search: Nanos,
-    read_at: Nanos,
+    /// The time of the latest reading, and the program's work by then.
+    read_at: (Nanos, Nanos),
     /// Nothing until a process has joined the run.
     quota: Option<Option<CpuQuota>>,
 }
@@ -71,25 +81,29 @@ impl Neighbours {
             found.extend(Disk::all(member).map(|disk| (disk.name(), Source::Disk(disk))));
         }
         found.into_iter().for_each(|(name, source)| self.meters.entry(source).or_default().name = name);
-        self.read(experiment);
+        self.read(shared, experiment);
         self.next_search = now + SEARCH_EVERY.max(100 * (os::now() - now));
     }
 
     /// Books the time since the last reading, in which `experiment` was in force.
-    pub fn read(&mut self, experiment: &Experiment) {
+    pub fn read(&mut self, shared: &Shared, experiment: &Experiment) {
         let (now, mut disks) = (os::now(), None);
-        let passed = now - std::mem::replace(&mut self.read_at, now);
+        let worked = shared.counters.progress().work;
+        let before = std::mem::replace(&mut self.read_at, (now, worked));
+        let (real, work) = ((now - before.0) as f64, worked.saturating_sub(before.1) as f64);
         self.meters.retain(|source, meter| {
             let latest = source.busy_time(&mut disks);
             let busy = latest.zip(std::mem::replace(&mut meter.latest, latest));
             let busy = busy.map(|(to, from)| to[0].saturating_sub(from[0]).min(to[1].saturating_sub(from[1])));
-            if let Some(busy) = busy.filter(|_| experiment.speedup == 0.0) {
-                let total = &mut meter.totals[usize::from(experiment.is_slowed())];
-                *total = (total.0 + busy, total.1 + passed);
+            let applies = [!experiment.is_slowed(), experiment.is_slowed() && experiment.speedup == 0.0, true];
+            for (total, _) in meter.totals.iter_mut().zip(applies).filter(|it| it.1 && busy.is_some()) {
+                total.busy += busy.unwrap_or(0) as f64;
+                (total.real, total.work) = (total.real + real, total.work + work);
+                total.virtual_time += real / experiment.slowdown;
             }
             // A shell may have several children for a moment.
             let may_return = matches!(source, Source::Children(parent) if procfs::exists(*parent));
-            latest.is_some() || may_return || meter.totals[0].0 >= SEARCH_EVERY
+            latest.is_some() || may_return || meter.totals[2].busy >= SEARCH_EVERY as f64
         });
     }
 
@@ -100,16 +114,16 @@ impl Neighbours {
 
     pub fn summarise(&self, summary: &mut Summary) {
         let describe = |(source, meter): (&Source, &Meter)| {
-            let rate =
-                |(busy, time): (Nanos, Nanos)| (time >= SEARCH_EVERY).then(|| (busy as f64 / time as f64).min(1.0));
-            let (busy, busy_when_slowed) =
-                (rate(meter.totals[0]).filter(|&it| it >= LEAST_BUSY)?, rate(meter.totals[1])?);
+            let [native, baselines, all] = meter.totals;
+            (native.real.min(baselines.real) >= SEARCH_EVERY as f64 && native.busy >= LEAST_BUSY * native.real)
+                .then_some(())?;
             Some(Neighbour {
                 name: meter.name.clone(),
                 is_disk: matches!(source, Source::Disk(_)),
-                busy,
-                busy_when_slowed,
-                time_ns: meter.totals[0].1,
+                // Fine samples slow the program at native speed, and a disk works in lumps. So it is set against all of the program's work.
+                busy: (all.busy / all.work.max(1.0) * baselines.work / baselines.virtual_time).min(1.0),
+                rates: [native, baselines].map(|spell| spell.busy / spell.real),
+                time_ns: all.real as u64,
             })
         };
         summary.neighbours = self.meters.iter().filter_map(describe).collect();

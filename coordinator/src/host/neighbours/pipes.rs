@@ -2,6 +2,7 @@
 
 use super::Source;
 use crate::host::procfs;
+use crate::symbols::is_profilers_own;
 use causal_engine::shared::Shared;
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,6 +14,8 @@ type End = (PathBuf, bool);
 
 #[derive(Default)]
 pub(super) struct Pipes {
+    /// The processes that are known to be profiled, with their executables.
+    members: BTreeSet<(u32, PathBuf)>,
     /// The loose ends of the latest search, and those whose other ends have been looked for.
     loose: BTreeSet<End>,
     followed: BTreeSet<End>,
@@ -32,6 +35,12 @@ fn pipes_of(process: u32) -> impl Iterator<Item = End> {
     ends(process).filter(|(_, path)| fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo())).map(|(end, _)| end)
 }
 
+/// A process that has joined the run may since have become a program that cannot, such as a static one.
+fn is_profiled(process: u32) -> bool {
+    let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
+    String::from_utf8_lossy(&maps).lines().any(|line| is_profilers_own(line.as_ref()))
+}
+
 fn other((pipe, writes): &End) -> End {
     (pipe.clone(), !writes)
 }
@@ -45,7 +54,11 @@ fn is_connected(process: u32) -> bool {
 impl Pipes {
     /// The new neighbours, with their names. A pipe is followed once it has lasted from one search to the next.
     pub fn search(&mut self, shared: &Shared) -> Vec<(String, Source)> {
-        let own: BTreeSet<End> = shared.processes.ids().flat_map(pipes_of).collect();
+        let programs =
+            shared.processes.ids().filter_map(|it| Some((it, fs::read_link(format!("/proc/{it}/exe")).ok()?)));
+        self.members = programs.filter(|program| self.members.contains(program) || is_profiled(program.0)).collect();
+        let members: BTreeSet<u32> = self.members.iter().map(|it| it.0).collect();
+        let own: BTreeSet<End> = members.iter().copied().flat_map(pipes_of).collect();
         let loose: BTreeSet<End> = own.iter().filter(|end| !own.contains(&other(end))).cloned().collect();
         let lasting = std::mem::replace(&mut self.loose, loose);
         self.followed.retain(|end| self.loose.contains(end));
@@ -55,7 +68,7 @@ impl Pipes {
             return Vec::new();
         }
         let launchers: Vec<u32> = std::iter::successors(Some(std::process::id()), |&it| procfs::parent(it)).collect();
-        let strangers = procfs::processes().filter(|&it| it != launchers[0] && !shared.processes.contains(it));
+        let strangers = procfs::processes().filter(|&it| it != launchers[0] && !members.contains(&it));
         let held: Vec<(End, u32)> = strangers.flat_map(|it| ends(it).map(move |(end, _)| (end, it))).collect();
 
         let (mut found, mut met) = (Vec::new(), BTreeSet::new());

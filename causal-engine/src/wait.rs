@@ -457,7 +457,7 @@ impl Call {
         }
         if wait.blocked > 0 && !(pauses && books.tally.serves) && (outcome.working == 0 || wait.ending == Ending::Reply)
         {
-            books.woke = (wait.ended, matches!(wait.ending, Ending::Peer(_)));
+            books.busy_since = wait.ended;
         }
         books.was_timed = has_expired || wait.ending == Ending::Timer;
         books.tally.waited(outcome);

@@ -146,9 +146,9 @@ fn inlet(fd: c_int, socket: Socket) -> Inlet {
 
 #[inline(never)]
 fn report(thread: &Thread, books: &mut Books, inlet: Inlet, stage: Stage, is_from_outside: bool) {
-    let ((busy_since, was_woken), cpu_time) = (books.woke, timer::cpu_time());
+    let (busy_since, cpu_time) = (books.busy_since, timer::cpu_time());
     books.tally.serves = stage != Stage::Answered;
     let thread = thread.block.tid.load(Relaxed);
-    let edge = Edge { time: os::now(), thread, cpu_time, busy_since, was_woken, is_from_outside, inlet, stage };
+    let edge = Edge { time: os::now(), thread, cpu_time, busy_since, is_from_outside, inlet, stage };
     books.shared.requests.edges.push(Edge::WORDS, edge.words().into_iter());
 }

@@ -70,8 +70,6 @@ pub struct Edge {
     pub cpu_time: Nanos,
     /// When it last woke from a wait for something to do.
     pub busy_since: Nanos,
-    /// Whether a peer ended that wait.
-    pub was_woken: bool,
     /// Whether the request is from a process that is not profiled.
     pub is_from_outside: bool,
     /// Where it came in.
@@ -95,7 +93,7 @@ impl Edge {
             Stage::Taken(arrival) => arrival.unwrap_or(1),
             Stage::Answered => 0,
         };
-        let flags = sort << 2 | u64::from(self.was_woken) << 1 | u64::from(self.is_from_outside);
+        let flags = sort << 1 | u64::from(self.is_from_outside);
         [self.time, u64::from(self.thread) << 32 | flags, self.cpu_time, self.busy_since, place, stage]
     }
 
@@ -106,9 +104,8 @@ impl Edge {
             thread: (flags >> 32) as u32,
             cpu_time,
             busy_since,
-            was_woken: flags & 2 != 0,
             is_from_outside: flags & 1 != 0,
-            inlet: match flags >> 2 & 3 {
+            inlet: match flags >> 1 & 3 {
                 0 => Inlet::Connection((place >> 32) as u32, place as u32),
                 1 => Inlet::Datagrams,
                 _ => Inlet::Marks { point: (place >> 32) as usize, ahead: place as u32 },

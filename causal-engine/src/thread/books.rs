@@ -51,8 +51,8 @@ pub(crate) struct Books {
     pub inflatable: Nanos,
     /// The site and the start of a wait that the program implements itself.
     pub custom_wait: Option<(Site, Nanos)>,
-    /// When it last woke from a wait for something to do, and whether a peer ended that.
-    pub woke: (Nanos, bool),
+    /// When it last woke from a wait for something to do.
+    pub busy_since: Nanos,
     /// Whether time ended its latest wait.
     pub was_timed: bool,
     suspect: Option<&'static Suspect>,
@@ -64,7 +64,7 @@ impl Books {
             shared,
             block,
             brake: Brake::default(),
-            woke: (meter.now, true),
+            busy_since: meter.now,
             was_timed: false,
             meter,
             tally: Tally::new(shared, block, stack),

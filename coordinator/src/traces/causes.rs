@@ -98,105 +98,115 @@ impl<'a> Timeline<'a> {
         own[..own.partition_point(|&other| other < at && self.served[other].answered.time <= time)].last().copied()
     }
 
-    /// When a request began to be served, the one whose end it had waited for, and what its thread did in between.
-    fn start(&self, at: usize) -> (Nanos, Option<usize>, Parts) {
-        let (request @ Served { taken, answered }, end_of) =
-            (self.served[at], |at: usize| self.served[at].answered.time);
+    fn end_of(&self, at: usize) -> Nanos {
+        self.served[at].answered.time
+    }
+
+    /// When a request began to be served, the one whose end it had waited for, and what ran in between.
+    fn start(&self, at: usize, has_helper: bool) -> (Nanos, Option<usize>, Parts) {
+        let request @ Served { taken, answered } = self.served[at];
         // A thread that has gone straight from another reply to this one had it waiting, whenever it was read.
-        let previous = self.answered(answered.thread, at, answered.time);
-        if let Some(previous) = previous.filter(|&it| end_of(it) > taken.time && end_of(it) >= answered.busy_since) {
-            return (end_of(previous), Some(previous), Parts::new());
+        let previous = self.answered(answered.thread, at, answered.time).filter(|_| !has_helper);
+        if let Some(it) = previous.filter(|&it| self.end_of(it) > taken.time && self.end_of(it) >= answered.busy_since)
+        {
+            return (self.end_of(it), Some(it), Parts::new());
         }
-        let previous = self.answered(taken.thread, at, taken.time).filter(|&it| end_of(it) >= taken.busy_since);
-        // One that was idle although the request had come waited for a worker that is not: the one that watches the sockets.
+        let previous = self.answered(taken.thread, at, taken.time).filter(|&it| self.end_of(it) >= taken.busy_since);
+        let own = self.of_thread(taken.thread, previous.map_or(taken.busy_since, |it| self.end_of(it)), taken.time);
+        // A thread that slept on although the request had come was kept from it by the others.
+        let slept = request.arrival()..if previous.is_some() { 0 } else { taken.busy_since };
         let latest = self.served[..at].partition_point(|it| it.answered.time <= taken.time).checked_sub(1);
-        let elsewhere = latest.filter(|&it| taken.busy_since > request.arrival() && end_of(it) > request.arrival());
-        let own = self.of_thread(taken.thread, previous.map_or(taken.busy_since, end_of), taken.time);
-        // Until it woke, whatever else ran kept it from the request.
-        let kept = elsewhere.map_or(request.arrival(), end_of)..if previous.is_some() { 0 } else { taken.busy_since };
-        let others = between(&self.all, kept.start, kept.end).iter().filter(|it| !it.seen.is_waiting);
-        let before = [sum(own), at_most(sum(others), kept.end.saturating_sub(kept.start))].concat();
+        let elsewhere = latest.filter(|&it| !slept.is_empty() && self.end_of(it) > slept.start);
+        let from = elsewhere.map_or(slept.start, |it| self.end_of(it));
+        let others = between(&self.all, from, slept.end).iter().filter(|it| !it.seen.is_waiting);
+        let before = [sum(own), at_most(sum(others), slept.end.saturating_sub(from))].concat();
         let before = if request.arrival() < taken.time { heaviest(by_stack(before)) } else { Parts::new() };
         (taken.time, previous.or(elsewhere), before)
     }
 
-    /// With the time that other threads worked for it.
-    fn request(&self, at: usize) -> (Request, Parts) {
-        let (request @ Served { taken, answered }, (start, behind, before)) = (self.served[at], self.start(at));
-        let (thread, service) = (answered.thread, answered.time - start);
-        // Its thread has served nothing else since this edge.
-        let previous = self.answered(thread, at, answered.time).map(|it| self.served[it].answered);
-        let alone_since = previous.into_iter().chain([taken].into_iter().filter(|it| it.thread == thread));
-        let alone_since = alone_since.max_by_key(|edge| edge.time);
-        let from = alone_since.map_or(start, |edge| edge.time.max(start));
-        let (waits, own): (Vec<&Placed>, Vec<_>) =
-            self.of_thread(thread, from, answered.time).iter().partition(|it| it.seen.is_waiting);
-        let cpu = alone_since.map_or(total(&sum(own.clone())), |edge| answered.cpu_time.saturating_sub(edge.cpu_time));
-        let cpu = cpu.min(answered.time - from);
-
-        // Before that, it shared the thread with other requests.
-        let shared = if taken.thread == thread { self.of_thread(thread, taken.time, from) } else { &[] };
-        let sole = shared.iter().filter(|it| it.open == 1 && !it.seen.is_waiting);
-        let mut held = at_most(sum(waits.into_iter().chain(sole)), (answered.time - taken.time).saturating_sub(cpu));
-        let stalled = service.saturating_sub(cpu).saturating_sub(total(&held));
-        let others = || {
-            let meanwhile = if stalled > 0 { between(&self.all, start, answered.time) } else { &[] };
-            meanwhile.iter().filter(move |it| it.seen.thread != thread && !it.seen.is_waiting)
+    /// If a request's thread slept while it was open: the thread with no request of its own that did most meanwhile, if that was
+    /// for half of the time. One that was at work both before and after was not working for it.
+    fn helper(&self, Served { taken, answered }: Served) -> Option<u32> {
+        /// A thread that is at work is sampled within so many periods.
+        const PERIODS: Nanos = 3;
+        (answered.busy_since > taken.time).then_some(())?;
+        let free = between(&self.all, taken.time, answered.time).iter().filter(|it| it.open == 0);
+        let mut threads = BTreeMap::<u32, (Nanos, Nanos)>::new();
+        for Placed { seen, .. } in free.filter(|it| it.seen.thread != answered.thread) {
+            let (time, count) = threads.entry(seen.thread).or_default();
+            (*time, *count) = (time.saturating_add(seen.weight.min(answered.time - taken.time)), *count + 1);
+        }
+        let is_its_own = |&(thread, (time, count)): &(u32, (Nanos, Nanos))| {
+            let margin = PERIODS * time / count;
+            let sides = [(taken.time.saturating_sub(margin), taken.time), (answered.time, answered.time + margin)];
+            2 * time > answered.time - taken.time
+                && sides.iter().any(|it| self.of_thread(thread, it.0, it.1).is_empty())
         };
-        let helper = self.helper(request, start, stalled);
-        let helped = at_most(
-            sum(helper.iter().flat_map(|&it| self.of_thread(it, start, answered.time)).filter(|it| it.open == 0)),
-            stalled,
-        );
-        held.extend(helped.iter().copied());
+        threads.into_iter().filter(is_its_own).max_by_key(|it| it.1).map(|it| it.0)
+    }
 
+    /// What the thread that answered a request did for it from `start` on, and the time from which it served no other.
+    fn own_work(&self, at: usize, start: Nanos) -> (Request, Nanos) {
+        let Served { taken, answered } = self.served[at];
+        let previous = self.answered(answered.thread, at, answered.time).map(|it| self.served[it].answered);
+        let own_edges = previous.into_iter().chain([taken]).filter(|edge| edge.thread == answered.thread);
+        let latest = own_edges.max_by_key(|edge| edge.time);
+        let alone_since = latest.map_or(start, |edge| edge.time.max(start));
+        let samples = self.of_thread(answered.thread, alone_since, answered.time);
+        if let Some(place) = samples.iter().rposition(|it| it.seen.is_paced) {
+            let (deadline, later) = (samples[place].seen.time, sum(&samples[place + 1..]));
+            let held = [at_most(later, answered.time - deadline), vec![(NO_STACK, deadline - start)]].concat();
+            return (Request { held, ..Request::default() }, start);
+        }
+        let (waits, own): (Vec<&Placed>, Vec<_>) = samples.iter().partition(|it| it.seen.is_waiting);
+        let own: Parts = own.iter().map(|it| (it.seen.stack, it.seen.weight)).collect();
+        let cpu = latest.map_or(total(&own), |edge| answered.cpu_time.saturating_sub(edge.cpu_time));
+        let cpu = cpu.min(answered.time - alone_since);
+        // Earlier, the thread's work was surely for this request only while it had no other.
+        let earlier = self.of_thread(answered.thread, taken.time, alone_since).iter();
+        let sole = earlier.filter(|it| taken.thread == answered.thread && it.open == 1 && !it.seen.is_waiting);
+        let held = at_most(sum(waits.into_iter().chain(sole)), answered.time - taken.time - cpu);
+        (Request { cpu, own, held, ..Request::default() }, alone_since)
+    }
+
+    /// With the time that another thread worked for it.
+    fn request(&self, at: usize) -> (Request, Parts) {
+        let served @ Served { answered, .. } = self.served[at];
+        let helper = self.helper(served);
+        let (start, behind, before) = self.start(at, helper.is_some());
+        let ((own, alone_since), service) = (self.own_work(at, start), answered.time - start);
+        let stalled = service.saturating_sub(own.cpu).saturating_sub(total(&own.held));
+        let helped = helper.map_or(&[][..], |helper| self.of_thread(helper, start, answered.time));
+        let helped = at_most(sum(helped.iter().filter(|it| it.open == 0)), stalled);
         let stalled = stalled.saturating_sub(total(&helped));
-        let rivals = || others().filter(|it| Some(it.seen.thread) != helper);
-        let (beside, overtaken) = if from > start {
-            let turns = shared.iter().filter(|it| it.open > 1 && it.seen.time > start);
+
+        let meanwhile = between(&self.all, start, if stalled > 0 { answered.time } else { 0 }).iter();
+        let meanwhile = meanwhile.filter(|it| !it.seen.is_waiting && Some(it.seen.thread) != helper);
+        let (beside, overtaken) = if alone_since > start && helper.is_none() {
+            // It took turns on its thread with other requests.
+            let turns = meanwhile.filter(|it| it.seen.thread == answered.thread && it.open > 1);
+            let turns = turns.filter(|it| it.seen.time <= alone_since);
             (by_stack(turns.map(|it| (it.seen.stack, it.seen.weight / it.open as Nanos))), 0.0)
         } else {
-            let (all, later) = (sum(rivals()), sum(rivals().filter(|it| it.serves_since > start)));
+            let rivals = meanwhile.filter(|it| it.seen.thread != answered.thread);
+            let later = sum(rivals.clone().filter(|it| it.serves_since > start || (helper.is_some() && it.open == 0)));
+            let all = sum(rivals);
             let overtaken = total(&later) as f64 / total(&all).max(1) as f64;
             (all, overtaken)
         };
         let beside = heaviest(at_most(beside, stalled));
-        let mut request = Request {
-            at: request.arrival() - self.origin,
-            wait: start - request.arrival(),
+        let request = Request {
+            at: served.arrival() - self.origin,
+            wait: start - served.arrival(),
             service,
             behind: behind.map_or(0, |other| at - other),
-            cpu,
-            own: own.iter().map(|it| (it.seen.stack, it.seen.weight)).collect(),
             before,
-            held: by_stack(held),
+            held: by_stack(own.held.iter().chain(&helped).copied()),
             overtaken: (overtaken * total(&beside) as f64) as Nanos,
             beside,
+            ..own
         };
-        if let Some(end) = self.of_thread(thread, start, answered.time).iter().rfind(|it| it.seen.is_paced) {
-            let later = sum(self.of_thread(thread, end.seen.time, answered.time));
-            let held =
-                [at_most(later, answered.time - end.seen.time), vec![(NO_STACK, end.seen.time - start)]].concat();
-            request = Request {
-                at: request.at,
-                wait: request.wait,
-                service,
-                behind: request.behind,
-                held,
-                ..Request::default()
-            };
-        }
         (request, helped)
-    }
-
-    /// If a peer woke a request's thread while it was served: the thread with no request of its own that did most meanwhile.
-    fn helper(&self, Served { answered, .. }: Served, start: Nanos, stalled: Nanos) -> Option<u32> {
-        (answered.was_woken && answered.busy_since > start && stalled > 0).then_some(())?;
-        let free = between(&self.all, start, answered.time).iter().filter(|it| it.open == 0);
-        let free =
-            free.filter(|it| it.seen.thread != answered.thread && it.seen.weight <= it.seen.time - start + stalled);
-        let times = by_stack(free.map(|it| (it.seen.thread as usize, it.seen.weight)));
-        times.into_iter().max_by_key(|&(_, time)| time).map(|(thread, _)| thread as u32)
     }
 
     /// What the threads that answer requests did, with the number of samples. Their CPU clocks say how long they computed.

@@ -4,6 +4,7 @@
 
 use super::stream::{Served, Stream};
 use crate::estimate::response::Share;
+use crate::estimate::totals::Totals;
 use crate::estimate::windows::USUAL_PERIOD_NS;
 use crate::record::TargetKind;
 use std::collections::{BTreeMap, HashMap};
@@ -57,7 +58,7 @@ fn served_by(place: usize, found_in: &[usize], seen: &[Seen], counts: &BTreeMap<
 }
 
 /// The most frequent first. None if all are alike.
-pub fn tell_apart(stream: &Stream) -> Vec<Kind> {
+pub fn tell_apart(stream: &Stream, totals: &Totals) -> Vec<Kind> {
     let (seen, mut found_in, mut counts) = (seen(stream), vec![Vec::new(); stream.places.len()], BTreeMap::new());
     for (at, request) in seen.iter().enumerate() {
         request.by_place.keys().for_each(|&place| found_in[place].push(at));
@@ -68,7 +69,8 @@ pub fn tell_apart(stream: &Stream) -> Vec<Kind> {
         depths[place] = depths[place].min(depth);
     }
     let handler = |place: usize| Some((place, served_by(place, &found_in[place], &seen, &counts)?));
-    let mut handlers: Vec<_> = (0..stream.places.len()).filter_map(handler).collect();
+    let is_inner = |&place: &usize| totals.stats_of(stream.places[place]).is_some_and(|stats| !stats.is_driver());
+    let mut handlers: Vec<_> = (0..stream.places.len()).filter(is_inner).filter_map(handler).collect();
     let is_function = |place: usize| stream.places[place].kind == TargetKind::Function;
     handlers.sort_by_key(|(place, own)| (!is_function(*place), depths[*place], std::cmp::Reverse(own.len())));
 

@@ -85,7 +85,7 @@ fn conclude(stream: &Stream, stats: PointStats, percentile: Percentile, totals: 
     let (replay, seen) = (Replay::of(stream), stream.latencies());
     let everything = Group::of(stream, (0..seen.len()).collect(), percentile);
     let rank = |group: &Group| group.rank(&seen);
-    let (as_seen, kinds) = (rank(&everything), endpoints::tell_apart(stream));
+    let (as_seen, kinds) = (rank(&everything), endpoints::tell_apart(stream, totals));
     let explained = (everything.rank(&replay.rebuilt()).value / as_seen.value.max(1.0)).min(1.0);
     let trust = match explained {
         LEAST_EXPLAINED.. => Trust::Within(Doubt::with_error(1.0 - explained)),

@@ -198,8 +198,8 @@ pub struct Latency {
     pub load: f64,
     /// The percent of the percentile that a replay rebuilds from known causes.
     pub explained: f64,
-    /// How many requests it takes to rank targets for the percentile.
-    pub needed: usize,
+    /// How many requests it takes to rank targets for the percentile, if there were too few.
+    pub needed: Option<usize>,
     /// The kinds of request, the most frequent first. Empty if all are alike.
     pub endpoints: Vec<Endpoint>,
 }

@@ -94,13 +94,15 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
-    /// For requests that arrived and ended at these times.
+    /// For requests that arrived and ended at these times. Before the first end and after the last arrival, others are missing.
     pub fn of(spans: impl Iterator<Item = (u64, u64)>) -> Occupancy {
         let mut steps: Vec<(u64, i64)> = spans.flat_map(|(from, to)| [(from, 1), (to, -1)]).collect();
         steps.sort_unstable();
+        let first_end = steps.iter().find(|step| step.1 < 0).map_or(0, |step| step.0);
+        let last_arrival = steps.iter().rfind(|step| step.1 > 0).map_or(0, |step| step.0);
         let (mut open, mut most, mut area, mut busy, mut length) = (0, 1, 0.0, 0.0, 1.0);
         for pair in steps.windows(2) {
-            let time = (pair[1].0 - pair[0].0) as f64;
+            let time = pair[1].0.min(last_arrival).saturating_sub(pair[0].0.max(first_end)) as f64;
             open += pair[0].1;
             (most, area, length) = (most.max(open), area + open as f64 * time, length + time);
             busy += if open > 0 { time } else { 0.0 };

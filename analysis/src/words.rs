@@ -120,7 +120,10 @@ pub(crate) fn measure(point: &str, metric: Metric) -> String {
 
 /// Why a server's gains are in its busy time.
 pub(crate) const CLIENTS_SET_THE_PACE: &str = "The program answers requests, so its replies were counted. \
-    Its clients set the pace, so the gains are in the time that it is busy: they make room for more load, and do not speed this load up.";
+    Its clients set the pace, so the gains are in the time that it is busy: they make room for more load.";
+
+/// Why no experiment was made for that.
+pub(crate) const ONLY_SAMPLED: &str = "They come from samples alone, since slow motion could overload it.";
 
 /// Why a job's gains may not be in its run time.
 pub(crate) const MAY_RUN_BY_THE_CLOCK: &str = "The program marks no progress, so it was timed by how fast it got through its work. \

@@ -95,6 +95,11 @@ fn join_by(attach: impl FnOnce() -> Option<&'static Shared>) -> Option<&'static 
     life::prepare_process();
     run::enrol(shared);
     rank::enrol(shared);
+    // SAFETY: the name is a C string.
+    if !unsafe { libc::getenv(c"WATCHDOG_USEC".as_ptr()) }.is_null() {
+        // systemd expects heartbeats, and the first may be due before any has been seen.
+        shared.requests.is_heard.store(1, Relaxed);
+    }
     // Another thread that finds the run joined would be adopted before this one is.
     life::exclude(shared);
     run::set_shared(shared);

@@ -70,6 +70,10 @@ impl Subject for Calibrated {
 
 /// Starts a command with the signal state that the launcher inherited.
 pub fn spawn(mut command: Command, signals: Signals) -> Result<Waiter> {
+    // systemd names the one process that is to send heartbeats. Without a name, any may.
+    if variable("WATCHDOG_PID") == *std::process::id().to_string() {
+        command.env_remove("WATCHDOG_PID");
+    }
     let witness = Witness::ahead_of(&mut command);
     signals.restore_in(&mut command);
     let child = command.spawn().map_err(|cause| NotRunnable::new(command.get_program(), cause))?;

@@ -6,6 +6,7 @@
 mod common;
 mod hosts;
 mod marked;
+mod outside;
 mod python;
 mod scope;
 mod unmarked;

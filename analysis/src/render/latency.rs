@@ -22,14 +22,14 @@ pub(super) fn summary(point: &PointReport) -> Option<String> {
 
 /// For a percentile that has too few requests for a ranking.
 pub(super) fn unranked(point: &PointReport) -> Option<String> {
-    let latency = point.latency.as_ref().filter(|latency| point.stats.visits < latency.needed as u64)?;
+    let latency = point.latency.as_ref()?;
     Some(format!(
         "The {} is about {}, and the median {}, over {}. It takes {} to rank targets for it: run longer, or give a lower --percentile.",
         words::measure(&point.stats.name, point.stats.metric),
         duration(latency.tail_ns),
         duration(latency.median_ns),
         count(point.stats.visits as usize, "request"),
-        latency.needed
+        latency.needed?
     ))
 }
 

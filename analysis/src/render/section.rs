@@ -105,6 +105,9 @@ impl<'a> Section<'a> {
         let point = self.point?;
         let choice = match () {
             () if point.latency.is_some() => return super::latency::summary(point),
+            () if point.busy_time_only && point.check.is_none() => {
+                return Some([words::CLIENTS_SET_THE_PACE, words::ONLY_SAMPLED].join(" "));
+            }
             () if point.busy_time_only => words::CLIENTS_SET_THE_PACE,
             () if point.same_work_only => words::MAY_RUN_BY_THE_CLOCK,
             () => words::choice(point.stats.inferred()?),

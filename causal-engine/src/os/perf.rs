@@ -4,6 +4,7 @@ use super::{Outcome, close, fcntl, syscall};
 use crate::Nanos;
 use libc::c_int;
 use perf_event_open_sys::bindings as abi;
+use std::os::fd::{FromRawFd, OwnedFd};
 
 // From <fcntl.h>; the libc crate lacks them for glibc.
 const F_SETSIG: c_int = 10;
@@ -42,6 +43,13 @@ pub fn open_clock(tid: u32, signal: c_int, period: Nanos) -> Outcome<c_int> {
         .and_then(|_| fcntl(fd, libc::F_SETFL, libc::O_ASYNC as usize))
         .map(|_| fd)
         .inspect_err(|_| close(fd))
+}
+
+/// Opens an event that counts nothing. Unless one is open somewhere, the kernel keeps the next thread that opens one waiting for
+/// tens of milliseconds, while it turns its scheduler's hooks on.
+pub fn keep_ready() -> Option<OwnedFd> {
+    // SAFETY: the descriptor is new, and nothing else has it.
+    open(0).ok().inspect(|&fd| set_running(fd, false)).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
 /// Restarts a clock with another period. Fails harmlessly on a descriptor that is not a perf event.

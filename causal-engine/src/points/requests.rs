@@ -4,13 +4,16 @@ use crate::channels::{self, Direction, Party, Socket};
 use crate::os::{self, sockets, timer};
 use crate::shared::{Edge, Inlet, Shared, Stage};
 use crate::thread::{Books, State, Thread};
-use crate::{MILLISECOND, Nanos, life, run};
+use crate::{MICROSECOND, MILLISECOND, Nanos, life, run};
 use libc::c_int;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// In slow motion, one request's wait is looked at in this time. A look takes several system calls.
 const BETWEEN_LOOKS: Nanos = MILLISECOND;
+
+/// A reply has left by this time after the call that sends it.
+const USUAL_SEND: Nanos = 30 * MICROSECOND;
 
 /// What is known of the next request on a socket, before it is read.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +36,8 @@ fn aside<T>(work: impl FnOnce(&Thread, &mut Books) -> T) -> Option<T> {
     life::with_books(State::Program, |thread, books| {
         let is_slowed = books.follow();
         is_slowed.then(|| books.ran());
-        let result = work(thread, books);
+        let (began, result) = (os::now(), work(thread, books));
+        books.tracing_time += os::now() - began;
         is_slowed.then(|| books.padded());
         result
     })
@@ -146,9 +150,12 @@ fn inlet(fd: c_int, socket: Socket) -> Inlet {
 
 #[inline(never)]
 fn report(thread: &Thread, books: &mut Books, inlet: Inlet, stage: Stage, is_from_outside: bool) {
-    let (busy_since, cpu_time) = (books.busy_since, timer::cpu_time());
+    let (busy_since, cpu_time) = (books.busy_since, timer::cpu_time().saturating_sub(books.tracing_time));
     books.tally.serves = stage != Stage::Answered;
+    // The client that a send wakes may take the thread's core, long before the call returns.
+    let is_send = stage == Stage::Answered && !matches!(inlet, Inlet::Marks { .. });
+    let time = os::now().min(if is_send { thread.called_at.get().0 + USUAL_SEND } else { Nanos::MAX });
     let thread = thread.block.tid.load(Relaxed);
-    let edge = Edge { time: os::now(), thread, cpu_time, busy_since, is_from_outside, inlet, stage };
+    let edge = Edge { time, thread, cpu_time, busy_since, is_from_outside, inlet, stage };
     books.shared.requests.edges.push(Edge::WORDS, edge.words().into_iter());
 }

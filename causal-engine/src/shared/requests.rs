@@ -66,7 +66,7 @@ pub struct Edge {
     pub time: Nanos,
     /// The ID of the thread.
     pub thread: u32,
-    /// Its CPU time.
+    /// Its CPU time, without what the edges so far have cost.
     pub cpu_time: Nanos,
     /// When it last woke from a wait for something to do.
     pub busy_since: Nanos,

@@ -53,6 +53,8 @@ pub(crate) struct Books {
     pub custom_wait: Option<(Site, Nanos)>,
     /// When it last woke from a wait for something to do.
     pub busy_since: Nanos,
+    /// What timing its requests has cost.
+    pub tracing_time: Nanos,
     /// Whether time ended its latest wait.
     pub was_timed: bool,
     suspect: Option<&'static Suspect>,
@@ -65,6 +67,7 @@ impl Books {
             block,
             brake: Brake::default(),
             busy_since: meter.now,
+            tracing_time: 0,
             was_timed: false,
             meter,
             tally: Tally::new(shared, block, stack),

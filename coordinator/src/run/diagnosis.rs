@@ -49,7 +49,7 @@ impl Diagnosis<'_, '_> {
         let has_result = measured()
             .any(|experiment| self.config.end_to_end || wants_only_baselines || experiment.is_sped_up())
             || adds_up
-            || (summary.health.has_clients && self.recorder.run.traces.iter().any(|trace| trace.samples > 0));
+            || (summary.health.has_clients && !self.recorder.run.traces.is_empty());
         summary.left_running = self.local.left_running(has_result);
         if has_result && self.hosts.meeting_problem().is_none() {
             summary.health.warnings.extend(survivor_problem(summary).into_iter().chain(self.load_problem()));

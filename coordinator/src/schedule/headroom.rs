@@ -45,11 +45,14 @@ impl Headroom {
         if std::mem::replace(&mut self.alarms, alarms) != alarms && std::mem::take(&mut self.has_allowed) {
             (self.wary_until, self.restraint) = (2 * now, Some(Restraint::Backlog));
         }
-        let Some(Clients { load, longest, await_replies, are_main_work }) = clients else { return Leave::Sample(1.0) };
+        let Some(clients @ Clients { load, longest, await_replies, are_main_work }) = clients else {
+            return Leave::Sample(1.0);
+        };
+        let await_replies = await_replies == Some(true);
         // In a queue, time at load u and slowdown k is in proportion to k / (1 - k u).
         let fitting = MOST_DELAYED / (1.0 + (MOST_DELAYED - 1.0) * load);
         let slowdown = if await_replies { wanted } else { fitting.min(wanted) };
-        let is_pointless = are_main_work && !await_replies && !asked;
+        let is_pointless = are_main_work && !clients.saturate() && !asked;
         self.restraint = self.restraint.filter(|_| !is_pointless);
         if now < self.wary_until || is_pointless {
             return Leave::Sample(load);
@@ -59,6 +62,7 @@ impl Headroom {
             return Leave::Sample(load);
         }
         self.has_allowed = true;
+        self.restraint.take_if(|it| await_replies && matches!(it, Restraint::NoHeadroom(_)));
         Leave::Slow(slowdown, (slowdown.max(MOST_DELAYED) * longest as f64) as Nanos + JITTER)
     }
 }

@@ -4,9 +4,11 @@
 
 mod carry_over;
 mod curves;
+mod headroom;
 mod honesty;
 mod planning;
 mod programs;
 mod regions;
 mod simulation;
+mod tails;
 mod threads;

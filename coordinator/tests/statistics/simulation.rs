@@ -69,6 +69,10 @@ pub struct Simulation<M> {
     pub leader: Option<Finding>,
     /// The real time that slow motion has added.
     pub lost: f64,
+    /// What it says of the outside.
+    pub survey: Survey,
+    /// Each slowdown, with the time from which it was in force.
+    pub spells: Vec<(f64, f64)>,
     options: Options,
     now: Nanos,
     end: Nanos,
@@ -90,6 +94,8 @@ impl<M: Model> Simulation<M> {
             health: Health::default(),
             leader: None,
             lost: 0.0,
+            survey: Survey::default(),
+            spells: Vec::new(),
             options,
             now: 0,
             end: Nanos::MAX,
@@ -147,7 +153,7 @@ impl<M: Model> Host for Simulation<M> {
                 self.turn_over();
                 let pace = tracks::pace(&self.tracks, self.now, self.options.slowdown, false);
                 answer.survey =
-                    Some(Survey { pace, has_latency: self.model.metric() == Metric::Latency, ..Survey::default() });
+                    Some(Survey { pace, has_latency: self.model.metric() == Metric::Latency, ..self.survey.clone() });
             }
             Question::Candidates(_) => {
                 let candidates = self.candidates().into_iter().map(|candidate| (candidate, None)).collect();
@@ -172,7 +178,8 @@ impl<M: Model> Host for Simulation<M> {
                 );
                 answer.reading = Some(Reading { flows, halves, ..Reading::default() });
             }
-            Question::Free | Question::Stop => self.setting = Setting::native(),
+            Question::Guard(_) => {}
+            Question::Free | Question::Watch(_) | Question::Stop => self.setting = Setting::native(),
             Question::Addresses(_) | Question::Summary => unreachable!("a schedule does not ask {question:?}"),
         }
         Some(answer)
@@ -181,6 +188,9 @@ impl<M: Model> Host for Simulation<M> {
     fn wait_until(&mut self, time: Nanos) -> bool {
         let until = time.clamp(self.now, self.end);
         self.lost += (until - self.now) as f64 * (1.0 - 1.0 / self.setting.slowdown);
+        if self.spells.last().is_none_or(|spell| spell.1 != self.setting.slowdown) {
+            self.spells.push((self.now as f64, self.setting.slowdown));
+        }
         self.now = until;
         self.model.run(until as f64, &self.setting, &mut |stamp| {
             self.tracks.iter_mut().flatten().for_each(|it| it.add(stamp))

@@ -35,6 +35,9 @@ const LEAST_EXPLAINED: f64 = 0.5;
 /// One progress point, with its findings and the bounds that rank them.
 pub type Outcome = (PointReport, Vec<(Finding, f64)>);
 
+/// The target that cuts an endpoint's percentile most, and by how much.
+type Leader<'a> = Option<(&'a Target, CurvePoint)>;
+
 /// The requests of some runs, by the label of their marks.
 pub struct Tails<'a>(BTreeMap<Option<&'a str>, Stream<'a>>);
 
@@ -96,7 +99,7 @@ fn conclude(stream: &Stream, stats: PointStats, percentile: Percentile, totals: 
     };
     let context = Context { measure: "that latency", trust: &trust, reference: REFERENCE_SPEEDUP.into(), limit: None };
     let groups: Vec<_> = kinds.iter().map(|kind| Group::of(stream, kind.requests.clone(), percentile)).collect();
-    let mut leaders: Vec<_> = groups.iter().map(|group| (rank(group), None::<(&Target, CurvePoint)>)).collect();
+    let mut leaders: Vec<_> = groups.iter().map(|group| (rank(group), Leader::None)).collect();
 
     let (mut findings, targets) = (Vec::new(), stream.suspects(MOST_REPLAYED, totals));
     for &place in targets.iter().filter(|_| everything.has_tail()) {
@@ -118,7 +121,7 @@ fn conclude(stream: &Stream, stats: PointStats, percentile: Percentile, totals: 
     }
 
     let median = |requests: Vec<usize>| Group::of(stream, requests, Percentile::MEDIAN).rank(&seen).value;
-    let describe = |(kind, (ranked, leader)): (endpoints::Kind, (Ranked, Option<(&Target, CurvePoint)>))| Endpoint {
+    let describe = |(kind, (ranked, leader)): (endpoints::Kind, (Ranked, Leader))| Endpoint {
         target: kind.place.map(|place| stream.places[place].clone()),
         requests: kind.requests.len(),
         median_ns: median(kind.requests),
@@ -132,7 +135,7 @@ fn conclude(stream: &Stream, stats: PointStats, percentile: Percentile, totals: 
         sees_queue: stream.sees_queue,
         load: 100.0 * stream.load(),
         explained: 100.0 * explained,
-        needed: everything.needed(),
+        needed: (!everything.has_tail()).then(|| everything.needed()),
         endpoints: kinds.into_iter().zip(leaders).map(describe).collect(),
     };
     let report = PointReport {

@@ -28,7 +28,8 @@ pub struct Ranked {
 }
 
 impl Group {
-    pub fn of(stream: &Stream, requests: Vec<usize>, percentile: Percentile) -> Group {
+    pub fn of(stream: &Stream, mut requests: Vec<usize>, percentile: Percentile) -> Group {
+        requests.retain(|&at| !stream.requests[at].is_early);
         let (all, mut sizes, mut random) = (stream.requests.len(), [0.0; BLOCKS], SplitMix64::seed_from_u64(1));
         requests.iter().for_each(|at| sizes[at * BLOCKS / all] += 1.0);
         let draw = |_| {

@@ -10,6 +10,8 @@ use std::ops::Range;
 #[derive(Clone, Copy)]
 pub struct Served<'a> {
     pub request: &'a Request,
+    /// Whether it came before any traced request was served, and so waited for some that are not known.
+    pub is_early: bool,
     /// The index of that trace's first stack, and one past its last.
     stacks: (usize, usize),
 }
@@ -54,7 +56,9 @@ impl<'a> Stream<'a> {
         for &(stack, time) in &trace.busy {
             self.busy[stacks.0..].get_mut(stack).into_iter().for_each(|sum| *sum += time as f64);
         }
-        self.requests.extend(trace.requests.iter().map(|request| Served { request, stacks }));
+        let start = trace.requests.iter().map(|request| request.at.saturating_add(request.wait)).min();
+        let served = |request: &'a Request| Served { request, is_early: Some(request.at) < start, stacks };
+        self.requests.extend(trace.requests.iter().map(served));
         self.traces.push(first..self.requests.len());
         self.samples += trace.samples as f64;
         self.is_from_outside |= trace.is_from_outside;

@@ -26,6 +26,7 @@ use requests::{LOOK_EVERY, Requests};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use threads::Threads;
@@ -39,6 +40,7 @@ const REVIVAL: Nanos = 300 * MILLISECOND;
 pub(crate) struct Monitor {
     link: Arc<Link>,
     costs: Option<Costs>,
+    _perf: Option<OwnedFd>,
     /// The experiment in force.
     pub experiment: Experiment,
     /// The times of the latest spell of slow motion, and of the latest check.
@@ -112,6 +114,7 @@ impl Monitor {
             .store(runtimes.iter().filter(|(on, _)| *on).map(|&(_, runtime)| runtime as u64).sum(), Relaxed);
         Monitor {
             costs,
+            _perf: costs.and_then(|_| os::perf::keep_ready()),
             // A standby has the last experiment of whoever attached before.
             experiment: link.shared.board.experiment(),
             lengths: Lengths::default(),

@@ -82,9 +82,11 @@ impl Tracing {
     fn finish(&mut self, goes_on: bool) {
         let mut stacks = vec![Rc::from([]); self.stacks.len()];
         self.stacks.drain().for_each(|(frames, number)| stacks[number] = frames);
-        if self.begun.take().is_some() {
+        let is_full = self.batch.edges.len() > MAX_EDGES / 2;
+        // A moment between two experiments holds a request or two, and says nothing of the load.
+        if self.begun.take().is_some() && (is_full || os::now() - self.batch.since > BATCH.0 / 4) {
             let finished = self.batch.finish(goes_on);
-            self.clients = finished.clients.or(self.clients);
+            self.clients = finished.clients.map(|clients| clients.after(self.clients)).or(self.clients);
             self.has_served |= finished.clients.is_some_and(|clients| clients.are_main_work);
             self.finished.push((finished, stacks.clone()));
         }

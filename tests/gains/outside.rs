@@ -1,0 +1,94 @@
+//! Programs whose load or data comes from what is not profiled.
+
+use crate::common::background::Background;
+use crate::common::{BINARY, Finished, Sandbox, flags, line_of, repository, run};
+use crate::{assert_report, leads};
+use serde_json::Value;
+
+const SERVICE: &str = "gains/service.c";
+const STAGE: &str = "gains/stage.c";
+const UNMARKED: &str = "-DROCPROFSYS_CAUSAL_ENABLED=0";
+
+/// Profiles the service while its client runs outside.
+fn serve(sandbox: &Sandbox, protocol: &str, options: &[&str]) -> Finished {
+    let mut server = Background::start(sandbox.profiler().args(options).args(["--", "./service", protocol]));
+    run(sandbox.command(sandbox.path("service")).args([protocol, &server.line()])).success();
+    server.finish().success()
+}
+
+fn first<'a>(report: &'a Value, list: &str, metric: &str) -> &'a Value {
+    report[list].as_array().unwrap().iter().find(|it| it["metric"] == metric).unwrap_or(&Value::Null)
+}
+
+/// Whether the line with a `marker` leads for a metric, with about half of it to gain.
+fn halves(report: &Value, metric: &str, marker: &str) -> bool {
+    let leader = first(report, "results", metric);
+    leader["target"].as_str().is_some_and(|target| target.ends_with(&line_of(SERVICE, marker)))
+        && leader["verdict"] == "worth-optimising"
+        && leader["headline"]["gain"].as_f64().is_some_and(|gain| (35.0..65.0).contains(&gain))
+}
+
+#[test]
+fn a_server_under_a_fixed_rate_is_not_slowed_and_its_rare_route_leads_for_p99() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(SERVICE, &[UNMARKED]);
+    for protocol in ["tcp", "udp"] {
+        let profile = || _ = serve(&sandbox, protocol, &[]).says("Its clients set the pace").says("% more requests");
+        assert_report(&sandbox, profile, |report| {
+            let windows = sandbox.journal().runs.remove(0).experiments.into_iter().filter(|it| !it.check);
+            assert_eq!(windows.flat_map(|it| it.points).filter(|window| window.name == "(reply)").count(), 0);
+            let latency = &first(report, "progress_points", "p99")["latency"];
+            let is_rare = |it: &&Value| it["target"]["name"] == "rare_route";
+            let rare = latency["endpoints"].as_array().into_iter().flatten().find(is_rare);
+            halves(report, "p99", "// rare")
+                && report["results"][0]["target"].as_str().unwrap().ends_with(&line_of(SERVICE, "// usual"))
+                && latency["sees_queue"] == true
+                && rare.is_some_and(|rare| (44..=48).contains(&rare["requests"].as_u64().unwrap()))
+        });
+    }
+}
+
+#[test]
+fn a_marked_server_with_no_headroom_is_only_sampled_and_the_report_says_why() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(SERVICE, &[]);
+    assert_report(
+        &sandbox,
+        || _ = serve(&sandbox, "tcp", &["--percentile", "p98.5"]),
+        |report| halves(report, "p98.5", "// rare") && report["health"]["warnings"].to_string().contains("no headroom"),
+    );
+}
+
+#[test]
+fn a_marked_region_has_percentiles_and_a_report_can_choose_another() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile(SERVICE, &[]);
+    assert_report(
+        &sandbox,
+        || _ = sandbox.profile(&[], &program, &["region"]).success(),
+        |report| {
+            let median =
+                run(sandbox.profiler().args(["report", "--percentile", "50", "-f", "json"]).arg(sandbox.output()));
+            report["results"][0]["metric"] == "latency"
+                && halves(report, "p99", "// rare")
+                && halves(&serde_json::from_str(&median.success().stdout).unwrap(), "p50", "// usual")
+        },
+    );
+    run(sandbox.profiler().args(["report", "--percentile", "0.99"])).exits(1).says("from 1 to 99.999");
+}
+
+#[test]
+fn a_neighbour_on_a_pipe_limits_the_gain_and_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(STAGE, &[UNMARKED]);
+    let source = repository("tests/programs").join(STAGE);
+    let include = flags().iter().filter(|flag| flag.starts_with("-I"));
+    run(sandbox.command("cc").args(["-O2", "-static", UNMARKED, "-o", "static"]).args(include).arg(source)).success();
+    for script in ["./static write | \"$0\" -- ./stage read", "\"$0\" -- sh -c './static write | ./stage read'"] {
+        let profile = || _ = run(sandbox.command("sh").args(["-c", script, BINARY])).success();
+        assert_report(&sandbox, profile, |report| {
+            leads(report, &line_of(STAGE, "// reads"), 14.0..32.0)
+                && report["progress_points"][0]["next_limit"]["name"] == "static, which writes its input"
+        });
+    }
+}

@@ -118,6 +118,11 @@ pub(crate) fn measure(point: &str, metric: Metric) -> String {
     }
 }
 
+/// The same, for a point that may count only a server's busy time.
+pub(crate) fn measure_of(point: &str, metric: Metric, busy_time_only: bool) -> String {
+    format!("{}{}", if busy_time_only { "busy " } else { "" }, measure(point, metric))
+}
+
 /// Why a server's gains are in its busy time.
 pub(crate) const CLIENTS_SET_THE_PACE: &str = "The program answers requests, so its replies were counted. \
     Its clients set the pace, so the gains are in the time that it is busy: they make room for more load.";

@@ -43,6 +43,7 @@ struct Comparison<'a> {
 struct PointComparison<'a> {
     name: &'a str,
     metric: Metric,
+    busy_time_only: bool,
     before_ns: Option<f64>,
     after_ns: Option<f64>,
     /// By how much time per unit, or latency, fell. The interval allows for a machine that changed meanwhile.
@@ -238,6 +239,7 @@ fn compare_point<'a>(old: &Side<'a>, new: &Side<'a>, matches: &Matches<'a>, time
     PointComparison {
         name: &old.point.stats.name,
         metric: old.point.stats.metric,
+        busy_time_only: old.point.busy_time_only,
         before_ns: old.point.baseline_ns,
         after_ns: new.point.baseline_ns,
         real: real::allowing_for_drift(common, old, new),

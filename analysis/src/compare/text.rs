@@ -19,7 +19,7 @@ pub(super) fn render(comparison: &Comparison, reports: &[Report; 2], style: &Sty
         if index > 0 {
             out.blank();
         }
-        let measure = words::capitalised(&words::measure(point.name, point.metric));
+        let measure = words::capitalised(&words::measure_of(point.name, point.metric, point.busy_time_only));
         let [before, after] = [point.before_ns, point.after_ns].map(|ns| ns.map_or("unknown".to_owned(), duration));
         out.line(0, Ink::BOLD, &format!("{measure}: {before} before, {after} after"));
         let answers = [

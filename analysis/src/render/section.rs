@@ -79,16 +79,12 @@ impl<'a> Section<'a> {
         self.limits.iter().map(row).collect()
     }
 
-    fn is_busy_time(&self) -> bool {
-        self.point.is_some_and(|point| point.busy_time_only)
-    }
-
     /// What a gain is a fall in.
     pub(crate) fn measure(&self) -> String {
         if self.point.is_some_and(|point| point.same_work_only) {
             return "time for the same work".into();
         }
-        format!("{}{}", if self.is_busy_time() { "busy " } else { "" }, words::measure(self.name, self.metric))
+        words::measure_of(self.name, self.metric, self.point.is_some_and(|point| point.busy_time_only))
     }
 
     /// `Time per "frame": 16.2 ms`.

@@ -7,7 +7,9 @@ use crate::reports::TEXTUAL;
 use crate::support::*;
 use causal_analysis::estimate::analyse;
 use causal_analysis::read::{ReadError, read_paths};
+use causal_analysis::record::{Metric, Percentile, Run};
 use causal_analysis::render::{Format, Style, render};
+use causal_analysis::requests::{Request, Trace};
 use causal_analysis::{compare, export};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -37,6 +39,36 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut Xoshiro256PlusPlus) {
     bytes.splice(range, replacement);
 }
 
+/// The same program as a server, with enough requests for a median.
+fn served(run: Run) -> Run {
+    let request = |number: u64| Request {
+        at: 900 * number,
+        wait: 100 * number,
+        service: 1000,
+        behind: 1,
+        cpu: 600,
+        own: vec![(0, 300), (1, 300)],
+        before: vec![(0, 50)],
+        held: vec![(1, 200)],
+        beside: vec![(0, 100)],
+        overtaken: 50,
+    };
+    let trace = Trace {
+        run: run.start.run,
+        is_from_outside: true,
+        places: run.summary.targets.iter().map(|stats| stats.target.clone()).collect(),
+        stacks: vec![vec![0], vec![]],
+        busy: vec![(0, 9000), (1, 9000)],
+        samples: 40,
+        requests: (0..20).map(request).collect(),
+        ..Trace::default()
+    };
+    let mut run = Run { experiments: Vec::new(), traces: vec![trace], ..run };
+    (run.start.percentile, run.summary.health.has_clients) = (Some(Percentile::MEDIAN), true);
+    assert!(analyse(&profile_of([run.clone()])).results.iter().any(|it| it.metric == Metric::Tail(Percentile::MEDIAN)));
+    run
+}
+
 #[test]
 fn mutated_profiles_are_read_or_refused_and_never_panic() {
     let rounds = std::env::var("CAUSAL_FUZZ_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap());
@@ -45,9 +77,12 @@ fn mutated_profiles_are_read_or_refused_and_never_panic() {
     let mut run = run(1, &pipeline("/src/app.c")[..1], 2e6);
     run.experiments.truncate(10);
     store(&journal, &run);
+    store(&folder.path().join("served.journal"), &served(run.clone()));
     let original = profile_of([run]);
     let mut seeds = SAMPLES.map(|name| fs::read(fixture(name)).unwrap()).to_vec();
     seeds.extend([fs::read(journal).unwrap(), rendered(&original, Format::Coz).into_bytes()]);
+
+    seeds.push(fs::read(folder.path().join("served.journal")).unwrap());
 
     let mut random = Xoshiro256PlusPlus::seed_from_u64(7);
     for seed in &seeds {

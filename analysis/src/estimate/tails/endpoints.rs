@@ -83,10 +83,23 @@ pub fn tell_apart(stream: &Stream, totals: &Totals) -> Vec<Kind> {
             kinds.push(Kind { place: Some(place), requests });
         }
     }
-    kinds.sort_by_key(|kind| std::cmp::Reverse(kind.requests.len()));
     let rest: Vec<_> = (0..seen.len()).filter(|&at| !is_taken[at]).collect();
     if !kinds.is_empty() && !rest.is_empty() {
-        kinds.push(Kind { place: None, requests: rest });
+        let is_only_theirs: Vec<_> = found_in.iter().map(|found| !found.iter().any(|&at| is_taken[at])).collect();
+        // A brief handler is missed by many of its requests' samples. If only one is left, the rest are its.
+        let outermost = |&at: &usize| {
+            let own = seen[at]
+                .by_place
+                .keys()
+                .copied()
+                .filter(|&place| is_function(place) && is_inner(&place) && is_only_theirs[place]);
+            own.min_by_key(|&place| (depths[place], place))
+        };
+        let mut named: Vec<usize> = rest.iter().filter_map(outermost).collect();
+        named.sort_unstable();
+        let is_alone = |run: &&[usize]| 10 * run.len() >= 9 * named.len() && 4 * run.len() >= rest.len();
+        kinds.push(Kind { place: named.chunk_by(usize::eq).find(is_alone).map(|run| run[0]), requests: rest });
     }
+    kinds.sort_by_key(|kind| (kind.place.is_none(), std::cmp::Reverse(kind.requests.len())));
     kinds
 }

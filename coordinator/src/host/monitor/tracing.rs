@@ -121,7 +121,9 @@ impl Monitor {
         let (requests, tracing) = (&link.shared.requests, &mut self.tracing);
         let (was_unbroken, before) = (requests.are_traced(), tracing.batch.edges.len());
         if tracing.is_on {
-            let mut take = |words: &[u64]| tracing.batch.edges.extend(words.try_into().map(Edge::from_words));
+            let is_sane = |edge: &Edge| edge.time < now + SECOND;
+            let mut take =
+                |words: &[u64]| tracing.batch.edges.extend(words.try_into().map(Edge::from_words).ok().filter(is_sane));
             requests.edges.drain(&mut tracing.cursor, &mut take);
             tracing.recorded += (tracing.batch.edges.len() - before) as u64;
             tracing.begun = tracing.begun.or((tracing.batch.edges.len() > before).then_some(now));

@@ -115,7 +115,7 @@ impl Machine {
             end_to_end: job.end_to_end,
             ..RunStart::default()
         };
-        Run { placebos: Vec::new(), start, experiments: baselines.collect(), summary }
+        Run { start, experiments: baselines.collect(), summary, ..Run::default() }
     }
 }
 

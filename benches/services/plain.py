@@ -1,4 +1,4 @@
-"""A web server with a rare slow route: `plain.py single|threads|asyncio PORT`. LEFT is the percent left of that route."""
+"""A web server: `plain.py single|threads|asyncio PORT`. LEFT is the percent left of its rare slow route."""
 
 import asyncio
 import hashlib

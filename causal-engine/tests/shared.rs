@@ -2,7 +2,7 @@
 
 use causal_engine::motion::{Experiment, Grain, Kind, Shares};
 use causal_engine::shared::{
-    Activity, Cursor, Frame, MAX_POINTS, MAX_ROLES, Mapping, Ring, SampleHeader, Shared, Stamp, Zone,
+    Activity, Cursor, Frame, MAX_POINTS, MAX_ROLES, Mapping, Pause, Ring, SampleHeader, Shared, Stamp, Zone,
 };
 use causal_engine::{SECOND, digest};
 use proptest::collection::vec;
@@ -281,7 +281,7 @@ proptest! {
     #[test]
     fn records_survive_packing(words: [u64; 18], activity in 0..4usize, on_target: bool, is_work: bool, grain in 0..3usize) {
         let activity = [Activity::Computing, Activity::Waiting, Activity::Spinning, Activity::Idling][activity];
-        let header = SampleHeader { time: words[0], thread: words[3] as u32, weight: words[1] >> 8, activity, zone: Zone { role: words[4] as usize % MAX_ROLES, is_locked: on_target, is_waiting: is_work }, on_target, is_work, grain: [Grain::Fine, Grain::Coarse, Grain::Kernel][grain], passes_messages: words[4] % 2 == 0, rank: (words[5] as u32).checked_sub(1), stretch: words[2] };
+        let header = SampleHeader { pause: [None, Some(Pause::Fixed), Some(Pause::Deadline)][words[2] as usize % 3], time: words[0], thread: words[3] as u32, weight: words[1] >> 8, activity, zone: Zone { role: words[4] as usize % MAX_ROLES, is_locked: on_target, is_waiting: is_work }, on_target, is_work, grain: [Grain::Fine, Grain::Coarse, Grain::Kernel][grain], passes_messages: words[4] % 2 == 0, rank: (words[5] as u32).checked_sub(1), stretch: words[2] };
         prop_assert_eq!(SampleHeader::from_words(header.words()), header);
         for words in [&words[..10], &words] {
             prop_assert_eq!(Stamp::from_words(words).unwrap().words().collect::<Vec<_>>(), words);

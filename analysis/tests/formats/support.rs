@@ -114,7 +114,7 @@ pub fn run(id: u64, truths: &[Truth], unit_ns: f64) -> Run {
     };
     let command = vec!["./pipeline".into(), "--frames".into(), "9000".into()];
     let start = RunStart { run: id, started_unix_ns: (1 << 60) + (id << 40), command, ..RunStart::default() };
-    Run { placebos: Vec::new(), start, experiments, summary }
+    Run { start, experiments, summary, ..Run::default() }
 }
 
 pub fn profile_of(runs: impl IntoIterator<Item = Run>) -> Profile {

@@ -231,7 +231,7 @@ fn a_static_program_behind_a_script_is_named_as_the_cause() {
     let source = common::repository("tests/programs").join(SOURCE);
     let include = common::repository("include");
     run(sandbox.command("cc").args(["-g", "-static", UNMARKED, "-I"]).arg(include).arg(source)).success();
-    sandbox.profile(&[], "sh", &["-c", "./a.out 400; true"]).success().says("static");
+    sandbox.profile(&[], "sh", &["-c", "./a.out 4000; true"]).success().says("static");
 }
 
 #[test]

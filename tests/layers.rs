@@ -86,7 +86,7 @@ fn slow_motion_has_no_clock_system_call_or_global() {
 
 #[test]
 fn the_schedule_knows_the_program_only_through_its_host() {
-    let (root, pure) = (path("coordinator/src"), ["planner", "protocol", "schedule", "tracks"]);
+    let (root, pure) = (path("coordinator/src"), ["planner", "protocol", "schedule", "traces", "tracks"]);
     for (module, used) in imports(&root, "crate::").into_iter().filter(|(module, _)| pure.contains(&&**module)) {
         assert!(used.iter().all(|used| pure.contains(&&**used)), "{module} uses {used:?}");
         for file in

@@ -4,6 +4,8 @@ use crate::common::background::Background;
 use crate::common::{BINARY, Finished, Sandbox, flags, line_of, repository, run};
 use crate::{assert_report, leads};
 use serde_json::Value;
+use std::io::Write;
+use std::net::TcpStream;
 
 const SERVICE: &str = "gains/service.c";
 const STAGE: &str = "gains/stage.c";
@@ -91,4 +93,18 @@ fn a_neighbour_on_a_pipe_limits_the_gain_and_is_named() {
                 && report["progress_points"][0]["next_limit"]["name"] == "static, which writes its input"
         });
     }
+}
+
+#[test]
+fn a_job_that_answers_one_request_is_no_server() {
+    let sandbox = Sandbox::new();
+    let script = "import socket\nwith socket.create_server(('127.0.0.1', 0)) as inlet:\n    print(inlet.getsockname()[1], flush=True)\n    \
+                  client = inlet.accept()[0]\n    client.send(client.recv(1))\nsum(n * n for n in range(70_000_000))\n";
+    sandbox.write("job.py", script);
+    let profile = || {
+        let mut job = Background::start(sandbox.profiler().args(["--", "/usr/bin/python3", "job.py"]));
+        TcpStream::connect(format!("127.0.0.1:{}", job.line())).unwrap().write_all(b"?").unwrap();
+        job.finish().success();
+    };
+    assert_report(&sandbox, profile, |report| report["results"][0]["progress_point"] == "(whole run)");
 }

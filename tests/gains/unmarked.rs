@@ -88,9 +88,9 @@ fn a_launcher_that_is_stopped_for_a_while_takes_nothing_from_the_gain() {
     let (sandbox, first) = (Sandbox::new(), line_of(JOB, "// first"));
     sandbox.compile(JOB, &[UNMARKED]);
     let script =
-        "(sleep 1; kill -STOP $PPID; sleep 3.5; kill -CONT $PPID) & for run in 1 2 3 4 5; do ./job alone; done";
+        "(sleep 1; kill -STOP $PPID; sleep 3.5; kill -CONT $PPID) & for run in 1 2 3 4 5 6 7; do ./job alone; done";
     let profile = || _ = sandbox.profile(&[], "sh", &["-c", script]).success();
-    assert_report(&sandbox, profile, |report| leads(report, &first, 32.0..40.0));
+    assert_report(&sandbox, profile, |report| leads(report, &first, ABOUT_A_THIRD));
 }
 
 #[test]

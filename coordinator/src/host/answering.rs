@@ -98,6 +98,7 @@ impl Local<'_> {
         Survey {
             pace: tracks::pace(&self.monitor.tracks, os::now(), self.slowdown, flows).map(suit),
             watches_calendar: self.link.shared.counters.watches_calendar.load(Relaxed) != 0,
+            serves: self.monitor.tracing.has_served(),
             is_heard: self.link.shared.requests.is_heard.load(Relaxed) != 0,
             clients: self.monitor.has_clients().then_some((self.monitor.tracing.clients, self.monitor.tracing.alarms)),
             is_paused: self.monitor.gate().0 || !self.monitor.is_sampling(),
@@ -196,7 +197,7 @@ impl Local<'_> {
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
         summary.health.warnings.extend(self.fallback.iter().chain(&self.unpaired).cloned());
-        summary.health.has_clients = self.monitor.tracing.has_served;
+        summary.health.has_clients = self.monitor.tracing.has_served();
         summary.health.warnings.extend(self.counted.warnings(shared));
         summary
     }

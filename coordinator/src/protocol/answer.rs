@@ -69,6 +69,8 @@ pub struct Survey {
     pub has_progressed: bool,
     /// It may have a watchdog that goes by the calendar.
     pub watches_calendar: bool,
+    /// It mostly works for clients outside the run.
+    pub serves: bool,
     /// It may send a heartbeat to the outside.
     pub is_heard: bool,
     /// If it takes requests from outside: what is known of them, and how often they have ended slow motion. Only a run on one host says.

@@ -134,7 +134,8 @@ impl Diagnosis<'_, '_> {
         let mut problems: Vec<_> = self.progress_problem(summary).into_iter().collect();
         let is_unexplained = problems.is_empty();
         // A tick or two can find the wrapper itself.
-        let saw_no_work = summary.targets.is_empty() || summary.health.samples <= 2;
+        let ticks: u64 = summary.regions.iter().filter(|it| !it.waits).map(|it| it.stats.samples).sum();
+        let saw_no_work = summary.targets.is_empty() || ticks <= 2;
         let may_have_missed = summary.left_running.is_empty() && (self.config.program.is_none() || saw_no_work);
         if !is_unexplained && summary.health.samples < 20 && may_have_missed {
             problems.push(

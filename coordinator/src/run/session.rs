@@ -8,9 +8,9 @@ use crate::host::{LONGEST_SLEEP, OVERWRITTEN};
 use crate::protocol::answer::{Aimed, Answer};
 use crate::protocol::question::Question;
 use crate::schedule::Host;
+use causal_analysis::record::requests::Trace;
 use causal_analysis::record::{Experiment, Health, Inferred, PointStats, Profile, Record, Run, Summary};
 use causal_analysis::report::Finding;
-use causal_analysis::requests::Trace;
 use causal_engine::Nanos;
 use causal_engine::shared::{MAX_KERNELS, MAX_RANGES};
 use std::path::Path;
@@ -122,7 +122,9 @@ impl Host for Session<'_, '_> {
     }
 
     fn totals(&mut self, progress: Option<Inferred>) -> Summary {
-        self.hosts.local.follow(progress);
+        // A short run may have ended before the schedule learnt of its clients.
+        let serves = self.hosts.local.monitor.tracing.has_served();
+        self.hosts.local.follow(progress.map(|chosen| if serves { Inferred::Replies } else { chosen }));
         self.record_traces();
         let (answer, is_complete) = self.hosts.ask_any(&Question::Summary);
         self.notice_damage();

@@ -208,6 +208,7 @@ impl Schedule {
         let question = Question::Survey { progress: self.progress(), flows, has_progressed: self.has_progressed };
         let survey = host.ask(&question)?.survey?;
         self.has_progressed = survey.has_progressed;
+        self.inference.iter_mut().for_each(|inference| inference.serves = survey.serves);
         // Marks take precedence, also those of a program that starts late.
         if survey.has_marks && self.inference.take().is_some() {
             (self.planner, self.choice, self.summarised_at, self.options.plan.resumes) = Default::default();
@@ -233,9 +234,6 @@ impl Schedule {
     /// Fits the slowdown to any clients outside the run. If none fits, it returns their load.
     fn heed_clients(&mut self, host: &mut dyn Host, survey: &Survey) -> Option<f64> {
         let clients = survey.clients?;
-        if clients.0.is_some_and(|clients| clients.are_main_work) {
-            self.inference.iter_mut().for_each(|inference| inference.serves = true);
-        }
         let asked = self.inference.is_none() || !self.options.plan.rests;
         match self.headroom.leave(clients, host.now(), self.options.plan.slowdown, asked) {
             Leave::Sample(load) => Some(load),

@@ -2,7 +2,7 @@
 
 use super::Seen;
 use super::pairing::Served;
-use causal_analysis::requests::{Parts, Request, Trace, total};
+use causal_analysis::record::requests::{Parts, Request, Trace, total};
 use causal_engine::Nanos;
 use causal_engine::shared::Stage;
 use std::cmp::Reverse;

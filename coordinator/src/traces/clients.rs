@@ -2,7 +2,7 @@
 
 use super::Batch;
 use super::pairing::Served;
-use causal_analysis::requests::Occupancy;
+use causal_analysis::record::requests::Occupancy;
 use causal_engine::Nanos;
 use causal_engine::shared::{Inlet, Stage};
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,8 @@ impl Clients {
         let Occupancy { mut load, evenness } = Occupancy::of(served().map(|it| (it.arrival(), it.answered.time)));
         let serving: Nanos = served().map(|it| it.answered.time - it.taken.time).fold(0, Nanos::saturating_add);
         let work = batch.samples.iter().filter(|it| !it.is_waiting).map(|it| it.weight).fold(0, Nanos::saturating_add);
-        let (are_main_work, has_datagrams) = (serving > work / 4, taken().any(|edge| edge.inlet == Inlet::Datagrams));
+        let (are_main_work, has_datagrams) =
+            (serving > work / 4 && served().count() >= FEWEST / 4, taken().any(|edge| edge.inlet == Inlet::Datagrams));
         // Work may follow a reply, and a datagram may need none.
         let mut readers = HashMap::new();
         for edge in taken().filter(|edge| are_main_work || edge.inlet == Inlet::Datagrams) {

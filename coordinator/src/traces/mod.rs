@@ -6,7 +6,7 @@ mod causes;
 mod clients;
 mod pairing;
 
-use causal_analysis::requests::Trace;
+use causal_analysis::record::requests::Trace;
 use causal_engine::Nanos;
 use causal_engine::shared::Edge;
 pub use clients::Clients;

@@ -1,9 +1,9 @@
 //! Simulated servers, from the edges of their requests to the report. The real gain comes from serving the same requests with a faster line.
 
 use causal_analysis::estimate::analyse;
+use causal_analysis::record::requests::Trace;
 use causal_analysis::record::{Health, Metric, Percentile, Profile, Run, Summary, TargetStats};
 use causal_analysis::report::{CurvePoint, Latency, Report, Verdict};
-use causal_analysis::requests::Trace;
 use causal_coordinator::traces::{Batch, Finished, Seen};
 use causal_engine::shared::{Edge, Inlet, Stage};
 use rand::{RngExt, SeedableRng};

@@ -37,8 +37,9 @@ int main(int count, char **arguments) {
     if (strcmp(way, "background") == 0) start_thread(background);
     if (strcmp(way, "spin") == 0) start_thread(spinner);
     for (int i = 0; i < 3 && strcmp(way, "idle") == 0; i++) start_thread(idler);
-    // Two threads that meet are two regions, and each needs its turns.
-    for (int round = 0; round < (meets ? 3 * ROUNDS : ROUNDS); round++) {
+    // A second thread at work is a second region, and each needs its turns.
+    const int rounds = strcmp(way, "alone") == 0 || strcmp(way, "idle") == 0 ? ROUNDS : 3 * ROUNDS;
+    for (int round = 0; round < rounds; round++) {
         WORK(720); // first
         WORK(280); // second
         if (meets) pthread_barrier_wait(&meeting);

@@ -58,7 +58,7 @@ int main(int count, char **arguments) {
         ROCPROFSYS_CAUSAL_BEGIN("job");
         route(number % 25 == 0);
         ROCPROFSYS_CAUSAL_END("job");
-        exit_in_time();
+        if (number == 2500) return 0;
     }
     if (count > 2) ask(sort, address);
     if (count == 2) serve(socket(AF_INET, sort, 0), is_tcp, address);

@@ -9,9 +9,9 @@ use crate::estimate::math::batched_variance;
 use crate::estimate::response::Share;
 use crate::estimate::totals::Totals;
 use crate::estimate::verdict::Context;
+use crate::record::requests::total;
 use crate::record::{Inferred, Metric, PointStats, Target, TargetStats};
 use crate::report::{Basis, CurvePoint, PointReport, Shape};
-use crate::requests::total;
 
 /// The run's own samples are used where they are so many times the traces'.
 const MORE_SAMPLES: f64 = 4.0;

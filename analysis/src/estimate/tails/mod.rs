@@ -47,7 +47,7 @@ impl<'a> Tails<'a> {
         let (mut streams, series) = (BTreeMap::<_, Stream>::new(), subject.map(|run| run.start.series));
         for run in runs.iter().filter(|run| Some(run.start.series) == series) {
             let serves = run.summary.points.iter().any(|point| point.inferred() == Some(Inferred::Replies));
-            let counts = |trace: &&crate::requests::Trace| {
+            let counts = |trace: &&crate::record::requests::Trace| {
                 trace.marks.is_some() || serves || (trace.is_from_outside && run.summary.health.has_clients)
             };
             run.traces.iter().filter(counts).for_each(|it| streams.entry(it.marks.as_deref()).or_default().add(it));

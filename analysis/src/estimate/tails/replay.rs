@@ -2,9 +2,9 @@
 
 use super::shares::Saving;
 use super::stream::Stream;
-use crate::requests::{Request, total};
+use crate::record::requests::{Request, total};
 
-/// Where the number of requests under way is [this even](crate::requests::Occupancy::evenness), clients ask again when they have
+/// Where the number of requests under way is [this even](crate::record::requests::Occupancy::evenness), clients ask again when they have
 /// their replies. Arrivals that keep their own times make a queue rise and fall, and so stay under a half.
 const AWAITED: f64 = 0.65;
 

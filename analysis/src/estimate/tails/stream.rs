@@ -2,7 +2,7 @@
 
 use crate::estimate::totals::Totals;
 use crate::record::Target;
-use crate::requests::{Occupancy, Request, Trace};
+use crate::record::requests::{Occupancy, Request, Trace};
 use std::collections::HashMap;
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! Gives the stacks of a trace their lines and functions.
 
 use super::Catalogue;
-use causal_analysis::requests::{Parts, Trace};
+use causal_analysis::record::requests::{Parts, Trace};
 use causal_engine::shared::Shared;
 use std::collections::HashMap;
 use std::rc::Rc;

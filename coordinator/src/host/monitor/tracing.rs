@@ -33,10 +33,10 @@ pub(crate) struct Tracing {
     recorded: u64,
     /// The latest that is known of them.
     pub clients: Option<Clients>,
-    /// Whether they have ever been the program's main work.
-    pub has_served: bool,
-    /// When it was last not waiting to learn of them.
-    unneeded_at: Nanos,
+    /// The program's work by the latest look; and since its first clients, that while they were not its main work, and were.
+    work: (Nanos, [Nanos; 2]),
+    /// Since when it has traced and seen none of them.
+    quiet_since: Nanos,
     /// The alarms that have been acted on.
     pub alarms: u64,
     /// While any socket wants time stamps, the kernel notes when packets arrive: requests, and the messages of a job's other hosts.
@@ -57,8 +57,8 @@ impl Tracing {
             finished: Vec::new(),
             recorded: 0,
             clients: None,
-            has_served: false,
-            unneeded_at: 0,
+            work: Default::default(),
+            quiet_since: 0,
             alarms: shared.requests.alarms.load(Relaxed),
             _stamps: stamps.filter(|it| socket::setsockopt(it, sockopt::ReceiveTimestamp, &true).is_ok()),
         }
@@ -79,6 +79,33 @@ impl Tracing {
         }
     }
 
+    /// Whether the program has mostly worked for clients outside the run, since it first did.
+    pub fn has_served(&self) -> bool {
+        let [other, served] = self.work.1;
+        served > other || (served == 0 && self.are_main_work())
+    }
+
+    fn are_main_work(&self) -> bool {
+        self.clients.is_some_and(|clients| clients.are_main_work)
+    }
+
+    /// Forgets clients that have gone quiet. Their next request ends slow motion again.
+    fn follow_clients(&mut self, shared: &Shared, now: Nanos, have_asked: bool) {
+        let (worked, serves) = (shared.counters.progress().work, self.are_main_work());
+        let more = worked.saturating_sub(std::mem::replace(&mut self.work.0, worked));
+        if serves || self.work.1[1] > 0 {
+            self.work.1[usize::from(serves)] = self.work.1[usize::from(serves)].saturating_add(more);
+        }
+        if have_asked || !self.is_on || shared.requests.has_clients.load(Relaxed) == 0 {
+            self.quiet_since = now;
+        } else if now - self.quiet_since > 3 * BATCH.0
+            && !self.batch.edges.iter().any(|edge| edge.is_from_outside && self.begun.is_some())
+        {
+            self.clients = None;
+            [&shared.requests.has_clients, &shared.requests.most_wait].iter().for_each(|word| word.store(0, Relaxed));
+        }
+    }
+
     fn finish(&mut self, goes_on: bool) {
         let mut stacks = vec![Rc::from([]); self.stacks.len()];
         self.stacks.drain().for_each(|(frames, number)| stacks[number] = frames);
@@ -87,7 +114,6 @@ impl Tracing {
         if self.begun.take().is_some() && (is_full || os::now() - self.batch.since > BATCH.0 / 4) {
             let finished = self.batch.finish(goes_on);
             self.clients = finished.clients.map(|clients| clients.after(self.clients)).or(self.clients);
-            self.has_served |= finished.clients.is_some_and(|clients| clients.are_main_work);
             self.finished.push((finished, stacks.clone()));
         }
         if !goes_on {
@@ -128,6 +154,8 @@ impl Monitor {
             tracing.recorded += (tracing.batch.edges.len() - before) as u64;
             tracing.begun = tracing.begun.or((tracing.batch.edges.len() > before).then_some(now));
         }
+        let have_asked = tracing.batch.edges[before..].iter().any(|edge| edge.is_from_outside);
+        tracing.follow_clients(&link.shared, now, have_asked);
         let allowed = (EDGES * (1.0 + elapsed as f64 / 1e9).sqrt()) as u64;
         // Nothing may be slowed for clients that have not been looked at.
         let is_needed = tracing.clients.is_none() && requests.has_clients.load(Relaxed) != 0;
@@ -138,12 +166,6 @@ impl Monitor {
             requests.wanted_until.store(0, Relaxed);
             tracing.is_on = false;
             return tracing.finish(false);
-        }
-        if !(is_needed && tracing.is_on) {
-            tracing.unneeded_at = now;
-        } else if now - tracing.unneeded_at > 3 * BATCH.0 {
-            // They have gone quiet. Their next request ends slow motion again.
-            requests.has_clients.store(0, Relaxed);
         }
         let length = (elapsed / 4).clamp(BATCH.0, BATCH.1);
         if tracing.begun.is_some_and(|begun| now - begun > if is_needed { BATCH.0 } else { length }) {

@@ -2,12 +2,15 @@
 //!
 //! These types are the stored format. A new field needs a default, and no field changes its meaning.
 
-use crate::requests::Trace;
+mod percentile;
+pub mod requests;
+
+use requests::Trace;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use crate::percentile::Percentile;
+pub use percentile::Percentile;
 
 /// A summary lists so many candidates, and so many callers, however slight they are.
 pub const MOST_LISTED: usize = 200;

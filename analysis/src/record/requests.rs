@@ -1,6 +1,6 @@
-//! The journal's record of single requests, served at native speed. Like [`crate::record`], it is the stored format.
+//! The journal's record of single requests, served at native speed.
 
-use crate::record::Target;
+use super::Target;
 use serde::{Deserialize, Serialize};
 
 /// Times, each with the index of a stack in [`Trace::stacks`].

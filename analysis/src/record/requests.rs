@@ -25,7 +25,9 @@ pub struct Trace {
     pub stacks: Vec<Vec<usize>>,
     /// What the threads that served them did meanwhile, without their waits for more.
     pub busy: Parts,
-    /// The samples behind that.
+    /// The part of that in the calls that sent replies.
+    pub sending: u64,
+    /// The samples behind it.
     pub samples: u64,
     /// In the order in which they ended.
     pub requests: Vec<Request>,

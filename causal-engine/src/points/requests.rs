@@ -155,7 +155,8 @@ fn report(thread: &Thread, books: &mut Books, inlet: Inlet, stage: Stage, is_fro
     // The client that a send wakes may take the thread's core, long before the call returns.
     let is_send = stage == Stage::Answered && !matches!(inlet, Inlet::Marks { .. });
     let time = os::now().min(if is_send { thread.called_at.get().0 + USUAL_SEND } else { Nanos::MAX });
+    let sending = if is_send { time.saturating_sub(thread.called_at.get().0) } else { 0 };
     let thread = thread.block.tid.load(Relaxed);
-    let edge = Edge { time, thread, cpu_time, busy_since, is_from_outside, inlet, stage };
+    let edge = Edge { time, thread, cpu_time, sending, busy_since, is_from_outside, inlet, stage };
     books.shared.requests.edges.push(Edge::WORDS, edge.words().into_iter());
 }

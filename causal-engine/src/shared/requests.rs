@@ -68,6 +68,8 @@ pub struct Edge {
     pub thread: u32,
     /// Its CPU time, without what the edges so far have cost.
     pub cpu_time: Nanos,
+    /// What the call that sent an answer took.
+    pub sending: Nanos,
     /// When it last woke from a wait for something to do.
     pub busy_since: Nanos,
     /// Whether the request is from a process that is not profiled.
@@ -80,7 +82,7 @@ pub struct Edge {
 
 impl Edge {
     /// Its packed length.
-    pub const WORDS: usize = 6;
+    pub const WORDS: usize = 7;
 
     /// Packs it.
     pub fn words(self) -> [u64; Self::WORDS] {
@@ -94,15 +96,16 @@ impl Edge {
             Stage::Answered => 0,
         };
         let flags = sort << 1 | u64::from(self.is_from_outside);
-        [self.time, u64::from(self.thread) << 32 | flags, self.cpu_time, self.busy_since, place, stage]
+        [self.time, u64::from(self.thread) << 32 | flags, self.cpu_time, self.sending, self.busy_since, place, stage]
     }
 
     /// Unpacks it.
-    pub fn from_words([time, flags, cpu_time, busy_since, place, stage]: [u64; Self::WORDS]) -> Edge {
+    pub fn from_words([time, flags, cpu_time, sending, busy_since, place, stage]: [u64; Self::WORDS]) -> Edge {
         Edge {
             time,
             thread: (flags >> 32) as u32,
             cpu_time,
+            sending,
             busy_since,
             is_from_outside: flags & 1 != 0,
             inlet: match flags >> 1 & 3 {

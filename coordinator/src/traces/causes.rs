@@ -161,7 +161,7 @@ impl<'a> Timeline<'a> {
         let (waits, own): (Vec<&Placed>, Vec<_>) = samples.iter().partition(|it| it.seen.is_waiting);
         let own: Parts = own.iter().map(|it| (it.seen.stack, it.seen.weight)).collect();
         let cpu = latest.map_or(total(&own), |edge| answered.cpu_time.saturating_sub(edge.cpu_time));
-        let cpu = cpu.min(answered.time - alone_since);
+        let cpu = cpu.min(answered.time - alone_since).saturating_sub(samples.iter().map(|it| it.seen.cost).sum());
         // Earlier, the thread's work was surely for this request only while it had no other.
         let earlier = self.of_thread(answered.thread, taken.time, alone_since).iter();
         let sole = earlier.filter(|it| taken.thread == answered.thread && it.open == 1 && !it.seen.is_waiting);
@@ -241,6 +241,7 @@ pub(super) fn trace(served: &[Served], samples: &[Seen]) -> Trace {
         is_from_outside: most(|it| it.taken.is_from_outside),
         sees_queue: most(|it| it.taken.stage != Stage::Taken(None)),
         busy: by_stack(busy.into_iter().chain(helped.into_iter().flatten())),
+        sending: served.iter().map(|it| it.answered.sending).fold(0, Nanos::saturating_add),
         samples,
         requests,
         ..Trace::default()

@@ -14,6 +14,8 @@ use crate::simulation::{MS, target};
 /// Every request runs the first two lines, and one in 40 the third.
 const LINES: usize = 3;
 const RARE: usize = 2;
+/// What a sample adds to its request, unknown to the profiler.
+const INTERRUPTION: f64 = MS / 100.0;
 
 #[derive(Clone, Copy)]
 enum Arrivals {
@@ -34,14 +36,22 @@ struct Server {
     arrivals: Arrivals,
     /// The time of each line, in milliseconds.
     lines: [f64; LINES],
+    /// The part of the second line that sends the reply.
+    sending: f64,
     /// Each request ends with a sleep until so long after it was taken up.
     deadline: f64,
     /// One thread begins requests with a mark, and the workers end them.
     has_marks: bool,
 }
 
-const USUAL: Server =
-    Server { workers: 1, arrivals: Arrivals::Random(0.5), lines: [1.5, 1.0, 30.0], deadline: 0.0, has_marks: false };
+const USUAL: Server = Server {
+    workers: 1,
+    arrivals: Arrivals::Random(0.5),
+    lines: [1.5, 1.0, 30.0],
+    sending: 0.0,
+    deadline: 0.0,
+    has_marks: false,
+};
 
 impl Server {
     /// The edges and samples of 8,000 requests, and their latencies.
@@ -72,6 +82,7 @@ impl Server {
                 time: time as u64,
                 thread,
                 cpu_time: cpu as u64,
+                sending: if stage == Stage::Answered { (MS * self.sending) as u64 } else { 0 },
                 busy_since,
                 is_from_outside: !self.has_marks,
                 inlet: if self.has_marks { Inlet::Marks { point: 0, ahead: 0 } } else { Inlet::Connection(1, thread) },
@@ -91,9 +102,10 @@ impl Server {
                 stack,
             };
             for line in (0..LINES).filter(|&line| line != RARE || draws[1] < 1.0 / 40.0) {
-                let time = MS * self.lines[line] * (0.9 + 0.2 * draws[2]);
+                let mut time = MS * self.lines[line] * (0.9 + 0.2 * draws[2]);
                 while *next_sample < *cpu + time {
                     batch.samples.push(seen(*now + *next_sample - *cpu, MS, line));
+                    time += INTERRUPTION;
                     *next_sample += MS * sampling.random_range(0.75..1.25);
                 }
                 (*now, *cpu) = (*now + time, *cpu + time);
@@ -163,6 +175,10 @@ fn the_gain_in_p99_is_that_of_a_really_faster_line() {
         ("four workers", Server { workers: 4, arrivals: Arrivals::Random(0.7), ..USUAL }),
         ("a sample in five requests", Server { lines: brief, arrivals: Arrivals::Even(0.6), ..USUAL }),
         ("the same with a queue", Server { lines: brief, arrivals: Arrivals::Random(0.7), ..USUAL }),
+        (
+            "requests as short as a sample",
+            Server { lines: [0.008, 0.006, 0.0], arrivals: Arrivals::Awaiting(50), ..USUAL },
+        ),
         ("clients that await replies", Server { arrivals: Arrivals::Awaiting(16), ..USUAL }),
         ("the same for four workers", Server { workers: 4, arrivals: Arrivals::Awaiting(32), ..USUAL }),
         ("a deadline", Server { lines: [1.5, 1.0, 0.0], deadline: 4.0, arrivals: Arrivals::Even(0.5), ..USUAL }),
@@ -244,4 +260,16 @@ fn marks_that_overlap_on_one_thread_get_no_percentile() {
     batch.edges.iter_mut().for_each(|edge| edge.thread = 0);
     let finished = batch.finish(true);
     assert_eq!((finished.traces().count(), finished.unpaired), (0, vec![0]));
+}
+
+#[test]
+fn the_interval_allows_for_a_faster_server_that_need_not_wake_its_client() {
+    let server = Server { lines: [0.006, 0.006, 0.0], sending: 0.005, ..USUAL };
+    let high = |server: Server| {
+        let results = server.report(7, None).results;
+        results.iter().find(|it| it.target == target(0).name).unwrap().headline.unwrap().high
+    };
+    // Half of the first line goes, and a fifth of the sending with it.
+    let real = 100.0 * (0.003 + 0.001) / 0.012;
+    assert!(high(server) > real && high(Server { sending: 0.0, ..server }) < real);
 }

@@ -91,7 +91,7 @@ fn conclude(stream: &Stream, stats: PointStats, percentile: Percentile, totals: 
     let (as_seen, kinds) = (rank(&everything), endpoints::tell_apart(stream, totals));
     let explained = (everything.rank(&replay.rebuilt()).value / as_seen.value.max(1.0)).min(1.0);
     let trust = match explained {
-        LEAST_EXPLAINED.. => Trust::Within(Doubt::with_error(1.0 - explained)),
+        LEAST_EXPLAINED.. => Trust::Within(Doubt::with_error(stream.sending_share().hypot(1.0 - explained))),
         _ => Trust::Failed(format!(
             "The profiler could account for only {:.0}% of it. The rest is probably a wait for a core, a lock or a timer, in which no sampled code ran. Profile it on an idle machine, with perf events allowed.",
             100.0 * explained

@@ -6,6 +6,9 @@
 use super::stream::{Served, Stream};
 use crate::estimate::response::Share;
 
+/// A sample lengthens its request, and would sort shorter ones by whether they had one. In nanoseconds.
+const SHORTEST_CLASS: u64 = 1 << 16;
+
 /// The time that a speedup could take from one request.
 #[derive(Clone, Copy, Default)]
 pub struct Times {
@@ -55,7 +58,7 @@ impl Saving {
                 .parts(parts)
                 .fold((0.0, 0.0), |(all, own), (stack, time)| (all + time, own + if has[stack] { time } else { 0.0 }))
         };
-        let class_of = |served: Served| served.request.cpu.max(1).ilog2() as usize;
+        let class_of = |served: Served| served.request.cpu.max(SHORTEST_CLASS).ilog2() as usize;
         let (mut classes, mut samples) = ([Class::default(); 64], 0.0);
         let sampled: Vec<_> = stream.requests.iter().map(|&served| split(served, &served.request.own)).collect();
         for (&served, &(all, own)) in stream.requests.iter().zip(&sampled).filter(|(_, time)| time.0 > 0.0) {

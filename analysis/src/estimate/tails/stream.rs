@@ -35,6 +35,7 @@ pub struct Stream<'a> {
     /// The busy time of each stack, and the samples behind all that.
     pub busy: Vec<f64>,
     pub samples: f64,
+    sending: f64,
     pub is_from_outside: bool,
     pub sees_queue: bool,
     indices: HashMap<&'a Target, usize>,
@@ -61,8 +62,14 @@ impl<'a> Stream<'a> {
         self.requests.extend(trace.requests.iter().map(served));
         self.traces.push(first..self.requests.len());
         self.samples += trace.samples as f64;
+        self.sending += trace.sending as f64;
         self.is_from_outside |= trace.is_from_outside;
         self.sees_queue |= trace.sees_queue;
+    }
+
+    /// The part of the busy time that goes on sending replies. Much of that wakes the client, which a faster server may have to do more or less often.
+    pub fn sending_share(&self) -> f64 {
+        (self.sending / self.busy.iter().sum::<f64>().max(1.0)).min(1.0)
     }
 
     pub fn latencies(&self) -> Vec<f64> {

@@ -14,7 +14,7 @@ use crate::simulation::{MS, target};
 /// Every request runs the first two lines, and one in 40 the third.
 const LINES: usize = 3;
 const RARE: usize = 2;
-/// What a sample adds to its request, unknown to the profiler.
+/// What a sample in the first line adds to its request, unknown to the profiler. One in the kernel costs far less.
 const INTERRUPTION: f64 = MS / 100.0;
 
 #[derive(Clone, Copy)]
@@ -105,7 +105,7 @@ impl Server {
                 let mut time = MS * self.lines[line] * (0.9 + 0.2 * draws[2]);
                 while *next_sample < *cpu + time {
                     batch.samples.push(seen(*now + *next_sample - *cpu, MS, line));
-                    time += INTERRUPTION;
+                    time += if line == 0 { INTERRUPTION } else { 0.0 };
                     *next_sample += MS * sampling.random_range(0.75..1.25);
                 }
                 (*now, *cpu) = (*now + time, *cpu + time);

@@ -21,7 +21,7 @@ const PROOF: f64 = 4.0;
 pub struct Clients {
     /// The part of the time in which one was waiting or being served.
     pub load: f64,
-    /// The longest latency.
+    /// The longest latency, or 0 if there were too few to tell.
     pub longest: Nanos,
     /// Whether each client asks again only when it has its reply, so that a slower server gets fewer requests. Absent if that does not show.
     pub await_replies: Option<bool>,
@@ -72,7 +72,8 @@ impl Clients {
         }
         Some(Clients {
             load: load.min(1.0),
-            longest: served().map(Served::latency).max().unwrap_or(0),
+            // A lone probe may have waited for the server to start, and says nothing of the load that follows.
+            longest: served().map(Served::latency).max().filter(|_| served().count() >= FEWEST).unwrap_or(0),
             await_replies: match served().count() {
                 _ if has_datagrams => Some(false),
                 FEWEST.. if evenness >= EVEN => Some(true),

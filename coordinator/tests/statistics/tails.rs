@@ -273,3 +273,13 @@ fn the_interval_allows_for_a_faster_server_that_need_not_wake_its_client() {
     let real = 100.0 * (0.003 + 0.001) / 0.012;
     assert!(high(server) > real && high(Server { sending: 0.0, ..server }) < real);
 }
+
+#[test]
+fn a_lone_slow_request_does_not_widen_the_wait_that_ends_slow_motion() {
+    let longest = |edges| {
+        let mut batch = USUAL.serve(8).0;
+        batch.edges.truncate(edges);
+        batch.finish(true).clients.unwrap().longest
+    };
+    assert!(longest(2) == 0 && longest(200) > 0);
+}

@@ -246,9 +246,11 @@ impl Monitor {
         let (settings, (usual, is_set)) = (&self.link.shared.settings, self.period);
         let cost = self.costs.map_or(0, |costs| costs.sample + costs.lead);
         let period = if is_set { usual } else { usual.max((PART * cost as f64 / (1.0 - load)) as Nanos) };
-        let is_fine = is_set || period < settings.tick.load(Relaxed);
+        let tick = settings.tick.load(Relaxed);
+        let is_fine = is_set || period < tick;
         self.sample_finely(is_fine);
-        self.shared().settings.period.store(if is_fine { period } else { usual }, Relaxed);
+        // A thread that runs in step with the tick keeps its clock.
+        self.shared().settings.period.store(if is_fine { period } else { usual.max(tick) }, Relaxed);
     }
 
     /// Lets the program run as it does alone.
@@ -337,6 +339,9 @@ impl Monitor {
             self.tracing.clients = None;
             shared.requests.most_wait.store(0, Relaxed);
             self.set_free();
+        }
+        if self.has_clients() && self.tracing.clients.is_none() && !self.experiment.is_measured {
+            self.sample_lightly(1.0);
         }
         running
     }

@@ -116,7 +116,8 @@ fn a_client_stays_one_when_its_vfork_child_closes_the_socket() {
     });
     for backend in BACKENDS {
         let replies = |way| {
-            sandbox.profile(&["-b", backend], &program, &[way]).success();
+            // The run is over in a moment. With no experiment, its requests are traced from the first.
+            sandbox.profile(&["-b", backend, "-w", "100"], &program, &[way]).success();
             let points = sandbox.journal().runs.pop().unwrap().summary.points;
             points.iter().any(|point| point.name == "(reply)" && point.visits > 0)
         };

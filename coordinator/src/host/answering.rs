@@ -70,10 +70,10 @@ impl Local<'_> {
             Question::Free | Question::Stop => {
                 self.monitor.set_free();
                 self.monitor.sample_finely(self.always_samples_finely);
-                self.monitor.allow_tracing(*question == Question::Free);
                 if *question == Question::Stop {
                     self.monitor.stop_sampling();
                 }
+                self.monitor.allow_tracing(*question == Question::Free);
             }
             Question::Summary => answer.summary = Some(self.summarise().into()),
         }

@@ -20,7 +20,7 @@ int main(int argc, char **argv) {
     pid_t child = vfork();
     if (child == 0) _exit(close(server));
     CHECK(status_of(child) == 0);
-    for (int question = 0; question < 1000; question++) {
+    for (int question = 0; question < 200; question++) {
         work(300);
         CHECK(write(server, "?", 1) == 1 && read(server, &(char){0}, 1) == 1);
     }

@@ -106,12 +106,13 @@ impl Tracing {
         }
     }
 
-    fn finish(&mut self, goes_on: bool) {
+    /// The batch is kept however short it was, if it `is_all` that the run will see of its clients.
+    fn finish(&mut self, goes_on: bool, is_all: bool) {
         let mut stacks = vec![Rc::from([]); self.stacks.len()];
         self.stacks.drain().for_each(|(frames, number)| stacks[number] = frames);
         let is_full = self.batch.edges.len() > MAX_EDGES / 2;
         // A moment between two experiments holds a request or two, and says nothing of the load.
-        if self.begun.take().is_some() && (is_full || os::now() - self.batch.since > BATCH.0 / 4) {
+        if self.begun.take().is_some() && (is_all || is_full || os::now() - self.batch.since > BATCH.0 / 4) {
             let finished = self.batch.finish(goes_on);
             self.clients = finished.clients.map(|clients| clients.after(self.clients)).or(self.clients);
             self.finished.push((finished, stacks.clone()));
@@ -165,16 +166,16 @@ impl Monitor {
         if tracing.is_on && !(is_wanted && was_unbroken) {
             requests.wanted_until.store(0, Relaxed);
             tracing.is_on = false;
-            return tracing.finish(false);
+            return tracing.finish(false, is_needed && !self.is_sampling);
         }
         let length = (elapsed / 4).clamp(BATCH.0, BATCH.1);
         if tracing.begun.is_some_and(|begun| now - begun > if is_needed { BATCH.0 } else { length }) {
-            tracing.finish(true);
+            tracing.finish(true, false);
         } else if tracing.begun.is_none() && tracing.batch.edges.is_empty() {
             // No request needs older ones yet.
             tracing.batch.samples.retain(|sample| sample.time + BATCH.0 > now);
             if tracing.stacks.len() > MAX_EDGES {
-                tracing.finish(true);
+                tracing.finish(true, false);
             }
         }
         if is_wanted && !std::mem::replace(&mut tracing.is_on, true) {

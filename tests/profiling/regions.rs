@@ -23,7 +23,7 @@ fn workers_from_copies_of_one_call_are_one_region_and_a_helper_is_counted_for_ea
     assert_eq!(["worker", "timer", "burn"].map(|function| regions_of(&summary, function)), [1, 1, 2]);
     let results = report["results"].as_array().unwrap();
     for listed in summary.targets.iter().filter(|stats| stats.time_ns() > summary.sampled_ns / 50) {
-        assert!(results.iter().any(|result| result["target"] == listed.target.name), "{}", listed.target.name);
+        assert!(results.iter().any(|result| result["target"] == listed.target.name), "{listed:?}: {report}");
     }
 }
 

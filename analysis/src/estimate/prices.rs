@@ -5,7 +5,7 @@ use super::response::{Price, Response, Share};
 use super::shape::Knee;
 use super::totals::Totals;
 use crate::record::{ByRegion, Target, TargetStats};
-use crate::report::{Basis, CurvePoint, Shape};
+use crate::report::{Basis, CurvePoint, Shape, Verdict};
 use std::collections::HashMap;
 
 /// A region, as one progress point responds to it.
@@ -147,7 +147,7 @@ impl<'a> Prices<'a> {
         }
     }
 
-    /// Nothing if it has no time in a region, or much in one of which nothing can be said.
+    /// Nothing if it has no time in a region. It shares the lack of one that has much of it.
     fn terms(&self, subject: Subject) -> Option<Result<Vec<Term<'_>>, Lack>> {
         let all: f64 = subject.by_region.values().map(|&ns| ns as f64).sum();
         let (mut terms, mut in_splits) = (Vec::new(), vec![(0.0, 0.0f64); self.splits.len()]);
@@ -177,7 +177,10 @@ impl<'a> Prices<'a> {
                 }
                 (Some(Err(lack)), _) if 2.0 * time > all => return Some(Err(*lack)),
                 (_, Some(load)) => terms.push(Term::Bounded { share, load }),
-                (_, None) if 20.0 * time > all => return None,
+                (Some(Err(lack)), None) if 20.0 * time > all => return Some(Err(*lack)),
+                (None, None) if 20.0 * time > all => {
+                    return Some(Err((Verdict::NotEnoughData, "It runs in a region that was not tried: run longer.")));
+                }
                 (_, None) => {}
             }
         }
@@ -328,6 +331,34 @@ impl Term<'_> {
                 let high = (price.high() + shift.max(0.0)).max(if is_tied { most } else { f64::MIN });
                 Price::within(price.gain + shift, price.low() + shift.min(0.0), high)
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Region, Run, Summary, TargetKind};
+
+    #[test]
+    fn a_helper_of_regions_that_have_no_price_keeps_its_row() {
+        let stats = |kind, name: &str, times: &[(&str, u64)]| TargetStats {
+            target: Target { kind, name: name.into() },
+            computing_ns: times.iter().map(|it| it.1).sum(),
+            by_region: times.iter().map(|&(region, ns)| (region.into(), ns)).collect(),
+            ..TargetStats::default()
+        };
+        let times = [("a", 300), ("b", 700)];
+        let region = |it: (&str, u64)| Region { stats: stats(TargetKind::Region, it.0, &[it]), ..Region::default() };
+        let targets = vec![stats(TargetKind::Function, "helper", &times)];
+        let summary = Summary { targets, regions: times.map(region).into(), ..Summary::default() };
+        let run = Run { summary, ..Run::default() };
+        let totals = Totals::of(&[&run]);
+        for (withheld, verdict) in [(&["a", "b"][..], Verdict::Withheld), (&["b"], Verdict::NotEnoughData)] {
+            let responses = withheld.iter().map(|&name| (name.into(), Err((Verdict::Withheld, "")))).collect();
+            let prices = Prices::of(&totals, responses, 50).unwrap();
+            let outcome = prices.work_out(prices.target(&totals.targets[0]));
+            assert_eq!(outcome.and_then(Result::err).map(|lack| lack.0), Some(verdict));
         }
     }
 }

@@ -197,9 +197,10 @@ impl Sampler {
     }
 
     pub fn stop(&self) {
+        // While the timer runs, a signal may open the clock anew.
+        self.timer.stop();
         self.period.set(0);
         self.parked.vacate();
-        self.timer.stop();
     }
 
     pub fn read(&self, source: Source, entry: Nanos) -> Reading {

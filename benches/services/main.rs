@@ -34,11 +34,12 @@ fn line_of(file: &str, mark: &str) -> Result<String> {
 }
 
 fn build(workshop: &Workshop) -> Result<()> {
-    support::install_packages(&["python3-flask", "python3-gunicorn"])?;
-    for file in ["app.py", "batches.py", "plain.py", "server.c", "stage.c"] {
+    support::install_packages(&["liburing-dev", "python3-flask", "python3-gunicorn"])?;
+    for file in ["app.py", "batches.py", "plain.py", "server.c", "server.go", "stage.c"] {
         fs::copy(source(file), workshop.path().join(file))?;
     }
-    let compile = "cc -O2 -g server.c -o server; cc -O2 -g stage.c -o stage; cc -O2 -static stage.c -o static";
+    let compile = "cc -O2 -g server.c -o server -luring; cc -O2 -g stage.c -o stage; cc -O2 -static stage.c -o static
+        CGO_ENABLED=1 GOCACHE=$PWD/cache go build -o go-server server.go";
     process::build(&mut workshop.command(&["sh", "-ec", compile]))?;
     let folder = repository().join("target/accuracy-cases");
     let mut cargo = Command::new(env!("CARGO"));

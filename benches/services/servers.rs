@@ -63,10 +63,12 @@ fn load_for(bench: &Bench, (name, command, rare_path): &Server, is_poisson: bool
 }
 
 pub fn harm(bench: &Bench) -> Result<()> {
-    let servers: [Server; 3] = [
+    let servers: [Server; 5] = [
         ("harm/TCP", "./server tcp $PORT".into(), "fast"),
         ("harm/UDP", "./server udp $PORT".into(), "fast"),
         ("harm/Flask", GUNICORN.into(), "slow"),
+        ("harm/Go", "env GOMAXPROCS=1 ./go-server $PORT".into(), "slow"),
+        ("harm/io_uring", "./server ring $PORT".into(), "fast"),
     ];
     print_header(&["Server", "Load", "Requests a second", "Alone: lost, p99", "Profiled", "Attached", "Notes"]);
     for server @ (name, command, _) in servers.iter().filter(|server| bench.common.selects(server.0)) {
@@ -88,7 +90,7 @@ pub fn harm(bench: &Bench) -> Result<()> {
 pub fn tails(bench: &Bench) -> Result<()> {
     let plain = |way| format!("/usr/bin/python3 plain.py {way} $PORT");
     // Each with its load as a part of the capacity, and the file and the mark of its slow line.
-    let cases: [(Server, f64, (&str, &str)); 9] = [
+    let cases: [(Server, f64, (&str, &str)); 11] = [
         (("p99/http.server", plain("single"), "slow"), 0.5, ("plain.py", "TARGET")),
         (("p99/Flask", format!("{GUNICORN} -w 2"), "slow"), 0.4, ("app.py", "TARGET")),
         (("p99/tokio", "./tokio inline $PORT".into(), "slow"), 0.4, ("tokio.rs", "TARGET")),
@@ -97,6 +99,8 @@ pub fn tails(bench: &Bench) -> Result<()> {
         (("more/threads and the GIL", format!("{GUNICORN} --threads 4"), "slow/loop"), 0.5, ("app.py", "LOOP")),
         (("more/a thread a request", plain("threads"), "slow"), 0.4, ("plain.py", "TARGET")),
         (("more/asyncio", plain("asyncio"), "slow"), 0.5, ("plain.py", "TARGET")),
+        (("more/Go", "./go-server $PORT".into(), "slow"), 0.3, ("server.go", "TARGET")),
+        (("more/Go on one core", "env GOMAXPROCS=1 ./go-server $PORT".into(), "slow"), 0.5, ("server.go", "TARGET")),
         (("more/spawn_blocking", "./tokio blocking $PORT".into(), "slow"), 0.4, ("tokio.rs", "TARGET")),
     ];
     print_header(&[

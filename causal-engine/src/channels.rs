@@ -193,9 +193,14 @@ pub(crate) fn is_far(fd: c_int) -> bool {
     host(fd) != 0 && run::shared().is_some_and(|shared| shared.job.has_host(host(fd)))
 }
 
-/// Notes that this process connected `fd`.
-pub fn set_called(fd: c_int) {
+fn set_called(fd: c_int) {
     set_role(fd, role(fd) | CALLED);
+}
+
+/// Notes that this process connects `fd`.
+pub fn connected(fd: c_int) {
+    reset(fd, Origin::Unknown);
+    set_called(fd);
 }
 
 /// Whether this process connected `fd`.
@@ -218,6 +223,15 @@ pub(crate) fn is_socket(fd: c_int) -> bool {
 #[inline(always)]
 pub(crate) fn is_pipe(fd: c_int) -> bool {
     role(fd) == PIPE
+}
+
+/// Whether `fd`, which may be new, is a socket.
+#[inline(always)]
+pub fn proves_a_socket(fd: c_int) -> bool {
+    run::shared().is_some() && {
+        keys(fd);
+        is_socket(fd)
+    }
 }
 
 /// Whether the kernel can say when the input of `fd` came.

@@ -75,7 +75,7 @@ fn a_unix_socket_has_a_peer_if_the_other_process_joined() {
     run.processes.retain(|_| false);
     let fd = opened(&pair.0, Origin::Unknown);
     assert_eq!(channels::ending(fd, In, 0), Ending::Demand);
-    channels::set_called(fd);
+    channels::connected(fd);
     assert_eq!(channels::ending(fd, In, 0), Ending::Reply);
     run.processes.join(std::process::id()).unwrap();
     assert!(has_peer(opened(&pair.0, Origin::Unknown), In, 0));

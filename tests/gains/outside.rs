@@ -13,7 +13,12 @@ const UNMARKED: &str = "-DROCPROFSYS_CAUSAL_ENABLED=0";
 
 /// Profiles the service while its client runs outside.
 fn serve(sandbox: &Sandbox, protocol: &str, options: &[&str]) -> Finished {
-    let mut server = Background::start(sandbox.profiler().args(options).args(["--", "./service", protocol]));
+    load(sandbox, protocol, &[options, &["--", "./service", protocol]].concat())
+}
+
+/// The same for any server that the profiler's `arguments` name.
+fn load(sandbox: &Sandbox, protocol: &str, arguments: &[&str]) -> Finished {
+    let mut server = Background::start(sandbox.profiler().args(arguments));
     run(sandbox.command(sandbox.path("service")).args([protocol, &server.line()])).success();
     server.finish().success()
 }
@@ -46,6 +51,38 @@ fn a_server_under_a_fixed_rate_is_not_slowed_and_its_rare_route_leads_for_p99() 
                 && report["results"][0]["target"].as_str().unwrap().ends_with(&line_of(SERVICE, "// usual"))
                 && latency["sees_queue"] == true
                 && rare.is_some_and(|rare| (44..=48).contains(&rare["requests"].as_u64().unwrap()))
+        });
+    }
+}
+
+#[test]
+fn so_is_a_go_server() {
+    const SOURCE: &str = "gains/service.go";
+    let sandbox = Sandbox::new();
+    sandbox.compile(SERVICE, &[UNMARKED]);
+    sandbox.compile_go(SOURCE);
+    let profile = || _ = load(&sandbox, "tcp", &["--", "./program", "tcp"]).says("Its clients set the pace");
+    assert_report(&sandbox, profile, |report| {
+        let leads = |metric, marker| {
+            let leader = first(report, "results", metric)["target"].as_str();
+            leader.is_some_and(|target| target.ends_with(&line_of(SOURCE, marker)))
+        };
+        leads("p99", "// rare") && leads("throughput", "// usual")
+    });
+}
+
+#[test]
+fn a_server_on_an_io_uring_is_not_slowed_and_gets_no_percentile() {
+    const SOURCE: &str = "gains/ring.c";
+    let sandbox = Sandbox::new();
+    sandbox.compile(SERVICE, &[UNMARKED]);
+    sandbox.compile(SOURCE, &[UNMARKED, "-luring"]);
+    for way in ["plain", "direct"] {
+        let profile = || {
+            _ = load(&sandbox, "tcp", &["--", "./ring", way]).says("Its clients set the pace").says("no percentiles")
+        };
+        assert_report(&sandbox, profile, |report| {
+            leads(report, &line_of(SOURCE, "// usual"), 42.0..52.0) && first(report, "results", "p99").is_null()
         });
     }
 }

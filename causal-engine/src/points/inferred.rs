@@ -41,7 +41,27 @@ pub fn received(fd: c_int, bytes: u64, arrival: Arrival) {
 #[inline(always)]
 pub fn sent(fd: c_int) {
     requests::sent(fd);
-    if let Some((thread, point)) = channels::sent(fd).then(|| point_of(Inferred::Reply)).flatten()
+    if channels::sent(fd) {
+        count_reply();
+    }
+}
+
+/// Call when a read from the socket `fd` is about to go to an io_uring. What is sent there next is a reply.
+pub fn submitted_read(fd: c_int) {
+    channels::received(fd);
+}
+
+/// The same for a send. If its read `may_be_unseen`, it is a reply anyway.
+pub fn submitted_send(fd: c_int, may_be_unseen: bool) {
+    if channels::sent(fd) || (may_be_unseen && channels::serves(fd).is_some()) {
+        requests::submitted(fd);
+        count_reply();
+    }
+}
+
+#[inline(always)]
+fn count_reply() {
+    if let Some((thread, point)) = point_of(Inferred::Reply)
         && !thread.block.batches.add(point)
     {
         count(point, true, |thread, now| thread.block.batches.renew(point, now) + 1);

@@ -8,8 +8,8 @@ mod requests;
 
 pub use coz::{CounterKind, counter};
 pub use handle::Point;
-pub use inferred::{counts_input, received, sent};
+pub use inferred::{counts_input, received, sent, submitted_read, submitted_send};
 pub use marks::{
     Origin, are_counted, begin, begin_c, end, end_c, is_enabled, pause, resume, stop_counting, visit, visit_c,
 };
-pub use requests::Arrival;
+pub use requests::{Arrival, note_unseen_waits};

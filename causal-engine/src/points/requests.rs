@@ -6,14 +6,21 @@ use crate::shared::{Edge, Inlet, Shared, Stage};
 use crate::thread::{Books, State, Thread};
 use crate::{MICROSECOND, MILLISECOND, Nanos, life, run};
 use libc::c_int;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// In slow motion, one request's wait is looked at in this time. A look takes several system calls.
 const BETWEEN_LOOKS: Nanos = MILLISECOND;
 
 /// A reply has left by this time after the call that sends it.
 const USUAL_SEND: Nanos = 30 * MICROSECOND;
+
+static HAS_UNSEEN_WAITS: AtomicBool = AtomicBool::new(false);
+
+/// Notes that this process's threads wait for work where no wrapper sees it.
+pub fn note_unseen_waits() {
+    HAS_UNSEEN_WAITS.store(true, Relaxed);
+}
 
 /// What is known of the next request on a socket, before it is read.
 #[derive(Clone, Copy, Default)]
@@ -74,6 +81,22 @@ fn raise(flag: &AtomicU64) -> bool {
     flag.load(Relaxed) == 0 && flag.swap(1, Relaxed) == 0
 }
 
+/// Whether the requests on `fd` come from outside the run. The coordinator is told of the first that does.
+fn meet_client(shared: &Shared, fd: c_int) -> bool {
+    let is_from_outside = channels::party(fd, Direction::In) == Party::Stranger;
+    if is_from_outside && raise(&shared.requests.has_clients) {
+        shared.ring_doorbell();
+    }
+    is_from_outside
+}
+
+fn raise_alarm(shared: &Shared) {
+    if shared.board.break_off() {
+        shared.requests.alarms.fetch_add(1, Relaxed);
+        shared.ring_doorbell();
+    }
+}
+
 /// Call when a request has been read from `fd`.
 #[inline(always)]
 pub(super) fn taken(fd: c_int, socket: Socket, arrival: Arrival) {
@@ -85,11 +108,7 @@ pub(super) fn taken(fd: c_int, socket: Socket, arrival: Arrival) {
 #[inline(never)]
 fn note_taken(shared: &Shared, fd: c_int, socket: Socket, Arrival(seen): Arrival) {
     let (requests, is_slowed) = (&shared.requests, shared.board.is_slowed());
-    let is_from_outside = channels::party(fd, Direction::In) == Party::Stranger;
-    if is_from_outside && raise(&requests.has_clients) {
-        shared.ring_doorbell();
-    }
-    let most_wait = requests.most_wait.load(Relaxed);
+    let (is_from_outside, most_wait) = (meet_client(shared, fd), requests.most_wait.load(Relaxed));
     let is_wanted = match socket {
         _ if !is_slowed => requests.are_traced(),
         Socket::Connection => is_from_outside && (most_wait == 0 || seen.is_some()),
@@ -104,9 +123,8 @@ fn note_taken(shared: &Shared, fd: c_int, socket: Socket, Arrival(seen): Arrival
             };
             if !is_slowed {
                 report(thread, books, inlet(fd, socket), Stage::Taken(arrival), is_from_outside);
-            } else if arrival.map_or(0, |time| os::now() - time) >= most_wait && shared.board.break_off() {
-                requests.alarms.fetch_add(1, Relaxed);
-                shared.ring_doorbell();
+            } else if arrival.map_or(0, |time| os::now() - time) >= most_wait {
+                raise_alarm(shared);
             }
         })
     });
@@ -131,6 +149,17 @@ pub(super) fn sent(fd: c_int) {
     }
 }
 
+/// Call when a reply to `fd` is about to go to an io_uring. Nothing has shown when its request came.
+pub(super) fn submitted(fd: c_int) {
+    let Some(shared) = watched() else { return };
+    let is_from_outside = meet_client(shared, fd);
+    if shared.requests.are_traced() {
+        aside(|thread, books| report(thread, books, Inlet::Ring, Stage::Answered, is_from_outside));
+    } else if is_from_outside && shared.board.is_slowed() && shared.requests.most_wait.load(Relaxed) == 0 {
+        raise_alarm(shared);
+    }
+}
+
 /// Call at a mark that begins or ends a request.
 #[inline(always)]
 pub(super) fn marked(own: Option<(&Thread, &mut Books)>, point: usize, stage: Stage) {
@@ -150,10 +179,17 @@ fn inlet(fd: c_int, socket: Socket) -> Inlet {
 
 #[inline(never)]
 fn report(thread: &Thread, books: &mut Books, inlet: Inlet, stage: Stage, is_from_outside: bool) {
-    let (busy_since, cpu_time) = (books.busy_since, timer::cpu_time().saturating_sub(books.tracing_time));
+    let cpu_time = timer::cpu_time();
+    if HAS_UNSEEN_WAITS.load(Relaxed) {
+        let (blocks, cpu_time_then) = std::mem::replace(&mut books.at_edge, (os::blocks(), cpu_time));
+        if blocks != books.at_edge.0 {
+            books.busy_since = books.busy_since.max(os::now().saturating_sub(cpu_time.saturating_sub(cpu_time_then)));
+        }
+    }
+    let (busy_since, cpu_time) = (books.busy_since, cpu_time.saturating_sub(books.tracing_time));
     books.tally.serves = stage != Stage::Answered;
     // The client that a send wakes may take the thread's core, long before the call returns.
-    let is_send = stage == Stage::Answered && !matches!(inlet, Inlet::Marks { .. });
+    let is_send = stage == Stage::Answered && matches!(inlet, Inlet::Connection(..) | Inlet::Datagrams);
     let time = os::now().min(if is_send { thread.called_at.get().0 + USUAL_SEND } else { Nanos::MAX });
     let sending = if is_send { time.saturating_sub(thread.called_at.get().0) } else { 0 };
     let thread = thread.block.tid.load(Relaxed);

@@ -51,7 +51,8 @@ impl Memory {
         Some(unsafe { (address as *const u64).read_volatile() })
     }
 
-    fn caller(&mut self, at: Registers, rule: Rule) -> Option<Registers> {
+    /// A caller's frame lies above, unless this one `may_switch` stacks.
+    fn caller(&mut self, at: Registers, rule: Rule, may_switch: bool) -> Option<Registers> {
         let (sp, bp_at) = match rule {
             Rule::End => return None,
             Rule::FromSp { offset, saved_bp } => Self::saved_below(at.sp.checked_add(offset.into())?, saved_bp),
@@ -68,12 +69,13 @@ impl Memory {
                 });
             }
         };
+        let has_switched = may_switch && sp < at.sp;
         // In an epilogue the tables may still place `bp` in a slot that has been popped.
-        let bp = match bp_at.filter(|&address| address >= at.sp) {
+        let bp = match bp_at.filter(|&address| address >= at.sp || has_switched) {
             Some(address) => self.word(address)?,
             None => at.bp,
         };
-        (sp > at.sp).then_some(Registers { ip: self.word(sp.checked_sub(8)?)?, sp, bp })
+        (sp > at.sp || has_switched).then_some(Registers { ip: self.word(sp.checked_sub(8)?)?, sp, bp })
     }
 
     fn saved_below(sp: u64, distance: u16) -> (u64, Option<u64>) {
@@ -105,7 +107,9 @@ pub fn unwind(shared: &Shared, mut at: Registers, stack: Range<u64>, mut visit: 
         if module.is_none() && objects::is_unloading() {
             return true;
         }
-        let Some(caller) = memory.caller(at, rule).filter(|caller| caller.ip != 0) else { return true };
+        // The profiler's own library lends stacks to goroutines.
+        let is_ours = module.as_ref().is_some_and(|(object, _)| object.span.contains(&(&raw const RULES as u64)));
+        let Some(caller) = memory.caller(at, rule, is_ours).filter(|caller| caller.ip != 0) else { return true };
         address = if rule == Rule::Signal { caller.ip } else { caller.ip - 1 };
         at = caller;
     }

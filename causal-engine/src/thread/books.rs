@@ -53,6 +53,8 @@ pub(crate) struct Books {
     pub custom_wait: Option<(Site, Nanos)>,
     /// When it last woke from a wait for something to do.
     pub busy_since: Nanos,
+    /// Where its waits are unseen: how often it had blocked by its latest edge of a request, and its CPU time then.
+    pub at_edge: (u64, Nanos),
     /// What timing its requests has cost.
     pub tracing_time: Nanos,
     /// Whether time ended its latest wait.
@@ -67,6 +69,7 @@ impl Books {
             block,
             brake: Brake::default(),
             busy_since: meter.now,
+            at_edge: (0, 0),
             tracing_time: 0,
             was_timed: false,
             meter,

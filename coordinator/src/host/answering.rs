@@ -196,7 +196,7 @@ impl Local<'_> {
         }
         self.catalogue.summarise(shared, &mut summary);
         notes::summarise(shared, &mut summary);
-        summary.health.warnings.extend(self.fallback.iter().chain(&self.unpaired).cloned());
+        summary.health.warnings.extend(self.fallback.iter().chain(&self.untimed).cloned());
         summary.health.has_clients = self.monitor.tracing.has_served();
         summary.health.warnings.extend(self.counted.warnings(shared));
         summary

@@ -47,8 +47,8 @@ pub(crate) struct Local<'a> {
     pub resumes: bool,
     /// Why `auto` chose the timer.
     pub fallback: Option<String>,
-    /// What the report must say of marks that have no percentiles.
-    unpaired: BTreeSet<String>,
+    /// What the report must say of requests that have no percentiles.
+    untimed: BTreeSet<String>,
     /// The target of the experiment in force, or of the next.
     aim: Aim,
     gauge: Gauge,
@@ -90,7 +90,7 @@ impl<'a> Local<'a> {
             progress: infers.then_some(Inferred::WholeRun),
             resumes: false,
             fallback,
-            unpaired: BTreeSet::new(),
+            untimed: BTreeSet::new(),
             aim: Aim::default(),
             gauge: Gauge::default(),
             annotations: Annotations::default(),
@@ -136,7 +136,7 @@ impl<'a> Local<'a> {
         let (shared, mut traces) = (&self.link.shared, Vec::new());
         let label = |point| Some(String::from_utf8_lossy(&shared.text.name_of(shared.points.get(point)?)).into_owned());
         for (finished, stacks) in std::mem::take(&mut self.monitor.tracing.finished) {
-            self.unpaired.extend(finished.unpaired.iter().filter_map(|&point| label(point)).map(|label| format!(
+            self.untimed.extend(finished.unpaired.iter().filter_map(|&point| label(point)).map(|label| format!(
                 "\"{label}\" has no percentiles: its requests overlap on one thread, and nothing says which end is whose. Give overlapping requests labels of their own."
             )));
             // Marks take precedence over the replies that the run's own processes ask for.
@@ -144,6 +144,7 @@ impl<'a> Local<'a> {
                 point.is_some() || trace.is_from_outside || self.progress.is_some()
             };
             for (point, mut trace) in finished.traces().filter(counts) {
+                self.untimed.extend(trace.is_untimed.then(|| "Replies that go through io_uring have no percentiles: nothing shows when their requests came. For those, put begin and end marks around each request.".into()));
                 self.catalogue.name_stacks(shared, &mut trace, &stacks);
                 traces.push(Trace { marks: point.and_then(label), ..trace });
             }

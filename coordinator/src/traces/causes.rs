@@ -4,7 +4,7 @@ use super::Seen;
 use super::pairing::Served;
 use causal_analysis::record::requests::{Parts, Request, Trace, total};
 use causal_engine::Nanos;
-use causal_engine::shared::Stage;
+use causal_engine::shared::{Inlet, Stage};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -240,6 +240,7 @@ pub(super) fn trace(served: &[Served], samples: &[Seen]) -> Trace {
     Trace {
         is_from_outside: most(|it| it.taken.is_from_outside),
         sees_queue: most(|it| it.taken.stage != Stage::Taken(None)),
+        is_untimed: served.iter().any(|it| it.taken.inlet == Inlet::Ring),
         busy: by_stack(busy.into_iter().chain(helped.into_iter().flatten())),
         sending: served.iter().map(|it| it.answered.sending).fold(0, Nanos::saturating_add),
         samples,

@@ -4,7 +4,7 @@ use super::Batch;
 use super::pairing::Served;
 use causal_analysis::record::requests::Occupancy;
 use causal_engine::Nanos;
-use causal_engine::shared::{Inlet, Stage};
+use causal_engine::shared::Inlet;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 use std::collections::HashMap;
@@ -54,13 +54,13 @@ fn pause_as_usual<'a>(served: impl Iterator<Item = &'a Served>) -> Option<bool> 
 impl Clients {
     /// Nothing if no request of the batch came from outside. `replies` are those that were answered.
     pub(super) fn of(batch: &Batch, replies: &[Served]) -> Option<Clients> {
-        let taken = || batch.edges.iter().filter(|edge| edge.is_from_outside && edge.stage != Stage::Answered);
+        let taken = || batch.edges.iter().filter(|edge| edge.is_from_outside);
         let served = || replies.iter().filter(|request| request.taken.is_from_outside);
         let Occupancy { mut load, evenness } = Occupancy::of(served().map(|it| (it.arrival(), it.answered.time)));
         let serving: Nanos = served().map(|it| it.answered.time - it.taken.time).fold(0, Nanos::saturating_add);
         let work = batch.samples.iter().filter(|it| !it.is_waiting).map(|it| it.weight).fold(0, Nanos::saturating_add);
-        let (are_main_work, has_datagrams) =
-            (serving > work / 4 && served().count() >= FEWEST / 4, taken().any(|edge| edge.inlet == Inlet::Datagrams));
+        let (are_main_work, are_hidden) =
+            (serving > work / 4 && served().count() >= FEWEST / 4, taken().any(|edge| edge.inlet.hides_clients()));
         // Work may follow a reply, and a datagram may need none.
         let mut readers = HashMap::new();
         for edge in taken().filter(|edge| are_main_work || edge.inlet == Inlet::Datagrams) {
@@ -75,7 +75,7 @@ impl Clients {
             // A lone probe may have waited for the server to start, and says nothing of the load that follows.
             longest: served().map(Served::latency).max().filter(|_| served().count() >= FEWEST).unwrap_or(0),
             await_replies: match served().count() {
-                _ if has_datagrams => Some(false),
+                _ if are_hidden => Some(false),
                 FEWEST.. if evenness >= EVEN => Some(true),
                 _ => pause_as_usual(served()),
             },

@@ -58,9 +58,15 @@ pub(super) fn pair(edges: &[Edge]) -> Pairs {
 
 fn of_sockets(edges: &[Edge]) -> (Vec<Served>, Vec<Edge>) {
     let (mut served, mut open, mut latest) = (Vec::<Served>::new(), HashMap::new(), HashMap::new());
+    let mut submitted = HashMap::new();
     for &edge in edges {
-        let key = (edge.inlet, (edge.inlet == Inlet::Datagrams).then_some(edge.thread));
-        if edge.stage != Stage::Answered {
+        let key = (edge.inlet, edge.inlet.hides_clients().then_some(edge.thread));
+        if edge.inlet == Inlet::Ring {
+            // All that its thread has done since the previous reply stands for the request.
+            let time = |previous: Edge| previous.time.max(edge.busy_since).min(edge.time);
+            let taken = |it: Edge| Edge { time: time(it), cpu_time: it.cpu_time, stage: Stage::Taken(None), ..edge };
+            served.extend(submitted.insert(edge.thread, edge).map(|it| Served { taken: taken(it), answered: edge }));
+        } else if edge.stage != Stage::Answered {
             open.insert(key, edge);
         } else if let Some(taken) = open.remove(&key) {
             latest.insert(key, served.len());

@@ -1,7 +1,7 @@
 //! Simulated servers, from the edges of their requests to the report. The real gain comes from serving the same requests with a faster line.
 
 use causal_analysis::estimate::analyse;
-use causal_analysis::record::requests::Trace;
+use causal_analysis::record::requests::{Trace, total};
 use causal_analysis::record::{Health, Metric, Percentile, Profile, Run, Summary, TargetStats};
 use causal_analysis::report::{CurvePoint, Latency, Report, Verdict};
 use causal_coordinator::traces::{Batch, Finished, Seen};
@@ -84,7 +84,7 @@ impl Server {
                 cpu_time: cpu as u64,
                 sending: if stage == Stage::Answered { (MS * self.sending) as u64 } else { 0 },
                 busy_since,
-                is_from_outside: !self.has_marks,
+                is_from_outside: !self.has_marks && stage != Stage::Answered,
                 inlet: if self.has_marks { Inlet::Marks { point: 0, ahead: 0 } } else { Inlet::Connection(1, thread) },
                 stage,
             };
@@ -252,6 +252,22 @@ fn only_clients_that_await_their_replies_are_taken_to() {
             assert!(!awaits(workers, Arrivals::Even(load), rare) && !awaits(workers, Arrivals::Random(load), rare));
         }
     }
+}
+
+#[test]
+fn replies_alone_give_the_load_and_the_busy_time_but_no_latency() {
+    let mut batch = Server { arrivals: Arrivals::Random(0.6), ..USUAL }.serve(8).0;
+    let busy_time = |finished: &Finished| {
+        let trace = finished.traces().next().unwrap().1;
+        (total(&trace.busy) as f64 / trace.requests.len() as f64, trace.is_untimed)
+    };
+    let whole = busy_time(&batch.clone().finish(true));
+    batch.edges.retain(|edge| edge.stage == Stage::Answered);
+    batch.edges.iter_mut().for_each(|edge| (edge.inlet, edge.is_from_outside) = (Inlet::Ring, true));
+    let finished = batch.finish(true);
+    let (clients, (time, is_untimed)) = (finished.clients.unwrap(), busy_time(&finished));
+    assert!((clients.load - 0.6).abs() < 0.03 && clients.are_main_work && !clients.saturate(), "{clients:?}");
+    assert!((time / whole.0 - 1.0).abs() < 0.01 && is_untimed && !whole.1, "{time} for {whole:?}");
 }
 
 #[test]

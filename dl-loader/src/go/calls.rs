@@ -1,14 +1,16 @@
 //! Go makes its system calls without the C library, but all of a program's own go through one function of the runtime.
 //! A jump at its start shows the engine a seccomp filter before it is installed, and a program before it is started.
-//! It also lengthens the runtime's polls in slow motion.
+//! It also takes the calls on sockets to libc's wrappers, and lengthens the runtime's polls in slow motion.
 
 use super::clock::LONGER_POLLS;
 use crate::libc_calls::confinement::{before_prctl, before_seccomp};
+use crate::libc_calls::syscall::dispatch;
 use crate::succession::{self, Program};
 use causal_engine::os::{self, objects::Object};
+use causal_engine::{channels, points};
 use libc::{c_int, c_long};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 /// The start of `Syscall6` from Go 1.19 on: the four moves that [`detour`] repeats, `syscall`, and `cmp rax, -4095`.
 const START: (&[u8], u8) = (b"\x49\x89\xf2\x48\x89\xfa\x48\x89\xce\x48\x89\xdf\x0f\x05\x48\x3d\x01\xf0\xff\xff", RDX);
@@ -23,13 +25,51 @@ const MOVES: usize = 12;
 static RESUME: AtomicU64 = AtomicU64::new(0);
 static RESUME_POLL: AtomicU64 = AtomicU64::new(0);
 
-/// A goroutine's stack may have only some hundred bytes left, so threads take turns on this one.
+/// A goroutine's stack may have only some hundred bytes left, so threads borrow one of these. Its first byte says that it is taken.
 #[repr(C, align(16))]
 struct Stack([u8; 64 << 10]);
+/// For the calls that are [`FORETOLD`]. Threads wait for it, and give it back before the call.
 static mut STACK: Stack = Stack([0; _]);
-static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+/// For the calls that are [`WRAPPED`]. Those may block, so one that finds none free goes unseen.
+static POOL: AtomicPtr<Stack> = AtomicPtr::new(std::ptr::null_mut());
+const POOLED: usize = 128;
+
+const FORETOLD: u8 = 1;
+const WRAPPED: u8 = 2;
+/// One of those for each call's number, or 0.
+static WAYS: [u8; 512] = {
+    let mut ways = [0; _];
+    let mut number = 0;
+    while number < ways.len() {
+        ways[number] = match number as c_long {
+            libc::SYS_seccomp | libc::SYS_prctl | libc::SYS_execve => FORETOLD,
+            libc::SYS_read
+            | libc::SYS_readv
+            | libc::SYS_recvfrom
+            | libc::SYS_recvmsg
+            | libc::SYS_recvmmsg
+            | libc::SYS_accept
+            | libc::SYS_accept4 => WRAPPED,
+            libc::SYS_write
+            | libc::SYS_writev
+            | libc::SYS_sendto
+            | libc::SYS_sendmsg
+            | libc::SYS_sendmmsg
+            | libc::SYS_sendfile => WRAPPED,
+            libc::SYS_connect | libc::SYS_socketpair | libc::SYS_close => WRAPPED,
+            _ => 0,
+        };
+        number += 1;
+    }
+    ways
+};
 
 pub fn patch(object: &Object) {
+    if POOL.load(Relaxed).is_null() {
+        let Ok(start) = os::map_guarded(os::PAGE + POOLED * size_of::<Stack>()) else { return };
+        POOL.store(start.as_ptr().wrapping_add(os::PAGE).cast(), Relaxed);
+    }
+    points::note_unseen_waits();
     jump(object, START, &RESUME, detour);
     jump(object, POLL, &RESUME_POLL, detour_of_poll);
 }
@@ -78,10 +118,11 @@ unsafe extern "C" fn detour_of_poll() {
     )
 }
 
-/// Leaves the registers as the moves would, but for those that a Go function may change.
+/// Leaves the registers as the moves would, or as the call would, but for those that a Go function may change.
 #[unsafe(naked)]
 unsafe extern "C" fn detour() {
     std::arch::naked_asm!(
+        ".cfi_startproc",
         "mov r10, rsi",
         "mov rdx, rdi",
         "mov rsi, rcx",
@@ -89,54 +130,100 @@ unsafe extern "C" fn detour() {
         "cmp rax, {poll}",
         "jne 5f",
         lengthen_poll!(),
-        "5: cmp rax, {seccomp}",
+        "5: cmp rax, {numbers}",
+        "jae 2f",
+        "lea r11, [rip + {ways}]",
+        "cmp byte ptr [r11 + rax], {foretold}",
         "je 3f",
-        "cmp rax, {execve}",
-        "je 3f",
-        "cmp rax, {prctl}",
-        "jne 2f",
-        "cmp edi, {set_seccomp}",
-        "je 3f",
+        "jb 2f",
+        // Each thread looks first where its thread pointer says, so that few share a stack's first byte.
+        "mov r12, qword ptr fs:[0]",
+        "shr r12, 12",
+        "mov ebx, {pooled}",
+        "6: lea r11, [r12 + rbx]",
+        "and r11d, {pooled} - 1",
+        "imul r11, r11, {size}",
+        "add r11, qword ptr [rip + {pool}]",
+        "mov cl, 1",
+        "xchg byte ptr [r11], cl",
+        "test cl, cl",
+        "jz 7f",
+        "dec ebx",
+        "jnz 6b",
         "2: jmp qword ptr [rip + {resume}]",
-        "3: mov cl, 1",
-        "xchg byte ptr [rip + {is_taken}], cl",
+        "3: lea r11, [rip + {stack}]",
+        "mov cl, 1",
+        "xchg byte ptr [r11], cl",
         "test cl, cl",
         "jnz 3b",
-        "mov rcx, rsp",
-        "lea rsp, [rip + {stack} + {size}]",
-        ".irp register, rcx, rax, rdi, rsi, rdx, r10, r8, r9",
+        "7: push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "lea rsp, [r11 + {size}]",
+        ".irp register, r11, rax, r9, r8, r10, rdx, rsi, rdi",
         "push \\register",
         ".endr",
-        "mov rcx, rax",
-        "call {before}",
-        ".irp register, r9, r8, r10, rdx, rsi, rdi, rax, rsp",
+        "mov rdi, rsp",
+        "mov rsi, qword ptr [rbp + 8]",
+        "call {handle}",
+        "mov ecx, eax",
+        ".irp register, rdi, rsi, rdx, r10, r8, r9, rax, r11",
         "pop \\register",
         ".endr",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
         // Go keeps zero in it.
         "xorps xmm15, xmm15",
-        "mov byte ptr [rip + {is_taken}], 0",
-        "jmp 2b",
+        "mov byte ptr [r11], 0",
+        "test cl, cl",
+        "jz 2b",
+        // Past the `syscall`.
+        "mov rcx, qword ptr [rip + {resume}]",
+        "add rcx, 2",
+        "jmp rcx",
+        ".cfi_endproc",
         poll = const libc::SYS_epoll_pwait,
         longer = sym LONGER_POLLS,
-        seccomp = const libc::SYS_seccomp,
-        execve = const libc::SYS_execve,
-        prctl = const libc::SYS_prctl,
-        set_seccomp = const libc::PR_SET_SECCOMP,
+        ways = sym WAYS,
+        numbers = const WAYS.len(),
+        foretold = const FORETOLD,
         resume = sym RESUME,
-        is_taken = sym IS_TAKEN,
+        pool = sym POOL,
+        pooled = const POOLED,
         stack = sym STACK,
         size = const size_of::<Stack>(),
-        before = sym before_call,
+        handle = sym handle,
     )
 }
 
-unsafe extern "C" fn before_call(a: usize, b: usize, c: usize, number: c_long) {
+/// The registers of a system call.
+#[repr(C)]
+struct Call {
+    arguments: [usize; 6],
+    /// The result takes its place.
+    number: c_long,
+}
+
+/// Returns whether it has made the call.
+unsafe extern "C" fn handle(call: &mut Call, caller: u64) -> bool {
+    let Call { arguments: [a, b, c, d, e, f], number } = *call;
     // SAFETY: these are the program's arguments to that call, and Go copies the environment for each `exec`.
     unsafe {
         match number {
             libc::SYS_seccomp => before_seccomp(a as u32, b as u32, c),
             libc::SYS_prctl => before_prctl(a as c_int, b, c),
-            _ => succession::before_bare_exec(Program::Path(a as _), c as _),
+            libc::SYS_execve => succession::before_bare_exec(Program::Path(a as _), c as _),
+            _ if matches!(number, libc::SYS_socketpair | libc::SYS_close) || channels::proves_a_socket(a as c_int) => {
+                os::tls::set_caller(caller);
+                let result = dispatch(number, a, b, c, d, e, f);
+                call.number = if result == -1 { -c_long::from(os::errno()) } else { result };
+                return true;
+            }
+            _ => {}
         }
     }
+    false
 }

@@ -70,7 +70,7 @@ fn duplicate(from: c_int, call: impl Fn() -> c_int) -> c_int {
     fd
 }
 
-unsafe fn create_pair(fds: *mut [c_int; 2], call: impl Fn() -> c_int) -> c_int {
+pub(super) unsafe fn create_pair(fds: *mut [c_int; 2], call: impl Fn() -> c_int) -> c_int {
     let result = with_room(call, |&result| result < 0);
     if result == 0 {
         // SAFETY: the kernel has just written both.
@@ -86,6 +86,18 @@ unsafe fn create_stream(origin: Origin, call: impl Fn() -> *mut libc::FILE) -> *
         allotted(unsafe { libc::fileno(stream) }, origin);
     }
     stream
+}
+
+/// Call before `fd` is closed.
+#[inline(always)]
+pub(super) fn closing(fd: c_int) {
+    channels::reset(fd, Origin::Unknown);
+    queues::closing(fd);
+    // The end of a pipe wakes its reader.
+    causal_engine::wait::interact();
+    if descriptors::is_borrowed() && os::perf::event_id(fd).is_ok() {
+        await_borrowed();
+    }
 }
 
 interpose! {
@@ -128,13 +140,7 @@ interpose! {
         create_pair(fds, || real(family, kind, protocol, fds));
 
     fn close(fd: c_int) -> c_int = |real| {
-        channels::reset(fd, Origin::Unknown);
-        queues::closing(fd);
-        // The end of a pipe wakes its reader.
-        causal_engine::wait::interact();
-        if descriptors::is_borrowed() && os::perf::event_id(fd).is_ok() {
-            await_borrowed();
-        }
+        closing(fd);
         real(fd)
     };
     fn closefrom(first: c_int) -> () = |real| {

@@ -70,7 +70,7 @@ pub(super) fn output<T: Copy + TryInto<u64>>(fd: c_int, call: impl FnMut() -> T)
 }
 
 /// Notes a destination on this host, so that whoever listens there knows that a peer is calling.
-unsafe fn note_destination(address: *const sockaddr, length: socklen_t) {
+pub(super) unsafe fn note_destination(address: *const sockaddr, length: socklen_t) {
     if address.is_null() || (length as usize) < size_of::<libc::sockaddr_in>() {
         return;
     }
@@ -90,9 +90,30 @@ unsafe fn note_destination(address: *const sockaddr, length: socklen_t) {
     }
 }
 
+/// The same for a message, which may have none.
+pub(super) unsafe fn note_addressee(message: *const libc::msghdr) {
+    // SAFETY: the caller passes a message, or null.
+    unsafe { message.as_ref().into_iter().for_each(|it| note_destination(it.msg_name.cast(), it.msg_namelen)) }
+}
+
+/// Makes the `call` that connects `fd` to an address.
+#[inline(always)]
+pub(super) unsafe fn connect_to(fd: c_int, to: *const sockaddr, length: socklen_t, call: impl Fn() -> c_int) -> c_int {
+    // SAFETY: the arguments are the caller's.
+    unsafe { note_destination(to, length) };
+    release(Wakes::ANY);
+    let result = outside(|| match patiently(fd, Direction::Out, &call, |&result| result < 0) {
+        // A second call gives the result of the first.
+        -1 if os::errno() == libc::EINPROGRESS && becomes_ready(fd, Direction::Out) => call(),
+        result => result,
+    });
+    channels::connected(fd);
+    result
+}
+
 /// A connection is judged by its listener, or for a local socket by the process that made it.
 #[inline(always)]
-fn take_connection(listener: c_int, call: impl Fn() -> c_int) -> c_int {
+pub(super) fn take_connection(listener: c_int, call: impl Fn() -> c_int) -> c_int {
     let judge = |&fd: &c_int, since| {
         let endings = [listener, fd].map(|fd| channels::ending(fd, Direction::In, since));
         endings.into_iter().find(|ending| matches!(ending, Ending::Peer(_))).unwrap_or(Ending::Demand)
@@ -130,26 +151,13 @@ interpose! {
         output(fd, || real(fd, data, size, flags, to, length))
     };
     fn sendmsg(fd: c_int, message: *const libc::msghdr, flags: c_int) -> isize = |real| {
-        if let Some(message) = message.as_ref() {
-            note_destination(message.msg_name.cast(), message.msg_namelen);
-        }
+        note_addressee(message);
         output(fd, || real(fd, message, flags))
     };
     fn sendmmsg(fd: c_int, messages: Pointer, count: c_uint, flags: c_int) -> c_int = |real| output(fd, || real(fd, messages, count, flags));
     fn sendfile | sendfile64 (to: c_int, from: c_int, offset: Pointer, size: usize) -> isize = |real| output(to, || real(to, from, offset, size));
     fn eventfd_write(fd: c_int, value: u64) -> c_int = |real| output(fd, || real(fd, value));
-    fn connect(fd: c_int, to: *const sockaddr, length: socklen_t) -> c_int = |real| {
-        note_destination(to, length);
-        release(Wakes::ANY);
-        let result = outside(|| match patiently(fd, Direction::Out, || real(fd, to, length), |&result| result < 0) {
-            // A second call gives the result of the first.
-            -1 if os::errno() == libc::EINPROGRESS && becomes_ready(fd, Direction::Out) => real(fd, to, length),
-            result => result,
-        });
-        channels::reset(fd, Origin::Unknown);
-        channels::set_called(fd);
-        result
-    };
+    fn connect(fd: c_int, to: *const sockaddr, length: socklen_t) -> c_int = |real| connect_to(fd, to, length, || real(fd, to, length));
 
     fn pread | pread64 | preadv | preadv64 | pwrite | pwrite64 | pwritev | pwritev64
         (fd: c_int, data: Pointer, size: usize, offset: off_t) -> isize = |real| outside(|| real(fd, data, size, offset));

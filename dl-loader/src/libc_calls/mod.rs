@@ -21,7 +21,7 @@ mod signals;
 mod sleeps;
 mod socket_timeouts;
 mod stdio;
-mod syscall;
+pub mod syscall;
 mod threads;
 mod time_limits;
 mod timed_syscalls;

@@ -4,8 +4,8 @@
 use super::clocks::read_clock;
 use super::confinement::{before_prctl, before_seccomp, lock_all};
 use super::cpu_clocks::{read_times, read_usage};
-use super::descriptors::{create, outside};
-use super::io::{input, output};
+use super::descriptors::{closing, create, create_pair, outside};
+use super::io::{connect_to, input, note_addressee, note_destination, output, take_connection};
 use super::raw::forward;
 use super::timed_syscalls;
 use super::uring::queues;
@@ -21,7 +21,11 @@ unsafe extern "C-unwind" fn syscall() {
     enter_wrapper!(dispatch)
 }
 
-unsafe extern "C-unwind" fn dispatch(
+/// Makes a call as libc's wrapper of it would.
+///
+/// # Safety
+/// It must be the program's own.
+pub unsafe extern "C-unwind" fn dispatch(
     number: c_long,
     a: usize,
     b: usize,
@@ -35,12 +39,25 @@ unsafe extern "C-unwind" fn dispatch(
     unsafe {
         match number {
             libc::SYS_futex => timed_syscalls::futex(arguments),
-            libc::SYS_read | libc::SYS_readv | libc::SYS_recvfrom | libc::SYS_recvmsg => {
+            libc::SYS_read | libc::SYS_readv | libc::SYS_recvfrom | libc::SYS_recvmsg | libc::SYS_recvmmsg => {
                 input(a as c_int, || forward(number, arguments))
             }
-            libc::SYS_write | libc::SYS_writev | libc::SYS_sendto | libc::SYS_sendmsg => {
+            libc::SYS_write | libc::SYS_writev | libc::SYS_sendmmsg | libc::SYS_sendfile => {
                 output(a as c_int, || forward(number, arguments))
             }
+            libc::SYS_sendto => {
+                note_destination(e as _, f as _);
+                output(a as c_int, || forward(number, arguments))
+            }
+            libc::SYS_sendmsg => {
+                note_addressee(b as _);
+                output(a as c_int, || forward(number, arguments))
+            }
+            libc::SYS_accept | libc::SYS_accept4 => {
+                take_connection(a as c_int, || forward(number, arguments) as c_int).into()
+            }
+            libc::SYS_connect => connect_to(a as c_int, b as _, c as _, || forward(number, arguments) as c_int).into(),
+            libc::SYS_socketpair => create_pair(d as _, || forward(number, arguments) as c_int).into(),
             libc::SYS_pread64 | libc::SYS_pwrite64 | libc::SYS_fsync | libc::SYS_fdatasync => {
                 outside(|| forward(number, arguments))
             }
@@ -108,7 +125,7 @@ unsafe extern "C-unwind" fn dispatch(
                 forward(number, arguments)
             }
             libc::SYS_close => {
-                queues::closing(a as c_int);
+                closing(a as c_int);
                 forward(number, arguments)
             }
             libc::SYS_setuid

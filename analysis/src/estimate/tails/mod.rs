@@ -71,7 +71,7 @@ impl<'a> Tails<'a> {
             };
             conclude(stream, stats, percentile, totals)
         };
-        self.0.iter().map(conclude).collect()
+        self.0.iter().filter(|(_, stream)| !stream.is_untimed).map(conclude).collect()
     }
 }
 

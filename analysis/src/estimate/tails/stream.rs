@@ -38,6 +38,7 @@ pub struct Stream<'a> {
     sending: f64,
     pub is_from_outside: bool,
     pub sees_queue: bool,
+    pub is_untimed: bool,
     indices: HashMap<&'a Target, usize>,
 }
 
@@ -65,6 +66,7 @@ impl<'a> Stream<'a> {
         self.sending += trace.sending as f64;
         self.is_from_outside |= trace.is_from_outside;
         self.sees_queue |= trace.sees_queue;
+        self.is_untimed |= trace.is_untimed;
     }
 
     /// The part of the busy time that goes on sending replies. Much of that wakes the client, which a faster server may have to do more or less often.

@@ -1,6 +1,7 @@
 //! io_uring, through `syscall` or through liburing, which makes its system calls itself.
 
 pub(super) mod queues;
+mod sockets;
 mod timeouts;
 
 use super::time_limits::{argument, length, until};
@@ -44,9 +45,9 @@ fn handle(entry: &Entry, role: &Option<Role>, args: &Args) -> usize {
     let Some(role) = role else {
         return enter(std::array::from_fn(|index| args[index]), |words| forward(&words)) as usize;
     };
-    if role.submits && is_followed() {
+    if role.submits {
         // SAFETY: the first argument is the program's ring.
-        unsafe { (*(args[0] as *const queues::Library)).translate_timeouts() };
+        unsafe { (*(args[0] as *const queues::Library)).for_fresh(preparation()) };
     }
     let limit = role.timeout.map_or(Limit::None, |index| length(args[index] as *const timespec).0);
     let call = |slice: Option<&timespec>| {
@@ -57,10 +58,14 @@ fn handle(entry: &Entry, role: &Option<Role>, args: &Args) -> usize {
     enter_ring(role.may_wait, limit, call) as usize
 }
 
-/// Whether the program's clock may differ from the kernel's. The padding comes first, since a timeout counts from the call.
-fn is_followed() -> bool {
+/// What is done with each submission. The padding comes first, since a timeout counts from the call.
+fn preparation() -> impl Fn(&mut queues::Submission) {
     causal_engine::wait::interact();
-    clock::get().is_some_and(|clock| clock.number() != 0 || clock.usual_drag().0 != 0)
+    let may_lag = clock::get().is_some_and(|clock| clock.number() != 0 || clock.usual_drag().0 != 0);
+    move |submission| {
+        sockets::note(submission);
+        may_lag.then(|| timeouts::translate(submission));
+    }
 }
 
 /// Makes the system call `io_uring_enter` through `call`, which returns a negative `errno` if it fails.
@@ -73,8 +78,8 @@ pub(super) fn enter(
     const REGISTERED_RING: usize = 16;
     const ABS_TIMER: usize = 32;
     const EXT_ARG_REG: usize = 64;
-    if count as u32 > 0 && flags & REGISTERED_RING == 0 && is_followed() {
-        queues::translate_timeouts(fd as c_int, count as u32);
+    if count as u32 > 0 && flags & REGISTERED_RING == 0 {
+        queues::for_fresh(fd as c_int, count as u32, preparation());
     }
     let has_extra = flags & (GETEVENTS | EXT_ARG | EXT_ARG_REG) == GETEVENTS | EXT_ARG;
     // SAFETY: `struct io_uring_getevents_arg` is three words, of which the last is the timeout's address.
@@ -101,14 +106,18 @@ pub(super) fn enter(
 }
 
 /// Makes a call that may submit to a ring and wait on it. What completed is not known, so it is taken for a peer's
-/// doing if any profiled thread has sent, or used a ring, meanwhile.
+/// doing if any profiled thread has sent, or used a ring, meanwhile, and for the next request where those come from outside.
 fn enter_ring(may_wait: bool, limit: Limit, mut call: impl FnMut(Option<&timespec>) -> c_int) -> c_int {
     if let Some(has_rings) = run::shared().map(|shared| &shared.settings.has_rings).filter(|it| it.load(Relaxed) == 0) {
         has_rings.store(1, Relaxed);
     }
     release(Wakes::ANY);
     let judge = |_: &c_int, since| {
-        let by_no_peer = if timeouts::may_have_expired_since(since) { Ending::Timer } else { Ending::Outside };
+        let by_no_peer = match run::shared() {
+            _ if timeouts::may_have_expired_since(since) => Ending::Timer,
+            Some(shared) if shared.requests.has_clients.load(Relaxed) != 0 => Ending::Demand,
+            _ => Ending::Outside,
+        };
         Some(run::woken_at(Wakes::ANY)).filter(|&sent| sent > since).map_or(by_no_peer, Ending::Peer)
     };
     let (countdown, mut submitted) = (Countdown::timeout(limit), 0);

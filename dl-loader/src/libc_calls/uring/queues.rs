@@ -1,8 +1,7 @@
 //! Finds the submissions that are about to go to the kernel: in liburing's structure, or in a ring that was set up through `syscall`.
 
-use super::timeouts::{Submission, translate};
 use causal_engine::os;
-use libc::c_int;
+use libc::{c_int, timespec};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +12,22 @@ const SQE128: u32 = 1 << 10;
 const NO_SQARRAY: u32 = 1 << 16;
 /// Where a ring's submissions are mapped from.
 const OFF_SQES: usize = 0x1000_0000;
+
+/// The start of `struct io_uring_sqe`.
+#[repr(C)]
+pub struct Submission {
+    pub operation: u8,
+    pub options: u8,
+    pub priority: u16,
+    pub fd: c_int,
+    /// For the update of a timeout, the new time's address.
+    pub second_address: *const timespec,
+    pub address: *const timespec,
+    length: u32,
+    pub flags: u32,
+    other: [u32; 3],
+    pub file_index: u32,
+}
 
 fn size_of_entry(flags: u32) -> usize {
     if flags & SQE128 != 0 { 128 } else { 64 }
@@ -34,11 +49,11 @@ pub struct Library {
 impl Library {
     /// # Safety
     /// It must be set up, and be the calling thread's to submit to.
-    pub unsafe fn translate_timeouts(&self) {
+    pub unsafe fn for_fresh(&self, visit: impl Fn(&mut Submission)) {
         let [first, end] = self.fresh;
         for place in (0..end.wrapping_sub(first)).map(|count| first.wrapping_add(count)) {
             // SAFETY: the program has filled that entry in.
-            translate(unsafe {
+            visit(unsafe {
                 &mut *self.entries.add((place & *self.mask) as usize * size_of_entry(self.flags)).cast::<Submission>()
             });
         }
@@ -104,8 +119,8 @@ pub fn closing(fd: c_int) {
     }
 }
 
-/// Call before at most `count` submissions of `fd` go to the kernel.
-pub fn translate_timeouts(fd: c_int, count: u32) {
+/// Visits the submissions of `fd` that are about to go to the kernel, at most `count`.
+pub fn for_fresh(fd: c_int, count: u32, visit: impl Fn(&mut Submission)) {
     with_ring(fd, |ring| {
         let Some(Mapped { of, parts: [(ring @ 1.., _), (entries @ 1.., _)], .. }) = *ring else { return };
         // SAFETY: the kernel gave these offsets, and the program has filled in the entries between the head and the tail.
@@ -120,7 +135,7 @@ pub fn translate_timeouts(fd: c_int, count: u32) {
                 } else {
                     word(of.array as usize + 4 * place as usize) & mask
                 };
-                translate(&mut *((entries + index as usize * size_of_entry(of.flags)) as *mut Submission));
+                visit(&mut *((entries + index as usize * size_of_entry(of.flags)) as *mut Submission));
             }
         }
     });

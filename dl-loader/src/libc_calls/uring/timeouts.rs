@@ -1,8 +1,8 @@
 //! The timeouts that a program submits to an io_uring. They cannot be set anew, so each is given a length at which it cannot be early.
 
 use super::super::time_limits::{argument, valid};
+use super::queues::Submission;
 use causal_engine::{Nanos, clock, countdown, os, timers};
-use libc::timespec;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
@@ -15,18 +15,6 @@ const UPDATE: u32 = 2;
 const BOOTTIME: u32 = 4;
 const REALTIME: u32 = 8;
 const MULTISHOT: u32 = 64;
-
-/// The start of `struct io_uring_sqe`.
-#[repr(C)]
-pub struct Submission {
-    operation: u8,
-    other: [u8; 7],
-    /// For an update, the new time's address.
-    second_address: *const timespec,
-    address: *const timespec,
-    length: u32,
-    flags: u32,
-}
 
 /// The times that stand in for the program's. The kernel copies one as it takes the submission.
 static TIMES: [[AtomicI64; 2]; 4096] = [const { [const { AtomicI64::new(0) }; 2] }; 4096];

@@ -63,7 +63,7 @@ pub struct Request {
     /// What ran while it stood still, and probably held it up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub beside: Parts,
-    /// The part of that which served later requests. A shorter one would have met fewer of them.
+    /// The time for which it stood still while later requests were served. A shorter one would have met fewer of them.
     #[serde(skip_serializing_if = "is_zero")]
     pub overtaken: u64,
 }

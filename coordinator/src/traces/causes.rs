@@ -105,8 +105,10 @@ impl<'a> Timeline<'a> {
     /// When a request began to be served, the one whose end it had waited for, and what ran in between.
     fn start(&self, at: usize, has_helper: bool) -> (Nanos, Option<usize>, Parts) {
         let request @ Served { taken, answered } = self.served[at];
-        // A thread that has gone straight from another reply to this one had it waiting, whenever it was read.
-        let previous = self.answered(answered.thread, at, answered.time).filter(|_| !has_helper);
+        // A thread that has gone straight from another reply to this one had it waiting, whenever it was read. But a request
+        // that came later has only overtaken it.
+        let previous = self.answered(answered.thread, at, answered.time);
+        let previous = previous.filter(|&it| !has_helper && self.served[it].arrival() <= taken.time);
         if let Some(it) = previous.filter(|&it| self.end_of(it) > taken.time && self.end_of(it) >= answered.busy_since)
         {
             return (self.end_of(it), Some(it), Parts::new());
@@ -169,6 +171,15 @@ impl<'a> Timeline<'a> {
         (Request { cpu, own, held, ..Request::default() }, alone_since)
     }
 
+    /// For how long later requests were served by a request's thread, if that never idled while it was open.
+    fn overtakers(&self, at: usize) -> Nanos {
+        let Served { taken, answered } = self.served[at];
+        let meanwhile = self.served[..at].iter().rev().take_while(|it| it.answered.time > taken.time);
+        let later = meanwhile.filter(|it| it.taken.time > taken.time && it.answered.thread == answered.thread);
+        let time = later.map(|it| it.answered.time - it.taken.time).fold(0, Nanos::saturating_add);
+        if answered.busy_since <= taken.time { time } else { 0 }
+    }
+
     /// With the time that another thread worked for it.
     fn request(&self, at: usize) -> (Request, Parts) {
         let served @ Served { answered, .. } = self.served[at];
@@ -186,15 +197,17 @@ impl<'a> Timeline<'a> {
             // It took turns on its thread with other requests.
             let turns = meanwhile.filter(|it| it.seen.thread == answered.thread && it.open > 1);
             let turns = turns.filter(|it| it.seen.time <= alone_since);
-            (by_stack(turns.map(|it| (it.seen.stack, it.seen.weight / it.open as Nanos))), 0.0)
+            let turns = by_stack(turns.map(|it| (it.seen.stack, it.seen.weight / it.open as Nanos)));
+            (heaviest(at_most(turns, stalled)), self.overtakers(at).min(stalled))
         } else {
             let rivals = meanwhile.filter(|it| it.seen.thread != answered.thread);
             let later = sum(rivals.clone().filter(|it| it.serves_since > start || (helper.is_some() && it.open == 0)));
             let all = sum(rivals);
-            let overtaken = total(&later) as f64 / total(&all).max(1) as f64;
-            (all, overtaken)
+            let part = total(&later) as f64 / total(&all).max(1) as f64;
+            let beside = heaviest(at_most(all, stalled));
+            let overtaken = (part * total(&beside) as f64) as Nanos;
+            (beside, overtaken)
         };
-        let beside = heaviest(at_most(beside, stalled));
         let request = Request {
             at: served.arrival() - self.origin,
             wait: start - served.arrival(),
@@ -202,7 +215,7 @@ impl<'a> Timeline<'a> {
             behind: behind.map_or(0, |other| at - other),
             before,
             held: by_stack(own.held.iter().chain(&helped).copied()),
-            overtaken: (overtaken * total(&beside) as f64) as Nanos,
+            overtaken,
             beside,
             ..own
         };

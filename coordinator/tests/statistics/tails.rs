@@ -255,6 +255,36 @@ fn only_clients_that_await_their_replies_are_taken_to() {
 }
 
 #[test]
+fn a_request_that_gives_way_to_a_later_one_keeps_its_own_work() {
+    let ns = |ms: u64| ms * MS as u64;
+    let edge = |ms, fd, stage| Edge {
+        time: ns(ms),
+        thread: 1,
+        cpu_time: ns(ms),
+        sending: 0,
+        busy_since: ns(1),
+        is_from_outside: true,
+        inlet: Inlet::Connection(1, fd),
+        stage,
+    };
+    let taken = |ms, fd, arrival| edge(ms, fd, Stage::Taken(Some(ns(arrival))));
+    let edges = vec![taken(1, 3, 1), taken(21, 4, 19), edge(23, 4, Stage::Answered), edge(29, 3, Stage::Answered)];
+    let seen = |ms: u64| Seen {
+        time: ns(ms) + ns(1) / 2,
+        thread: 1,
+        weight: ns(1),
+        cost: 0,
+        is_waiting: false,
+        is_paced: false,
+        stack: if (21..23).contains(&ms) { 0 } else { RARE },
+    };
+    let finished = Batch { since: 0, edges, samples: (1..29).map(seen).collect() }.finish(true);
+    let slow = finished.traces().next().unwrap().1.requests.remove(1);
+    assert_eq!((slow.wait, slow.service, slow.cpu, slow.overtaken), (0, ns(28), ns(6), ns(2)));
+    assert_eq!(slow.held, [(RARE, ns(20))]);
+}
+
+#[test]
 fn replies_alone_give_the_load_and_the_busy_time_but_no_latency() {
     let mut batch = Server { arrivals: Arrivals::Random(0.6), ..USUAL }.serve(8).0;
     let busy_time = |finished: &Finished| {

@@ -13,8 +13,9 @@ const AWAITED: f64 = 0.65;
 enum Start {
     /// It waited for none.
     Free,
-    /// It starts when this one ends, or when it arrives.
-    Behind(usize),
+    /// It starts when `last` ends, or when it arrives. It would not wait for those to arrive that came after it and were served before it:
+    /// all since the `elder`.
+    Behind { last: usize, elder: Option<usize> },
     /// It would have arrived earlier too. It waits for those from `last` back to `first`, and of that one for a part.
     InTurn { last: usize, first: usize, part: f64 },
 }
@@ -34,7 +35,12 @@ impl<'a> Replay<'a> {
                 let chain = last.map(|last| places[last - trace.start]);
                 let start = match last.zip(chain) {
                     None => Start::Free,
-                    Some((last, _)) if !are_awaited => Start::Behind(last),
+                    Some((last, _)) if !are_awaited => {
+                        let earlier =
+                            |&it: &usize| if let Start::Behind { last, .. } = all[it].1 { Some(last) } else { None };
+                        let elder = std::iter::successors(Some(last), earlier).find(|&it| all[it].0.at <= request.at);
+                        Start::Behind { last, elder }
+                    }
                     Some((last, chain)) => {
                         let ahead = &chains[chain];
                         let ended = ahead.partition_point(|&it| it < last && all[it].0.end() <= request.at);
@@ -65,7 +71,9 @@ impl<'a> Replay<'a> {
             let (before, during) = saved(at, request);
             let (ahead, chained) = match start {
                 Start::Free => (0.0, 0.0),
-                Start::Behind(last) => (done[last].0, 0.0),
+                Start::Behind { last, elder } => {
+                    (done[last].2 + elder.map_or(0.0, |it| done[it].0 - done[it].2), done[last].2)
+                }
                 Start::InTurn { last, first, part } => {
                     (done[last].2 - done[first].2 + part * done[first].1, done[last].2)
                 }
@@ -95,5 +103,21 @@ impl<'a> Replay<'a> {
             let waited = if matches!(self.0[at].1, Start::Free) { request.wait } else { 0 };
             (waited.saturating_sub(total(&request.before)) as f64, request.service.saturating_sub(known) as f64)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::requests::Trace;
+
+    #[test]
+    fn a_latecomer_that_is_served_first_does_not_take_the_gain_from_those_behind_it() {
+        let request = |(at, wait, service, behind)| Request { at, wait, service, behind, ..Request::default() };
+        let requests = [(0, 0, 200, 0), (190, 10, 10, 1), (20, 190, 10, 1), (1000, 0, 10, 0)].map(request);
+        let (trace, mut stream) = (Trace { requests: requests.into(), ..Trace::default() }, Stream::default());
+        stream.add(&trace);
+        let latencies = Replay::of(&stream).run(|at, _| (0.0, if at == 0 { 100.0 } else { 0.0 }));
+        assert_eq!(latencies, [100.0, 10.0, 100.0, 10.0]);
     }
 }

@@ -61,7 +61,7 @@ fn so_is_a_go_server() {
     let sandbox = Sandbox::new();
     sandbox.compile(SERVICE, &[UNMARKED]);
     sandbox.compile_go(SOURCE);
-    let profile = || _ = load(&sandbox, "tcp", &["--", "./program", "tcp"]).says("Its clients set the pace");
+    let profile = || _ = load(&sandbox, "tcp", &["--", "./program"]).says("Its clients set the pace");
     assert_report(&sandbox, profile, |report| {
         let leads = |metric, marker| {
             let leader = first(report, "results", metric)["target"].as_str();

@@ -19,7 +19,7 @@ pub struct Trace {
     pub is_from_outside: bool,
     /// Whether the kernel said when they arrived. If not, each counts from when a thread took it up.
     pub sees_queue: bool,
-    /// Whether only their replies were seen. Each then has the work since the previous one, and no latency.
+    /// Whether some replies could not be matched to requests. Each of those has the work that led up to it, and latencies mean nothing.
     #[serde(skip_serializing_if = "is_zero")]
     pub is_untimed: bool,
     /// The lines and functions in its stacks.

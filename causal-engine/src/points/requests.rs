@@ -154,7 +154,7 @@ pub(super) fn submitted(fd: c_int) {
     let Some(shared) = watched() else { return };
     let is_from_outside = meet_client(shared, fd);
     if shared.requests.are_traced() {
-        aside(|thread, books| report(thread, books, Inlet::Ring, Stage::Answered, is_from_outside));
+        aside(|thread, books| report(thread, books, Inlet::Unseen, Stage::Answered, is_from_outside));
     } else if is_from_outside && shared.board.is_slowed() && shared.requests.most_wait.load(Relaxed) == 0 {
         raise_alarm(shared);
     }

@@ -41,8 +41,8 @@ pub enum Inlet {
     Connection(u32, u32),
     /// A socket for datagrams. A thread is taken to answer the latest that it has read.
     Datagrams,
-    /// An io_uring, which shows only the replies.
-    Ring,
+    /// Only its reply was seen, as on an io_uring.
+    Unseen,
     /// A latency point.
     Marks {
         /// Its index.
@@ -55,7 +55,7 @@ pub enum Inlet {
 impl Inlet {
     /// Whether it says nothing of single clients, nor of all the work that is done for them.
     pub fn hides_clients(self) -> bool {
-        matches!(self, Inlet::Datagrams | Inlet::Ring)
+        matches!(self, Inlet::Datagrams | Inlet::Unseen)
     }
 }
 
@@ -98,7 +98,7 @@ impl Edge {
         let (sort, place) = match self.inlet {
             Inlet::Connection(process, fd) => (0, u64::from(process) << 32 | u64::from(fd)),
             Inlet::Datagrams => (1, 0),
-            Inlet::Ring => (3, 0),
+            Inlet::Unseen => (3, 0),
             Inlet::Marks { point, ahead } => (2, (point as u64) << 32 | u64::from(ahead)),
         };
         let stage = match self.stage {
@@ -121,7 +121,7 @@ impl Edge {
             inlet: match flags >> 1 & 3 {
                 0 => Inlet::Connection((place >> 32) as u32, place as u32),
                 1 => Inlet::Datagrams,
-                3 => Inlet::Ring,
+                3 => Inlet::Unseen,
                 _ => Inlet::Marks { point: (place >> 32) as usize, ahead: place as u32 },
             },
             stage: if stage == 0 { Stage::Answered } else { Stage::Taken(Some(stage).filter(|&time| time > 1)) },

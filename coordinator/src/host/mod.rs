@@ -144,7 +144,7 @@ impl<'a> Local<'a> {
                 point.is_some() || trace.is_from_outside || self.progress.is_some()
             };
             for (point, mut trace) in finished.traces().filter(counts) {
-                self.untimed.extend(trace.is_untimed.then(|| "Replies that go through io_uring have no percentiles: nothing shows when their requests came. For those, put begin and end marks around each request.".into()));
+                self.untimed.extend(trace.is_untimed.then(|| "The replies have no percentiles, since nothing shows when their requests came: they go through io_uring, or are datagrams that are not answered in turn. For percentiles, put begin and end marks around each request.".into()));
                 self.catalogue.name_stacks(shared, &mut trace, &stacks);
                 traces.push(Trace { marks: point.and_then(label), ..trace });
             }

@@ -253,7 +253,7 @@ pub(super) fn trace(served: &[Served], samples: &[Seen]) -> Trace {
     Trace {
         is_from_outside: most(|it| it.taken.is_from_outside),
         sees_queue: most(|it| it.taken.stage != Stage::Taken(None)),
-        is_untimed: served.iter().any(|it| it.taken.inlet == Inlet::Ring),
+        is_untimed: served.iter().any(|it| it.taken.inlet == Inlet::Unseen),
         busy: by_stack(busy.into_iter().chain(helped.into_iter().flatten())),
         sending: served.iter().map(|it| it.answered.sending).fold(0, Nanos::saturating_add),
         samples,

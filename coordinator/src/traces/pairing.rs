@@ -56,25 +56,31 @@ pub(super) fn pair(edges: &[Edge]) -> Pairs {
     pairs
 }
 
+/// A request of which only the reply is known. All that its thread has done since the `previous` edge stands for it.
+fn untimed(previous: Edge, answered: Edge, is_from_outside: bool) -> Served {
+    let (time, cpu_time) = (previous.time.max(answered.busy_since).min(answered.time), previous.cpu_time);
+    let taken = Edge { time, cpu_time, is_from_outside, inlet: Inlet::Unseen, stage: Stage::Taken(None), ..answered };
+    Served { taken, answered }
+}
+
 fn of_sockets(edges: &[Edge]) -> (Vec<Served>, Vec<Edge>) {
     let (mut served, mut open, mut latest) = (Vec::<Served>::new(), HashMap::new(), HashMap::new());
-    let mut submitted = HashMap::new();
+    // Each thread's latest edge, and the datagrams whose reader went on to the next. Nothing says which reply is theirs.
+    let (mut by_thread, mut passed_on) = (HashMap::new(), Vec::<Edge>::new());
     for &edge in edges {
         let key = (edge.inlet, edge.inlet.hides_clients().then_some(edge.thread));
-        if edge.inlet == Inlet::Ring {
-            // All that its thread has done since the previous reply stands for the request.
-            let time = |previous: Edge| previous.time.max(edge.busy_since).min(edge.time);
-            let taken = |it: Edge| Edge { time: time(it), cpu_time: it.cpu_time, stage: Stage::Taken(None), ..edge };
-            served.extend(submitted.insert(edge.thread, edge).map(|it| Served { taken: taken(it), answered: edge }));
-        } else if edge.stage != Stage::Answered {
-            open.insert(key, edge);
+        let previous = by_thread.insert(edge.thread, edge);
+        if edge.stage != Stage::Answered {
+            passed_on.extend(open.insert(key, edge).filter(|it| it.inlet == Inlet::Datagrams));
         } else if let Some(taken) = open.remove(&key) {
             latest.insert(key, served.len());
             served.push(Served { taken, answered: edge });
+        } else if edge.inlet.hides_clients() {
+            let cause = if edge.inlet == Inlet::Unseen { Some(edge) } else { passed_on.pop() };
+            served.extend(previous.zip(cause).map(|(previous, cause)| untimed(previous, edge, cause.is_from_outside)));
         } else if let Some(Served { answered, .. }) = latest.get(&key).map(|&index| &mut served[index])
             && answered.thread == edge.thread
             && edge.busy_since <= answered.time
-            && edge.inlet != Inlet::Datagrams
         {
             *answered = edge;
         }

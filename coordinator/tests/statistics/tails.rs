@@ -293,11 +293,26 @@ fn replies_alone_give_the_load_and_the_busy_time_but_no_latency() {
     };
     let whole = busy_time(&batch.clone().finish(true));
     batch.edges.retain(|edge| edge.stage == Stage::Answered);
-    batch.edges.iter_mut().for_each(|edge| (edge.inlet, edge.is_from_outside) = (Inlet::Ring, true));
+    batch.edges.iter_mut().for_each(|edge| (edge.inlet, edge.is_from_outside) = (Inlet::Unseen, true));
     let finished = batch.finish(true);
     let (clients, (time, is_untimed)) = (finished.clients.unwrap(), busy_time(&finished));
     assert!((clients.load - 0.6).abs() < 0.03 && clients.are_main_work && !clients.saturate(), "{clients:?}");
     assert!((time / whole.0 - 1.0).abs() < 0.01 && is_untimed && !whole.1, "{time} for {whole:?}");
+}
+
+#[test]
+fn datagrams_that_one_thread_reads_for_another_are_counted_but_not_timed() {
+    let trace = |reader: Option<u32>| {
+        let mut batch = USUAL.serve(9).0;
+        for edge in &mut batch.edges {
+            let thread = reader.filter(|_| edge.stage != Stage::Answered).unwrap_or(edge.thread);
+            (edge.inlet, edge.thread) = (Inlet::Datagrams, thread);
+        }
+        batch.finish(true).traces().next().unwrap().1
+    };
+    let (own, handed) = (trace(None), trace(Some(99)));
+    assert!(!own.is_untimed && handed.is_untimed && handed.is_from_outside);
+    assert!(own.requests.len() - handed.requests.len() < 5);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-// The server of service.c, with a goroutine for each request: `service tcp|udp`.
+// The server of service.c, with a goroutine for each request.
 package main
 
 import "C"
@@ -37,15 +37,6 @@ func answer(text []byte) []byte {
 }
 
 func main() {
-	if os.Args[1] == "udp" {
-		inlet, _ := net.ListenPacket("udp4", "127.0.0.1:0")
-		fmt.Println(inlet.LocalAddr().(*net.UDPAddr).Port)
-		for {
-			text := make([]byte, 32)
-			size, client, _ := inlet.ReadFrom(text)
-			go func() { inlet.WriteTo(answer(text[:size]), client) }()
-		}
-	}
 	inlet, _ := net.Listen("tcp4", "127.0.0.1:0")
 	fmt.Println(inlet.Addr().(*net.TCPAddr).Port)
 	for {

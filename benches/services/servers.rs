@@ -141,6 +141,9 @@ pub fn tails(bench: &Bench) -> Result<()> {
                 // A function of one line ties with that line.
                 (names_it || it["target"] == "tokio::export") && it["verdict"] == "worth-optimising"
             };
+            if let Some(other) = first("results").filter(|it| !is_right(it)) {
+                eprintln!("{name}: the leader is {}: {}", other["target"], other["advice"]);
+            }
             let leader = first("results").filter(is_right).cloned().unwrap_or_default();
             let [_, interval, _] = score.add_ours(name, predictions::ours(&leader, 50), (real, 0.0));
             gains.extend(leader["headline"]["gain"].as_f64());

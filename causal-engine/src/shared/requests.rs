@@ -53,7 +53,7 @@ pub enum Inlet {
 }
 
 impl Inlet {
-    /// Whether it says nothing of single clients, nor of all the work that is done for them.
+    /// Whether it says nothing of single clients.
     pub fn hides_clients(self) -> bool {
         matches!(self, Inlet::Datagrams | Inlet::Unseen)
     }

@@ -174,10 +174,12 @@ impl<'a> Timeline<'a> {
     /// For how long later requests were served by a request's thread, if that never idled while it was open.
     fn overtakers(&self, at: usize) -> Nanos {
         let Served { taken, answered } = self.served[at];
+        if answered.busy_since > taken.time {
+            return 0;
+        }
         let meanwhile = self.served[..at].iter().rev().take_while(|it| it.answered.time > taken.time);
         let later = meanwhile.filter(|it| it.taken.time > taken.time && it.answered.thread == answered.thread);
-        let time = later.map(|it| it.answered.time - it.taken.time).fold(0, Nanos::saturating_add);
-        if answered.busy_since <= taken.time { time } else { 0 }
+        later.map(|it| it.answered.time - it.taken.time).fold(0, Nanos::saturating_add)
     }
 
     /// With the time that another thread worked for it.

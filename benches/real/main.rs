@@ -15,6 +15,7 @@ use rig::Rig;
 use std::time::Duration;
 use support::live::Running;
 use support::predictions::{self, Prediction, Score};
+use support::spinners::Spinners;
 use support::{Common, option, positive, print_header, print_row, switch};
 
 const TOLERANCE: f64 = 3.0;
@@ -91,7 +92,7 @@ fn main() -> Result<()> {
     let cases: Vec<_> = CASES.iter().enumerate().filter(|(_, case)| options.common.selects(case.name)).collect();
     ensure!(!cases.is_empty(), "no case has such a name; they are in benches/real/cases.rs");
     support::install_packages(&cases.iter().flat_map(|(_, case)| case.packages).copied().collect::<Vec<_>>())?;
-    let _spinners = (!matches.get_flag("let-cores-halt")).then(Running::spinners).transpose()?;
+    let _spinners = (!matches.get_flag("let-cores-halt")).then(Spinners::in_light_sessions).transpose()?;
 
     println!("{}; a speedup of {SPEEDUP}%.\n", support::machine());
     print_header(&["Program", "Real gain", "Ours", "95% interval", "Error", "Slowed by", "Coz", "Error", "Notes"]);

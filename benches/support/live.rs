@@ -44,18 +44,6 @@ impl Running {
     pub fn signal(&self, signal: Signal) {
         self.0.iter().for_each(|child| _ = killpg(group(child), signal));
     }
-
-    /// Spins on every core at the lowest priority, since a virtual core that halts takes an erratic time to wake.
-    pub fn spinners() -> Result<Running> {
-        // The scheduler weighs sessions against each other first, so each has one of its own, which is made light.
-        let spin = |core| {
-            let script = format!("echo 19 > /proc/self/autogroup; exec taskset -c {core} chrt --idle 0 yes");
-            let mut command = Command::new("setsid");
-            command.args(["setpriv", "--pdeathsig", "KILL", "sh", "-c", &script]).stdout(Stdio::null());
-            command
-        };
-        Running::start((0..std::thread::available_parallelism()?.get()).map(spin))
-    }
 }
 
 fn group(child: &Child) -> Pid {

@@ -6,6 +6,8 @@
 pub mod live;
 pub mod predictions;
 pub mod process;
+#[path = "../../tests/common/spinners.rs"]
+pub mod spinners;
 pub mod tools;
 
 use anyhow::{Context, Result, ensure};

@@ -11,6 +11,7 @@
 #![allow(dead_code)]
 
 pub mod background;
+pub mod spinners;
 
 use causal_analysis::record::Profile;
 use std::ffi::OsStr;

@@ -1,13 +1,13 @@
 //! MPI jobs on two test hosts.
 
-use crate::common::{BINARY, Sandbox, line_of, repository, run};
-use crate::{ABOUT_A_THIRD, assert_report, gain_of, result_of};
+use crate::common::{BINARY, line_of, repository, run};
+use crate::{ABOUT_A_THIRD, Turn, assert_report, gain_of, result_of};
 use serde_json::{Value, json};
 
 const SOURCE: &str = "gains/ranks.c";
 
-fn built_with(mpi: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
+fn built_with(mpi: &str) -> Turn {
+    let sandbox = Turn::for_several_sessions();
     sandbox.compile_with(&format!("mpicc.{mpi}"), SOURCE, "app", &[]);
     sandbox
 }
@@ -15,7 +15,7 @@ fn built_with(mpi: &str) -> Sandbox {
 /// Profiles the line that both ranks run.
 #[track_caller]
 fn assert_job(
-    sandbox: &Sandbox,
+    sandbox: &Turn,
     hosts: &[&str],
     options: &[&str],
     program: &[&str],

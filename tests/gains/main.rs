@@ -12,20 +12,50 @@ mod scope;
 mod unmarked;
 
 use common::Sandbox;
+use common::spinners::Spinners;
 use serde_json::{Value, json};
-use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::ops::{Deref, Range};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Around a real gain of about 36%.
 const ABOUT_A_THIRD: Range<f64> = 27.0..45.0;
 /// Runs are made until most of them, and at least two, are right; or until this many are wrong.
 const MOST_WRONG: usize = 4;
 
+/// A sandbox that has the machine to itself. No other test compiles or runs meanwhile, so a test holds one at a time.
+struct Turn {
+    sandbox: Sandbox,
+    spinners: Option<Spinners>,
+    _machine: MutexGuard<'static, ()>,
+}
+
+impl Turn {
+    /// With every core kept awake.
+    fn take() -> Turn {
+        let mut turn = Turn::for_several_sessions();
+        turn.spinners = Some(Spinners::in_this_session().unwrap());
+        turn
+    }
+
+    /// For programs that start sessions of their own, as the launchers of jobs do. Spinners would compete with them.
+    fn for_several_sessions() -> Turn {
+        static MACHINE: Mutex<()> = Mutex::new(());
+        let machine = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
+        Turn { sandbox: Sandbox::new(), spinners: None, _machine: machine }
+    }
+}
+
+impl Deref for Turn {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
 /// Asserts that the report on the median run satisfies `holds`.
 #[track_caller]
-fn assert_report(sandbox: &Sandbox, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+fn assert_report(sandbox: &Turn, profile: impl Fn(), holds: impl Fn(&Value) -> bool) {
     let caller = std::panic::Location::caller();
     let passes = |attempt| {
         let _ = std::fs::remove_dir_all(sandbox.output());

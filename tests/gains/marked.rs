@@ -1,7 +1,7 @@
 //! Programs with progress points, and one target each.
 
-use crate::common::{self, Sandbox, line_of};
-use crate::{ABOUT_A_THIRD, assert_report, gain_of};
+use crate::common::{self, line_of};
+use crate::{ABOUT_A_THIRD, Turn, assert_report, gain_of};
 use serde_json::Value;
 use std::ops::Range;
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::path::Path;
 const BACKENDS: [&str; 2] = ["auto", "timer"];
 
 #[track_caller]
-fn assert_gain(sandbox: &Sandbox, (program, argument): (&Path, &str), options: &[&str], line: &str, gain: Range<f64>) {
+fn assert_gain(sandbox: &Turn, (program, argument): (&Path, &str), options: &[&str], line: &str, gain: Range<f64>) {
     let options = [options, &["-s", "0,50", "-S", line]].concat();
     assert_report(
         sandbox,
@@ -20,7 +20,7 @@ fn assert_gain(sandbox: &Sandbox, (program, argument): (&Path, &str), options: &
 
 #[track_caller]
 fn assert_target(source: &str, argument: &str, backend: &str, gain: Range<f64>) {
-    let (sandbox, source) = (Sandbox::new(), format!("gains/{source}"));
+    let (sandbox, source) = (Turn::take(), format!("gains/{source}"));
     let program = sandbox.compile(&source, &[]);
     assert_gain(&sandbox, (&program, argument), &["-b", backend], &line_of(&source, "// target"), gain);
 }
@@ -34,10 +34,11 @@ fn a_line_that_another_thread_waits_for_is_worth_its_time() {
 
 #[test]
 fn so_is_one_that_it_waits_for_in_an_io_uring() {
-    let sandbox = Sandbox::new();
-    let alone = common::run(sandbox.command(sandbox.compile("gains/turns.c", &[])).arg("ring"));
+    let (sandbox, source) = (Turn::take(), "gains/turns.c");
+    let program = sandbox.compile(source, &[]);
+    let alone = common::run(sandbox.command(&program).arg("ring"));
     assert_eq!(alone.status, 0, "this test cannot run where the kernel refuses io_uring");
-    assert_target("turns.c", "ring", "auto", ABOUT_A_THIRD);
+    assert_gain(&sandbox, (&program, "ring"), &[], &line_of(source, "// target"), ABOUT_A_THIRD);
 }
 
 #[test]
@@ -52,7 +53,7 @@ fn a_hot_line_behind_another_threads_sleep_is_worth_nothing() {
 
 #[test]
 fn a_library_that_binds_past_the_wrappers_is_slowed_like_any_other() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let library = sandbox.compile_with("cc", "gains/turns.c", "libturns.so", &["-shared", "-fPIC"]);
     let (program, line) = (sandbox.compile("gains/deep_bind.c", &[]), line_of("gains/turns.c", "// target"));
     assert_gain(&sandbox, (&program, library.to_str().unwrap()), &["-B", "libturns"], &line, ABOUT_A_THIRD);
@@ -67,7 +68,7 @@ fn work_that_ends_by_any_cpu_clock_is_slowed_too() {
 
 #[test]
 fn a_caller_gets_the_time_of_code_ten_thousand_frames_below_it() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let program = sandbox.compile("gains/deep.c", &[]);
     let profile = || _ = sandbox.profile(&["-m", "function", "-F", "outermost", "-s", "0,50"], &program, &[]).success();
     assert_report(&sandbox, profile, |report| ABOUT_A_THIRD.contains(&gain_of(report, "outermost")));
@@ -75,7 +76,7 @@ fn a_caller_gets_the_time_of_code_ten_thousand_frames_below_it() {
 
 #[test]
 fn a_short_request_of_coz_gains_from_its_own_line_alone() {
-    let (sandbox, source) = (Sandbox::new(), "gains/coz_requests.c");
+    let (sandbox, source) = (Turn::take(), "gains/coz_requests.c");
     let program = sandbox.compile(source, &[]);
     for (marker, gain) in [("// between", -12.0..12.0), ("// within", 38.0..60.0)] {
         assert_gain(&sandbox, (&program, ""), &[], &line_of(source, marker), gain);
@@ -86,7 +87,7 @@ const WAYS: [(&str, &[&str]); 3] = [("rest-of-frame", &[]), ("schedule", &[]), (
 
 #[test]
 fn a_loop_that_keeps_to_the_monotonic_clock_passes_the_check_and_gains_nothing() {
-    let (sandbox, source) = (Sandbox::new(), "gains/paced.c");
+    let (sandbox, source) = (Turn::take(), "gains/paced.c");
     let (program, work) = (sandbox.compile(source, &[]), line_of(source, "// the work"));
     for (way, options) in WAYS {
         let gains_nothing = |report: &Value| {
@@ -102,7 +103,7 @@ fn a_loop_that_keeps_to_the_monotonic_clock_passes_the_check_and_gains_nothing()
 
 #[test]
 fn whatever_the_calendar_paces_is_called_paced() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let program = sandbox.compile("gains/paced.c", &[]);
     for (way, options) in &WAYS[1..] {
         let is_paced = |report: &Value| report["results"][0]["verdict"] == "paced";
@@ -112,8 +113,9 @@ fn whatever_the_calendar_paces_is_called_paced() {
 
 #[test]
 fn a_wait_for_a_reply_is_a_target_and_a_wait_for_a_request_is_not() {
-    let (sandbox, source) = (Sandbox::new(), "gains/serve.c");
-    let program = sandbox.compile(source, &[]);
+    let (sandbox, source) = (Turn::take(), "gains/serve.c");
+    // With a client outside, experiments take only a part of the run.
+    let program = sandbox.compile(source, &["-DSECONDS=6"]);
     let beside = |profiled, outside| {
         let mut other = sandbox.command(&program).arg(outside).spawn().unwrap();
         sandbox.profile(&["-s", "0,50"], &program, &[profiled]).success();
@@ -134,7 +136,7 @@ fn a_collective_kernel_waits_for_the_slower_rank() {
 }
 
 fn assert_collective(backend: &str) {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let mut build = std::process::Command::new(common::repository("tests/gpu/build"));
     common::run(build.arg(backend).arg(sandbox.path(""))).success();
     let (source, layer) = (common::repository("benches/accuracy/cases/collective.c"), common::repository("tests/gpu"));
@@ -155,7 +157,7 @@ fn assert_collective(backend: &str) {
 /// The benchmark's cases, through LLVM's own runtimes. Were the device not followed, every gain would be withheld.
 #[test]
 fn openmps_constructs_are_device_work_whether_they_block_or_not() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let [build, compiler] = ["build", "offload-compiler"].map(|name| common::repository("tests/simulators").join(name));
     common::run(std::process::Command::new(build).arg("hsa").arg(sandbox.path(""))).success();
     let source = common::repository("benches/accuracy/cases/offload.c");
@@ -196,7 +198,7 @@ fn openmps_constructs_are_device_work_whether_they_block_or_not() {
 /// The benchmark's case. If ticks smeared the target over both tasks, it would gain 15%.
 #[test]
 fn a_task_that_hides_behind_another_of_its_pool_is_worth_nothing_without_perf_events() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let source = common::repository("benches/accuracy/cases/tasks.c");
     let (line, program) =
         (line_of(source.to_str().unwrap(), "/* TARGET */"), sandbox.compile_with("cc", &source, "tasks", &[]));

@@ -1,8 +1,8 @@
 //! Programs whose load or data comes from what is not profiled.
 
 use crate::common::background::Background;
-use crate::common::{BINARY, Finished, Sandbox, flags, line_of, repository, run};
-use crate::{assert_report, leads};
+use crate::common::{BINARY, Finished, flags, line_of, repository, run};
+use crate::{Turn, assert_report, leads};
 use serde_json::Value;
 use std::io::Write;
 use std::net::TcpStream;
@@ -12,12 +12,12 @@ const STAGE: &str = "gains/stage.c";
 const UNMARKED: &str = "-DROCPROFSYS_CAUSAL_ENABLED=0";
 
 /// Profiles the service while its client runs outside.
-fn serve(sandbox: &Sandbox, protocol: &str, options: &[&str]) -> Finished {
+fn serve(sandbox: &Turn, protocol: &str, options: &[&str]) -> Finished {
     load(sandbox, protocol, &[options, &["--", "./service", protocol]].concat())
 }
 
 /// The same for any server that the profiler's `arguments` name.
-fn load(sandbox: &Sandbox, protocol: &str, arguments: &[&str]) -> Finished {
+fn load(sandbox: &Turn, protocol: &str, arguments: &[&str]) -> Finished {
     let mut server = Background::start(sandbox.profiler().args(arguments));
     run(sandbox.command(sandbox.path("service")).args([protocol, &server.line()])).success();
     server.finish().success()
@@ -37,7 +37,7 @@ fn halves(report: &Value, metric: &str, marker: &str) -> bool {
 
 #[test]
 fn a_server_under_a_fixed_rate_is_not_slowed_and_its_rare_route_leads_for_p99() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile(SERVICE, &[UNMARKED]);
     for protocol in ["tcp", "udp"] {
         let profile = || _ = serve(&sandbox, protocol, &[]).says("Its clients set the pace").says("% more requests");
@@ -58,7 +58,7 @@ fn a_server_under_a_fixed_rate_is_not_slowed_and_its_rare_route_leads_for_p99() 
 #[test]
 fn so_is_a_go_server() {
     const SOURCE: &str = "gains/service.go";
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile(SERVICE, &[UNMARKED]);
     sandbox.compile_go(SOURCE);
     let profile = || _ = load(&sandbox, "tcp", &["--", "./program"]).says("Its clients set the pace");
@@ -74,7 +74,7 @@ fn so_is_a_go_server() {
 #[test]
 fn a_server_on_an_io_uring_is_not_slowed_and_gets_no_percentile() {
     const SOURCE: &str = "gains/ring.c";
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile(SERVICE, &[UNMARKED]);
     sandbox.compile(SOURCE, &[UNMARKED, "-luring"]);
     for way in ["plain", "direct"] {
@@ -89,7 +89,7 @@ fn a_server_on_an_io_uring_is_not_slowed_and_gets_no_percentile() {
 
 #[test]
 fn a_marked_server_with_no_headroom_is_only_sampled_and_the_report_says_why() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile(SERVICE, &[]);
     assert_report(
         &sandbox,
@@ -100,7 +100,7 @@ fn a_marked_server_with_no_headroom_is_only_sampled_and_the_report_says_why() {
 
 #[test]
 fn a_marked_region_has_percentiles_and_a_report_can_choose_another() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let program = sandbox.compile(SERVICE, &[]);
     assert_report(
         &sandbox,
@@ -118,7 +118,7 @@ fn a_marked_region_has_percentiles_and_a_report_can_choose_another() {
 
 #[test]
 fn a_neighbour_on_a_pipe_limits_the_gain_and_is_named() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile(STAGE, &[UNMARKED]);
     let source = repository("tests/programs").join(STAGE);
     let include = flags().iter().filter(|flag| flag.starts_with("-I"));
@@ -134,7 +134,7 @@ fn a_neighbour_on_a_pipe_limits_the_gain_and_is_named() {
 
 #[test]
 fn a_job_that_answers_one_request_is_no_server() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let script = "import socket\nwith socket.create_server(('127.0.0.1', 0)) as inlet:\n    print(inlet.getsockname()[1], flush=True)\n    \
                   client = inlet.accept()[0]\n    client.send(client.recv(1))\nsum(n * n for n in range(70_000_000))\n";
     sandbox.write("job.py", script);

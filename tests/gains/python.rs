@@ -1,11 +1,11 @@
 //! Python programs, from the accuracy benchmark.
 
-use crate::common::{Sandbox, line_of, repository, run};
-use crate::{ABOUT_A_THIRD, assert_report, leads};
+use crate::common::{line_of, repository, run};
+use crate::{ABOUT_A_THIRD, Turn, assert_report, leads};
 
 #[test]
 fn a_loader_in_another_process_and_a_product_in_a_pool_are_found_with_no_options() {
-    let (sandbox, script) = (Sandbox::new(), repository("benches/accuracy/cases/python.py"));
+    let (sandbox, script) = (Turn::take(), repository("benches/accuracy/cases/python.py"));
     let text = std::fs::read_to_string(&script).unwrap();
     for (variant, mark) in [("loader", "total += LARGE"), ("pool", "TARGET(pool)")] {
         let line = format!("python.py:{}", text.lines().position(|line| line.contains(mark)).unwrap() + 1);
@@ -23,7 +23,7 @@ fn a_loader_in_another_process_and_a_product_in_a_pool_are_found_with_no_options
 
 #[test]
 fn a_sleep_keeps_its_length_though_the_gil_is_given_up_after_its_end_is_set() {
-    let (sandbox, script) = (Sandbox::new(), repository("tests/programs/gains/nap.py"));
+    let (sandbox, script) = (Turn::take(), repository("tests/programs/gains/nap.py"));
     let line = line_of("gains/nap.py", "time.sleep");
     let profile = || {
         let mut profiler = sandbox.profiler();
@@ -35,7 +35,7 @@ fn a_sleep_keeps_its_length_though_the_gil_is_given_up_after_its_end_is_set() {
 
 #[test]
 fn the_timers_of_a_busy_event_loop_limit_its_gain() {
-    let (sandbox, script) = (Sandbox::new(), repository("benches/accuracy/cases/python.py"));
+    let (sandbox, script) = (Turn::take(), repository("benches/accuracy/cases/python.py"));
     for variant in ["busy-timers", "gevent"] {
         let profile = || {
             let mut profiler = sandbox.profiler();

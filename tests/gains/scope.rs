@@ -1,13 +1,13 @@
 //! With no scope given, the targets are wherever the time is.
 
-use crate::common::{Sandbox, line_of, run};
-use crate::{ABOUT_A_THIRD, assert_report, gain_of, leads, result_of};
+use crate::common::{line_of, run};
+use crate::{ABOUT_A_THIRD, Turn, assert_report, gain_of, leads, result_of};
 use serde_json::Value;
 
 const POOL: &str = "gains/pool.c";
 
 #[track_caller]
-fn assert_leader(sandbox: &Sandbox, linked: &[&str], leader: &str) {
+fn assert_leader(sandbox: &Turn, linked: &[&str], leader: &str) {
     let program = sandbox.compile("gains/solver.c", linked);
     let is_covered = |report: &Value| report["coverage"]["share"].as_f64().is_some_and(|share| share > 90.0);
     let profile = || _ = sandbox.profile(&[], &program, &[]).success().says("of the sampled time");
@@ -17,7 +17,7 @@ fn assert_leader(sandbox: &Sandbox, linked: &[&str], leader: &str) {
 #[test]
 fn a_librarys_own_thread_is_tried_by_its_lines_or_else_by_its_functions() {
     for (debug_info, leader) in [("-g", line_of(POOL, "// target").as_str()), ("-s", "crunch")] {
-        let sandbox = Sandbox::new();
+        let sandbox = Turn::take();
         let library = sandbox.compile_with("cc", POOL, "libpool.so", &["-shared", "-fPIC", debug_info]);
         assert_leader(&sandbox, &[library.to_str().unwrap()], leader);
     }
@@ -25,14 +25,14 @@ fn a_librarys_own_thread_is_tried_by_its_lines_or_else_by_its_functions() {
 
 #[test]
 fn code_without_lines_is_tried_in_a_program_that_has_some() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let object = sandbox.compile_with("cc", POOL, "pool.o", &["-c", "-g0"]);
     assert_leader(&sandbox, &[object.to_str().unwrap()], "crunch");
 }
 
 #[test]
 fn a_stripped_childs_exported_functions_are_tried() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let pool = crate::common::repository("tests/programs").join(POOL);
     sandbox.compile("gains/solver.c", &[pool.to_str().unwrap(), "-rdynamic"]);
     run(sandbox.command("strip").arg("solver")).success();
@@ -42,7 +42,7 @@ fn a_stripped_childs_exported_functions_are_tried() {
 
 #[test]
 fn a_function_leads_for_its_small_lines_which_are_priced_too_and_its_loop_is_never_the_answer() {
-    let (sandbox, source) = (Sandbox::new(), "gains/diffuse.c");
+    let (sandbox, source) = (Turn::take(), "gains/diffuse.c");
     let program = sandbox.compile(source, &[]);
     let is_refined = |report: &Value| {
         leads(report, "parse", ABOUT_A_THIRD)

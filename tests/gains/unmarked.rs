@@ -1,7 +1,7 @@
 //! Programs that mark no progress.
 
-use crate::common::{Sandbox, line_of};
-use crate::{ABOUT_A_THIRD, assert_report, gain_of, leads, result_of};
+use crate::common::line_of;
+use crate::{ABOUT_A_THIRD, Turn, assert_report, gain_of, leads, result_of};
 use serde_json::Value;
 
 const JOB: &str = "gains/job.c";
@@ -11,7 +11,7 @@ const UNMARKED: &str = "-DROCPROFSYS_CAUSAL_ENABLED=0";
 /// Asserts that `holds` is true of the job beside this sort of thread.
 #[track_caller]
 fn assert_job(way: &str, options: &[&str], holds: impl Fn(&Value) -> bool) {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     let program = sandbox.compile(JOB, &[UNMARKED]);
     let profile = || _ = sandbox.profile(options, &program, &[way]).success().says("marks no progress");
     assert_report(&sandbox, profile, |report| report["results"][0]["progress_point"] == "(whole run)" && holds(report));
@@ -51,7 +51,7 @@ fn targets_together_gain_what_neither_does_alone() {
 
 #[test]
 fn a_servers_progress_is_its_replies_and_a_pipelines_its_data() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile(FLOW, &[UNMARKED]);
     let cases = [
         ("sleep 0.5; ./flow converse", "(reply)", "replies", "// serves"),
@@ -71,7 +71,7 @@ fn a_servers_progress_is_its_replies_and_a_pipelines_its_data() {
 
 #[test]
 fn a_reader_of_lines_counts_every_byte_once() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile(FLOW, &[UNMARKED]);
     sandbox.write("text", "a line that does not divide the buffer\n".repeat(100_000));
     let profile = || _ = sandbox.profile(&[], "sh", &["-c", "cat text | ./flow lines"]).success();
@@ -85,7 +85,7 @@ fn a_reader_of_lines_counts_every_byte_once() {
 
 #[test]
 fn a_launcher_that_is_stopped_for_a_while_takes_nothing_from_the_gain() {
-    let (sandbox, first) = (Sandbox::new(), line_of(JOB, "// first"));
+    let (sandbox, first) = (Turn::take(), line_of(JOB, "// first"));
     sandbox.compile(JOB, &[UNMARKED]);
     let script =
         "(sleep 1; kill -STOP $PPID; sleep 3.5; kill -CONT $PPID) & for run in 1 2 3 4 5 6 7; do ./job alone; done";
@@ -95,7 +95,7 @@ fn a_launcher_that_is_stopped_for_a_while_takes_nothing_from_the_gain() {
 
 #[test]
 fn a_mark_takes_precedence_over_replies() {
-    let sandbox = Sandbox::new();
+    let sandbox = Turn::take();
     sandbox.compile("gains/serve.c", &[]);
     let profile = || _ = sandbox.profile(&[], "sh", &["-c", "./serve server & ./serve client; wait"]).success();
     let is_marked = |report: &Value| {

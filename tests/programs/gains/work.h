@@ -23,10 +23,14 @@ static inline double seconds_on(clockid_t clock) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+#ifndef SECONDS
+#define SECONDS 2.5
+#endif
+
 // Ends the program once it has run long enough, by the calendar. One thread calls it.
 static inline void exit_in_time(void) {
     static double end;
-    if (end == 0) end = seconds_on(CLOCK_REALTIME) + 2.5;
+    if (end == 0) end = seconds_on(CLOCK_REALTIME) + SECONDS;
     if (seconds_on(CLOCK_REALTIME) > end) exit(0);
 }
 

@@ -8,7 +8,7 @@ pub struct Spinners(Vec<Child>);
 
 /// The scheduler weighs sessions against each other before it weighs their tasks.
 impl Spinners {
-    /// They give way at once to the programs of this session, and take half of a core from those of any other.
+    /// They give way at once to a program of this session unless it yields, and take half of a core from that of any other.
     pub fn in_this_session() -> io::Result<Spinners> {
         Spinners::start("env", "")
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const SOURCE: &str = "gains/ranks.c";
 
 fn built_with(mpi: &str) -> Turn {
-    let sandbox = Turn::for_several_sessions();
+    let sandbox = Turn::without_spinners();
     sandbox.compile_with(&format!("mpicc.{mpi}"), SOURCE, "app", &[]);
     sandbox
 }

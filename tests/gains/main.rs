@@ -32,13 +32,14 @@ struct Turn {
 impl Turn {
     /// With every core kept awake.
     fn take() -> Turn {
-        let mut turn = Turn::for_several_sessions();
+        let mut turn = Turn::without_spinners();
         turn.spinners = Some(Spinners::in_this_session().unwrap());
         turn
     }
 
-    /// For programs that start sessions of their own, as the launchers of jobs do. Spinners would compete with them.
-    fn for_several_sessions() -> Turn {
+    /// For programs that would lose their cores to spinners: those whose runtime yields, and those that start sessions of their own, as
+    /// the launchers of jobs do.
+    fn without_spinners() -> Turn {
         static MACHINE: Mutex<()> = Mutex::new(());
         let machine = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
         Turn { sandbox: Sandbox::new(), spinners: None, _machine: machine }

@@ -157,7 +157,7 @@ fn assert_collective(backend: &str) {
 /// The benchmark's cases, through LLVM's own runtimes. Were the device not followed, every gain would be withheld.
 #[test]
 fn openmps_constructs_are_device_work_whether_they_block_or_not() {
-    let sandbox = Turn::take();
+    let sandbox = Turn::without_spinners();
     let [build, compiler] = ["build", "offload-compiler"].map(|name| common::repository("tests/simulators").join(name));
     common::run(std::process::Command::new(build).arg("hsa").arg(sandbox.path(""))).success();
     let source = common::repository("benches/accuracy/cases/offload.c");

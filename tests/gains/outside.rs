@@ -58,7 +58,7 @@ fn a_server_under_a_fixed_rate_is_not_slowed_and_its_rare_route_leads_for_p99() 
 #[test]
 fn so_is_a_go_server() {
     const SOURCE: &str = "gains/service.go";
-    let sandbox = Turn::take();
+    let sandbox = Turn::without_spinners();
     sandbox.compile(SERVICE, &[UNMARKED]);
     sandbox.compile_go(SOURCE);
     let profile = || _ = load(&sandbox, "tcp", &["--", "./program"]).says("Its clients set the pace");

@@ -5,7 +5,7 @@ use crate::{ABOUT_A_THIRD, Turn, assert_report, leads};
 
 #[test]
 fn a_loader_in_another_process_and_a_product_in_a_pool_are_found_with_no_options() {
-    let (sandbox, script) = (Turn::take(), repository("benches/accuracy/cases/python.py"));
+    let (sandbox, script) = (Turn::without_spinners(), repository("benches/accuracy/cases/python.py"));
     let text = std::fs::read_to_string(&script).unwrap();
     for (variant, mark) in [("loader", "total += LARGE"), ("pool", "TARGET(pool)")] {
         let line = format!("python.py:{}", text.lines().position(|line| line.contains(mark)).unwrap() + 1);

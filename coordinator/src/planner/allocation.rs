@@ -15,7 +15,7 @@ const COLD_SHARE: f64 = 0.05;
 /// Only this many of the hottest are considered, which bounds the cost of a step.
 const MOST_CONTENDERS: usize = 256;
 /// The results that a user acts on.
-const LEADERS: usize = 3;
+pub const LEADERS: usize = 3;
 /// A leader's interval is believed after this many experiments.
 const LEAST_EXPERIMENTS: usize = 4;
 /// Beside the one that may gain most, a contender has this much weight for being the hottest: a hot line that is worth nothing is an answer too.
@@ -150,8 +150,7 @@ pub fn is_precise(contenders: &[Contender], points: &[Beliefs], precision: impl 
 }
 
 fn is_within(belief: &Belief, precision: f64) -> bool {
-    let quoted = belief.quoted;
-    belief.experiments >= LEAST_EXPERIMENTS && (quoted.gain - quoted.low).max(quoted.high - quoted.gain) <= precision
+    belief.experiments >= LEAST_EXPERIMENTS && belief.noise() <= precision
 }
 
 fn beliefs_about<'a>(contenders: &[Contender], point: &'a Beliefs) -> Vec<Option<&'a Belief>> {

@@ -39,6 +39,11 @@ impl Belief {
         self.quoted.gain * self.scale()
     }
 
+    /// How far the quoted interval reaches, on its longer side.
+    pub fn noise(&self) -> f64 {
+        (self.quoted.gain - self.quoted.low).max(self.quoted.high - self.quoted.gain)
+    }
+
     pub fn low(&self) -> f64 {
         self.quoted.low * self.scale()
     }

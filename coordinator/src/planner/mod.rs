@@ -5,6 +5,7 @@
 
 mod allocation;
 mod evidence;
+mod sampled;
 mod speedups;
 
 use allocation::Contender;
@@ -17,6 +18,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use speedups::Speedups;
 use std::collections::HashMap;
 
+pub use sampled::standing;
 pub use speedups::{reach, slowdown};
 
 /// The numbers of experiments between checks. They vary, so that the pattern cannot lock onto a program's phases.

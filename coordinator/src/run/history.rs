@@ -80,8 +80,8 @@ impl History {
 
     /// If the run so far proves to be like other runs than was thought: those, itself, and whether any of the former is among them.
     pub fn revise(&mut self, profiler: &mut Profiler, own: &Run, totals: &Summary) -> Option<(Profile, Run, bool)> {
-        // Before the first experiment there is only start-up to go by.
-        (!own.experiments.is_empty() || totals.finished).then_some(())?;
+        // Before the first experiment or request there is only start-up to go by.
+        (!own.experiments.is_empty() || !own.traces.is_empty() || totals.finished).then_some(())?;
         self.is_compared = true;
         let history = Some(self.all(profiler)).filter(|history| !history.is_empty())?;
         let own = Run { summary: totals.clone(), ..own.clone() };

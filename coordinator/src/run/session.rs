@@ -121,6 +121,10 @@ impl Host for Session<'_, '_> {
         true
     }
 
+    fn recorded(&self) -> &Run {
+        &self.recorder.run
+    }
+
     fn totals(&mut self, progress: Option<Inferred>) -> Summary {
         // A short run may have ended before the schedule learnt of its clients.
         let serves = self.hosts.local.monitor.tracing.has_served();

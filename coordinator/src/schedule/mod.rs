@@ -41,6 +41,8 @@ pub trait Host {
     fn wait_until(&mut self, time: Nanos) -> bool;
     /// Whether the record is kept.
     fn record(&mut self, record: Record) -> bool;
+    /// What has been recorded of the run.
+    fn recorded(&self) -> &Run;
     /// The run's totals so far, where any inferred `progress` is that which counts.
     fn totals(&mut self, progress: Option<Inferred>) -> Summary;
     /// The earlier runs that this one is expected to be like.
@@ -92,6 +94,8 @@ pub struct Schedule {
     learning: Nanos,
     experiments: usize,
     summarised_at: Option<Nanos>,
+    /// Samples alone have reached the precision that was asked for.
+    has_sampled_enough: bool,
     has_progressed: bool,
     is_over: bool,
 }
@@ -110,7 +114,7 @@ impl Schedule {
 
     /// Whether a precision was asked for and has been reached.
     pub fn is_precise(&self) -> bool {
-        self.planner.as_ref().is_some_and(Planner::is_precise)
+        self.has_sampled_enough || self.planner.as_ref().is_some_and(Planner::is_precise)
     }
 
     /// Chooses among the `candidates` of earlier runs what is to be in force as the program starts, since it may be over before a later
@@ -174,11 +178,13 @@ impl Schedule {
         self.summarised_at = Some(host.now());
     }
 
-    /// Summaries are large, so they get rarer as the run gets longer.
-    fn summarise_if_due(&mut self, host: &mut dyn Host) {
-        if self.summarised_at.is_none_or(|last| host.now() - last >= (host.now() / 4).max(SECOND / 4)) {
+    /// Summaries are large, so they get rarer as the run gets longer. Returns whether one was due.
+    fn summarise_if_due(&mut self, host: &mut dyn Host) -> bool {
+        let is_due = self.summarised_at.is_none_or(|last| host.now() - last >= (host.now() / 4).max(SECOND / 4));
+        if is_due {
             self.summarise(host);
         }
+        is_due
     }
 
     fn progress(&self) -> Option<Inferred> {
@@ -249,7 +255,11 @@ impl Schedule {
     fn watch(&mut self, host: &mut dyn Host, load: f64) -> Option<()> {
         self.budget.switch(host.now(), 1.0);
         host.ask(&Question::Watch(load))?;
-        self.summarise_if_due(host);
+        if self.summarise_if_due(host) {
+            let (leader, is_precise) = planner::standing(host.recorded(), self.options.plan.precision);
+            self.has_sampled_enough = is_precise;
+            host.show(leader);
+        }
         let end = host.now() + 5 * IDLE_STEP;
         self.wait_until(host, end);
         Some(())

@@ -2,14 +2,20 @@
 
 use crate::curves::Program;
 use crate::programs::{critical, steady};
-use crate::simulation::{MS, Model, SLOWDOWN, Simulation, options};
+use crate::simulation::{MS, Model, SLOWDOWN, Simulation, options, target};
+use crate::tails::usual_run;
+use causal_coordinator::planner::Options;
 use causal_coordinator::schedule::Restraint;
 use causal_coordinator::traces::Clients;
 use std::sync::LazyLock;
 
 fn simulation() -> Simulation<impl Model> {
+    simulation_with(options())
+}
+
+fn simulation_with(options: Options) -> Simulation<impl Model> {
     static PROGRAM: LazyLock<Program> = LazyLock::new(|| steady(&[critical(0.6), critical(0.3)]));
-    PROGRAM.start(options())
+    PROGRAM.start(options)
 }
 
 /// The greatest slowdown of a marked server with such clients, and why it was held back.
@@ -32,6 +38,18 @@ fn the_slowdown_fits_the_headroom_and_with_none_the_server_is_only_sampled() {
         assert_eq!(under(load, false), (1.0, Some(Restraint::NoHeadroom(load))));
     }
     assert_eq!(under(1.0, true), (SLOWDOWN, None));
+}
+
+#[test]
+fn a_server_that_is_only_sampled_shows_its_leader_and_can_reach_a_precision() {
+    // Its busy time is known to a point, and its p99 to about ten.
+    for (precision, is_reached) in [(None, false), (Some(2.0), false), (Some(15.0), true)] {
+        let mut simulation = simulation_with(Options { precision, ..options() });
+        let clients = Clients { load: 0.9, longest: 0, await_replies: Some(false), are_main_work: true };
+        (simulation.survey.clients, simulation.run) = (Some((Some(clients), 0)), usual_run());
+        assert_eq!(simulation.drive(0.5).is_precise(), is_reached, "{precision:?}");
+        assert_eq!(simulation.leader.map(|leader| leader.target), Some(target(0).name));
+    }
 }
 
 #[test]

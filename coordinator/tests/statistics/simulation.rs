@@ -205,6 +205,10 @@ impl<M: Model> Host for Simulation<M> {
         true
     }
 
+    fn recorded(&self) -> &Run {
+        &self.run
+    }
+
     fn totals(&mut self, _: Option<Inferred>) -> Summary {
         Summary { elapsed_ns: self.now, health: self.health.clone(), ..self.model.summary() }
     }

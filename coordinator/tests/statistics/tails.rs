@@ -53,6 +53,11 @@ const USUAL: Server = Server {
     has_marks: false,
 };
 
+/// The run of a server with one worker at half load, whose first line takes the most time.
+pub fn usual_run() -> Run {
+    USUAL.run(1)
+}
+
 impl Server {
     /// The edges and samples of 8,000 requests, and their latencies.
     fn serve(self, seed: u64) -> (Batch, Vec<f64>) {
@@ -127,7 +132,7 @@ impl Server {
         self.serve(seed).0.finish(true)
     }
 
-    fn report(self, seed: u64, percentile: Option<Percentile>) -> Report {
+    fn run(self, seed: u64) -> Run {
         let name = |(point, mut trace): (Option<usize>, Trace)| {
             let parts = trace.requests.iter_mut().flat_map(|request| &mut request.held);
             parts.for_each(|part| part.0 = part.0.min(LINES));
@@ -137,8 +142,11 @@ impl Server {
         let stats = |line| TargetStats { target: target(line), computing_ns: 1, own_ns: 1, ..TargetStats::default() };
         let health = Health { has_clients: true, ..Health::default() };
         let summary = Summary { targets: (0..LINES).map(stats).collect(), health, ..Summary::default() };
-        let run = Run { traces: self.trace(seed).traces().map(name).collect(), summary, ..Run::default() };
-        analyse(&Profile { runs: vec![run], percentile, ..Profile::default() })
+        Run { traces: self.trace(seed).traces().map(name).collect(), summary, ..Run::default() }
+    }
+
+    fn report(self, seed: u64, percentile: Option<Percentile>) -> Report {
+        analyse(&Profile { runs: vec![self.run(seed)], percentile, ..Profile::default() })
     }
 
     fn real_gain(self, line: usize, seed: u64) -> f64 {

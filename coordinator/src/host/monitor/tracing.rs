@@ -18,6 +18,17 @@ const EDGES: f64 = 10_000.0;
 /// A request may stay open for ever, and no more samples than these are kept for it.
 const MOST_SAMPLES: usize = 200_000;
 
+/// What follows a batch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    /// The next one, which takes over the requests that are open.
+    GoesOn,
+    /// A time without traces.
+    Breaks,
+    /// Nothing, and it is all that the run has seen of its clients. It is kept however short it was.
+    OnlyLook,
+}
+
 pub(crate) struct Tracing {
     /// Whether the run traces at all, and whether it does now.
     is_allowed: bool,
@@ -106,8 +117,8 @@ impl Tracing {
         }
     }
 
-    /// The batch is kept however short it was, if it `is_all` that the run will see of its clients.
-    fn finish(&mut self, goes_on: bool, is_all: bool) {
+    fn finish(&mut self, end: End) {
+        let (goes_on, is_all) = (end == End::GoesOn, end == End::OnlyLook);
         let mut stacks = vec![Rc::from([]); self.stacks.len()];
         self.stacks.drain().for_each(|(frames, number)| stacks[number] = frames);
         let is_full = self.batch.edges.len() > MAX_EDGES / 2;
@@ -166,16 +177,16 @@ impl Monitor {
         if tracing.is_on && !(is_wanted && was_unbroken) {
             requests.wanted_until.store(0, Relaxed);
             tracing.is_on = false;
-            return tracing.finish(false, is_needed && !self.is_sampling);
+            return tracing.finish(if is_needed && !self.is_sampling { End::OnlyLook } else { End::Breaks });
         }
         let length = (elapsed / 4).clamp(BATCH.0, BATCH.1);
         if tracing.begun.is_some_and(|begun| now - begun > if is_needed { BATCH.0 } else { length }) {
-            tracing.finish(true, false);
+            tracing.finish(End::GoesOn);
         } else if tracing.begun.is_none() && tracing.batch.edges.is_empty() {
             // No request needs older ones yet.
             tracing.batch.samples.retain(|sample| sample.time + BATCH.0 > now);
             if tracing.stacks.len() > MAX_EDGES {
-                tracing.finish(true, false);
+                tracing.finish(End::GoesOn);
             }
         }
         if is_wanted && !std::mem::replace(&mut tracing.is_on, true) {

@@ -67,6 +67,16 @@ fn a_visit_reaches_the_children_and_ends_by_itself() {
 }
 
 #[test]
+fn a_visit_ends_once_its_answer_is_precise() {
+    let sandbox = Sandbox::new();
+    let (program, worker) = stand_by(&sandbox, &["./steady"]);
+    let options = ["-d", "0", "--precision", "50", "-S", &line_of(SOURCE, "// hot")];
+    run(sandbox.profiler().args(["attach", &worker]).args(options)).success().says("steady.c");
+    assert!(is_dormant(&worker));
+    stop(&sandbox, program);
+}
+
+#[test]
 fn one_visitor_comes_at_a_time_and_one_that_is_killed_leaves_the_program_dormant() {
     let sandbox = Sandbox::new();
     let (program, worker) = stand_by(&sandbox, &["./steady"]);

@@ -11,6 +11,8 @@ use anyhow::{Context, Result, ensure};
 use causal_coordinator::standby::Standby;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use nix::unistd::Pid;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const USUAL_SECONDS: &str = "15";
@@ -20,7 +22,7 @@ pub fn command() -> Command {
     Command::new("attach")
         .about("Profile a running program that `standby` started, and its children")
         .after_help(format!(
-            "It takes the options of a run. Without -d it lasts {USUAL_SECONDS} s, and with -d 0 until Ctrl-C."
+            "It takes the options of a run. Without -d it lasts {USUAL_SECONDS} s, and with -d 0 until Ctrl-C. It ends sooner if it reaches a --precision."
         ))
         .args_override_self(true)
         .arg(
@@ -49,7 +51,8 @@ pub fn run(matches: &ArgMatches, mut invocation: Invocation) -> Result<u8> {
     );
     settings.set(&table::CAUSAL_DURATION.spec, USUAL_SECONDS, Origin::Default)?;
     let length = Some(settings.get(&table::CAUSAL_DURATION)).filter(|length| !length.is_zero());
-    let attached = Attached { process, length: length.map(|length| length + settings.get(&table::CAUSAL_DELAY)) };
+    let length = length.map(|length| length + settings.get(&table::CAUSAL_DELAY));
+    let attached = Attached { process, length, is_released: Arc::default() };
 
     let path = process.executable();
     // A server's title changes, and the results of every visit belong in one folder.
@@ -60,24 +63,29 @@ pub fn run(matches: &ArgMatches, mut invocation: Invocation) -> Result<u8> {
     Ok(Series::new(&invocation, Program { words, path }, (pid, process.parent), |_| ())?.run(&attached)?.status)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Attached {
     process: Process,
     length: Option<Duration>,
+    is_released: Arc<AtomicBool>,
 }
 
 impl Subject for Attached {
     fn start(&self, _: Vec<(String, String)>, signals: Signals) -> Result<Waiter> {
-        let (Attached { process, length }, began) = (*self, Instant::now());
+        let (Attached { process, length, is_released }, began) = (self.clone(), Instant::now());
         Ok(Box::new(move || {
             let is_interrupted =
                 || signals.next(Duration::from_millis(50)).is_some_and(|signal| signals::interrupts(signal.number));
-            while length.is_none_or(|length| began.elapsed() < length) {
+            while !is_released.load(Relaxed) && length.is_none_or(|length| began.elapsed() < length) {
                 if !process.is_alive() || is_interrupted() {
                     return Ended { last: true, ..Ended::default() };
                 }
             }
             Ended::default()
         }))
+    }
+
+    fn release(&self) {
+        self.is_released.store(true, Relaxed);
     }
 }

@@ -37,6 +37,9 @@ pub trait Subject {
     /// Has it join a run, by way of these variables, the last of which names the run.
     fn start(&self, variables: Vec<(String, String)>, signals: Signals) -> Result<Waiter>;
 
+    /// The run needs it no longer. A command goes on to its own end.
+    fn release(&self) {}
+
     /// Whether the user's shell waits for the profiler, which may then draw on the terminal.
     fn is_awaited(&self) -> bool {
         true

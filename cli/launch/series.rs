@@ -328,7 +328,9 @@ impl<'a> Series<'a> {
                 }
                 guests
             });
-            (run.drive(&mut self.progress), closer.join().unwrap_or_default())
+            let outcome = run.drive(&mut self.progress);
+            subject.release();
+            (outcome, closer.join().unwrap_or_default())
         });
         self.is_hopeless = outcome.is_hopeless;
         let is_settled = outcome.precise || outcome.is_hopeless;

@@ -197,7 +197,8 @@ impl<'a> Run<'a> {
             experiment.into_iter().for_each(|experiment| schedule.record(&mut session, experiment));
         } else if schedule.run(&mut session) {
             session.hosts.tell(&Question::Stop);
-            while session.wait_until(session.now() + SECOND) {
+            let has_visited = session.config.standby.is_some() && schedule.is_precise();
+            while !has_visited && session.wait_until(session.now() + SECOND) {
                 session.hosts.local.monitor.turn_over();
             }
         }

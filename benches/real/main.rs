@@ -13,7 +13,6 @@ use cases::{CASES, Case, Length};
 use reference::{Reference, SPEEDUP};
 use rig::Rig;
 use std::time::Duration;
-use support::live::Running;
 use support::predictions::{self, Prediction, Score};
 use support::spinners::Spinners;
 use support::{Common, option, positive, print_header, print_row, switch};

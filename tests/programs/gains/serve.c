@@ -1,5 +1,6 @@
 // A server and a client that thinks between requests, over a socket in the working folder. The argument says which.
 #include "work.h"
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -9,6 +10,7 @@ int main(int count, char **arguments) {
     int end = socket(AF_UNIX, SOCK_STREAM, 0);
     char byte = 0;
     alarm(120);
+    signal(SIGPIPE, SIG_IGN); // either side may be the first to end
     if (strcmp(arguments[count - 1], "client") == 0) {
         while (connect(end, address, sizeof name)) usleep(1000);
         for (;; count_unit()) {
@@ -20,6 +22,6 @@ int main(int count, char **arguments) {
     for (unlink(name.sun_path);; count_unit()) {
         if (read(end, &byte, 1) != 1) return 0; // awaits a request
         WORK(500); // serves
-        if (send(end, &byte, 1, MSG_NOSIGNAL) != 1) return 0;
+        if (send(end, &byte, 1, 0) != 1) return 0;
     }
 }

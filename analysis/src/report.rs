@@ -55,9 +55,41 @@ pub struct Report {
 pub struct Limit {
     /// Its identity in the journal.
     pub region: String,
+    /// Present in a job that uses a device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
     /// Its figures. `target` is its name for a person.
     #[serde(flatten)]
     pub finding: Finding,
+}
+
+/// What can limit a job that uses a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// Threads and processes that neither launch work nor mark progress, as a data loader's.
+    Loader,
+    /// Those that do.
+    Host,
+    /// Copies.
+    Copies,
+    /// Kernels, graphs and fills.
+    Kernels,
+    /// Kernels that exchange data with other devices.
+    Collectives,
+}
+
+impl Part {
+    /// What a person calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Part::Loader => "loader",
+            Part::Host => "host code",
+            Part::Copies => "copies",
+            Part::Kernels => "kernels",
+            Part::Collectives => "collectives",
+        }
+    }
 }
 
 /// Runs that are not pooled with a report's, for one sort of reason.

@@ -44,10 +44,12 @@ pub fn real_gain(bench: &Bench, speedup: u8) -> Result<RealGain> {
 
 pub fn our_prediction(bench: &Bench, options: &Options) -> Result<Prediction> {
     let kernel = bench.case.setting("kernel");
-    let target = kernel.map_or_else(|| bench.case.target_line(), |kernel| Ok(kernel.into()))?;
+    // A line's work on the device has the line's name at the end of its own.
+    let target =
+        kernel.filter(|&name| name != "TARGET").map_or_else(|| bench.case.target_line(), |name| Ok(name.into()))?;
     let (pattern, speedups) = (regex::escape(&target), format!("0,{}", options.speedup));
     let mut arguments = match kernel {
-        _ if options.unscoped => vec![],
+        _ if options.unscoped || bench.case.setting("scoped") == Some("no") => vec![],
         Some(_) => vec!["-m", "kernel", "--kernel-scope", &pattern, "-s", &speedups],
         None => vec!["-m", "line", "-S", &pattern, "-s", &speedups],
     };
@@ -60,12 +62,14 @@ pub fn our_prediction(bench: &Bench, options: &Options) -> Result<Prediction> {
 
     bench.workshop.clear();
     let tool = bench.workshop.under_profiler(&options.common, &arguments);
-    let finished = bench.run(Annotations::Ours, &tool, options.seconds, 0)?;
+    let finished = bench.run(Annotations::Ours, &tool, bench.case.number("seconds").unwrap_or(options.seconds), 0)?;
     let results = results(bench, &bench.workshop.profile()).with_context(|| finished.last_words().to_owned())?;
     let is_wanted = |result: &&Value| {
         let name = result["target"].as_str().unwrap_or_default();
         let is_target = if kernel.is_some() { name.contains(&target) } else { name.ends_with(&target) };
-        is_target && (bench.case.is_end_to_end() || result["progress_point"] == "unit")
+        let is_point =
+            bench.case.is_end_to_end() || ["unit", "(whole run)"].iter().any(|&it| result["progress_point"] == it);
+        is_target && is_point && kernel.is_some() == (result["kind"] == "kernel")
     };
     let result = results.iter().find(is_wanted).with_context(|| format!("no result: {}", finished.last_words()))?;
     predictions::ours(result, options.speedup)

@@ -60,7 +60,7 @@ pub(crate) fn of_birth(shared: &Shared, call: u64, (place, depth): (u64, usize))
 
 pub(crate) fn of_thread(shared: &Shared, place: u64) -> usize {
     let first = FIRST.load(Relaxed) as usize;
-    shared.roles.find(key(place)).or_else(|| shared.roles.insert_namesake(key(place), first)).unwrap_or(first)
+    shared.roles.find(key(place)).or_else(|| shared.roles.insert_namesake(key(place), first, |_| {})).unwrap_or(first)
 }
 
 /// The process is about to fork at `place`.

@@ -30,12 +30,13 @@ template <bool PerThread> Stream *stream_of(CUstream stream) {
     return machine().stream(PerThread && !stream ? CU_STREAM_PER_THREAD : stream);
 }
 
-template <bool PerThread> CUresult launch(CUfunction function, void **arguments, CUstream stream) {
+template <bool PerThread> CUresult launch(CUfunction function, void **arguments, CUstream stream, Way way) {
     if (!function) return CUDA_ERROR_INVALID_HANDLE;
     Stream *on = stream_of<PerThread>(stream);
+    static const bool blocks = getenv("CUDA_LAUNCH_BLOCKING");
     const bool is_collective = strstr(reinterpret_cast<const char *>(function), "ncclDevKernel");
     const Nanos duration = kernel_duration(arguments);
-    return done(is_collective ? machine().collective(on, duration) : machine().launch(on, duration));
+    return done(is_collective ? machine().collective(on, duration) : machine().launch(on, duration, blocks ? Way::blocking : way));
 }
 
 // A function's forms, by the version that introduced each.
@@ -52,12 +53,20 @@ template <class Pointer> void add(Table &table, const char *name, int version, P
 template <bool PerThread> void add_stream_functions(Table &table) {
     ADD(cuLaunchKernel, 4000,
         [](CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream stream,
-           void **arguments, void **) { return launch<PerThread>(function, arguments, stream); });
+           void **arguments, void **) { return launch<PerThread>(function, arguments, stream, Way::queued); });
     ADD(cuLaunchKernelEx, 11060, [](const CUlaunchConfig *config, CUfunction function, void **arguments, void **) {
-        return launch<PerThread>(function, arguments, config->hStream);
+        const bool overlaps = config->numAttrs && config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        return launch<PerThread>(function, arguments, config->hStream, overlaps ? Way::overlapping : Way::queued);
+    });
+    // All host memory is pageable.
+    ADD(cuMemcpyHtoDAsync, 3020, [](CUdeviceptr, const void *, size_t bytes, CUstream stream) {
+        return done(machine().launch(stream_of<PerThread>(stream), static_cast<Nanos>(bytes), Way::staged));
+    });
+    ADD(cuLaunchHostFunc, 10000, [](CUstream stream, CUhostFn function, void *data) {
+        return done(machine().call_back(stream_of<PerThread>(stream), [=] { function(data); }));
     });
     ADD(cuMemcpyDtoH, 3020, [](void *, CUdeviceptr, size_t bytes) {
-        return done(machine().launch(stream_of<PerThread>(nullptr), static_cast<Nanos>(bytes), true));
+        return done(machine().launch(stream_of<PerThread>(nullptr), static_cast<Nanos>(bytes), Way::blocking));
     });
     ADD(cuStreamSynchronize, 2000,
         [](CUstream stream) { return done(machine().finish(stream_of<PerThread>(stream), true)); });

@@ -3,6 +3,7 @@
 // Work is scheduled when it is launched and finishes by the clock, so nothing can slow it. No code runs and no byte
 // moves: a kernel lasts as many nanoseconds as its first argument says, and a copy or fill one for each byte.
 // A callback or a collective has no known end, so from the first of them a stream's work is scheduled by a thread of its own.
+// Calls cost the host what they do in a real driver. All callbacks run one at a time, as drivers may have them.
 // Status codes are the numbers that HIP and CUDA share.
 #pragma once
 
@@ -32,6 +33,10 @@ using Nanos = int64_t;
 constexpr Nanos launch_latency = 12'000;
 constexpr Nanos packet_gap = 500;
 constexpr Nanos wake_latency = 8'000;
+// The host's time in a call. The first two are github.com/harrism/cuda_event_benchmark's for a V100, and the others are assumed.
+constexpr Nanos record_cost = 2'500, query_cost = 1'000, elapsed_cost = 1'000, launch_cost = 3'000, node_cost = 1'000;
+// How early a dependent launch can start, and how much of a copy from pageable memory is left when its call returns.
+constexpr Nanos launch_overlap = 2'000, last_staged_part = 50'000;
 constexpr int device_count = 2;
 
 enum Status {
@@ -50,6 +55,13 @@ inline Nanos now() {
     return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
+inline void spend(Nanos cost) {
+    for (const Nanos end = now() + cost; now() < end;) continue;
+}
+
+// How a launch relates to its work, and to the work before it.
+enum class Way { queued, overlapping, staged, blocking };
+
 // Sleeps for most of a wait and spins for the rest, so that waking takes the same time after any wait.
 inline void wait_for(Nanos end) {
     const Nanos alarm = end - 300'000;
@@ -64,6 +76,7 @@ struct Stream {
     int device = 0;
     bool blocking = true;
     Nanos ready = 0;
+    bool ends_in_work = false;
     // The ends of the kernels, copies and events that take up the queue.
     std::deque<Nanos> packets;
     std::optional<Graph> capture;
@@ -86,6 +99,7 @@ struct Event {
 struct Counts {
     std::atomic<long> waits{0};
     std::atomic<long> most_events{0};
+    std::atomic<long> records{0};
     std::atomic<long> misuses{0};
     // Recordings of events that flush the device's caches.
     std::atomic<long> fences{0};
@@ -94,6 +108,7 @@ struct Counts {
     long named(const char *name) const {
         if (!strcmp(name, "waits")) return waits;
         if (!strcmp(name, "most events")) return most_events;
+        if (!strcmp(name, "records")) return records;
         if (!strcmp(name, "fences")) return fences;
         if (!strcmp(name, "misuses")) return misuses;
         if (!strcmp(name, "last stream asked about")) return last_stream_asked_about;
@@ -110,6 +125,7 @@ class Machine {
     Machine() {
         for (int device = 0; device < device_count; device++) defaults[device].device = device;
         if (const char *setting = getenv("SIMULATED_QUEUE_DEPTH")) depth = strtoul(setting, nullptr, 10);
+        has_context_locks = getenv("SIMULATED_CONTEXT_LOCKS");
     }
 
     // The stream that a handle names, or null. 0 and 1 are the default stream, and 2 is the thread's own.
@@ -166,29 +182,36 @@ class Machine {
         streams.clear();
     }
 
-    Status launch(Stream *stream, Nanos duration, bool blocking = false) {
+    Status launch(Stream *stream, Nanos duration, Way way = Way::queued) {
         if (!stream) return invalid_handle;
+        spend(launch_cost);
         Lock lock(mutex);
         if (stream->capture) {
             stream->capture->push_back(duration);
             return success;
         }
-        in_turn(lock, *stream, [=, launched = now()](Lock &lock) { enqueue(lock, *stream, duration, launched); });
-        changed.wait(lock, [&] { return !blocking || stream->deferred.empty(); });
-        const Nanos end = stream->ready;
+        in_turn(lock, *stream, [=, launched = now()](Lock &lock) {
+            const bool overlaps = way == Way::overlapping && stream->ends_in_work;
+            enqueue(lock, *stream, duration, launched, overlaps ? -launch_overlap : packet_gap);
+            stream->ends_in_work = true;
+        });
+        const bool waits = way == Way::blocking || (way == Way::staged && duration > last_staged_part);
+        changed.wait(lock, [&] { return !waits || stream->deferred.empty(); });
+        const Nanos end = stream->ready - (way == Way::staged ? last_staged_part : 0);
         lock.unlock();
-        if (blocking) wait_for(end);
+        if (waits) wait_for(end);
         return success;
     }
 
     // A kernel that spins until the other rank runs its own, and then lasts for `duration`.
     Status collective(Stream *stream, Nanos duration) {
         if (!stream || stream->capture) return launch(stream, duration);
+        spend(launch_cost);
         const Lock lock(mutex);
         defer(*stream, [=, launched = now()](Lock &lock) {
             const Nanos arrival = std::max(launched + launch_latency, earliest(*stream) + packet_gap);
             lock.unlock();
-            const Nanos all_there = meet(arrival);
+            const Nanos all_there = meet(arrival, stream->device);
             lock.lock();
             stream->ready = all_there + duration;
         });
@@ -203,7 +226,9 @@ class Machine {
             const Nanos ready = earliest(*stream);
             lock.unlock();
             wait_for(ready);
+            Lock alone(calling_back);
             function();
+            alone.unlock();
             lock.lock();
             stream->ready = now();
         });
@@ -213,10 +238,14 @@ class Machine {
     Status launch(Stream *stream, const Graph &graph) {
         Nanos duration = 0;
         for (const Nanos node : graph) duration += node + packet_gap;
-        return launch(stream, duration);
+        const Status status = launch(stream, duration);
+        spend(node_cost * static_cast<Nanos>(graph.size()));
+        return status;
     }
 
     Status record(Event *event, Stream *stream) {
+        spend(record_cost);
+        counts.records++;
         Lock lock(mutex);
         if (!stream || !events.count(event) || event->device != stream->device) return misuse(invalid_handle);
         if (stream->capture) {
@@ -224,7 +253,8 @@ class Machine {
         } else {
             event->deferred++;
             in_turn(lock, *stream, [=, launched = now()](Lock &lock) {
-                event->time = enqueue(lock, *stream, 0, launched);
+                event->time = enqueue(lock, *stream, 0, launched, packet_gap);
+                stream->ends_in_work = false;
                 event->deferred--;
             });
             event->stream = stream;
@@ -246,6 +276,7 @@ class Machine {
 
     // Each of these waits if `wait` is set, and otherwise only asks.
     Status finish(Stream *stream, bool wait) {
+        const Lock context = enter(stream ? stream->device : 0, wait);
         Lock lock(mutex);
         if (!stream) return invalid_handle;
         changed.wait(lock, [&] { return !wait || stream->deferred.empty(); });
@@ -255,6 +286,9 @@ class Machine {
     Status finish(Event *event, bool wait) {
         Lock lock(mutex);
         if (!events.count(event)) return misuse(invalid_handle);
+        lock.unlock();
+        const Lock context = enter(event->device, wait);
+        lock.lock();
         changed.wait(lock, [&] { return !wait || !event->deferred; });
         return event->deferred ? not_ready : finish(lock, event->time.value_or(0), wait);
     }
@@ -270,6 +304,7 @@ class Machine {
     }
 
     Status elapsed(float *milliseconds, Event *from, Event *to) {
+        spend(elapsed_cost);
         const Lock lock(mutex);
         if (!events.count(from) || !events.count(to) || from->device != to->device || !from->time || !to->time) {
             return misuse(invalid_handle);
@@ -305,7 +340,9 @@ class Machine {
   private:
     using Lock = std::unique_lock<std::mutex>;
 
-    std::mutex mutex;
+    std::mutex mutex, calling_back, contexts[device_count];
+    // Whether a query blocks while another thread waits for its device, as PyTorch's source says that it can.
+    bool has_context_locks = false;
     std::condition_variable changed;
     // Deferred steps in all streams.
     size_t undone = 0;
@@ -317,6 +354,11 @@ class Machine {
     Status misuse(Status status) {
         counts.misuses++;
         return status;
+    }
+
+    Lock enter(int device, bool wait) {
+        if (!wait) spend(query_cost);
+        return has_context_locks ? Lock(contexts[device]) : Lock();
     }
 
     // When a stream's next work may start: the default stream and the blocking ones wait for each other.
@@ -349,7 +391,7 @@ class Machine {
         }).detach();
     }
 
-    Nanos enqueue(Lock &lock, Stream &stream, Nanos duration, Nanos launched) {
+    Nanos enqueue(Lock &lock, Stream &stream, Nanos duration, Nanos launched, Nanos gap) {
         for (;;) {
             while (!stream.packets.empty() && stream.packets.front() <= now()) stream.packets.pop_front();
             if (stream.packets.size() < depth) break;
@@ -359,7 +401,7 @@ class Machine {
             lock.lock();
             launched = now();
         }
-        stream.ready = std::max(launched + launch_latency, earliest(stream) + packet_gap) + duration;
+        stream.ready = std::max(stream.ready, std::max(launched + launch_latency, earliest(stream) + gap) + duration);
         stream.packets.push_back(stream.ready);
         return stream.ready;
     }

@@ -59,7 +59,7 @@ hipError_t launch(const void *function, void **arguments, hipStream_t stream) {
 }
 
 hipError_t copy(size_t bytes, hipStream_t stream, bool blocking) {
-    return done(machine().launch(stream_of(stream), static_cast<Nanos>(bytes), blocking));
+    return done(machine().launch(stream_of(stream), static_cast<Nanos>(bytes), blocking ? Way::blocking : Way::queued));
 }
 
 // Only memory from hipHostMalloc can be copied behind the host's back.

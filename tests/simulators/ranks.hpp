@@ -1,4 +1,5 @@
-// Where the simulated devices of two processes meet for a collective. SIMULATED_RANKS names a file that both map.
+// Where the simulated devices meet for a collective: one of each of two processes, or two of one process.
+// SIMULATED_RANKS names a file that they map.
 #pragma once
 
 #include <fcntl.h>
@@ -13,7 +14,7 @@
 namespace simulated {
 
 // When the later of the two arrives at the next collective, which this one does at `arrival`. With no file, it is alone.
-inline int64_t meet(int64_t arrival) {
+inline int64_t meet(int64_t arrival, int device) {
     struct Meetings {
         std::atomic<int> ranks;
         std::atomic<int64_t> arrived[2], at[2][2];
@@ -25,7 +26,8 @@ inline int64_t meet(int64_t arrival) {
         return static_cast<Meetings *>(mmap(nullptr, sizeof(Meetings), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
     }();
     if (!meetings) return arrival;
-    static const int rank = meetings->ranks++ % 2;
+    static const int first = meetings->ranks++;
+    const int rank = (first + device) % 2;
     const int64_t turn = meetings->arrived[rank];
     meetings->at[rank][turn % 2] = arrival;
     meetings->arrived[rank]++;

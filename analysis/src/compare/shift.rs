@@ -61,7 +61,7 @@ pub(super) fn crowding(side: &Side) -> f64 {
 /// Whether the time per unit scales with the speed of the processor, so that a shift can be divided out of it.
 pub(super) fn follows_processor(Side { report, point, .. }: &Side) -> bool {
     let elsewhere = report.hot.iter().map(|stats| match stats.target.kind {
-        TargetKind::Kernel => stats.computing_ns as f64,
+        TargetKind::Kernel if stats.target.launching_line().is_none() => stats.computing_ns as f64,
         _ => stats.waiting_ns as f64,
     });
     !point.paced && elsewhere.sum::<f64>() <= MOST_ELSEWHERE * report.sampled_ns as f64

@@ -89,7 +89,11 @@ fn measure(measure: Measure, paired: &Paired) -> Option<(Cell, f64)> {
     Some((*measured.cells.iter().max_by_key(|cell| cell.experiments)?, measured.freedom))
 }
 
-pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, start_up, .. }: &Health) -> Judgement {
+pub fn judge(
+    point: &Point,
+    paired: &Paired,
+    &Health { unslowed, inflatable, start_up, following, .. }: &Health,
+) -> Judgement {
     let Some(slowdown) = point.slowdown else {
         return Judgement { trust: Trust::Within(Doubt::default()), check: None };
     };
@@ -104,7 +108,7 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
     // The native cost over the virtual one, and what it takes to prove it off 1 either way.
     let (ratio, error) = (1.0 - cell.gain / 100.0, cell.error / 100.0);
     let work = if point.is_whole_run() { slowed.visits } else { slowed.work_ns };
-    let (excuse, unresolved) = start_up_in_checks(ratio, start_up, work / slowed.virtual_ns);
+    let (excuse, unresolved) = own_cost_in_checks(ratio, start_up + following, work / slowed.virtual_ns);
     let (ratio, error) = (ratio / excuse, error / excuse);
     let reach = |tail| (critical_value(tail, freedom) * error / ratio.max(1.0)).exp();
     let (measured, margin) = (slowdown / ratio.max(f64::EPSILON), reach(TAIL));
@@ -143,12 +147,12 @@ pub fn judge(point: &Point, paired: &Paired, &Health { unslowed, inflatable, sta
     Judgement { trust, check: Some(check) }
 }
 
-/// By what factor the profiler's start-up in new programs explains a `ratio` above 1, and the doubt that this leaves.
+/// By what factor the profiler's own cost, in new programs and at launches on a device, explains a `ratio` above 1, and the doubt that this leaves.
 ///
-/// A check has no padding to hide that start-up in. It lengthens the work in proportion if those programs set the pace, and
+/// A check has no padding to hide that cost in. It lengthens the work in proportion if those threads set the pace, and
 /// not at all if they do not. A ratio between the two is in doubt by its distance from the nearer.
-fn start_up_in_checks(ratio: f64, start_up: f64, work_per_time: f64) -> (f64, f64) {
-    let most = 1.0 + start_up * work_per_time.min(1.0);
+fn own_cost_in_checks(ratio: f64, cost: f64, work_per_time: f64) -> (f64, f64) {
+    let most = 1.0 + cost * work_per_time.min(1.0);
     let excuse = ratio.min(most).max(1.0);
     (excuse, (most / excuse).min(excuse) - 1.0)
 }
@@ -203,10 +207,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn start_up_excuses_no_more_of_a_slow_check_than_it_can_have_caused() {
-        let left = |ratio: f64, start_up, work_per_time| ratio / start_up_in_checks(ratio, start_up, work_per_time).0;
+    fn our_own_cost_excuses_no_more_of_a_slow_check_than_it_can_have_caused() {
+        let left = |ratio: f64, start_up, work_per_time| ratio / own_cost_in_checks(ratio, start_up, work_per_time).0;
         assert_eq!([left(1.5, 0.5, 1.0), left(1.25, 0.5, 4.0), left(0.8, 0.5, 1.0)], [1.0, 1.0, 0.8]);
         assert_eq!([left(2.25, 0.5, 4.0), left(1.5, 0.0, 1.0), left(2.5, 1.0, 0.25)], [1.5, 1.5, 2.0]);
-        assert_eq!([1.0, 1.25, 1.6, 2.0].map(|ratio| start_up_in_checks(ratio, 1.0, 1.0).1), [0.0, 0.25, 0.25, 0.0]);
+        assert_eq!([1.0, 1.25, 1.6, 2.0].map(|ratio| own_cost_in_checks(ratio, 1.0, 1.0).1), [0.0, 0.25, 0.25, 0.0]);
     }
 }

@@ -68,10 +68,13 @@ pub fn conclude(
     let mut findings = Findings::default();
     let mut labels =
         labels::labels(&totals.regions, &regions.iter().map(|it| &*it.0.name).collect(), &totals.calls.nodes);
+    let uses_device = totals.regions.iter().any(|region| region.device_work.is_some());
     for (target, gains, curve) in &regions {
         let Some(label) = labels.remove(&*target.name) else { continue };
         let finding = Finding { target: label, ..conclude(target, curve, Some(gains)).0 };
-        findings.limits.push(Limit { region: target.name.clone(), finding });
+        let region = totals.regions.iter().find(|region| region.stats.target == **target);
+        let part = region.filter(|_| uses_device).map(labels::part);
+        findings.limits.push(Limit { region: target.name.clone(), part, finding });
     }
     let mut done = HashSet::new();
     for (target, gains, curve) in tried {
@@ -81,8 +84,8 @@ pub fn conclude(
             (_, curve) => curve,
         };
         let (finding, bound) = conclude(target, &curve, Some(gains));
-        if target.kind == TargetKind::Kernel && prices.is_some() {
-            findings.limits.push(Limit { region: target.name.clone(), finding: finding.clone() });
+        if target.kind == TargetKind::Kernel && prices.is_some() && !uses_device {
+            findings.limits.push(Limit { region: target.name.clone(), part: None, finding: finding.clone() });
         }
         findings.targets.push((finding, bound));
         done.insert(target);

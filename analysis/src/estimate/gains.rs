@@ -241,6 +241,12 @@ fn without_screening(contrasts: &[Contrast]) -> Vec<Contrast> {
 
 /// The target's time over wall time, by the run or by its own windows if they show more.
 fn usual_load(contrasts: &[Contrast]) -> Option<f64> {
+    if contrasts.first()?.window.is_on_device {
+        let (own, base): (Sums, Sums) =
+            (contrasts.iter().map(|it| it.window.sums).sum(), contrasts.iter().map(|it| it.base).sum());
+        let time: f64 = contrasts.iter().map(|it| it.window.target_ns).sum();
+        return Some(time / own.visits * base.visits / base.virtual_ns).filter(|load| *load > 0.0);
+    }
     let (mut fair, mut seen, mut work, mut base_work, mut base_time) = (0.0, 0.0, 0.0, 0.0, 0.0);
     for Contrast { window, base, .. } in contrasts {
         fair += window.fair_target_ns?;

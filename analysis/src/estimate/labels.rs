@@ -1,7 +1,7 @@
 //! Names that a person knows regions by, and which of them only make load for the others.
 
-use crate::record::{Region, TargetKind};
-use crate::report::Call;
+use crate::record::{DeviceWork, Region, TargetKind};
+use crate::report::{Call, Part};
 use std::collections::{HashMap, HashSet};
 
 /// The program of a region, as far as it is told from others.
@@ -17,14 +17,42 @@ pub fn load_generators(regions: &[Region]) -> HashSet<String> {
     regions.iter().filter(is_one).filter(|_| !subjects.is_empty()).map(|it| it.stats.target.name.clone()).collect()
 }
 
+/// What a region is in a job that uses a device.
+pub fn part(region: &Region) -> Part {
+    match region.device_work {
+        Some(DeviceWork::Kernels) => Part::Kernels,
+        Some(DeviceWork::Copies) => Part::Copies,
+        Some(DeviceWork::Collectives) => Part::Collectives,
+        None if region.launches || region.makes_progress => Part::Host,
+        None => Part::Loader,
+    }
+}
+
 /// A name for each of the `regions` that have been `tried`, by its identity. `regions` come largest first.
 pub fn labels<'a>(regions: &'a [Region], tried: &HashSet<&str>, calls: &[Call]) -> HashMap<&'a str, String> {
     let shown = || {
         regions.iter().filter(|region| tried.contains(&*region.stats.target.name) && !region.stats.by_region.is_empty())
     };
     let (mut labels, mut used) = (HashMap::new(), HashMap::<String, usize>::new());
+    let mut numbered = |label: String| {
+        let count = used.entry(label.clone()).or_default();
+        *count += 1;
+        if *count > 1 { format!("{label} ({count})") } else { label }
+    };
     for region in shown() {
         let id = region.stats.target.name.as_str();
+        if let Some(work) = region.device_work {
+            let stream = match &*region.task {
+                _ if shown().filter(|other| other.device_work == Some(work)).count() == 1 => "on the device".into(),
+                "" => "on the default stream".into(),
+                first => format!(
+                    "on the stream of {}",
+                    first.split(['(', '<']).next().unwrap_or(first).trim_start_matches("void ")
+                ),
+            };
+            labels.insert(id, numbered(format!("{} {stream}", part(region).name())));
+            continue;
+        }
         let namesakes = || shown().filter(|other| other.program == region.program && other.role != region.role);
         let mut label = region.program.clone();
         if !region.task.is_empty() && namesakes().any(|other| other.task != region.task) {
@@ -50,9 +78,7 @@ pub fn labels<'a>(regions: &'a [Region], tried: &HashSet<&str>, calls: &[Call]) 
         if let Some(function) = own_function(&[id], calls).filter(|_| !state.is_empty()) {
             label = format!("{label} in {function}");
         }
-        let count = used.entry(label.clone()).or_default();
-        *count += 1;
-        labels.insert(id, if *count > 1 { format!("{label} ({count})") } else { label });
+        labels.insert(id, numbered(label));
     }
     labels
 }

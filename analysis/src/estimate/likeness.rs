@@ -313,7 +313,7 @@ impl<'a> Samples<'a> {
             let times = sides.map(|side| side.targets.get(target).copied());
             (!is_other_view || times.iter().all(Option::is_some)).then_some(())?;
             // A kernel's time is no part of the host's work.
-            let is_active = skips_start_up && target.kind != TargetKind::Kernel;
+            let is_active = skips_start_up && !target.is_on_device();
             let part = |time: Time| if is_active { time.active } else { time.all };
             let [own, other] = [0, 1].map(|at| (part(times[at].unwrap_or_default()) / part(sides[at].total)).min(1.0));
             let (low, high) = (own.min(other) + margin / 2.0, own.max(other) - margin / 2.0);

@@ -1,7 +1,7 @@
 //! The totals of the runs whose work was their progress.
 
 use super::totals::while_in_scope;
-use crate::record::{Inferred, Run, Target, TargetKind};
+use crate::record::{Inferred, Run, Target};
 use std::collections::HashMap;
 
 /// Whether a run settled on this point.
@@ -39,7 +39,7 @@ impl<'a> WholeRuns<'a> {
             for stats in summary.subjects().filter(|stats| stats.spinning_ns < stats.time_ns() / 10 * 9) {
                 let (time, variance) = whole.times.entry(&stats.target).or_default();
                 let own = (stats.time_ns() - stats.spinning_ns) as f64;
-                let scale = scale.filter(|_| stats.target.kind != TargetKind::Kernel);
+                let scale = scale.filter(|_| !stats.target.is_on_device());
                 *time += own * scale.unwrap_or(1.0);
                 // Samples come nearly at even steps, which at least halves the variance of a binomial count.
                 let rest = scale.map_or(1.0, |_| (1.0 - own / summary.work_ns as f64).max(0.0));

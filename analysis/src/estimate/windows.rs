@@ -108,7 +108,9 @@ pub struct Window {
     pub target_ns: f64,
     /// The time in any code, or 0 if that is unknown or the target is a kernel.
     pub all_work_ns: f64,
-    /// What that would be if the window were a fair sample of its run.
+    /// The target's time is a device's, which is counted and not sampled.
+    pub is_on_device: bool,
+    /// What its time would be if the window were a fair sample of its run.
     pub fair_target_ns: Option<f64>,
     /// How uncertain the run's own samples leave that, as a fraction of it.
     pub fair_error: f64,
@@ -319,11 +321,12 @@ impl<'a> Gathered<'a> {
                 position,
                 sums,
                 target_ns,
-                all_work_ns: if experiment.target.kind == TargetKind::Kernel {
+                all_work_ns: if experiment.target.is_on_device() {
                     0.0
                 } else {
                     seen.work_ns as f64 * sums.real_ns / seen.real_ns.max(1) as f64
                 },
+                is_on_device: experiment.target.is_on_device(),
                 fair_target_ns: share.filter(|_| sums.work_ns > 0.0).map(|(share, _)| share * sums.work_ns),
                 fair_error: share.map_or(0.0, |&(_, error)| error),
                 // A thread knows its region without a sample.
@@ -418,7 +421,7 @@ impl<'a> RunFacts<'a> {
         let work_ns = if summary.metered_ns > 0 { summary.metered_ns } else { summary.work_ns };
         let comparable = work_ns > 0 && !run.start.end_to_end && run.start.imported_from.is_none();
         // A kernel's time is no part of the host's work.
-        let targets = summary.subjects().filter(|stats| stats.active_ns > 0 && stats.target.kind != TargetKind::Kernel);
+        let targets = summary.subjects().filter(|stats| stats.active_ns > 0 && !stats.target.is_on_device());
         let superseding = run
             .experiments
             .iter()

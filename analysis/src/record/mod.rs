@@ -209,7 +209,36 @@ pub struct Target {
     pub name: String,
 }
 
+/// How the name of a region on a device begins, and that of the work which a line launches there.
+const DEVICE_REGION: &str = "device-";
+const LAUNCHED_AT: &str = "work launched at ";
+
 impl Target {
+    /// The kernels and copies that the line at this `file:line` launches.
+    pub fn launched_at(line: &str) -> Target {
+        Target { kind: TargetKind::Kernel, name: format!("{LAUNCHED_AT}{line}") }
+    }
+
+    /// That line, if it is such a target.
+    pub fn launching_line(&self) -> Option<&str> {
+        self.name.strip_prefix(LAUNCHED_AT).filter(|_| self.kind == TargetKind::Kernel)
+    }
+
+    /// The region on a device that has this key.
+    pub fn device_region(key: u64) -> Target {
+        Target { kind: TargetKind::Region, name: format!("{DEVICE_REGION}{key:016x}") }
+    }
+
+    /// That key, if it is such a region.
+    pub fn device_region_key(&self) -> Option<u64> {
+        u64::from_str_radix(self.name.strip_prefix(DEVICE_REGION).filter(|_| self.kind == TargetKind::Region)?, 16).ok()
+    }
+
+    /// Whether its time is a device's, and so no part of the host's work.
+    pub fn is_on_device(&self) -> bool {
+        self.kind == TargetKind::Kernel || self.device_region_key().is_some()
+    }
+
     /// Its name, which for a region says that it is one.
     pub fn label(&self) -> String {
         if self.kind == TargetKind::Region { format!("region {}", self.name) } else { self.name.clone() }
@@ -408,7 +437,19 @@ impl Summary {
     }
 }
 
-/// The time of the threads that have one role, in one state. All code in it is taken to matter alike.
+/// What a stream of a device is given to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceWork {
+    /// Kernels, graphs and fills.
+    Kernels,
+    /// Copies.
+    Copies,
+    /// Kernels that exchange data with other devices.
+    Collectives,
+}
+
+/// The time of the threads that have one role, in one state, or one sort of work on a device's stream. All code in it is taken to matter alike.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Region {
@@ -418,7 +459,7 @@ pub struct Region {
     pub role: String,
     /// That program's name.
     pub program: String,
-    /// Its first argument, if that is a subcommand, an option or a script.
+    /// Its first argument, if that is a subcommand, an option or a script. For a stream but the default one, its first such work.
     pub task: String,
     /// They hold a lock.
     pub holds_lock: bool,
@@ -428,6 +469,12 @@ pub struct Region {
     pub makes_progress: bool,
     /// They get replies on connections that they made.
     pub is_client: bool,
+    /// They put work on a device.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub launches: bool,
+    /// Present if it is a stream's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_work: Option<DeviceWork>,
 }
 
 impl Region {
@@ -436,6 +483,7 @@ impl Region {
         self.stats.add(&more.stats);
         self.makes_progress |= more.makes_progress;
         self.is_client |= more.is_client;
+        self.launches |= more.launches;
     }
 }
 
@@ -708,6 +756,8 @@ pub struct Health {
     pub inflatable: f64,
     /// What setting the profiler up in new programs took, over that work. Slow motion hides it, and a check cannot.
     pub start_up: f64,
+    /// What following devices took at native speed, over the work at that speed. The same holds for that.
+    pub following: f64,
     /// The program reads clocks as it works, so it may choose its work by how long that takes.
     pub reads_clock: bool,
     /// Its main work is for clients outside the run.
@@ -747,6 +797,7 @@ impl Health {
         self.unslowed = self.unslowed.max(more.unslowed);
         self.inflatable = self.inflatable.max(more.inflatable);
         self.start_up = self.start_up.max(more.start_up);
+        self.following = self.following.max(more.following);
         self.reads_clock |= more.reads_clock;
         self.has_clients |= more.has_clients;
         self.has_remote_input |= more.has_remote_input;

@@ -1,6 +1,6 @@
 //! Short names for source locations: only as many folders as it takes to tell two files apart.
 
-use crate::record::TargetKind;
+use crate::record::{Target, TargetKind};
 use crate::report::{Finding, Report};
 use crate::words::printable;
 use std::collections::{HashMap, HashSet};
@@ -37,7 +37,12 @@ impl<'a> Names<'a> {
 
     /// Any target, printable.
     pub(crate) fn target(&self, kind: TargetKind, name: &str) -> String {
-        if kind == TargetKind::Line { self.location(name) } else { printable(name).into_owned() }
+        let target = Target { kind, name: name.into() };
+        match target.launching_line() {
+            Some(line) => Target::launched_at(&self.location(line)).name,
+            None if kind == TargetKind::Line => self.location(name),
+            None => printable(name).into_owned(),
+        }
     }
 
     pub(crate) fn of(&self, finding: &Finding) -> String {
@@ -57,6 +62,7 @@ impl<'a> Names<'a> {
             }
             TargetKind::Group | TargetKind::Region => None,
             TargetKind::Kernel => Some(match &finding.launched_from {
+                Some(location) if finding.target == Target::launched_at(location).name => "on the device".to_owned(),
                 Some(location) => format!("a kernel, launched from {}", self.location(location)),
                 None => "a kernel, on the device".to_owned(),
             }),

@@ -3,7 +3,7 @@
 use super::names::Names;
 use crate::estimate::REFERENCE_SPEEDUP;
 use crate::record::{HitCount, Inferred, Metric, TargetKind, TargetStats};
-use crate::report::{Basis, CurvePoint, Finding, PointReport, Ranks, Report, Shape, Verdict};
+use crate::report::{Basis, CurvePoint, Finding, Part, PointReport, Ranks, Report, Shape, Verdict};
 use crate::words::{self, count, duration, interval, is_named, percent};
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -18,6 +18,8 @@ pub(crate) struct Section<'a> {
     pub(crate) callers: Vec<&'a Finding>,
     /// The few regions that a user should know of.
     pub(crate) limits: Vec<&'a Finding>,
+    /// In a job that uses a device, the region of each part that gains most. The best comes first.
+    job_parts: Vec<(Part, &'a Finding)>,
     cpu_quota: Option<f64>,
 }
 
@@ -49,7 +51,14 @@ impl<'a> Section<'a> {
         let is_notable =
             |it: &&Finding| it.verdict == Verdict::WorthOptimising || it.share.is_some_and(|share| share >= 5.0);
         let limits = limits.filter(|it| it.progress_point == name && it.metric == metric).filter(is_notable).take(5);
+        let mut job_parts: Vec<(Part, &Finding)> = Vec::new();
+        for limit in report.limits.iter().filter(|it| it.finding.progress_point == name && it.finding.metric == metric)
+        {
+            let part = limit.part.filter(|part| job_parts.iter().all(|(known, _)| known != part));
+            job_parts.extend(part.map(|part| (part, &limit.finding)));
+        }
         Section {
+            job_parts,
             name,
             metric,
             point,
@@ -192,6 +201,13 @@ impl<'a> Section<'a> {
             }
             "Nothing that was tried is worth optimising alone.".to_owned()
         };
+        let answer = match self.limit_of_job() {
+            Some((limit, others)) => {
+                details.extend(others);
+                format!("{limit} {answer}")
+            }
+            None => answer,
+        };
         details.extend(self.together(names));
         details.extend(self.outer_limits());
         let is_limit = |limit: &&&Finding| limit.in_load_generator && limit.verdict == Verdict::WorthOptimising;
@@ -203,6 +219,22 @@ impl<'a> Section<'a> {
             details.push(format!("Speeding up {} makes things worse, which points to contention.", names.of(harmful)));
         }
         (answer, details)
+    }
+
+    /// Which part limits a job that uses a device, and what the others gain.
+    fn limit_of_job(&self) -> Option<(String, Option<String>)> {
+        let (&(part, best), others) = self.job_parts.split_first()?;
+        let point = best.headline.filter(|_| best.verdict == Verdict::WorthOptimising)?;
+        let (name, gain, speedup) = (part.name(), words::gain(&point), point.speedup);
+        let limit = format!("The limit is the {name}: {speedup}% faster would cut the {} by {gain}.", self.measure());
+        let describe = |(part, finding): &(Part, &Finding)| {
+            Some(format!("the {} {}", part.name(), words::gain(&finding.headline.filter(|it| it.speedup == speedup)?)))
+        };
+        let others: Vec<_> = others.iter().filter_map(describe).collect();
+        Some((
+            limit,
+            (!others.is_empty()).then(|| format!("The other parts of the job would gain: {}.", others.join(", "))),
+        ))
     }
 
     /// What holds the program back from outside, or would.

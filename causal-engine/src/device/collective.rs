@@ -21,7 +21,10 @@ const MOST_LEAD: u64 = 3;
 const RUNS_AHEAD: &str = "The program queues collectives of NCCL or RCCL several steps ahead of its device, too early for \
     the profiler to hold them back. Wait for the device once in each step, as reading the loss does.";
 
-/// A kernel, and how many collectives came before it since the latest progress visit. One kernel serves all sizes.
+/// A kernel, and how many collectives came before it in its step. One kernel serves all sizes.
+///
+/// A step ends at a progress visit of any thread, since a framework launches collectives from threads that make none. In a
+/// process that marks no progress, it ends at a wait for a device.
 pub(super) type Turn<K> = (K, u32);
 
 #[derive(Debug)]
@@ -37,9 +40,9 @@ struct Transfer {
 #[derive(Debug)]
 pub(super) struct Collectives<K> {
     transfers: HashMap<Turn<K>, Transfer>,
-    /// Those that may still be pending, each with the visits that its thread had made.
+    /// Those that may still be pending, each with the visits that the process had made.
     launched: VecDeque<(OpId, u64)>,
-    /// The visits at the latest launch, and the collectives since.
+    /// The visits at the latest launch, and the collectives of its step so far.
     step: (u64, u32),
 }
 
@@ -50,6 +53,13 @@ impl<K> Default for Collectives<K> {
 }
 
 impl<K: Copy + Eq + Hash> Collectives<K> {
+    /// A thread has waited for a device.
+    pub fn awaited(&mut self) {
+        if self.step.0 == 0 {
+            self.step.1 = 0;
+        }
+    }
+
     /// Notes the launch `id`. Returns its turn, and in slow motion how much later than its virtual start it is to run.
     pub fn launch(
         &mut self,
@@ -59,8 +69,8 @@ impl<K: Copy + Eq + Hash> Collectives<K> {
         host: &impl Host,
     ) -> (Turn<K>, Option<i64>) {
         let Collectives { transfers, launched, step } = self;
-        let (visits, experiment) = (host.visits(), host.experiment());
-        *step = (visits, if step.0 == visits { (step.1 + 1).min(MOST_TURNS) } else { 0 });
+        let (visits, experiment) = (host.visits_of_process(), host.experiment());
+        *step = (visits, if step.0 == visits { (step.1 + 1).min(MOST_TURNS) } else { 1 });
         let turn = (kernel, step.1);
         while launched.pop_front_if(|(earlier, _)| !is_pending(earlier)).is_some() {}
         launched.push_back((id, visits));

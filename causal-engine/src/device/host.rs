@@ -14,6 +14,8 @@ pub trait Host {
     fn thread(&self) -> usize;
     /// How many progress visits the thread has made.
     fn visits(&self) -> u64;
+    /// The same for all threads of its process.
+    fn visits_of_process(&self) -> u64;
     /// Changes whenever the experiment does.
     fn experiment(&self) -> u64;
     /// Whether the experiment is in slow motion.
@@ -25,6 +27,8 @@ pub trait Host {
     /// The fraction of this kernel's time that the experiment removes.
     fn speedup(&self, kernel: Self::Kernel) -> f64;
 
+    /// Says that the program's own call took `ns`. The rest of the thread's stay is the profiler's cost.
+    fn called(&self, ns: i64);
     /// Gives time spent computing inside a runtime to the calling line. Returns what the experiment removes of it.
     fn host_work(&self, ns: i64) -> i64;
     /// Holds the thread until its virtual clock reads `virtual_ns`: asleep if it `has_waited`, and else on its core.

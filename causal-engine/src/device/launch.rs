@@ -1,11 +1,26 @@
 //! One launch of a kernel or copy, from before the program's call until it returns.
 
+use super::callback::Callback;
 use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
 use super::queue::{OpId, QueueKey};
 use super::timeline::{Awaited, LIMIT, Timing};
 use super::tracker::{Books, Tracker, timed};
+use smallvec::smallvec;
 use std::hash::Hash;
+use std::sync::Arc;
+
+/// What is known of a launch before the program's call.
+pub struct Request<'a, K> {
+    /// Where it goes.
+    pub queue: QueueKey,
+    /// The events that it waits for.
+    pub after: &'a [usize],
+    /// Its target, if it is known to block.
+    pub blocking: Option<K>,
+    /// Stands for its kernel and grid, if it may go untimed.
+    pub shape: Option<u64>,
+}
 
 /// A launch under way. It has its place in the queue from the start, so other threads' work lines up behind it.
 #[must_use = "the queue stalls until the launch is finished"]
@@ -16,6 +31,7 @@ pub struct Launch<'a, H: Host, T: Timer> {
     op: Option<OpId>,
     began: Moment,
     call: Span,
+    stand_in: Option<H::Kernel>,
 }
 
 /// What a successful launch put on the device.
@@ -31,21 +47,22 @@ pub struct Work<K, P> {
 }
 
 impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
-    /// Begins a launch that waits for the events in `after`. A copy that is known to block names itself in `blocking`.
-    pub fn launch<'a, H>(
-        &'a self,
-        host: &'a H,
-        queue: QueueKey,
-        after: &[usize],
-        blocking: Option<K>,
-    ) -> Launch<'a, H, T>
-    where
-        H: Host<Kernel = K>,
-    {
-        let began = host.moment();
+    /// Begins a launch.
+    pub fn launch<'a, H: Host<Kernel = K>>(&'a self, host: &'a H, request: Request<K>) -> Launch<'a, H, T> {
+        let (began, Request { queue, after, blocking, shape }) = (host.moment(), request);
         let mut books = self.books();
-        books.caller(host).stop_polling();
-        let op = books.timeline.add(queue, blocking, after, began);
+        let timeline = &mut books.timeline;
+        timeline.devices.entry(queue.device).or_default().callers += 1;
+        let op = timeline.add(queue, blocking, after, began);
+        let last = &mut timeline.queues.entry(queue).or_default().last_launch;
+        let (last_shape, last_ns) = std::mem::replace(last, (shape.unwrap_or(0), began.virtual_ns));
+        let mut stand_in = None;
+        if let Some((op, shape)) = op.and_then(|id| timeline.pending.get_mut(&id)).zip(shape) {
+            let kind = *op.kind.insert([last_shape, shape].into_iter().fold(0, crate::mix));
+            if let Some((kernel, ns)) = timeline.estimates.stand_in(kind, began.virtual_ns - last_ns) {
+                (stand_in, op.expected_ns) = (Some(kernel), ns);
+            }
+        }
         drop(books);
         if op.is_none() {
             host.warn(&format!(
@@ -53,21 +70,43 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
                  gains are unreliable. Wait for the device more often."
             ));
         }
-        Launch { tracker: self, host, queue, op, began, call: Span { start: began.real_ns, end: began.real_ns } }
+        let call = Span { start: began.real_ns, end: began.real_ns };
+        Launch { tracker: self, host, queue, op, began, call, stand_in }
     }
 }
 
 impl<H: Host, T: Timer> Launch<'_, H, T> {
-    /// Whether the work should get a probe. It does not when too much is pending.
+    /// Whether the work should get a probe. It does not when too much is pending, or when it has a stand-in.
     pub fn is_timed(&self) -> bool {
-        self.op.is_some()
+        self.op.is_some() && self.stand_in.is_none()
+    }
+
+    /// The target of the timed runs that stand in for this one.
+    pub fn stand_in(&self) -> Option<H::Kernel> {
+        self.stand_in
     }
 
     /// Says that the work is a kernel which waits for other devices. Returns any real time before which it must not start.
     pub fn hold_back(&self, kernel: H::Kernel) -> Option<i64> {
         let mut books = self.tracker.books();
-        books.catch_up(self.host);
+        self.catch_up_before_call(&mut books);
         books.timeline.hold_back(self.op?, kernel, self.host).filter(|&time| time > self.began.real_ns)
+    }
+
+    /// Says that it queues no work, but a call to the program. Returns that, and the real time before which it must not come.
+    pub fn call_back(&self) -> Option<(Arc<Callback>, i64)> {
+        let (mut books, callback) = (self.tracker.books(), Arc::<Callback>::default());
+        books.show_finished_work();
+        self.catch_up_before_call(&mut books);
+        books.timeline.pending.get_mut(&self.op?)?.timing = Timing::Called(callback.clone());
+        let due_ns = if self.host.is_slowed() { books.timeline.real_start(self.op?, self.host)? } else { 0 };
+        Some((callback, due_ns))
+    }
+
+    fn catch_up_before_call(&self, books: &mut Books<H::Kernel, T>) {
+        books.timeline.devices.entry(self.queue.device).or_default().callers -= 1;
+        books.catch_up(self.host, Some(self.queue.device));
+        books.timeline.devices.entry(self.queue.device).or_default().callers += 1;
     }
 
     /// Makes the program's own call, and tells when it ran.
@@ -79,11 +118,12 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
 
     /// Ends a launch whose call failed, without asking the runtime anything.
     pub fn cancel(self) {
-        self.enter(
-            &mut self.tracker.books(),
-            Work { kernel: None, probe: None, blocked: false, event: None },
-            self.began,
-        );
+        let mut books = self.tracker.books();
+        self.enter(&mut books, Work { kernel: None, probe: None, blocked: false, event: None }, self.began);
+        if let Some(op) = self.op.and_then(|id| books.timeline.pending.get_mut(&id)) {
+            op.timing = Timing::Unknown;
+        }
+        drop(books);
         self.host.resume_at(self.began.virtual_ns + self.call.length(), false);
     }
 
@@ -91,16 +131,26 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     pub fn finish(self, work: Work<H::Kernel, T::Probe>) {
         let Self { host, began, call, .. } = self;
         // The profiler's own events can be what finds the queue full.
-        let whole = Span { start: began.real_ns, end: host.moment().real_ns };
-        let blocked = work.blocked;
+        let end = if self.stand_in.is_some() { call.end } else { host.moment().real_ns };
+        let (whole, blocked) = (Span { start: began.real_ns, end }, work.blocked);
         let launched = Moment { real_ns: call.start, ..began };
 
         let mut books = self.tracker.books();
         self.enter(&mut books, work, launched);
         let Books { timeline, timer, .. } = &mut *books;
-        timeline.catch_up(host, timer, blocked);
+        let queue = timeline.queues.entry(self.queue).or_default();
+        let begins_unit = self.op.is_some_and(|op| queue.lead.launched(op, (host.thread(), host.visits())));
+        // The timed launches do the bookkeeping for the others.
+        if !queue.capacity.is_slow(call.length()) && self.stand_in.is_some() && !begins_unit {
+            drop(books);
+            return host.resume_at(began.virtual_ns + call.length() - host.host_work(call.length()), false);
+        }
+        let work = self.op.map_or_else(|| timeline.work_of(Awaited::Queue(self.queue)), |op| smallvec![op]);
+        if blocked {
+            timeline.mark_over(&work);
+        }
+        timeline.catch_up(host, timer, (Some(self.queue.device), blocked));
         let (virtual_ns, waited) = if blocked {
-            let work = self.op.map_or_else(|| books.timeline.work_of(Awaited::Queue(self.queue)), |op| vec![op]);
             // The copy's gaps say nothing about those of other waits.
             let virtual_ns = Handoff::default().replay(call.end, launched, books.timeline.end_of(&work));
             books.conclude_wait(host, &work, call, virtual_ns);
@@ -115,21 +165,28 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     }
 
     fn enter(&self, books: &mut Books<H::Kernel, T>, work: Work<H::Kernel, T::Probe>, launched: Moment) {
-        let place = books.caller(self.host).next_place();
-        let timeline = &mut books.timeline;
+        let caller = books.caller(self.host);
+        caller.stop_polling();
+        let (place, timeline) = (caller.next_place(), &mut books.timeline);
+        timeline.devices.entry(self.queue.device).or_default().callers -= 1;
         if let Some(event) = work.event {
-            timeline.bind(event, self.op.map_or_else(|| timeline.work_of(Awaited::Queue(self.queue)), |op| vec![op]));
+            let bound = self.op.map_or_else(|| timeline.work_of(Awaited::Queue(self.queue)), |op| smallvec![op]);
+            timeline.bind(event, bound);
         }
         let Work { kernel, probe, .. } = work;
-        let expected_ns = timeline.expected_ns(kernel);
-        match self.op.and_then(|id| timeline.pending.get_mut(&id)) {
-            Some(op) => {
-                (op.kernel, op.expected_ns, op.launched) = (kernel, expected_ns, launched);
-                (op.place, op.is_slowed) = (place, self.host.is_slowed());
-                op.timing = probe.map_or(Timing::Unknown, Timing::Probed);
-            }
-            None => probe.into_iter().for_each(|probe| books.timer.release(probe)),
-        }
+        let timed = self.op.filter(|_| self.is_timed()).and_then(|id| timeline.pending.get(&id));
+        let expected_ns = timed.map(|op| timeline.expected_ns(kernel, op.kind));
+        let Some(op) = self.op.and_then(|id| timeline.pending.get_mut(&id)) else {
+            return probe.into_iter().for_each(|probe| books.timer.release(probe));
+        };
+        (op.kernel, op.expected_ns, op.launched) = (kernel, expected_ns.unwrap_or(op.expected_ns), launched);
+        (op.place, op.is_slowed) = (place, self.host.is_slowed());
+        op.timing = match (std::mem::replace(&mut op.timing, Timing::Unknown), probe) {
+            (called @ Timing::Called(_), _) => called,
+            (_, Some(probe)) => Timing::Probed(probe),
+            _ if self.stand_in.is_some() => Timing::Estimated,
+            _ => Timing::Unknown,
+        };
     }
 
     /// When a launch returns in virtual time, and how long it waited if the queue was full.
@@ -155,14 +212,17 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     fn hold_visits(&self, books: &mut Books<H::Kernel, T>, now_ns: i64) {
         let (Some(op), host) = (self.op, self.host) else { return };
         // All forecasts are renewed once launches number a quarter of them, which keeps the cost per launch flat.
-        let (experiment, launches) = books.forecast_age;
-        let stale = experiment != host.experiment() || launches * 4 >= books.timeline.pending.len();
-        books.forecast_age = if stale { (host.experiment(), 0) } else { (experiment, launches + 1) };
-        books.timeline.forecast(if stale { OpId::default() } else { op }, host);
-
-        let lead = &mut books.timeline.queues.entry(self.queue).or_default().lead;
-        lead.launched(op, (host.thread(), host.visits()));
-        let end_ns = lead.previous_unit.and_then(|previous| books.timeline.virtual_end(previous));
+        let (experiment, renewed_at, done_up_to) = books.forecast_age;
+        let stale = experiment != host.experiment()
+            || op.0.saturating_sub(renewed_at.0) * 4 >= books.timeline.pending.len() as u64;
+        books.forecast_age = (host.experiment(), if stale { op } else { renewed_at }, op.max(done_up_to));
+        let previous_unit = books.timeline.queues.entry(self.queue).or_default().lead.previous_unit;
+        if stale {
+            books.timeline.forecast_all(host);
+        } else {
+            (done_up_to.0.min(op.0 - 1) + 1..=op.0).for_each(|id| books.timeline.forecast(OpId(id), host));
+        }
+        let end_ns = previous_unit.and_then(|previous| books.timeline.virtual_end(previous));
         let backlog_ns = end_ns.map_or(0, |end_ns| (end_ns - now_ns).max(0));
         let queue = books.timeline.queues.entry(self.queue).or_default();
         let hold_ns = queue.lead.hold(backlog_ns, host.experiment());

@@ -8,8 +8,10 @@
 
 #![forbid(unsafe_code)]
 
+mod callback;
 mod clock;
 mod collective;
+mod estimate;
 mod host;
 mod launch;
 mod moment;
@@ -21,9 +23,10 @@ mod tests;
 mod timeline;
 mod tracker;
 
+pub use callback::Callback;
 pub use clock::DeviceClock;
 pub use host::{Host, Reading, Timer};
-pub use launch::{Launch, Work};
+pub use launch::{Launch, Request, Work};
 pub use moment::{Moment, Span};
 pub(crate) use pace::Paces;
 pub use queue::{Discipline, QueueKey};

@@ -81,10 +81,9 @@ impl Handoff {
 
     /// The virtual time of what really happened at `real_ns`. If both causes lag alike, it lags the same.
     pub(super) fn replay(&mut self, real_ns: i64, host: Moment, work: Option<Moment>) -> i64 {
-        let measured = |cause: Moment| cause.virtual_ns + real_ns - cause.real_ns;
         let Some(work) = work else {
             self.after_host.add(real_ns - host.real_ns);
-            return measured(host);
+            return host.virtual_ns + real_ns - host.real_ns;
         };
         let (by_host, by_work) = (host.after(self.after_host.get()), work.after(self.after_work.get()));
         // A gap is learnt only when the other cause was over before it began.
@@ -93,6 +92,17 @@ impl Handoff {
         } else if host.real_ns > by_work.real_ns {
             self.after_host.add(real_ns - host.real_ns);
         }
+        Self::later(real_ns, [(host, by_host), (work, by_work)])
+    }
+
+    /// The same where the work's real end is not known well enough to learn a gap from.
+    pub(super) fn replay_unlearnt(&self, real_ns: i64, host: Moment, work: Moment) -> i64 {
+        Self::later(real_ns, [(host, host.after(self.after_host.get())), (work, work.after(self.after_work.get()))])
+    }
+
+    /// Each cause comes with when it would usually have had its effect.
+    fn later(real_ns: i64, [(host, by_host), (work, by_work)]: [(Moment, Moment); 2]) -> i64 {
+        let measured = |cause: Moment| cause.virtual_ns + real_ns - cause.real_ns;
         if by_work.real_ns > by_host.real_ns {
             measured(work).max(by_host.virtual_ns.min(measured(host)))
         } else {

@@ -1,6 +1,7 @@
 //! One queue of a device: how it is ordered, how deep it can get, and how far its host runs ahead.
 
 use super::moment::Span;
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 /// A queue with less work than this is never taken to be full.
@@ -11,6 +12,9 @@ const BLOCKED_LAUNCH_NS: i64 = 50_000;
 /// Names one kernel run or copy. Later launches have larger numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct OpId(pub u64);
+
+/// Some work, and usually one piece.
+pub(super) type Ops = SmallVec<[OpId; 2]>;
 
 /// Names a queue (a stream) by the runtime's own handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,15 +43,19 @@ pub enum Discipline {
 pub(super) struct Queue {
     pub discipline: Discipline,
     /// What the next work waits for.
-    pub tail: Vec<OpId>,
+    pub tail: Ops,
     /// Work that has not been replayed, oldest first.
     pub pending: VecDeque<OpId>,
     /// The latest replayed work, as far back as the queue's capacity reaches.
     pub replayed: VecDeque<OpId>,
     /// Of an unordered queue, the replayed work that a wait for all of it would return after.
-    pub latest: Vec<OpId>,
+    pub latest: Ops,
     pub capacity: Capacity,
     pub lead: Lead,
+    /// The shape of its latest launch, and that launch's virtual time.
+    pub last_launch: (u64, i64),
+    /// How much untimed work has been replayed since the latest that was timed, if the queue was busy throughout.
+    pub row: Option<i64>,
 }
 
 impl Queue {
@@ -66,9 +74,17 @@ pub(super) struct Capacity {
     pub depth: Option<usize>,
     deepest: usize,
     was_suspect: bool,
+    /// The length of the quickest launch.
+    quickest_ns: Option<i64>,
 }
 
 impl Capacity {
+    /// Takes in the length of any launch. Tells whether that is long enough to have blocked.
+    pub fn is_slow(&mut self, ns: i64) -> bool {
+        let quickest_ns = *self.quickest_ns.insert(self.quickest_ns.unwrap_or(ns).min(ns));
+        ns > 2 * quickest_ns
+    }
+
     /// Takes in a launch that left `depth` pieces of work pending, its own included. Tells whether it blocked.
     pub fn observe(&mut self, call: Span, depth: usize, last_end: Option<i64>) -> bool {
         self.deepest = self.deepest.max(depth);
@@ -102,12 +118,15 @@ pub(super) struct Lead {
 }
 
 impl Lead {
-    pub fn launched(&mut self, op: OpId, unit: (usize, u64)) {
-        if self.unit.replace(unit) != Some(unit) {
+    /// Tells whether the work begins a unit. That of a thread which makes no visits belongs to the unit that it follows.
+    pub fn launched(&mut self, op: OpId, unit: (usize, u64)) -> bool {
+        let is_new = (unit.1 > 0 || self.unit.is_none()) && self.unit.replace(unit) != Some(unit);
+        if is_new {
             self.previous_unit = self.newest;
             self.units_since_wait += 1;
         }
         self.newest = Some(op);
+        is_new
     }
 
     pub fn awaited(&mut self) {

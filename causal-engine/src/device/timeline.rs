@@ -1,11 +1,16 @@
 //! Which work exists, and what each piece waits for.
 
+use super::callback::Callback;
 use super::collective::{Collectives, Turn};
+use super::estimate::{Estimates, Excess, Kind, Mean};
 use super::moment::{Handoff, Moment, Span};
 use super::pace::Paces;
-use super::queue::{Discipline, OpId, Queue, QueueKey};
+use super::queue::{Discipline, OpId, Ops, Queue, QueueKey};
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
+use std::sync::Arc;
 
 /// The most work that is followed at once, and the most that is remembered after it has run.
 pub(super) const LIMIT: usize = 8192;
@@ -32,6 +37,10 @@ pub(super) enum Timing<P> {
     Launching,
     Probed(P),
     Read(Span),
+    /// It has no events, and is taken to last as long as is expected.
+    Estimated,
+    /// It is no work, but a call to the program.
+    Called(Arc<Callback>),
     /// It failed, or its events did: it passes its dependencies on and takes no time.
     Unknown,
 }
@@ -40,6 +49,7 @@ pub(super) enum Timing<P> {
 pub(super) struct Pending<K, P> {
     pub queue: QueueKey,
     pub kernel: Option<K>,
+    pub kind: Option<Kind>,
     /// Present if it is a collective.
     pub turn: Option<Turn<K>>,
     pub timing: Timing<P>,
@@ -49,8 +59,10 @@ pub(super) struct Pending<K, P> {
     /// Whether it was launched in slow motion.
     pub is_slowed: bool,
     pub flushed: Option<Moment>,
-    pub after: Vec<OpId>,
-    /// The kernel's mean duration at the time of the launch.
+    pub after: Ops,
+    /// The program has seen its end.
+    pub is_over: bool,
+    /// The mean duration of such work at the time of the launch.
     pub expected_ns: i64,
     /// Its likely virtual end.
     pub forecast_ns: i64,
@@ -61,7 +73,8 @@ pub(super) struct Replayed<K> {
     pub queue: QueueKey,
     pub kernel: Option<K>,
     pub ran: Span,
-    /// What it would have taken if the host ran at native speed.
+    pub is_estimated: bool,
+    /// What it would have taken if the host ran at native speed, without the part that no speedup shortens.
     pub native_length: i64,
     pub virtual_end: i64,
     pub virtual_length: i64,
@@ -72,6 +85,12 @@ pub(super) struct Replayed<K> {
 #[derive(Debug, Default)]
 pub(super) struct Device {
     pub start: Handoff,
+    /// The start of a call to the program.
+    pub callback: Handoff,
+    pub excess: Excess,
+    /// How many threads are in a call of the program's that concerns it.
+    pub callers: u32,
+    pub has_collectives: bool,
     /// The latest work of all its queues.
     pub recent: VecDeque<OpId>,
 }
@@ -82,16 +101,18 @@ pub struct Timeline<K, P> {
     pub(super) newest: OpId,
     /// The experiment that work was last replayed under.
     pub(super) experiment: u64,
-    pub(super) pending: BTreeMap<OpId, Pending<K, P>>,
-    pub(super) replayed: BTreeMap<OpId, Replayed<K>>,
+    pub(super) pending: FxHashMap<OpId, Pending<K, P>>,
+    pub(super) replayed: FxHashMap<OpId, Replayed<K>>,
+    /// Those in the order of their replay, in which work comes after what it waited for.
+    pub(super) history: VecDeque<OpId>,
     pub(super) queues: BTreeMap<QueueKey, Queue>,
     pub(super) devices: BTreeMap<usize, Device>,
-    /// Each kernel's runs, and their mean duration.
-    pub(super) mean_ns: HashMap<K, (i64, i64)>,
+    pub(super) means: FxHashMap<K, Mean>,
+    pub(super) estimates: Estimates<K>,
     /// By kernel and place.
     pub(super) paces: Paces<(K, u32)>,
     pub(super) collectives: Collectives<K>,
-    events: HashMap<usize, Vec<OpId>>,
+    events: HashMap<usize, Ops>,
     events_after_purge: usize,
 }
 
@@ -100,11 +121,13 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         Self {
             newest: OpId::default(),
             experiment: 0,
-            pending: BTreeMap::new(),
-            replayed: BTreeMap::new(),
+            pending: FxHashMap::default(),
+            replayed: FxHashMap::default(),
+            history: VecDeque::new(),
             queues: BTreeMap::new(),
             devices: BTreeMap::new(),
-            mean_ns: HashMap::new(),
+            means: FxHashMap::default(),
+            estimates: Estimates::default(),
             paces: Paces::new(),
             collectives: Collectives::default(),
             events: HashMap::new(),
@@ -149,7 +172,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         }
     }
 
-    pub(super) fn bind(&mut self, event: usize, work: Vec<OpId>) {
+    pub(super) fn bind(&mut self, event: usize, work: Ops) {
         // Not every runtime shows when an event is freed.
         if self.events.len() >= self.events_after_purge + LIMIT {
             let (pending, replayed) = (&self.pending, &self.replayed);
@@ -173,13 +196,14 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         let queue = self.queues.entry(key).or_default();
         queue.pending.push_back(id);
         if queue.discipline != Discipline::Unordered {
-            queue.tail = vec![id];
+            queue.tail = smallvec![id];
         }
-        let expected_ns = self.expected_ns(kernel);
+        let expected_ns = self.expected_ns(kernel, None);
         let (timing, forecast_ns) = (Timing::Launching, launched.virtual_ns);
         let op = Pending {
             queue: key,
             kernel,
+            kind: None,
             turn: None,
             timing,
             launched,
@@ -187,6 +211,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             is_slowed: false,
             flushed: None,
             after,
+            is_over: false,
             expected_ns,
             forecast_ns,
         };
@@ -194,11 +219,23 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         Some(id)
     }
 
-    pub(super) fn expected_ns(&self, kernel: Option<K>) -> i64 {
-        kernel.and_then(|kernel| self.mean_ns.get(&kernel)).map_or(0, |&(_, mean)| mean)
+    pub(super) fn expected_ns(&self, kernel: Option<K>, kind: Option<Kind>) -> i64 {
+        let of_kernel = || Some(self.means.get(&kernel?)?.ns);
+        kind.and_then(|kind| self.estimates.mean_ns(kind)).or_else(of_kernel).unwrap_or(0)
     }
 
-    pub(super) fn work_of(&self, awaited: Awaited) -> Vec<OpId> {
+    /// Notes that the program has seen the end of `work`, and so of all that it waited for.
+    pub(super) fn mark_over(&mut self, work: &[OpId]) {
+        let mut left = Ops::from_slice(work);
+        while let Some(id) = left.pop() {
+            if let Some(op) = self.pending.get_mut(&id).filter(|op| !op.is_over) {
+                op.is_over = true;
+                left.extend_from_slice(&op.after);
+            }
+        }
+    }
+
+    pub(super) fn work_of(&self, awaited: Awaited) -> Ops {
         match awaited {
             Awaited::Events(events) => {
                 events.iter().filter_map(|event| self.events.get(event)).flatten().copied().collect()
@@ -209,7 +246,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             Awaited::Queue(key) => {
                 let mut work = self.implied(key);
                 if let Some(queue) = self.queues.get(&key).filter(|queue| queue.discipline == Discipline::Unordered) {
-                    work.extend(queue.pending.iter().chain(&queue.latest));
+                    work.extend(queue.pending.iter().chain(&queue.latest).copied());
                 }
                 work
             }
@@ -222,8 +259,8 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     }
 
     /// What a queue's next work waits for by the queue's discipline.
-    fn implied(&self, key: QueueKey) -> Vec<OpId> {
-        let Some(queue) = self.queues.get(&key) else { return Vec::new() };
+    fn implied(&self, key: QueueKey) -> Ops {
+        let Some(queue) = self.queues.get(&key) else { return Ops::new() };
         let counterpart = match queue.discipline {
             Discipline::Default => Discipline::Blocking,
             Discipline::Blocking => Discipline::Default,
@@ -238,13 +275,13 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     }
 
     /// Keeps, of a long list, the work that can be the last to end on either clock.
-    pub(super) fn shorten(&self, mut work: Vec<OpId>) -> Vec<OpId> {
+    pub(super) fn shorten(&self, mut work: Ops) -> Ops {
         if work.len() <= SHORT_LIST {
             return work;
         }
         let replayed = || work.iter().filter_map(|id| Some((*id, self.replayed.get(id)?)));
         let last = [replayed().max_by_key(|(_, op)| op.ran.end), replayed().max_by_key(|(_, op)| op.virtual_end)];
-        let mut kept: Vec<_> = last.into_iter().flatten().map(|(id, _)| id).collect();
+        let mut kept: Ops = last.into_iter().flatten().map(|(id, _)| id).collect();
         work.sort_unstable_by(|a, b| b.cmp(a));
         work.dedup();
         let mut covered = Vec::new();

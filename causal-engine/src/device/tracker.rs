@@ -8,6 +8,7 @@ use super::queue::{OpId, QueueKey};
 use super::timeline::{Awaited, Timeline, Timing};
 use crate::os::float::SetAside;
 use crate::os::recovery;
+use rustc_hash::FxHashMap;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::ops::{Deref, DerefMut};
@@ -31,9 +32,9 @@ pub struct Books<K, T: Timer> {
     wake: Handoff,
     /// The return of a launch.
     pub(super) admission: Handoff,
-    /// The experiment that forecasts were made under, and the launches since.
-    pub(super) forecast_age: (u64, usize),
-    threads: HashMap<usize, Caller>,
+    /// The experiment that forecasts were made under, the work at which all were renewed, and the latest that has one.
+    pub(super) forecast_age: (u64, OpId, OpId),
+    threads: FxHashMap<usize, Caller>,
     /// The latest virtual time by which the program has been told that work was finished.
     shown_until_ns: i64,
     /// The program may know of the end of work up to this one by means that the timeline does not follow.
@@ -97,8 +98,8 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
             timer,
             wake: Handoff::default(),
             admission: Handoff::default(),
-            forecast_age: (0, 0),
-            threads: HashMap::new(),
+            forecast_age: Default::default(),
+            threads: FxHashMap::default(),
             shown_until_ns: i64::MIN,
             shown_up_to: OpId::default(),
         }))
@@ -117,13 +118,17 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
         let mut books = self.books();
         let work = books.timeline.work_of(awaited);
         books.timeline.flush_for(&work, began);
+        let devices = books.timeline.devices_of(&work);
+        devices.iter().for_each(|&device| books.timeline.devices.entry(device).or_default().callers += 1);
         drop(books);
 
         let (succeeded, call) = timed(host, wait);
         let mut books = self.books();
+        devices.iter().for_each(|&device| books.timeline.devices.entry(device).or_default().callers -= 1);
         let mut virtual_ns = began.virtual_ns + call.length();
         if succeeded {
-            books.catch_up(host);
+            books.timeline.mark_over(&work);
+            books.catch_up(host, None);
             if books.timeline.has_replayed(&work) {
                 let end = books.timeline.end_of(&work);
                 virtual_ns = books.wake.replay(call.end, Moment { real_ns: call.start, ..began }, end);
@@ -171,9 +176,9 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
         self.shown_up_to = OpId(u64::MAX);
     }
 
-    /// Replays the work that has finished.
-    pub fn catch_up(&mut self, host: &impl Host<Kernel = K>) {
-        self.timeline.catch_up(host, &mut self.timer, true);
+    /// Replays the work that has finished. The calling thread may have just used a device.
+    pub fn catch_up(&mut self, host: &impl Host<Kernel = K>, own_device: Option<usize>) {
+        self.timeline.catch_up(host, &mut self.timer, (own_device, true));
     }
 
     /// Gives back the probes of queues that are about to be destroyed. Tells whether any was still needed.
@@ -205,6 +210,7 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
 
     pub(super) fn conclude_wait(&mut self, host: &impl Host<Kernel = K>, work: &[OpId], wait: Span, virtual_ns: i64) {
         self.timeline.attribute_wait(work, wait, host);
+        self.timeline.collectives.awaited();
         for &id in work {
             if let Some(queue) = self.timeline.queue_of(id).and_then(|key| self.timeline.queues.get_mut(&key)) {
                 queue.lead.awaited();
@@ -235,7 +241,8 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
     ) -> Option<i64> {
         let unchanged_ns = asked.virtual_ns + call.length();
         if !self.timeline.has_replayed(work) {
-            self.catch_up(host);
+            self.timeline.mark_over(work);
+            self.catch_up(host, None);
         }
         let (Some(end), Some(&last)) = (self.timeline.end_of(work), work.iter().max()) else {
             return Some(unchanged_ns);
@@ -267,6 +274,10 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         !work.iter().any(|id| self.pending.contains_key(id))
     }
 
+    fn devices_of(&self, work: &[OpId]) -> smallvec::SmallVec<[usize; 2]> {
+        work.iter().filter_map(|id| Some(self.pending.get(id)?.queue.device)).collect()
+    }
+
     /// A wait hands the awaited queues to the device.
     pub(super) fn flush_for(&mut self, work: &[OpId], now: Moment) {
         for &id in work {
@@ -281,5 +292,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
 pub(super) fn timed<R>(host: &impl Host, call: impl FnOnce() -> R) -> (R, Span) {
     let start = host.moment().real_ns;
     let result = call();
-    (result, Span { start, end: host.moment().real_ns })
+    let span = Span { start, end: host.moment().real_ns };
+    host.called(span.length());
+    (result, span)
 }

@@ -7,10 +7,11 @@ use crate::shared::{Runtime, Shared, Stage};
 use crate::thread::{Books, State, Thread};
 use crate::{life, os, process, run};
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 static STOPPED: AtomicBool = AtomicBool::new(false);
+static MARKS: AtomicU64 = AtomicU64::new(0);
 
 /// Who chose a progress point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,9 +133,15 @@ fn mark(count: impl FnOnce(Option<(&Thread, &mut Books)>)) {
     life::with_books(State::Program, |thread, books| {
         (books.tally.engaged, books.tally.marks_progress) = (true, true);
         books.marks += 1;
+        MARKS.fetch_add(1, Relaxed);
         count.take().map(|count| count(Some((thread, books))))
     });
     count.into_iter().for_each(|count| os::float::SetAside::during(|| count(None)));
+}
+
+/// How often any thread of this process has marked progress, a batch of visits counting once.
+pub(crate) fn marks_of_process() -> u64 {
+    MARKS.load(Relaxed)
 }
 
 /// A visit ends no stretch: whether it comes here depends on the samples, and the kinds of stretch must not.

@@ -9,6 +9,7 @@ mod requests;
 pub use coz::{CounterKind, counter};
 pub use handle::Point;
 pub use inferred::{counts_input, received, sent, submitted_read, submitted_send};
+pub(crate) use marks::marks_of_process;
 pub use marks::{
     Origin, are_counted, begin, begin_c, end, end_c, is_enabled, pause, resume, stop_counting, visit, visit_c,
 };

@@ -3,7 +3,7 @@
 //! A thread that reads the target while it changes may misjudge one sample, which falls in the discarded warm-up.
 
 use super::roles::{Cover, ZONES, Zone};
-use super::tallies::Frame;
+use super::tallies::{Frame, KernelTally};
 use crate::Nanos;
 use crate::motion::Experiment;
 use std::ops::Range;
@@ -31,7 +31,7 @@ pub struct Board {
     lease: AtomicU64,
     /// The latest experiments, by number, so that none is written while it is read.
     experiments: [[AtomicU64; 6]; 4],
-    /// The index of each target kernel, plus one.
+    /// The [keys](KernelTally::keys) of the target's work on devices, ended by a zero.
     kernels: [AtomicU64; MAX_KERNELS],
     /// A [`Cover`] for each zone.
     covers: [AtomicU8; ZONES],
@@ -69,7 +69,7 @@ impl Board {
     }
 
     /// Puts an experiment in force. `ranges` must be sorted and must not overlap.
-    pub fn publish(&self, experiment: &Experiment, ranges: &[Range<Frame>], kernels: &[usize]) {
+    pub fn publish(&self, experiment: &Experiment, ranges: &[Range<Frame>], kernels: &[u64]) {
         self.range_count.store(0, Release);
         for (range, (start, end)) in ranges.iter().zip(&self.ranges) {
             start.store(range.start.0, Relaxed);
@@ -77,7 +77,7 @@ impl Board {
         }
         self.range_count.store(ranges.len().min(MAX_RANGES) as u64, Release);
         for (place, slot) in self.kernels.iter().enumerate() {
-            slot.store(kernels.get(place).map_or(0, |&index| index as u64 + 1), Relaxed);
+            slot.store(kernels.get(place).copied().unwrap_or(0), Relaxed);
         }
         let Experiment { number, slowdown, speedup, is_measured, began, virtual_began, slowed_since } = *experiment;
         let words = [slowdown.to_bits(), speedup.to_bits(), is_measured.into(), began, virtual_began, slowed_since];
@@ -105,9 +105,9 @@ impl Board {
         ranges.get(after).is_some_and(|(start, _)| start.load(Relaxed) <= frame.0)
     }
 
-    /// Whether the kernel with this index is the target.
-    pub fn targets_kernel(&self, index: usize) -> bool {
-        self.kernels.iter().any(|slot| slot.load(Relaxed) == index as u64 + 1)
+    /// Whether these launches are the target's.
+    pub fn targets_kernel(&self, tally: &KernelTally) -> bool {
+        self.kernels.iter().map(|slot| slot.load(Relaxed)).take_while(|&key| key != 0).any(|key| tally.has_key(key))
     }
 
     /// Promises that the coordinator will be back before `time`.

@@ -28,15 +28,15 @@ pub(crate) use mapping::locate;
 pub use mapping::{ADDRESS_VARIABLE, Mapping, attach};
 pub use members::{Channels, Member, Processes, Suspect, Suspects, Threads};
 pub use probes::{Link, MAX_PLACES, MAX_PROBES, Probes, Recipe};
-pub use region::{Counters, Inferred, MAX_POINTS, Runtime, Settings, Shared, TIMING_ITSELF};
+pub use region::{Counters, Inferred, MAX_POINTS, MAX_TALLIES, Runtime, Settings, Shared, TIMING_ITSELF};
 pub use requests::{Edge, Inlet, MAX_EDGES, Requests, Stage};
 pub use ring::{Cursor, Ring};
 pub use roles::{Cover, MAX_ROLES, Role, Zone};
 pub use shares::ShareTable;
 pub use table::{Entry, Table, TextArena};
 pub use tallies::{
-    Activity, CozCounter, Frame, KernelTally, Module, Note, NoteKind, Pause, Point, Progress, SampleHeader, Stamp,
-    StretchEnd,
+    Activity, CozCounter, Frame, KernelTally, Module, Note, NoteKind, Pause, Point, Progress, SampleHeader, Sort,
+    Stamp, StretchEnd,
 };
 pub use wakes::Wakes;
 

@@ -20,6 +20,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 /// Progress points in one run.
 pub const MAX_POINTS: usize = 1024;
 
+/// Names of kernels and copies, and their tallies.
+pub const MAX_TALLIES: usize = 8192;
+
 pub(super) const SIZE: usize = size_of::<Shared>();
 
 /// A loader from another release must not mistake the layout for its own.
@@ -66,7 +69,7 @@ pub struct Shared {
     /// Progress points.
     pub points: Table<Point, MAX_POINTS, 2048>,
     /// Device kernels and copies.
-    pub kernels: Table<KernelTally, 4096, 8192>,
+    pub kernels: Table<KernelTally, MAX_TALLIES, 16384>,
     /// Python's code objects, each named by its file and its own name, with its first line.
     pub python_code: Table<AtomicU32, 32768, 65536>,
     /// Warnings, names, annotations and hit counts.
@@ -181,6 +184,8 @@ pub struct Counters {
     pub inflatable: [AtomicU64; 2],
     /// What setting the engine up in new programs took in slow motion, where it is padding.
     pub start_up: AtomicU64,
+    /// What following devices took at native speed, where no padding hides it.
+    pub following_time: AtomicU64,
     /// Where only ticks in user mode count: the time of the others, and the part of it that wrappers timed.
     pub kernel_time: AtomicU64,
     /// See [`Self::kernel_time`].
@@ -296,8 +301,15 @@ impl Shared {
             &self.requests.most_wait,
             &self.requests.has_clients,
         ];
-        let times =
-            [&of.preempted, &of.kernel_time, &of.kernel_time_in_calls, &of.padded_late, &of.start_up, &of.at_cpu_limit];
+        let times = [
+            &of.preempted,
+            &of.kernel_time,
+            &of.kernel_time_in_calls,
+            &of.padded_late,
+            &of.start_up,
+            &of.following_time,
+            &of.at_cpu_limit,
+        ];
         let totals = (counts.into_iter().chain(times).chain(&of.progress).chain(&of.inflatable))
             .chain(self.crews.iter().flat_map(|crew| [&crew.work, &crew.alone, &crew.main]))
             .chain(self.points.iter().map(|(_, point)| &point.visits))

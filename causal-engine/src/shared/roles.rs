@@ -16,6 +16,8 @@ pub struct Role {
     pub makes_progress: AtomicU32,
     /// Non-zero once one of them has had a reply on a connection that it made.
     pub is_client: AtomicU32,
+    /// Non-zero once one of them has put work on a device.
+    pub launches: AtomicU32,
 }
 
 /// A role's time in one state.

@@ -91,8 +91,8 @@ impl<T, const N: usize, const SLOTS: usize> Table<T, N, SLOTS> {
     }
 
     /// The same, with the name of the entry at `other`.
-    pub fn insert_namesake(&self, key: u64, other: usize) -> Option<usize> {
-        self.add(key, || Some(self.get(other)?.name.load(Relaxed)), |_| {})
+    pub fn insert_namesake(&self, key: u64, other: usize, prepare: impl FnOnce(&T)) -> Option<usize> {
+        self.add(key, || Some(self.get(other)?.name.load(Relaxed)), prepare)
     }
 
     fn add(&self, key: u64, name: impl FnOnce() -> Option<u64>, prepare: impl FnOnce(&T)) -> Option<usize> {

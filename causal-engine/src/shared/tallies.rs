@@ -314,17 +314,50 @@ impl Stamp {
     }
 }
 
-/// A device kernel or copy. Its name is the runtime's, mangled or not.
+/// What a device is given to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub enum Sort {
+    /// A kernel, a graph or a fill.
+    Kernel,
+    /// A copy.
+    Copy,
+    /// A kernel that waits for other devices.
+    Collective,
+}
+
+/// The launches of a kernel or copy in one region, and from one stack of Python lines. Its name is the runtime's, mangled or not.
 #[repr(C)]
 pub struct KernelTally {
+    /// What a target can name it by: its [name](Self::name_key), its region, and its line once the coordinator has found
+    /// that. All are zero in the entry that only holds a name.
+    pub keys: [AtomicU64; 3],
+    /// The index of that entry.
+    pub name: AtomicU32,
+    /// The same plus one for the first work of its sort on its stream; 0 on the default stream.
+    pub first: AtomicU32,
+    /// Its [`Sort`].
+    pub sort: AtomicU32,
     /// Finished launches.
     pub runs: AtomicU64,
     /// Their total duration.
     pub device_time: AtomicU64,
     /// How long host threads waited for them.
     pub host_wait: AtomicU64,
-    /// The stack of the first launch, ended by a zero.
+    /// The Python lines that launch it, or else the stack of its first launch. A zero ends them.
     pub launch_site: [AtomicU64; 29],
+}
+
+impl KernelTally {
+    /// The key of the runtime's name for a kernel.
+    pub fn name_key(name: &[u8]) -> u64 {
+        crate::digest(0, name)
+    }
+
+    /// Whether `key` is one of its own.
+    pub fn has_key(&self, key: u64) -> bool {
+        self.keys.iter().any(|own| own.load(std::sync::atomic::Ordering::Relaxed) == key)
+    }
 }
 
 /// The first part of a note's name.

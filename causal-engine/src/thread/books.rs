@@ -57,6 +57,10 @@ pub(crate) struct Books {
     pub at_edge: (u64, Nanos),
     /// What timing its requests has cost.
     pub tracing_time: Nanos,
+    /// What following devices has cost it at native speed, which the run's totals do not have yet.
+    pub following_time: Nanos,
+    /// Likewise its work inside their runtimes.
+    in_runtimes: Totals,
     /// Whether time ended its latest wait.
     pub was_timed: bool,
     suspect: Option<&'static Suspect>,
@@ -71,6 +75,8 @@ impl Books {
             busy_since: meter.now,
             at_edge: (0, 0),
             tracing_time: 0,
+            following_time: 0,
+            in_runtimes: Totals::default(),
             was_timed: false,
             meter,
             tally: Tally::new(shared, block, stack),
@@ -180,6 +186,19 @@ impl Books {
             {
                 total.fetch_add(more, Relaxed);
             }
+        }
+    }
+
+    /// Counts computing inside a device's runtime, which is in no stretch.
+    pub fn worked_in_runtime(&mut self, Totals { work, target }: Totals) {
+        self.in_runtimes = Totals { work: self.in_runtimes.work + work, target: self.in_runtimes.target + target };
+        if self.in_runtimes.work >= UNCOUNTED_WORK as f64 {
+            let (totals, counters) = (std::mem::take(&mut self.in_runtimes), &self.shared.counters);
+            counters.following_time.fetch_add(std::mem::take(&mut self.following_time), Relaxed);
+            if self.brake.experiment().is_slowed() {
+                counters.inflatable[1].fetch_add(totals.work as Nanos, Relaxed);
+            }
+            self.add_work(totals);
         }
     }
 

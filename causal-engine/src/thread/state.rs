@@ -167,11 +167,13 @@ impl Thread {
     /// the padding of a brief stretch cannot hide, and every pass of the GIL ends several.
     #[inline(always)]
     pub fn site_after(&self, brake: &Brake) -> Site {
-        if brake.has_just_interacted() {
-            Site(self.native_site(os::tls::caller() % os::PAGE as u64))
-        } else {
-            self.site()
-        }
+        if brake.has_just_interacted() { self.site_in_native_code() } else { self.site() }
+    }
+
+    /// The site without Python's part.
+    #[inline(always)]
+    pub fn site_in_native_code(&self) -> Site {
+        Site(self.native_site(os::tls::caller() % os::PAGE as u64))
     }
 
     #[inline(always)]

@@ -12,6 +12,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A call this long is worth an unwinding of its own. Shorter ones are sampled.
 const LONG_CALL: Nanos = 200 * MICROSECOND;
+/// Those are sampled so seldom that unwinding takes at most one part in so many of their time...
+const UNWINDING_SHARE: Nanos = 32;
+/// ...but at least this often.
+const LONGEST_STEP: Nanos = 2 * MILLISECOND;
 /// A longer wait, in a thread that marks no progress, is that of a watchdog or a launcher.
 const LONGEST_WORKING_WAIT: Nanos = 20 * MILLISECOND;
 /// A thread may deal with no peer until its end, so this much of every thread's running counts as work.
@@ -78,6 +82,8 @@ pub(crate) struct Tally {
     stretch: (u64, bool),
     /// Time in timed calls that no sample stands for yet.
     unsampled: Nanos,
+    /// How much of it one sample stands for.
+    step: Nanos,
     /// The latest wait for the outside, which matters to progress if the thread goes on to wake a peer.
     latest_wait: Outcome,
     pub waits: u64,
@@ -105,6 +111,7 @@ impl Tally {
             grain: Grain::Fine,
             stretch: (u64::from(block.tid.load(Relaxed)) << 32, false),
             unsampled: 0,
+            step: LONG_CALL,
             latest_wait: Outcome::default(),
             waits: 0,
             guessed_waits: 0,
@@ -122,6 +129,12 @@ impl Tally {
                 self.stack.unwind(self.shared, from, self.bounds.clone())
             })
         });
+    }
+
+    /// The same, with the Python frames of any thread that this one works for.
+    pub fn unwind_for_work(&mut self) {
+        self.unwind_here();
+        self.stack.borrow_python(self.shared);
     }
 
     #[inline(always)]
@@ -228,13 +241,19 @@ impl Tally {
         let known = rank::shares(self.shared).of(kind);
         self.unsampled += length;
         // A varied step keeps the samples from locking onto one call in a repeating sequence.
-        let step = LONG_CALL - crate::mix(0, now) % (LONG_CALL / 4);
+        let step = self.step - crate::mix(0, now) % (self.step / 4);
         if length < LONG_CALL && self.unsampled < step {
             return length as f64 * known.unwrap_or(0.0);
         }
         let weight = if length < LONG_CALL { step } else { length };
         self.unsampled -= weight;
-        self.unwind_here();
+        let began = os::now();
+        if activity == Activity::Computing {
+            self.unwind_for_work()
+        } else {
+            self.unwind_here()
+        }
+        self.step = (UNWINDING_SHARE * os::now().saturating_sub(began)).clamp(LONG_CALL, LONGEST_STEP);
         self.grain = Grain::Kernel;
         let share = f64::from(self.is_on_target(activity));
         self.report(now, weight, activity, true);

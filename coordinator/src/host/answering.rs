@@ -121,8 +121,9 @@ impl Local<'_> {
     }
 
     fn device_time(&self) -> Nanos {
-        let kernels = self.aim.kernels.iter().filter_map(|&index| self.link.shared.kernels.get(index));
-        kernels.fold(0, |sum: Nanos, kernel| sum.wrapping_add(kernel.device_time.load(Relaxed)))
+        let kernels =
+            self.link.shared.kernels.iter().filter(|(_, it)| self.aim.kernels.iter().any(|&key| it.has_key(key)));
+        kernels.fold(0, |sum: Nanos, (_, kernel)| sum.wrapping_add(kernel.device_time.load(Relaxed)))
     }
 
     pub fn open_gauge(&mut self, start: Nanos) {

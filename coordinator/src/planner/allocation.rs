@@ -113,7 +113,7 @@ pub fn shares(contenders: &[Contender], points: &[Beliefs], precision: Option<f6
             let weight = match contender.target.kind {
                 TargetKind::Region => promise.max(HEAT_WEIGHT * contender.heat),
                 // Its regions price it. Its own experiments confirm that, which they can do only if it may gain much.
-                TargetKind::Line | TargetKind::Function if has_regions => match beliefs[index] {
+                TargetKind::Line | TargetKind::Function | TargetKind::Kernel if has_regions => match beliefs[index] {
                     Some(belief) if belief.basis == Basis::Split => promise,
                     Some(_) => as_leader * promise.max(HEAT_WEIGHT) * HEAT_WEIGHT,
                     None if point.lacks_prices && contender.within.is_none() => own,

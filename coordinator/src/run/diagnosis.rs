@@ -73,8 +73,7 @@ impl Diagnosis<'_, '_> {
 
     fn is_scope_empty(&self, summary: &Summary) -> bool {
         let has_candidates = summary.targets.iter().any(|stats| !stats.only_calls);
-        summary.health.samples >= 20
-            && (!has_candidates || !self.local.catalogue.missing_members(&self.local.link.shared).is_empty())
+        summary.health.samples >= 20 && (!has_candidates || !self.local.catalogue.missing_members().is_empty())
     }
 
     fn next_options(&self, summary: &Summary) -> Option<Vec<String>> {
@@ -239,8 +238,7 @@ impl Diagnosis<'_, '_> {
                 "--together {word}: no line, function or kernel of that name was sampled in scope. Nearest: {near}."
             )
         };
-        let mut explanations: Vec<_> =
-            self.local.catalogue.missing_members(&self.local.link.shared).iter().map(explain).collect();
+        let mut explanations: Vec<_> = self.local.catalogue.missing_members().iter().map(explain).collect();
         if explanations.is_empty() {
             explanations.extend(self.local.catalogue.explain_no_python());
             let sampled = modules.values().filter(|loaded| loaded.is_sampled);

@@ -50,7 +50,7 @@ pub(super) fn time_whole_run(session: &mut Session, plan: Option<Plan>) -> Optio
     }
     local.digest();
     let hottest = || {
-        local.catalogue.missing_members(&local.link.shared).is_empty().then_some(())?;
+        local.catalogue.missing_members().is_empty().then_some(())?;
         let candidates = local.catalogue.candidates(&local.link.shared, real_ns);
         let target = candidates.into_iter().max_by(|first, second| first.load.total_cmp(&second.load))?.target;
         Some(Plan { target, speedup: 0, check: true, screening: false })

@@ -201,6 +201,11 @@ impl Scope {
         is_wanted && !self.kernel_exclude.matches_name(demangled)
     }
 
+    /// Whether kernels were named.
+    pub fn names_kernels(&self) -> bool {
+        !self.kernel.is_empty()
+    }
+
     /// Whether files or functions were named, so that whatever matches was asked for.
     pub fn names_code(&self) -> bool {
         !self.source.is_empty() || !self.function.is_empty()

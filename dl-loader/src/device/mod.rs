@@ -9,8 +9,9 @@ pub mod opencl;
 pub mod streams;
 
 use crate::entry::{Args, Entry};
-use causal_engine::device::Host;
+use causal_engine::device::{Host, QueueKey};
 use causal_engine::host::{DeviceCall, Kernel};
+use causal_engine::shared::Sort;
 
 /// The names of copies and fills as targets. A space keeps them apart from every kernel's.
 mod names {
@@ -21,11 +22,9 @@ mod names {
     pub const FILL: &str = "fill memory";
 }
 
-/// The target with this name, which the calling line is about to launch or just has.
-fn launched(call: &DeviceCall, name: &[u8]) -> Option<Kernel> {
-    let kernel = Kernel::named(name)?;
-    kernel.note_launch_site(call);
-    Some(kernel)
+/// The target of a copy or a fill that the calling line is about to launch.
+fn transfer(call: &DeviceCall, name: &str, queue: Option<QueueKey>) -> Option<Kernel> {
+    Kernel::launched(call, name.as_bytes(), if name == names::FILL { Sort::Kernel } else { Sort::Copy }, queue)
 }
 
 /// Makes a call that queues nothing but may start the runtime, whose threads then count as part of the device.

@@ -1,6 +1,6 @@
 //! A host thread and its devices on a simulated clock. The device is never slowed, and knows nothing of the timeline.
 
-use crate::device::{Awaited, Discipline, Host, Moment, QueueKey, Reading, Span, Timer, Tracker, Work};
+use crate::device::{Awaited, Discipline, Host, Moment, QueueKey, Reading, Request, Span, Timer, Tracker, Work};
 use crate::motion::Experiment;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -82,6 +82,9 @@ impl Host for Thread {
     fn visits(&self) -> u64 {
         self.visits.borrow().len() as u64
     }
+    fn visits_of_process(&self) -> u64 {
+        self.visits()
+    }
     fn experiment(&self) -> u64 {
         self.experiment.get().1.number.into()
     }
@@ -101,6 +104,7 @@ impl Host for Thread {
         let (target, experiment) = self.experiment.get();
         if target == Target::Kernel(kernel) { experiment.speedup } else { 0.0 }
     }
+    fn called(&self, _ns: i64) {}
     fn host_work(&self, _ns: i64) -> i64 {
         0
     }
@@ -147,8 +151,11 @@ pub struct Machine {
     pub depth: usize,
     /// Whether a device runs one piece of work at a time.
     pub serial: bool,
-    /// What each launch costs the profiler.
+    /// What each timed launch costs the profiler.
     pub own_cost_ns: i64,
+    /// Whether short kernels may go untimed, and how long the device takes over each event of the others.
+    pub estimates: bool,
+    pub event_gap_ns: i64,
     /// Work takes so many times as long on a device that has been idle for [`LONG_IDLE_NS`].
     pub after_idling: f64,
     ends: [Vec<i64>; QUEUES.len()],
@@ -177,6 +184,8 @@ impl Machine {
             depth: usize::MAX,
             serial: false,
             own_cost_ns: 0,
+            estimates: false,
+            event_gap_ns: 0,
             after_idling: 1.0,
             ends,
             ready,
@@ -282,8 +291,17 @@ impl Machine {
 
     fn launch(&mut self, queue: usize, kernel: u8, ns: i64, blocked: bool) {
         let thread = &self.thread;
-        let mut launch = self.tracker.launch(thread, key(queue), &[], blocked.then_some(kernel));
-        thread.spend(self.own_cost_ns);
+        let mut launch = self.tracker.launch(
+            thread,
+            Request {
+                queue: key(queue),
+                after: &[],
+                blocking: blocked.then_some(kernel),
+                shape: (self.estimates && !blocked).then_some(kernel.into()),
+            },
+        );
+        let events_ns = if launch.is_timed() { self.event_gap_ns } else { 0 };
+        thread.spend(if launch.is_timed() { self.own_cost_ns } else { 0 });
         let (ran, _) = launch.call(|| {
             let mut earlier = self.next_may_start(queue);
             if self.serial {
@@ -292,7 +310,8 @@ impl Machine {
             let start = (thread.real_ns.get() + LAUNCH_GAP_NS).max(earlier + CHAIN_GAP_NS);
             let has_idled = start - self.device_idle(QUEUES[queue].0, Self::last_end) > LONG_IDLE_NS;
             let ns = if has_idled { (ns as f64 * self.after_idling) as i64 } else { ns };
-            let end = start + self.really(Target::Kernel(kernel), ns);
+            let is_busy = start == earlier + CHAIN_GAP_NS;
+            let end = start + self.really(Target::Kernel(kernel), ns) + events_ns * (1 + i64::from(is_busy));
             let oldest = self.ends[queue].len().checked_sub(self.depth).map_or(0, |oldest| self.ends[queue][oldest]);
             thread.spend(CALL_NS);
             thread.advance_to(if blocked { end } else { oldest } + WAKE_GAP_NS);

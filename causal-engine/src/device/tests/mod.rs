@@ -230,3 +230,28 @@ fn a_hundred_thousand_queued_kernels_take_bounded_memory() {
     assert_eq!((books.timer.held, books.timeline.pending.len(), books.timeline.replayed.len()), (0, 0, LIMIT));
     assert_eq!(machine.thread.idled_ns.get(), 0);
 }
+
+/// One on which short kernels go untimed, and whose events take as long as the gap between kernels.
+fn estimating() -> Machine {
+    with(Machine::new(), |machine| {
+        (machine.estimates, machine.event_gap_ns, machine.own_cost_ns) = (true, 2 * US, 7 * US)
+    })
+}
+
+#[test]
+fn short_kernels_are_seldom_timed_and_gain_what_they_would_with_no_events() {
+    for (host_us, kernel_us) in [(0, 6), (2, 10), (7, 3), (7, 12), (20, 60)] {
+        let step = [compute(0, host_us), launch(1, 0, kernel_us), compute(1, host_us / 2), launch(1, 1, 4)].repeat(100);
+        let program = [&step[..], &[Step::WaitQueue(1), Step::Visit]].concat();
+        for target in [Target::Kernel(0), Target::Line(0)] {
+            let (predicted, real) =
+                (gains(estimating, &program, target, 0.5, 60).0, gains(Machine::new, &program, target, 0.5, 4).1);
+            assert!(
+                (predicted - real).abs() < 1.5,
+                "{host_us} {kernel_us} {target:?}: predicted {predicted}, real {real}"
+            );
+        }
+        let slowed_by = estimating().period(&program, 60) / Machine::new().period(&program, 4);
+        assert!(slowed_by < 1.04, "{host_us} {kernel_us}: {slowed_by}");
+    }
+}

@@ -55,7 +55,11 @@ impl Interpreter {
     /// Stands for where the calling thread is in Python. All its lines make their calls from the same native code.
     #[inline(never)]
     pub(crate) fn position(&'static self) -> u64 {
-        const DEPTH: usize = 4;
-        self.own_state().map_or(0, |state| Walk::new(self, state, Memory::own()).digest(DEPTH))
+        self.position_within(4)
+    }
+
+    /// The same, by so many frames. 0 if the thread has none.
+    pub(crate) fn position_within(&'static self, depth: usize) -> u64 {
+        self.own_state().map_or(0, |state| Walk::new(self, state, Memory::own()).digest(depth))
     }
 }

@@ -103,10 +103,10 @@ impl Catalogue<'_> {
     /// The candidates, in an order that does not depend on chance, with their time over `elapsed`.
     pub fn candidates(&self, shared: &Shared, elapsed: Nanos) -> Vec<Candidate> {
         let (chosen, now) = (self.choose(), os::now());
-        let mut kernels = self.kernels(shared);
-        kernels.retain(|(_, kernel, time)| *time > 0 && (self.group.is_none() || self.words_for(kernel) != 0));
-        let on_device = kernels.iter().map(|&(.., time)| time as f64).sum::<f64>() / elapsed.max(1) as f64;
         let tries_regions = self.tries_regions && chosen.contains(&true);
+        let of_devices = tries_regions || (self.tries_regions && !self.scope.names_kernels());
+        let kernels = self.device_candidates(shared, elapsed, of_devices);
+        let on_device = kernels.iter().map(|kernel| kernel.load).sum::<f64>();
         let is_offered = |&(entry, &chosen): &(&Entry, &bool)| {
             let is_active = entry.heat.active > 0 || entry.since_last_visit > 0 || entry.earlier.samples > 0;
             chosen || (tries_regions && entry.site.target.kind == TargetKind::Region && is_active)
@@ -124,19 +124,14 @@ impl Catalogue<'_> {
                 is_absent: !is_group && now.saturating_sub(entry.sampled_at) > ABSENT,
             }
         });
-        let on_device = |(_, target, time): (usize, Target, Nanos)| Candidate {
-            target,
-            load: time as f64 / elapsed.max(1) as f64,
-            ..Candidate::default()
-        };
-        let mut candidates: Vec<_> = host.chain(kernels.iter().cloned().map(on_device)).collect();
+        let mut candidates: Vec<_> = host.chain(kernels).collect();
         candidates.sort_unstable_by(|first, second| first.target.cmp(&second.target));
         candidates
     }
 
     /// A bit for each word of `--together` that names something which has been sampled.
-    pub(super) fn found_members(&self, shared: &Shared) -> u64 {
-        let kernels = self.kernels(shared).into_iter().map(|(_, kernel, _)| self.words_for(&kernel));
+    pub(super) fn found_members(&self) -> u64 {
+        let kernels = self.devices.targets().map(|kernel| self.words_for(kernel));
         self.entries
             .iter()
             .map(|entry| entry.named_by)
@@ -145,9 +140,9 @@ impl Catalogue<'_> {
     }
 
     /// The other words.
-    pub fn missing_members(&self, shared: &Shared) -> Vec<&str> {
+    pub fn missing_members(&self) -> Vec<&str> {
         let Some((words, _)) = &self.group else { return Vec::new() };
-        let found = self.found_members(shared);
+        let found = self.found_members();
         words.iter().zip(0..64).filter(|(_, place)| found >> place & 1 == 0).map(|(word, _)| word.as_str()).collect()
     }
 
@@ -198,11 +193,20 @@ impl Catalogue<'_> {
             load: load(stats),
             ..Candidate::default()
         });
-        let is_whole = self.missing_members(shared).is_empty();
+        let regions = earlier.last().into_iter().flat_map(|run| &run.summary.regions).map(|region| &region.stats);
+        let of_devices = self.tries_regions && !self.scope.names_kernels() && known.iter().any(|it| is_kernel(&it));
+        let last_elapsed = earlier.last().map_or(1, |run| run.summary.virtual_ns.max(1)) as f64;
+        let regions = regions.filter(|stats| of_devices && stats.target.is_on_device()).map(|stats| Candidate {
+            target: stats.target.clone(),
+            load: stats.time_ns() as f64 / last_elapsed,
+            ..Candidate::default()
+        });
+        let is_whole = self.missing_members().is_empty();
         self.candidates(shared, 0)
             .into_iter()
             .filter(|candidate| is_whole && candidate.load > 0.0)
             .chain(kernels)
+            .chain(regions)
             .collect()
     }
 

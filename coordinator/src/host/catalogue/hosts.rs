@@ -21,7 +21,7 @@ impl Catalogue<'_> {
         let builds = spans_hosts.then(|| self.binaries()).into_iter().flatten();
         Choice {
             candidates: candidates.into_iter().map(offer).collect(),
-            members: self.found_members(shared),
+            members: self.found_members(),
             builds: builds.map(|Binary { path, build }| (Choice::key(&path).into(), Some(build))).collect(),
         }
     }

@@ -5,6 +5,7 @@
 
 mod calls;
 mod choice;
+mod devices;
 mod hosts;
 mod kinds;
 mod parts;
@@ -19,12 +20,13 @@ use super::backlog::Heat;
 use crate::config::Config;
 use crate::profiler::Profiler;
 use crate::symbols::python::typed_in_build;
-use crate::symbols::{Binary, Role, Scope, Site, demangle, is_profilers_own, is_system_library};
+use crate::symbols::{Binary, Role, Scope, Site, is_profilers_own, is_system_library};
 use calls::CallTree;
 use causal_analysis::record::{self, Target, TargetKind, TargetStats};
 use causal_analysis::words::is_named;
 use causal_engine::Nanos;
 use causal_engine::shared::{Cover, Frame, Module, Shared, Zone};
+use devices::Devices;
 use kinds::{Kinds, Shares};
 use parts::Parts;
 use regions::Regions;
@@ -99,7 +101,8 @@ pub(crate) struct Aim {
     /// What those say of some zones, and of the others.
     pub covers: Vec<(Zone, Cover)>,
     pub elsewhere: Cover,
-    pub kernels: Vec<usize>,
+    /// The keys of its work on devices.
+    pub kernels: Vec<u64>,
     pub shares: Shares,
     /// Its sampled time so far.
     pub time: Nanos,
@@ -163,8 +166,7 @@ pub(crate) struct Catalogue<'a> {
     turn: u64,
     /// The words of `--together`, and the entry that stands for them all.
     group: Option<(Vec<String>, usize)>,
-    /// By index: the demangled name, if it is in scope.
-    kernels: HashMap<usize, Option<String>>,
+    devices: Devices,
     stacks: u64,
     sampled: Nanos,
     /// Up to the last visit, and since.
@@ -199,7 +201,7 @@ impl<'a> Catalogue<'a> {
             typed_in: typed_in_build(&config.command),
             calls: CallTree::default(),
             group: None,
-            kernels: HashMap::new(),
+            devices: Devices::default(),
             stacks: 0,
             sampled: 0,
             work: (0, 0),
@@ -317,34 +319,10 @@ impl<'a> Catalogue<'a> {
         index
     }
 
-    /// The kernels in scope, with their indices and their time so far.
-    fn kernels(&self, shared: &Shared) -> Vec<(usize, Target, Nanos)> {
-        let describe = |(&index, name): (&usize, &Option<String>)| {
-            let target = Target { kind: TargetKind::Kernel, name: name.clone()? };
-            Some((index, target, shared.kernels.get(index)?.device_time.load(Relaxed)))
-        };
-        self.kernels.iter().filter_map(describe).collect()
-    }
-
-    fn learn_kernels(&mut self, shared: &Shared) {
-        for (index, kernel) in shared.kernels.iter() {
-            self.kernels.entry(index).or_insert_with(|| {
-                Some(demangle(&String::from_utf8_lossy(&shared.text.name_of(kernel))))
-                    .filter(|name| self.scope.includes_kernel(name))
-            });
-        }
-    }
-
     /// Where a target is, which is about to be tried.
     pub fn aim(&mut self, shared: &Shared, target: &Target) -> Aim {
         let is_group = target.kind == TargetKind::Group;
-        let is_meant = |kernel: &Target| kernel == target || (is_group && self.words_for(kernel) != 0);
-        let kernels = self
-            .kernels(shared)
-            .into_iter()
-            .filter(|(_, kernel, _)| is_meant(kernel))
-            .map(|(index, ..)| index)
-            .collect();
+        let kernels = self.kernel_keys(target);
         let index = self.indices.get(target).copied();
         index.into_iter().for_each(|index| self.entries[index].tried = true);
         let (elsewhere, (covers, members)) = if target.kind == TargetKind::Region {
@@ -384,12 +362,7 @@ impl<'a> Catalogue<'a> {
     /// Makes a target of an earlier run known before the program starts. False if it is gone or out of scope.
     pub fn recall(&mut self, shared: &Shared, stats: &TargetStats) -> bool {
         if stats.target.kind == TargetKind::Kernel {
-            let symbol = stats.symbol.as_ref().unwrap_or(&stats.target.name).as_bytes();
-            let in_scope = self.scope.includes_kernel(&stats.target.name);
-            let index = in_scope
-                .then(|| shared.intern(&shared.kernels, causal_engine::digest(0, symbol), &[symbol], |_| {}))
-                .flatten();
-            return index.map(|index| self.kernels.insert(index, Some(stats.target.name.clone()))).is_some();
+            return self.recall_kernel(stats);
         }
         let mut find = || {
             let steps = match &stats.symbol {

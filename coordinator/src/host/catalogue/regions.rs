@@ -141,6 +141,8 @@ impl Catalogue<'_> {
                 waits: zone.is_waiting,
                 makes_progress: role.makes_progress.load(Relaxed) != 0,
                 is_client: role.is_client.load(Relaxed) != 0,
+                launches: role.launches.load(Relaxed) != 0,
+                device_work: None,
             })
         };
         let mut regions: Vec<_> = self.regions.entries.iter().filter_map(describe).collect();

@@ -51,6 +51,7 @@ impl Catalogue<'_> {
             }
         }
         add(&mut self.work.1, backlog.work);
+        self.digest_devices(shared, backlog.progressed);
         if backlog.progressed {
             self.turn += 1;
             self.work = (self.work.0.saturating_add(self.work.1), 0);
@@ -58,12 +59,12 @@ impl Catalogue<'_> {
                 .iter_mut()
                 .for_each(|entry| add(&mut entry.heat.active, std::mem::take(&mut entry.since_last_visit)));
         }
-        self.learn_kernels(shared);
     }
 
     /// Forgets which time lay between visits and what was tried, since other points count from now on.
     pub fn await_first_visit(&mut self) {
         (self.work, self.marks_came_late) = ((0, 0), true);
+        self.devices.await_first_visit();
         for entry in &mut self.entries {
             (entry.heat.active, entry.since_last_visit, entry.as_active_root, entry.tried) = (0, 0, 0, false);
         }

@@ -2,13 +2,12 @@
 
 use super::quotes::Quotes;
 use super::{Catalogue, GENERATED, UNKNOWN, python};
-use crate::symbols::{Role, Site};
-use causal_analysis::record::{ByRank, Calls, MOST_LISTED, Summary, Target, TargetKind, TargetStats};
+use crate::symbols::Role;
+use causal_analysis::record::{ByRank, Calls, MOST_LISTED, Summary, TargetKind, TargetStats};
 use causal_engine::Nanos;
-use causal_engine::shared::{Frame, Shared};
+use causal_engine::shared::Shared;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::Ordering::Relaxed;
 
 const MOST_NODES: usize = 3000;
 /// A target with one part in so many of the time is listed, however many there are.
@@ -25,7 +24,7 @@ impl Catalogue<'_> {
         summary.regions = self.summarise_regions(shared);
         summary.calls = self.pruned_calls();
         summary.uncovered_ns = self.uncovered(&chosen);
-        self.summarise_kernels(shared, summary);
+        self.summarise_devices(shared, summary);
         summary.covered_ns =
             summary.uncovered_ns.values().fold(summary.sampled_ns, |rest, &ns| rest.saturating_sub(ns));
         summary.targets.sort_by_key(|stats| Reverse(stats.time_ns()));
@@ -113,63 +112,4 @@ impl Catalogue<'_> {
             .reduce(Nanos::saturating_add);
         places.into_iter().chain(others.map(|time| ("other code".into(), time))).collect()
     }
-
-    fn summarise_kernels(&mut self, shared: &Shared, summary: &mut Summary) {
-        let (mut root, mut files, mut by_rank) = (None, Quotes::default(), HashMap::<_, Vec<_>>::new());
-        for (kernel, rank, time) in shared.job.device_times().filter(|_| shared.job.size() > 1) {
-            by_rank.entry(kernel).or_default().push((rank, time));
-        }
-        for (index, kernel) in shared.kernels.iter() {
-            let Some(Some(name)) = self.kernels.get(&index).cloned().filter(|_| kernel.runs.load(Relaxed) > 0) else {
-                continue;
-            };
-            let frames =
-                kernel.launch_site.iter().map(|frame| Frame(frame.load(Relaxed))).take_while(|frame| frame.0 != 0);
-            let describe = |frame: Frame| match python::code_at(shared, frame) {
-                Some((code, line)) => code.line(line),
-                None => self.load(shared, frame.module())?.binary.as_ref()?.describe(frame.file_address()),
-            };
-            // A compiler's launch stub has the kernel's name; the line that called it is the one to show. So it is
-            // for a library without lines.
-            let is_stub = |site: &Site| {
-                site.function.as_ref().is_some_and(|function| function.contains("__device_stub") || *function == name)
-            };
-            let launch = frames.filter_map(describe).find(|site| !is_stub(site) && site.line.is_some());
-            let (time, target) = (kernel.device_time.load(Relaxed), Target { kind: TargetKind::Kernel, name });
-            summary.sampled_ns = summary.sampled_ns.saturating_add(time);
-            add_kernel(&mut summary.calls, &mut root, &target, time);
-            let is_member = self.words_for(&target) != 0;
-            for group in summary.targets.iter_mut().filter(|stats| is_member && stats.target.kind == TargetKind::Group)
-            {
-                // Its share of the host's work says nothing of a kernel.
-                (group.computing_ns, group.active_ns) = (group.computing_ns.saturating_add(time), 0);
-            }
-            summary.targets.push(TargetStats {
-                symbol: Some(String::from_utf8_lossy(&shared.text.name_of(kernel)).into())
-                    .filter(|symbol| *symbol != target.name),
-                target,
-                samples: kernel.runs.load(Relaxed),
-                computing_ns: time,
-                active_ns: time,
-                own_ns: time,
-                source: launch.as_ref().and_then(|site| files.line(site.file.as_ref()?, site.line?)),
-                launched_from: launch.and_then(|site| Some(format!("{}:{}", site.file?, site.line?))),
-                host_wait_ns: kernel.host_wait.load(Relaxed),
-                by_rank: ByRank::of(by_rank.remove(&index).unwrap_or_default()),
-                ..TargetStats::default()
-            });
-        }
-    }
-}
-
-/// Adds a kernel under the device's node, which is made for the first.
-fn add_kernel(calls: &mut Calls, root: &mut Option<usize>, kernel: &Target, time: Nanos) {
-    let mut add = |parent, target, time| {
-        calls.nodes.push((parent, calls.places.len(), time, time));
-        calls.places.push(target);
-        calls.nodes.len()
-    };
-    let root = *root.get_or_insert_with(|| add(0, Target { kind: TargetKind::Function, name: "device".into() }, 0));
-    add(root, kernel.clone(), time);
-    calls.nodes[root - 1].2 = calls.nodes[root - 1].2.saturating_add(time);
 }

@@ -24,6 +24,7 @@ impl Monitor {
             .filter(|point| point.visits > 0)
             .collect();
         let [inflatable, slowed_work] = counters.inflatable.each_ref().map(|total| total.load(Relaxed) as f64);
+        let native_work = counters.progress().work as f64 - slowed_work;
         summary.health = Health {
             backend: if self.costs.is_some() { "perf" } else { "timer" }.into(),
             sampling_period_ns: if self.costs.is_some() { &shared.settings.period } else { &shared.settings.tick }
@@ -40,6 +41,7 @@ impl Monitor {
             preempted: self.preempted(),
             inflatable: (inflatable / slowed_work.max(1e7)).min(1.0),
             start_up: counters.start_up.load(Relaxed) as f64 / slowed_work.max(1e7),
+            following: counters.following_time.load(Relaxed) as f64 / native_work.max(1e7),
             reads_clock: counters.clock_readings.load(Relaxed) >= TIMING_ITSELF,
             warnings: self.warnings(),
             ..Health::default()

@@ -5,13 +5,14 @@
 
 mod source;
 
-use super::{launched, names};
+use super::{names, transfer};
 use crate::entry::{Args, Entry, entries, status};
 use crate::library;
 use causal_engine::device::{Host, Moment};
 use causal_engine::host::{DeviceCall, Kernel};
 use causal_engine::os::recovery::{guarded, lock};
 use causal_engine::os::{objects, tls};
+use causal_engine::shared::Sort;
 use source::Source;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -64,10 +65,14 @@ impl Construct {
     }
 }
 
+fn sort_of(place: Place) -> Sort {
+    if place.1 > 0 { Sort::Copy } else { Sort::Kernel }
+}
+
 impl Books {
     fn target(&mut self, place: Place) -> Option<Kernel> {
         let known = self.targets.get(&place).copied();
-        let target = known.or_else(|| Kernel::named(place.0.name(KINDS[place.1])))?;
+        let target = known.or_else(|| Kernel::named(place.0.name(KINDS[place.1]), sort_of(place)))?;
         self.targets.insert(place, target);
         Some(target)
     }
@@ -83,7 +88,7 @@ impl Books {
         };
         let name = OVERLAPPING[usize::from(copies)];
         if let Some(other) = other.filter(overlaps)
-            && let Some(all) = Kernel::named(name)
+            && let Some(all) = Kernel::named(name, sort_of(construct.place))
         {
             for member in [other.target, construct.target].into_iter().filter(|&member| member != all) {
                 call.warn(&format!(
@@ -197,9 +202,9 @@ fn follow(entry: &Entry, role: &Role, args: &Args) -> usize {
     let length = call.moment().real_ns - began.real_ns;
     let ended = match role {
         Role::Poll => polled(&call, args[0], began, length),
-        Role::Copy => launched(&call, names::OTHER_COPY.as_bytes())
-            .filter(|_| status(result) == 0)
-            .map(|copy| (copy, began, length)),
+        Role::Copy => {
+            transfer(&call, names::OTHER_COPY, None).filter(|_| status(result) == 0).map(|copy| (copy, began, length))
+        }
     };
     match ended {
         Some((target, began, length)) => {

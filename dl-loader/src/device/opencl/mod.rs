@@ -6,10 +6,11 @@ mod timer;
 
 pub use table::ENTRIES;
 
-use super::{launched, set_up, warn_unmodelled};
+use super::{set_up, transfer, warn_unmodelled};
 use crate::entry::{Args, Entry, out, status};
-use causal_engine::device::{Awaited, Discipline, Host, QueueKey, Tracker, Work};
+use causal_engine::device::{Awaited, Discipline, Host, QueueKey, Request, Tracker, Work};
 use causal_engine::host::{DeviceCall, Kernel};
+use causal_engine::shared::Sort;
 use std::sync::LazyLock;
 use timer::{EventTimer, Probe};
 
@@ -86,6 +87,17 @@ fn intercept(entry: &Entry, role: &Role, args: &Args) -> usize {
 /// Makes the call and follows it on the timeline. `None` if it cannot be followed, and has not been made.
 fn follow(call: &DeviceCall, entry: &Entry, role: Role, args: &Args) -> Option<usize> {
     Some(match role {
+        Role::Enqueue(_)
+        | Role::Map(_)
+        | Role::Mark { .. }
+        | Role::Flush
+        | Role::Finish
+        | Role::WaitForEvents
+        | Role::EventInfo
+            if call.is_dormant() =>
+        {
+            entry.forward(args)
+        }
         Role::SetUp | Role::Create => set_up(call, entry, args),
         Role::CreateQueue => profiling::create_queue(entry, args),
         Role::CreateQueueWithProperties => profiling::create_queue_with_properties(entry, args),
@@ -128,8 +140,9 @@ fn enqueue(
 ) -> Option<usize> {
     let queue = queue(args[0])?;
     let blocked = command.blocking.is_some_and(|index| args[index] as u32 != 0);
-    let transfer = command.name.and_then(|name| launched(call, name.as_bytes()));
-    let mut launch = TRACKER.launch(call, queue, wait_list(args, command.list), transfer.filter(|_| blocked));
+    let transfer = command.name.and_then(|name| transfer(call, name, Some(queue)));
+    let (after, blocking) = (wait_list(args, command.list), transfer.filter(|_| blocked));
+    let mut launch = TRACKER.launch(call, Request { queue, after, blocking, shape: None });
 
     let (mut args, mut own_event) = (*args, 0_usize);
     let place = &mut args[command.list + 2];
@@ -148,7 +161,11 @@ fn enqueue(
     let event = unsafe { place.as_ref() }.copied();
     let probe =
         event.filter(|_| launch.is_timed()).map(|event| Probe::new(event, program_wants_event, queue.device, enqueued));
-    let kernel = if command.name.is_some() { transfer } else { launched(call, &kernel_name(args[1])) };
+    let kernel = if command.name.is_some() {
+        transfer
+    } else {
+        Kernel::launched(call, &kernel_name(args[1]), Sort::Kernel, Some(queue))
+    };
     launch.finish(Work { kernel, probe, blocked, event: event.filter(|_| program_wants_event) });
     Some(result)
 }

@@ -1,4 +1,4 @@
-//! Knows the kernels of NCCL and RCCL, and holds them back with a call from their stream that sleeps until a set time.
+//! Knows the collectives of NCCL, RCCL and vLLM, and holds them back with a call from their stream that sleeps until a set time.
 //!
 //! That call waits for nothing but the clock, so it cannot deadlock.
 
@@ -15,18 +15,27 @@ const CANNOT_HOLD: &str = "The program runs collectives of NCCL or RCCL, and its
 const CAPTURED: &str = "The program captures collectives of NCCL or RCCL into a graph, where their waits for the other \
     ranks cannot be told from work. Profile it with graphs turned off.";
 
+/// How their names begin.
+const NAMES: [&str; 8] = [
+    "ncclDevKernel",
+    "ncclKernel",
+    "ncclSymDevKernel",
+    "ncclSymkDevKernel",
+    "rccl_main_kernel",
+    "rcclGenericKernel",
+    "mscclKernel",
+    "cross_device_reduce_",
+];
+
 /// By handle. A handle can be asked for its name only once a launch has accepted it.
 static KNOWN: Mutex<BTreeMap<usize, Kernel>> = Mutex::new(BTreeMap::new());
 /// Spares other programs that lock.
 static ANY: AtomicBool = AtomicBool::new(false);
 
-fn is_collective(symbol: &[u8]) -> bool {
-    let name = symbol
-        .strip_prefix(b"_Z")
-        .map_or(symbol, |rest| &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..]);
-    ["ncclDevKernel", "ncclKernel", "ncclSymDevKernel", "ncclSymkDevKernel", "rccl_main_kernel", "mscclKernel"]
-        .iter()
-        .any(|start| name.starts_with(start.as_bytes()))
+pub(super) fn is_collective(symbol: &[u8]) -> bool {
+    let mut name = symbol.strip_prefix(b"_ZN4vllm").or(symbol.strip_prefix(b"_Z")).unwrap_or(symbol);
+    name = &name[name.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+    NAMES.iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
 /// Notes what a handle was at its latest launch.
@@ -59,5 +68,22 @@ pub(super) fn hold<V: Vendor>(stream: Stream, time: u64) {
     let status = unsafe { V::own(Own::AddCallback, &[stream.handle, sleep as *const () as usize, time as usize, 0]) };
     if succeeded(status).is_none() {
         withhold(CANNOT_HOLD);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_collective;
+
+    #[test]
+    fn collectives_are_known_by_how_their_own_names_begin() {
+        for symbol in [
+            "_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE",
+            "_Z17rcclGenericKernelILi1ELb0EEv24ncclDevKernelArgsStorageILm4096EE",
+            "_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEvPNS_8RankDataENS_11RankSignalsEPNS_6SignalEPT_ii",
+        ] {
+            assert!(is_collective(symbol.as_bytes()), "{symbol}");
+        }
+        assert!(!is_collective(b"_Z12use_nccl_sumv") && !is_collective(b"_ZN4vllm15rms_norm_kernelIfEEvPT_"));
     }
 }

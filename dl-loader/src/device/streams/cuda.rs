@@ -4,6 +4,7 @@ mod lookup;
 
 use super::On::{Config, Default, Word};
 use super::Role::{self, Launch};
+use super::callback::Form;
 use super::events::EventTimer;
 use super::launch::Direction::{OnDevice, ToDevice, ToHost, Unknown};
 use super::launch::Work::{Copy, Fill, Graph, Kernel};
@@ -84,10 +85,11 @@ entries! {
     cuGraphAddNode => Role::AddNode(4),
     cuGraphAddNode_v2 cuGraphAddNode_v3 => Role::AddNode(5),
 
-    cuStreamAddCallback cuStreamAddCallback_ptsz cuLaunchHostFunc cuLaunchHostFunc_ptsz cuLaunchHostFunc_v2
-    cuLaunchHostFunc_v2_ptsz cuGraphAddHostNode cuStreamWriteValue32 cuStreamWriteValue32_ptsz cuStreamWriteValue32_v2
+    cuStreamAddCallback cuStreamAddCallback_ptsz => Role::CallBack(Form::WithStatus),
+    cuLaunchHostFunc cuLaunchHostFunc_ptsz cuLaunchHostFunc_v2 cuLaunchHostFunc_v2_ptsz => Role::CallBack(Form::Plain),
+    cuGraphAddHostNode cuStreamWriteValue32 cuStreamWriteValue32_ptsz cuStreamWriteValue32_v2
     cuStreamWriteValue32_v2_ptsz cuStreamWriteValue64 cuStreamWriteValue64_ptsz cuStreamWriteValue64_v2
-    cuStreamWriteValue64_v2_ptsz => Role::Callback,
+    cuStreamWriteValue64_v2_ptsz => Role::Signal,
     cuStreamWaitValue32 cuStreamWaitValue32_ptsz cuStreamWaitValue32_v2 cuStreamWaitValue32_v2_ptsz cuStreamWaitValue64
     cuStreamWaitValue64_ptsz cuStreamWaitValue64_v2 cuStreamWaitValue64_v2_ptsz cuStreamBatchMemOp cuStreamBatchMemOp_ptsz
     cuStreamBatchMemOp_v2 cuStreamBatchMemOp_v2_ptsz cuWaitExternalSemaphoresAsync cuWaitExternalSemaphoresAsync_ptsz

@@ -3,7 +3,7 @@
 //! Events give only differences, as milliseconds in a `float`. So each device keeps one finished event as the origin of
 //! its clock, and moves the origin on before precision suffers.
 
-use super::{NOT_READY, Own, SUCCESS, Stream, Vendor, succeeded};
+use super::{DEINITIALISED, NOT_READY, Own, SUCCESS, Stream, Vendor, succeeded};
 use crate::entry::out;
 use causal_engine::device::{DeviceClock, Host, Reading, Span, Timer};
 use std::cell::Cell;
@@ -20,9 +20,9 @@ pub(super) struct Probe {
     stream: Stream,
     generation: u64,
     events: [usize; 2],
-    /// The host's time just before the first event was recorded.
-    recorded_ns: i64,
-    /// When the program's call returned.
+    /// The call that recorded the first event.
+    recorded: Span,
+    /// When the program's call returned, or if its work began before that, when it was made.
     returned_ns: i64,
     /// The work had ended by then, and the second event was not recorded.
     blocked: bool,
@@ -41,6 +41,8 @@ struct Device {
     idle: Vec<usize>,
     origin: Option<Origin>,
     clock: DeviceClock,
+    /// The shortest call that recorded an event. An event is on its way only once that is over.
+    quickest_record_ns: Option<i64>,
 }
 
 pub(super) struct EventTimer<V> {
@@ -63,9 +65,11 @@ impl Probe {
         drop(books);
         let create = || V::on_device(device, create::<V>).flatten();
         let events = [first.or_else(create)?, second.or_else(create)?];
-        let recorded_ns = host.moment().real_ns;
-        let (returned_ns, start_ns) = (recorded_ns, Cell::new(None));
-        Self { stream, generation, events, recorded_ns, returned_ns, blocked: false, start_ns }.record::<V>(0)
+        let (start, start_ns) = (host.moment().real_ns, Cell::new(None));
+        let recorded = Span { start, end: start };
+        let probe = Self { stream, generation, events, recorded, returned_ns: start, blocked: false, start_ns }
+            .record::<V>(0)?;
+        Some(Self { recorded: Span { start, end: host.moment().real_ns }, ..probe })
     }
 
     /// Ends the measurement after the program's call has returned.
@@ -137,7 +141,11 @@ impl<V: Vendor> EventTimer<V> {
         };
         let length_ns = if probe.blocked { 0 } else { elapsed_ns::<V>(first, second)?.max(0) };
         probe.start_ns.set(Some(start_ns));
-        device.clock.not_before(start_ns, probe.recorded_ns);
+        let record_ns = probe.recorded.end - probe.recorded.start;
+        // The first call proves nothing, as its thread may have been preempted, and the clock cannot be put back.
+        let quickest_ns = device.quickest_record_ns.map_or(0, |ns| ns.min(record_ns));
+        device.quickest_record_ns = Some(device.quickest_record_ns.unwrap_or(record_ns).min(record_ns));
+        device.clock.not_before(start_ns, probe.recorded.start + quickest_ns);
         device.clock.not_after(start_ns + length_ns, if probe.blocked { probe.returned_ns } else { now_ns });
         let start = device.clock.on_host(start_ns);
         if probe.blocked {
@@ -157,7 +165,7 @@ impl<V: Vendor> Timer for EventTimer<V> {
             return Reading::Lost;
         }
         match self.query(Own::QueryEvent, probe.events[usize::from(!probe.blocked)]) {
-            Some(NOT_READY) => Reading::Pending,
+            Some(NOT_READY | DEINITIALISED) => Reading::Pending,
             Some(SUCCESS) => self.span(probe, host.moment().real_ns).map_or(Reading::Lost, Reading::Done),
             _ => Reading::Lost,
         }

@@ -2,6 +2,7 @@
 
 use super::On::{Config, Default, Word};
 use super::Role::{self, Launch, LaunchWithEvent};
+use super::callback::Form;
 use super::events::EventTimer;
 use super::launch::Direction::{OnDevice, ToDevice, ToHost, Unknown};
 use super::launch::Work::{Copy, CopyByKind, Fill, Graph, Kernel, Stub};
@@ -88,8 +89,9 @@ entries! {
     hipDeviceReset => Role::Reset,
     hipGraphAddNode => Role::AddNode(4),
 
-    hipStreamAddCallback hipStreamAddCallback_spt hipLaunchHostFunc hipLaunchHostFunc_spt hipGraphAddHostNode
-    hipStreamWriteValue32 hipStreamWriteValue64 => Role::Callback,
+    hipStreamAddCallback hipStreamAddCallback_spt => Role::CallBack(Form::WithStatus),
+    hipLaunchHostFunc hipLaunchHostFunc_spt => Role::CallBack(Form::Plain),
+    hipGraphAddHostNode hipStreamWriteValue32 hipStreamWriteValue64 => Role::Signal,
     hipStreamWaitValue32 hipStreamWaitValue64 hipStreamBatchMemOp hipWaitExternalSemaphoresAsync
     hipSignalExternalSemaphoresAsync hipIpcOpenEventHandle hipLaunchByPtr hipLaunchCooperativeKernelMultiDevice
     hipExtLaunchMultiKernelMultiDevice hipModuleLaunchCooperativeKernelMultiDevice hipHccModuleLaunchKernel

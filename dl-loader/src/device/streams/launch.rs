@@ -1,16 +1,28 @@
 //! Calls that put a kernel, a graph, a copy or a fill on a stream.
 
-use super::super::{launched, names, warn_unmodelled};
+use super::super::{names, transfer, warn_unmodelled};
 use super::events::Probe;
 use super::{On, SUCCESS, Stream, Vendor, Wrapped, collective};
 use crate::entry::status;
-use causal_engine::device::{self, Timer};
+use causal_engine::device::{self, Request, Span, Timer};
 use causal_engine::host::Kernel;
+use causal_engine::mix;
+use causal_engine::shared::Sort;
+use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 /// How many graphs get a number. Programs that build graphs as they go would have no end of them.
-const NUMBERED_GRAPHS: usize = 16;
+const NUMBERED_GRAPHS: usize = 1024;
+/// A call that takes longer has done more than to queue its work.
+const LONG_CALL_NS: i64 = 50_000;
+
+/// Whether the user has told the runtime to wait for each kernel.
+static LAUNCHES_BLOCK: LazyLock<bool> = LazyLock::new(|| {
+    ["CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING", "AMD_SERIALIZE_KERNEL"]
+        .into_iter()
+        .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0"))
+});
 
 /// What a call puts on its stream.
 #[derive(Clone, Copy)]
@@ -38,14 +50,15 @@ pub(super) enum Direction {
 impl Wrapped<'_> {
     pub(super) fn launch<V: Vendor>(&self, work: Work, on: On, stop_event: Option<usize>) -> Option<usize> {
         let (tracker, stream) = (V::tracker(), self.stream::<V>(on)?);
-        let transfer = self.transfer(work);
-        let synchronous = transfer.is_some() && !self.entry.name.to_string_lossy().contains("Async");
-        let transfer_target = transfer.and_then(|(name, _)| launched(self.call, name.as_bytes()));
+        let moved = self.transfer(work);
+        let synchronous = moved.is_some() && !self.entry.name.to_string_lossy().contains("Async");
+        let transfer_target = moved.and_then(|(name, _)| transfer(self.call, name, Some(stream.key)));
+        let collective = self.handle(work, on).and_then(collective::known);
 
-        let mut launch = tracker.launch(self.call, stream.key, &[], transfer_target.filter(|_| synchronous));
-        if let Some(time) =
-            self.handle(work, on).and_then(collective::known).and_then(|kernel| launch.hold_back(kernel))
-        {
+        let shape = self.shape(work, on).filter(|_| collective.is_none() && !*LAUNCHES_BLOCK);
+        let blocking = transfer_target.filter(|_| synchronous);
+        let mut launch = tracker.launch(self.call, Request { queue: stream.key, after: &[], blocking, shape });
+        if let Some(time) = collective.and_then(|kernel| launch.hold_back(kernel)) {
             collective::hold::<V>(stream, time.cast_unsigned());
         }
         let probe = if launch.is_timed() { Probe::start::<V>(self.call, stream) } else { None };
@@ -57,10 +70,15 @@ impl Wrapped<'_> {
             return Some(result);
         }
 
-        let blocked =
-            transfer.is_some_and(|(_, direction)| has_blocked::<V>(stream, probe.as_ref(), direction, synchronous));
-        let probe = probe.and_then(|probe| probe.stop::<V>(call.end, blocked));
-        let kernel = transfer_target.or_else(|| self.target::<V>(work, on));
+        let blocked = match moved {
+            Some((_, direction)) => has_blocked::<V>(stream, probe.as_ref(), (direction, synchronous), call),
+            None => *LAUNCHES_BLOCK && tracker.books().timer.is_idle(stream),
+        };
+        // A large graph's first nodes run while the call hands over the others.
+        let probe = probe.and_then(|probe| {
+            probe.stop::<V>(if matches!(work, Work::Graph) && !blocked { call.start } else { call.end }, blocked)
+        });
+        let kernel = transfer_target.or(launch.stand_in()).or_else(|| self.target::<V>(work, on, stream));
         if launch.is_timed() && probe.is_none() {
             warn_unmodelled(self.call, self.entry);
         }
@@ -83,6 +101,24 @@ impl Wrapped<'_> {
     /// That of the kernel, if the work is one.
     fn handle(&self, work: Work, on: On) -> Option<usize> {
         matches!(work, Work::Kernel | Work::Stub).then(|| self.args[usize::from(matches!(on, On::Config))])
+    }
+
+    /// Stands for a kernel with its grid, or for a graph. Copies and fills have none, since any of them may block.
+    fn shape(&self, work: Work, on: On) -> Option<u64> {
+        let [handle, first, second, third, ..] = self.args.map(|word| word as u64);
+        let narrow = |word: u64| u64::from(word as u32);
+        let words = match (work, on) {
+            (Work::Graph, _) => [handle, 0, 0, 0],
+            (Work::Kernel | Work::Stub, On::Config) => {
+                // SAFETY: a configuration that is not null begins with the grid's three sizes.
+                let [x, y, z] = unsafe { (handle as *const [u32; 3]).as_ref() }?.map(u64::from);
+                [first, x, y, z]
+            }
+            (Work::Kernel, _) => [handle, narrow(first), narrow(second), narrow(third)],
+            (Work::Stub, _) => [handle, first, narrow(second), 0],
+            _ => return None,
+        };
+        Some(words.into_iter().fold(0, mix))
     }
 
     /// Whether a launch's configuration has the device record an event before the kernel ends.
@@ -119,13 +155,14 @@ impl Wrapped<'_> {
         Some((name, direction))
     }
 
-    fn target<V: Vendor>(&self, work: Work, on: On) -> Option<Kernel> {
+    fn target<V: Vendor>(&self, work: Work, on: On, stream: Stream) -> Option<Kernel> {
         if matches!(work, Work::Graph) {
-            return launched(self.call, graph_name(self.args[0]).as_bytes());
+            return Kernel::launched(self.call, graph_name(self.args[0]).as_bytes(), Sort::Kernel, Some(stream.key));
         }
         let handle = self.handle(work, on)?;
         let name = name_of::<V>(handle, work);
-        let kernel = launched(self.call, name);
+        let sort = if collective::is_collective(name) { Sort::Collective } else { Sort::Kernel };
+        let kernel = Kernel::launched(self.call, name, sort, Some(stream.key));
         collective::learn(handle, name, kernel);
         kernel
     }
@@ -137,10 +174,17 @@ fn name_of<'a, V: Vendor>(handle: usize, work: Work) -> &'a [u8] {
 }
 
 /// Whether a copy or fill returned only after its work. Its name does not settle that: an asynchronous copy of pageable
-/// memory blocks, and a synchronous one within the device need not.
-fn has_blocked<V: Vendor>(stream: Stream, probe: Option<&Probe>, direction: Direction, synchronous: bool) -> bool {
-    let timer = &V::tracker().books().timer;
+/// memory blocks, and a synchronous one within the device need not. A copy from such memory returns once its last part has
+/// been staged, and the little that is then left counts as a gap.
+fn has_blocked<V: Vendor>(
+    stream: Stream,
+    probe: Option<&Probe>,
+    (direction, synchronous): (Direction, bool),
+    call: Span,
+) -> bool {
+    let (timer, is_long) = (&V::tracker().books().timer, call.end - call.start >= LONG_CALL_NS);
     match direction {
+        Direction::ToDevice | Direction::Unknown if is_long => probe.is_none_or(|probe| timer.has_started(probe)),
         Direction::ToDevice | Direction::ToHost if synchronous => probe.is_none_or(|probe| timer.has_started(probe)),
         Direction::OnDevice if !synchronous => false,
         _ => timer.is_idle(stream),
@@ -149,10 +193,11 @@ fn has_blocked<V: Vendor>(stream: Stream, probe: Option<&Probe>, direction: Dire
 
 /// Numbers graphs in the order of their first launch.
 fn graph_name(graph: usize) -> String {
-    static SEEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-    let mut seen = causal_engine::os::recovery::lock(&SEEN);
-    if seen.len() < NUMBERED_GRAPHS && !seen.contains(&graph) {
-        seen.push(graph);
+    static NUMBERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    let mut numbers = causal_engine::os::recovery::lock(&NUMBERS);
+    let next = numbers.len() + 1;
+    if next <= NUMBERED_GRAPHS {
+        numbers.entry(graph).or_insert(next);
     }
-    seen.iter().position(|&other| other == graph).map_or("other graphs".into(), |index| format!("graph {}", index + 1))
+    numbers.get(&graph).map_or("other graphs".into(), |number| format!("graph {number}"))
 }

@@ -1,5 +1,6 @@
 //! What HIP and CUDA share: streams, events, a default stream and capture, with the same codes and special handles.
 
+mod callback;
 mod collective;
 pub mod cuda;
 mod events;
@@ -13,8 +14,12 @@ use causal_engine::host::{DeviceCall, Kernel};
 use events::EventTimer;
 use launch::Work;
 use std::ffi::CStr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const SUCCESS: i32 = 0;
+/// The driver has shut down, as the process exits.
+const DEINITIALISED: i32 = 4;
 const NO_DEVICE: i32 = 100;
 const NOT_READY: i32 = 600;
 /// The two failures of `EndCapture` that leave a capture running: unmatched, and wrong thread.
@@ -115,10 +120,38 @@ enum Role {
     Release,
     /// Adds a node to a graph, whose type starts what this word points to.
     AddNode(usize),
-    /// Has the device call the host.
-    Callback,
+    /// Has the stream in word 0 call the function in word 1, with word 2.
+    CallBack(callback::Form),
+    /// Has the device tell the host of finished work in another way.
+    Signal,
     Unmodelled,
 }
+
+impl Role {
+    /// Whether it only queues work or waits for it, and so leaves nothing that a later coordinator must know of.
+    fn is_routine(self) -> bool {
+        use Role::*;
+        matches!(
+            self,
+            Launch(..)
+                | LaunchWithEvent(..)
+                | CallBack(_)
+                | RecordEvent
+                | HoldStream
+                | WaitStream
+                | WaitEvent
+                | WaitDevice
+                | WaitContext
+                | Free
+                | PollStream
+                | PollEvent
+                | DestroyEvent
+        )
+    }
+}
+
+/// Whether a stream has ever been captured. It spares other programs a lock at each call.
+static HAS_CAPTURED: AtomicBool = AtomicBool::new(false);
 
 /// One call of the program's.
 struct Wrapped<'a> {
@@ -140,7 +173,10 @@ fn intercept<V: Vendor>(entry: &Entry, role: &Role, args: &Args) -> usize {
     if entry.real().is_none() {
         return NO_DEVICE as usize;
     }
-    let Some(call) = DeviceCall::enter() else { return entry.forward(args) };
+    let is_launch = matches!(role, Role::Launch(..) | Role::LaunchWithEvent(..));
+    let Some(call) = (if is_launch { DeviceCall::enter_launch() } else { DeviceCall::enter() }) else {
+        return entry.forward(args);
+    };
     let wrapped = Wrapped { call: &call, entry, args };
     wrapped.follow::<V>(*role).unwrap_or_else(|| {
         let result = entry.forward(args);
@@ -154,8 +190,9 @@ impl Wrapped<'_> {
     fn follow<V: Vendor>(&self, role: Role) -> Option<usize> {
         let (tracker, &[first, second, ..]) = (V::tracker(), self.args);
         // What is captured does not run, and a query of ours on any stream could invalidate the capture.
-        let capturing = !tracker.books().timer.captures.is_empty();
+        let capturing = HAS_CAPTURED.load(Relaxed) && !tracker.books().timer.captures.is_empty();
         match role {
+            _ if self.call.is_dormant() && role.is_routine() && !capturing => Some(self.forward()),
             Role::SetUp => Some(set_up(self.call, self.entry, self.args)),
             Role::LookUp(entries) => Some(self.on_success(|| self.hand_out_wrapper(entries()))),
             Role::BeginCapture => Some(self.begin_capture::<V>()),
@@ -167,7 +204,7 @@ impl Wrapped<'_> {
             }
             Role::Reset => {
                 let mut books = tracker.books();
-                books.catch_up(self.call);
+                books.catch_up(self.call, V::current_device());
                 warn_if_lost(books.abandon(|_| true));
                 books.timer.destroy_events();
                 None
@@ -176,14 +213,15 @@ impl Wrapped<'_> {
             Role::AddNode(word) => {
                 // SAFETY: the program passes null or a node's parameters.
                 match unsafe { (self.args[word] as *const u32).as_ref() }? {
-                    &HOST_NODE => self.follow::<V>(Role::Callback),
+                    &HOST_NODE => self.follow::<V>(Role::Signal),
                     sort if PLAIN_NODES.contains(sort) => None,
                     _ => self.follow::<V>(Role::Unmodelled),
                 }
             }
-            Role::Callback | Role::Unmodelled => {
+            Role::CallBack(_) if capturing => self.follow::<V>(Role::Signal),
+            Role::Signal | Role::Unmodelled => {
                 warn_unmodelled(self.call, self.entry);
-                if matches!(role, Role::Callback) {
+                if matches!(role, Role::Signal) {
                     tracker.books().show_all_work();
                 }
                 None
@@ -192,6 +230,7 @@ impl Wrapped<'_> {
             _ if capturing => None,
             Role::Launch(work, on) => self.launch::<V>(work, on, None),
             Role::LaunchWithEvent(work, on, event) => self.launch::<V>(work, on, Some(event)),
+            Role::CallBack(form) => self.call_back::<V>(form),
             Role::RecordEvent => {
                 let stream = self.stream::<V>(On::Word(1))?;
                 Some(self.on_success(|| tracker.books().timeline.record(first, stream.key, &[])))
@@ -308,6 +347,7 @@ impl Wrapped<'_> {
     fn begin_capture<V: Vendor>(&self) -> usize {
         let (_, stream) = self.handles(self.args[0]);
         // Noted first, and under the lock that the adapter's queries hold, so that none overlaps the capture.
+        HAS_CAPTURED.store(true, Relaxed);
         let is_new = V::tracker().books().timer.captures.insert(stream);
         let result = self.forward();
         if is_new && status(result) != SUCCESS {
@@ -328,7 +368,7 @@ impl Wrapped<'_> {
     fn release<V: Vendor>(&self) -> usize {
         // No other thread may use an event of ours that the call destroys.
         let mut books = V::tracker().books();
-        books.catch_up(self.call);
+        books.catch_up(self.call, V::current_device());
         let result = self.forward();
         if status(result) == SUCCESS && !V::has_primary_context(self.args[0]) {
             books.timer.forget_events();
@@ -349,7 +389,7 @@ impl Wrapped<'_> {
 /// Stops using the events that were recorded on a stream which is about to end.
 fn leave_stream<V: Vendor>(call: Option<&DeviceCall>, stream: usize) {
     let mut books = V::tracker().books();
-    call.inspect(|&call| books.catch_up(call));
+    call.inspect(|&call| books.catch_up(call, V::current_device()));
     warn_if_lost(books.abandon(|key| key.handle == stream));
     books.timer.forget_stream(stream);
 }

@@ -1,14 +1,18 @@
 //! What the device adapters need of the host: a thread's virtual clock, and the kernels that can be targets.
 
+mod kernel;
+
 pub use crate::notes::{warn, withhold};
+pub use kernel::Kernel;
 
 use crate::device::{Host, Moment, Paces, shrunk};
 use crate::motion::{Kind, Site, Totals};
 use crate::os::float::SetAside;
 use crate::os::recovery::lock;
-use crate::shared::{Activity, KernelTally, Shared};
+use crate::shared::Activity;
 use crate::thread::{Books, State, Thread};
 use crate::{Nanos, life, os, rank, run};
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -20,6 +24,8 @@ static PACES: Mutex<Paces<Kernel>> = Mutex::new(Paces::new());
 pub struct DeviceCall {
     thread: &'static Thread,
     site: Site,
+    /// At native speed: when the thread came, and how long the program's own call took if that was timed.
+    stay: (Option<Nanos>, Cell<Option<Nanos>>),
 }
 
 /// A duration that rounding or a clock's drift has made negative counts as none.
@@ -42,14 +48,35 @@ impl DeviceCall {
     /// Pads, since the device could notice. Nothing if the thread is not profiled, belongs to a device, or is in such
     /// a call already.
     pub fn enter() -> Option<DeviceCall> {
+        Self::enter_at(Thread::site)
+    }
+
+    /// The same for a launch. Those can come too thick for the system calls that find Python's line.
+    pub fn enter_launch() -> Option<DeviceCall> {
+        Self::enter_at(Thread::site_in_native_code)
+    }
+
+    fn enter_at(site_of: fn(&Thread) -> Site) -> Option<DeviceCall> {
         life::with_books(State::Device, |thread, books| {
-            let site = thread.site();
+            let board = &thread.shared.board;
+            let came = (!board.is_dormant() && !board.is_slowed()).then(os::now);
+            let site = if board.is_dormant() { Site(0) } else { site_of(thread) };
             thread.pin_state();
             books.tally.deals_with_peer();
             books.interact(|_| site);
             books.mark_accounted(true);
-            DeviceCall { thread, site }
+            DeviceCall { thread, site, stay: (came, Cell::new(None)) }
         })
+    }
+
+    /// Whether nobody is watching, so that no work needs following.
+    pub fn is_dormant(&self) -> bool {
+        self.thread.shared.board.is_dormant()
+    }
+
+    /// Says that the thread's role puts work on a device.
+    fn note_launching(&self) {
+        self.thread.shared.roles.get(self.thread.block.role.get()).inspect(|role| role.launches.store(1, Relaxed));
     }
 
     /// Counts one run of work that a thread waited for throughout.
@@ -97,6 +124,10 @@ impl Host for DeviceCall {
         self.books(|books| books.marks)
     }
 
+    fn visits_of_process(&self) -> u64 {
+        crate::points::marks_of_process()
+    }
+
     fn experiment(&self) -> u64 {
         self.books(|books| books.brake.experiment().number.into())
     }
@@ -114,15 +145,19 @@ impl Host for DeviceCall {
     }
 
     fn speedup(&self, kernel: Kernel) -> f64 {
-        let is_target = self.thread.shared.board.targets_kernel(kernel.index) && rank::is_chosen();
+        let is_target = self.thread.shared.board.targets_kernel(kernel.tally) && rank::is_chosen();
         if is_target { self.books(|books| books.brake.experiment().speedup) } else { 0.0 }
+    }
+
+    fn called(&self, ns: i64) {
+        self.stay.1.set(Some(length(ns)));
     }
 
     fn host_work(&self, ns: i64) -> i64 {
         self.books(|books| {
             let kind = Kind::between(self.site, self.site);
             let target = books.tally.charge_caller(kind, os::now(), length(ns), Activity::Computing);
-            books.add_work(Totals { work: length(ns) as f64, target });
+            books.worked_in_runtime(Totals { work: length(ns) as f64, target });
             (target * books.brake.experiment().speedup) as i64
         })
     }
@@ -148,7 +183,7 @@ impl Host for DeviceCall {
         kernel.tally.device_time.fetch_add(length(ns), Relaxed);
         if let Some(rank) = rank::own() {
             let shared = self.thread.shared;
-            shared.job.add_device_time(&shared.text, rank, kernel.index, length(ns));
+            shared.job.add_device_time(&shared.text, rank, kernel.tally.name.load(Relaxed) as usize, length(ns));
         }
     }
 
@@ -173,57 +208,10 @@ impl Drop for DeviceCall {
                 books.end_stretch(self.site.returning());
             }
             books.mark_accounted(false);
+            if let Some((came, call)) = self.stay.0.zip(self.stay.1.get()) {
+                books.following_time += os::now().saturating_sub(came + call);
+            }
         });
         self.thread.set_state(State::Program);
-    }
-}
-
-/// A kernel or copy that the coordinator can choose as a target.
-#[derive(Clone, Copy)]
-pub struct Kernel {
-    index: usize,
-    tally: &'static KernelTally,
-}
-
-impl PartialEq for Kernel {
-    fn eq(&self, other: &Self) -> bool {
-        self.index == other.index
-    }
-}
-
-impl Eq for Kernel {}
-
-impl std::hash::Hash for Kernel {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.index.hash(state);
-    }
-}
-
-impl Kernel {
-    /// The kernel with this name, mangled or not. Nothing if the process is not profiled or the table is full.
-    pub fn named(name: impl AsRef<[u8]>) -> Option<Kernel> {
-        let (shared, name): (&'static Shared, _) = (run::shared()?, name.as_ref());
-        let index = shared.intern(&shared.kernels, crate::digest(0, name), &[name], |_| {})?;
-        Some(Kernel { index, tally: shared.kernels.get(index)? })
-    }
-
-    /// What it was named.
-    pub fn name(&self) -> String {
-        let name = run::shared().and_then(|shared| Some(shared.text.name_of(shared.kernels.get(self.index)?)));
-        String::from_utf8_lossy(&name.unwrap_or_default()).into()
-    }
-
-    /// Records the stack of the first launch.
-    pub fn note_launch_site(&self, call: &DeviceCall) {
-        if self.tally.launch_site[0].load(Relaxed) == 0 {
-            call.books(|books| {
-                books.tally.unwind_here();
-                let stack = &books.tally.stack;
-                let frames = stack.frames().filter(|frame| !stack.has_python() || frame.python_line().is_some());
-                for (slot, frame) in self.tally.launch_site.iter().zip(frames.collect::<Vec<_>>()).rev() {
-                    slot.store(frame.0, Relaxed);
-                }
-            });
-        }
     }
 }

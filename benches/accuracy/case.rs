@@ -1,13 +1,15 @@
 //! A program whose target can really be made faster. `benches/README.md` lists the settings of its header.
 
+use crate::budget::Allowance;
+use crate::keep::Keeper;
 use crate::support::process::{self, Finished};
 use crate::support::tools::{self, Workshop};
 use crate::support::{self, Common};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub struct Case {
     /// `file`, or `file/variant`.
@@ -24,10 +26,22 @@ pub enum Annotations {
     Coz,
 }
 
+/// Why a program cannot run on this machine, in its own words.
+#[derive(Debug)]
+pub struct Skipped(String);
+
+impl std::fmt::Display for Skipped {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "skipped: {}", self.0)
+    }
+}
+
 /// A case with a folder to build and run it in.
 pub struct Bench<'a> {
     pub case: &'a Case,
     pub workshop: Workshop,
+    pub allowance: Allowance,
+    pub keeper: Option<Keeper>,
     programs: [OnceCell<PathBuf>; 2],
 }
 
@@ -93,6 +107,8 @@ impl<'a> Bench<'a> {
         let bench = Self {
             case,
             workshop: Workshop::new(options, user.or(case.setting("user")))?,
+            allowance: Allowance::default(),
+            keeper: None,
             programs: Default::default(),
         };
         if let Some(step) = case.setting("before") {
@@ -156,6 +172,8 @@ impl<'a> Bench<'a> {
 
     /// Runs the program for `seconds` behind the words of `tool`, with `speedup` percent of its target really gone.
     pub fn run(&self, annotations: Annotations, tool: &[String], seconds: f64, speedup: u8) -> Result<Finished> {
+        let limit = seconds * 3.0 + 15.0 + self.case.number("start-up").unwrap_or(0.0);
+        let limit = self.allowance.shorten(Duration::from_secs_f64(limit))?;
         let program = self.program(annotations)?.to_string_lossy().into_owned();
         let command = |words: &[String]| {
             let mut command = self.workshop.command(words);
@@ -164,6 +182,7 @@ impl<'a> Bench<'a> {
             command
                 .env("CASE_SPEEDUP", speedup.to_string())
                 .env("CASE_STEPS_PER_US", steps_per_microsecond().to_string());
+            command.envs(self.case.setting("pairs").filter(|_| tool.is_empty()).map(|pairs| ("CASE_PAIRS", pairs)));
             command.envs((annotations == Annotations::Coz).then_some(("CASE_WITH_COZ", "1")));
             command
         };
@@ -171,12 +190,20 @@ impl<'a> Bench<'a> {
             |_| command(&[vec![program.clone()], self.words("outside")].concat()).stdout(Stdio::null()).spawn();
         let outsider = self.case.setting("outside").map(start_outsider).transpose()?;
         let words = [tool, &self.words("launcher"), std::slice::from_ref(&program)].concat();
-        let finished = process::run(&mut command(&words), Duration::from_secs_f64(seconds * 3.0 + 15.0));
+        let start = Instant::now();
+        let finished = process::run_and_show(&mut command(&words), limit, |finished| {
+            let title = format!("{}, with a speedup of {speedup}%, for {:.1?}", words.join(" "), start.elapsed());
+            self.keeper.iter().try_for_each(|keeper| keeper.keep_run(&title, finished, &self.workshop))
+        });
         if let Some(mut outsider) = outsider {
             outsider.kill()?;
             outsider.wait()?;
         }
-        finished
+        let finished = finished?;
+        if let Some(reason) = finished.stdout.lines().find_map(|line| line.strip_prefix("skipped ")) {
+            bail!(Skipped(reason.into()));
+        }
+        Ok(finished)
     }
 }
 

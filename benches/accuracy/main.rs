@@ -2,15 +2,19 @@
 //!
 //! `cargo bench --bench accuracy -- --help` lists the options, and `benches/README.md` gives the method.
 
+mod budget;
 mod case;
+mod keep;
 mod measure;
 mod search;
 #[path = "../support/mod.rs"]
 mod support;
 
 use anyhow::{Result, ensure};
-use case::{Annotations, Bench, Case};
+use budget::{Allowance, Budget};
+use case::{Annotations, Bench, Case, Skipped};
 use clap::{ArgAction, ArgMatches, value_parser};
+use keep::Keeper;
 use std::path::PathBuf;
 use support::predictions::{self, Score};
 use support::{Common, option, positive, print_header, print_row, switch};
@@ -24,11 +28,14 @@ struct Options {
     unscoped: bool,
     real_only: bool,
     user: Option<String>,
+    within: Option<f64>,
+    keep: Option<PathBuf>,
 }
 
 fn arguments() -> ArgMatches {
     clap::Command::new("cargo bench --bench accuracy --")
         .about("Compares predicted gains with real ones")
+        .args_override_self(true)
         .args(Common::arguments())
         .args([
             option("speedup", "PERCENT", "How much of the target to remove")
@@ -41,6 +48,10 @@ fn arguments() -> ArgMatches {
                 .default_value("1"),
             option("user", "NAME", "As root, run every case as this user"),
             option("skip", "NAME", "Leave out cases with this in their name").action(ArgAction::Append),
+            option("within", "S", "Share this much time out among the cases, and end those that overrun")
+                .value_parser(positive),
+            option("keep", "FOLDER", "Leave each case's output and journals there")
+                .value_parser(value_parser!(PathBuf)),
             switch("no-install", "Install no packages"),
             option("cases", "FOLDER", "Take the cases from another folder").value_parser(value_parser!(PathBuf)),
             option(
@@ -72,6 +83,8 @@ fn main() -> Result<()> {
         unscoped: matches.get_flag("unscoped"),
         real_only: matches.get_flag("real-only"),
         user: matches.get_one("user").cloned(),
+        within: matches.get_one("within").copied(),
+        keep: matches.get_one("keep").cloned(),
     };
     let lengths: Vec<f64> = matches.get_many("time-to-answer").into_iter().flatten().copied().collect();
     let skipped: Vec<&String> = matches.get_many("skip").into_iter().flatten().collect();
@@ -105,12 +118,19 @@ fn print_scores(cases: &[Case], options: &Options) {
     };
     print_header(columns);
     let (mut ours, mut coz) = (Score::new(options.tolerance), Score::new(options.tolerance));
-    for case in cases.iter().flat_map(|case| std::iter::repeat_n(case, options.repeats as usize)) {
+    let budget = options.within.map(Budget::new);
+    let rows: Vec<_> = cases.iter().flat_map(|case| std::iter::repeat_n(case, options.repeats as usize)).collect();
+    for (done, case) in rows.iter().enumerate() {
+        let allowance = budget.as_ref().map(|budget| budget.next_of(rows.len() - done)).unwrap_or_default();
         let (mut cells, mut notes) = (vec![case.name.clone()], Vec::new());
-        if let Err(error) = score(case, options, [&mut ours, &mut coz], &mut cells, &mut notes) {
-            eprintln!("{}: {error:#}", case.name);
-            ours.add(&case.name, None);
-            notes.push("the case did not build or run".into());
+        match score(case, options, allowance, [&mut ours, &mut coz], &mut cells, &mut notes) {
+            Ok(()) => {}
+            Err(error) if error.is::<Skipped>() => notes.push(error.to_string()),
+            Err(error) => {
+                eprintln!("{}: {error:#}", case.name);
+                ours.add(&case.name, None);
+                notes.push(format!("the case did not build or run: {}", in_brief(&error)));
+            }
         }
         cells.resize(columns.len() - 1, String::new());
         cells.push(notes.join("; "));
@@ -121,15 +141,23 @@ fn print_scores(cases: &[Case], options: &Options) {
     }
 }
 
+/// As much of an error as fits in a table.
+fn in_brief(error: &anyhow::Error) -> String {
+    format!("{error:#}").trim().lines().last().unwrap_or_default().chars().take(120).collect()
+}
+
 /// Measures one case, and fills in its row.
 fn score(
     case: &Case,
     options: &Options,
+    allowance: Allowance,
     [ours, coz]: [&mut Score; 2],
     cells: &mut Vec<String>,
     notes: &mut Vec<String>,
 ) -> Result<()> {
-    let bench = Bench::new(case, &options.common, options.user.as_deref())?;
+    let mut bench = Bench::new(case, &options.common, options.user.as_deref())?;
+    bench.allowance = allowance;
+    bench.keeper = options.keep.as_ref().map(|folder| Keeper::new(folder, &case.name)).transpose()?;
     bench.program(Annotations::Ours)?;
     let real = options.common.undisturbed(notes, || measure::real_gain(&bench, options.speedup))?;
     cells.push(format!("{:.1} ± {:.1}", real.gain, real.standard_error));
@@ -139,6 +167,7 @@ fn score(
     }
 
     let prediction = options.common.undisturbed(notes, || measure::our_prediction(&bench, options));
+    notes.extend(prediction.as_ref().err().map(in_brief));
     cells.extend(ours.add_ours(&case.name, prediction, (real.gain, 2.0 * real.standard_error)));
 
     if options.common.with_coz && case.setting("kernel").is_none() && case.setting("coz") != Some("no") {

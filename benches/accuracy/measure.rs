@@ -4,11 +4,14 @@ use crate::Options;
 use crate::case::{Annotations, Bench};
 use crate::support::median;
 use crate::support::predictions::{self, Prediction, coz_cost};
-use anyhow::{Context, Result};
+use crate::support::process::Finished;
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::path::Path;
 
 const MIN_PAIRS: usize = 5;
+/// So many will do for a case that has used its time for native runs.
+const HURRIED_PAIRS: usize = 3;
 const MAX_PAIRS: usize = 21;
 /// Pairs are added until the standard error is below this many points.
 const WANTED_ERROR: f64 = 0.4;
@@ -20,26 +23,50 @@ pub struct RealGain {
     pub standard_error: f64,
 }
 
+impl RealGain {
+    /// From each pair's cost with the speedup over that without.
+    fn of(ratios: &[f64]) -> Self {
+        let gains: Vec<_> = ratios.iter().map(|ratio| 100.0 * (1.0 - ratio)).collect();
+        let gain = median(&gains);
+        // For normal noise, 1.4826 median deviations make a standard one, and a median errs 1.2533 times as much as
+        // a mean.
+        let deviation = median(&gains.iter().map(|each| (each - gain).abs()).collect::<Vec<_>>());
+        Self { gain, standard_error: 1.4826 * 1.2533 * deviation / (gains.len() as f64).sqrt() }
+    }
+}
+
 fn run_seconds(bench: &Bench) -> f64 {
     bench.case.number("run").unwrap_or(RUN_SECONDS)
 }
 
 /// The median over pairs of native runs, with and without the speedup, in alternating order.
 pub fn real_gain(bench: &Bench, speedup: u8) -> Result<RealGain> {
-    let cost = |speedup| bench.run(Annotations::Ours, &[], run_seconds(bench), speedup)?.value("cost");
-    let mut gains = Vec::new();
+    let run = |speedup| bench.run(Annotations::Ours, &[], run_seconds(bench), speedup);
+    if bench.case.setting("pairs").is_some() {
+        return own_pairs(&run(speedup)?);
+    }
+    let cost = |speedup| run(speedup)?.value("cost");
+    let mut ratios = Vec::new();
     loop {
-        let ratio = if gains.len() % 2 == 0 { cost(speedup)? / cost(0)? } else { cost(0)?.recip() * cost(speedup)? };
-        gains.push(100.0 * (1.0 - ratio));
-        let gain = median(&gains);
-        // For normal noise, 1.4826 median deviations make a standard one, and a median errs 1.2533 times as much as
-        // a mean.
-        let deviation = median(&gains.iter().map(|each| (each - gain).abs()).collect::<Vec<_>>());
-        let standard_error = 1.4826 * 1.2533 * deviation / (gains.len() as f64).sqrt();
-        if gains.len() >= MAX_PAIRS || (gains.len() >= MIN_PAIRS && standard_error < WANTED_ERROR) {
-            return Ok(RealGain { gain, standard_error });
+        let ratio = if ratios.len() % 2 == 0 { cost(speedup)? / cost(0)? } else { cost(0)?.recip() * cost(speedup)? };
+        ratios.push(ratio);
+        let (real, pairs) = (RealGain::of(&ratios), ratios.len());
+        let is_hurried = pairs >= HURRIED_PAIRS && bench.allowance.is_time_to_profile();
+        if pairs >= MAX_PAIRS || (pairs >= MIN_PAIRS && real.standard_error < WANTED_ERROR) || is_hurried {
+            return Ok(real);
         }
     }
+}
+
+/// The gain in the pairs that a program timed within one run.
+fn own_pairs(finished: &Finished) -> Result<RealGain> {
+    let ratio = |line: &str| {
+        let (without, with) = line.strip_prefix("costs ")?.split_once(' ')?;
+        Some(with.parse::<f64>().ok()? / without.parse::<f64>().ok()?)
+    };
+    let ratios: Vec<_> = finished.stdout.lines().filter_map(ratio).collect();
+    ensure!(!ratios.is_empty(), "the program printed no costs: {}", finished.last_words());
+    Ok(RealGain::of(&ratios))
 }
 
 pub fn our_prediction(bench: &Bench, options: &Options) -> Result<Prediction> {

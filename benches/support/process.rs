@@ -1,6 +1,6 @@
 //! Runs a measured command to its end, without waking up beside it.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use std::fs::File;
@@ -29,6 +29,15 @@ impl Finished {
 
 /// Runs the command in a process group of its own, which is ended with it or after `limit`.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    run_and_show(command, limit, |_| Ok(()))
+}
+
+/// The same, and `show` gets its output even if it fails or hangs.
+pub fn run_and_show(
+    command: &mut Command,
+    limit: Duration,
+    show: impl FnOnce(&Finished) -> Result<()>,
+) -> Result<Finished> {
     // Files, because a stray grandchild would hold a pipe open.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0);
@@ -42,10 +51,10 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     });
     let status = child.wait()?;
     drop(ended);
-    if watchdog.join().unwrap_or(false) {
-        bail!("it hung");
-    }
+    let timed_out = watchdog.join().unwrap_or(false);
     let finished = Finished { stdout: contents(stdout)?, stderr: contents(stderr)? };
+    show(&finished)?;
+    ensure!(!timed_out, "it hung, or needs over {:.0} s", limit.as_secs_f64());
     ensure!(status.success(), "{status}: {}", finished.last_words());
     Ok(finished)
 }

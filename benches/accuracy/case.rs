@@ -6,7 +6,7 @@ use crate::support::process::{self, Finished};
 use crate::support::tools::{self, Workshop};
 use crate::support::{self, Common};
 use anyhow::{Context, Result, bail, ensure};
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -42,6 +42,8 @@ pub struct Bench<'a> {
     pub workshop: Workshop,
     pub allowance: Allowance,
     pub keeper: Option<Keeper>,
+    /// The seconds that the program may take to start.
+    start_up: Cell<f64>,
     programs: [OnceCell<PathBuf>; 2],
 }
 
@@ -109,6 +111,7 @@ impl<'a> Bench<'a> {
             workshop: Workshop::new(options, user.or(case.setting("user")))?,
             allowance: Allowance::default(),
             keeper: None,
+            start_up: case.number("start-up").unwrap_or(0.0).into(),
             programs: Default::default(),
         };
         if let Some(step) = case.setting("before") {
@@ -172,8 +175,7 @@ impl<'a> Bench<'a> {
 
     /// Runs the program for `seconds` behind the words of `tool`, with `speedup` percent of its target really gone.
     pub fn run(&self, annotations: Annotations, tool: &[String], seconds: f64, speedup: u8) -> Result<Finished> {
-        let limit = seconds * 3.0 + 15.0 + self.case.number("start-up").unwrap_or(0.0);
-        let limit = self.allowance.shorten(Duration::from_secs_f64(limit))?;
+        let limit = self.allowance.shorten(Duration::from_secs_f64(seconds * 3.0 + 15.0 + self.start_up.get()))?;
         let program = self.program(annotations)?.to_string_lossy().into_owned();
         let command = |words: &[String]| {
             let mut command = self.workshop.command(words);
@@ -200,6 +202,8 @@ impl<'a> Bench<'a> {
             outsider.wait()?;
         }
         let finished = finished?;
+        // A later run finds the caches warm, so its hang can be told sooner.
+        self.start_up.set(self.start_up.get().min(start.elapsed().as_secs_f64()));
         if let Some(reason) = finished.stdout.lines().find_map(|line| line.strip_prefix("skipped ")) {
             bail!(Skipped(reason.into()));
         }

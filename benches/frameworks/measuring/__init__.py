@@ -4,7 +4,6 @@ A framework takes seconds to start, so one native run measures the real gain, by
 """
 
 import contextlib
-import faulthandler
 import multiprocessing
 import os
 import sys
@@ -30,7 +29,7 @@ _owed = 0.0
 
 def remaining(full: int) -> int:
     """How much of the target's `full` work the real speedup leaves. Fractions add up."""
-    global _owed  # noqa: PLW0603
+    global _owed
     whole, _owed = divmod(_owed + full * _remaining.value, 1)
     return int(whole)
 
@@ -64,7 +63,6 @@ def _cost(step: Step, seconds: float, speedup: float) -> float:
 
 def run(variants: Mapping[str, Callable[[], Step]]) -> None:
     """Sets up the chosen variant, and repeats its step."""
-    faulthandler.enable()
     step = variants[os.environ["CASE_VARIANT"]]()
     seconds, speedup = float(os.environ.get("CASE_SECONDS", "1")), float(os.environ.get("CASE_SPEEDUP", "0"))
     if "CASE_PAIRS" not in os.environ:

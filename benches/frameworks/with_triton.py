@@ -3,7 +3,7 @@
 # launcher: python3
 # kernel: churn_target
 # coz: no
-# pairs: 15
+# pairs: 11
 # run: 0.06
 # start-up: 60
 from measuring import ON_GPU, Step, remaining, run, skip_if_missing

@@ -2,7 +2,7 @@
 # variants: line host
 # launcher: python3
 # coz: no
-# pairs: 15
+# pairs: 11
 # run: 0.06
 # start-up: 60
 from measuring import ON_GPU, SIDE, Step, remaining, run, skip, skip_if_missing

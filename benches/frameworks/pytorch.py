@@ -4,7 +4,7 @@
 # kernel(pageable): copy host to device
 # kernel(graphs): graph 1
 # coz: no
-# pairs: 15
+# pairs: 11
 # run: 0.06
 # start-up: 90
 from collections.abc import Iterator
@@ -90,7 +90,7 @@ def pageable() -> Step:
 
 
 class Rows(IterableDataset[Tensor]):
-    """Batches that take longer to make than to use, until the speedup."""
+    """Batches that take longer to make than to use."""
 
     def __iter__(self) -> Iterator[Tensor]:
         noise = torch.rand(8, 2048)

@@ -109,6 +109,7 @@ pub(crate) fn measure(point: &str, metric: Metric) -> String {
     let point = point.rsplit('/').next().filter(|_| unnamed).unwrap_or(point);
     match (metric, Inferred::named(point)) {
         (Metric::Throughput, Some(Inferred::Replies)) => "time per reply".into(),
+        (Metric::Throughput, Some(Inferred::Launches)) => "time per launch".into(),
         (Metric::Throughput, Some(Inferred::PipedData)) => "time per piped byte".into(),
         (Metric::Throughput, Some(Inferred::WholeRun)) => "run time".into(),
         (Metric::Throughput, None) => format!("time per \"{}\"", printable(point)),
@@ -138,6 +139,9 @@ pub(crate) const MAY_RUN_BY_THE_CLOCK: &str = "The program marks no progress, so
 pub(crate) fn choice(inferred: Inferred) -> &'static str {
     match inferred {
         Inferred::Replies => "The program marks no progress and answers requests, so its replies were counted.",
+        Inferred::Launches => {
+            "The program marks no progress, so its launches on the device were counted, in whole steps. A gain is that of a step."
+        }
         Inferred::PipedData => {
             "The program marks no progress and is a pipeline, so the data read from its pipes was counted."
         }

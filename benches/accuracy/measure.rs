@@ -95,7 +95,7 @@ pub fn our_prediction(bench: &Bench, options: &Options) -> Result<Prediction> {
         let name = result["target"].as_str().unwrap_or_default();
         let is_target = if kernel.is_some() { name.contains(&target) } else { name.ends_with(&target) };
         let is_point =
-            bench.case.is_end_to_end() || ["unit", "(whole run)"].iter().any(|&it| result["progress_point"] == it);
+            bench.case.is_end_to_end() || ["unit", "(device launch)"].iter().any(|&it| result["progress_point"] == it);
         is_target && is_point && kernel.is_some() == (result["kind"] == "kernel")
     };
     let result = results.iter().find(is_wanted).with_context(|| format!("no result: {}", finished.last_words()))?;

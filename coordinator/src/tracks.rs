@@ -246,7 +246,9 @@ pub fn pace(tracks: &[Option<Track>], now: Nanos, slowdown: f64, flows: bool) ->
             now.saturating_sub(track.last_visit()?) > slowed(cycle).saturating_mul(4).max(4 * SHORTEST_WINDOW);
         let is_telling =
             track.inferred() == Some(Inferred::Replies) || (flows && track.inferred() == Some(Inferred::PipedData));
-        let is_pacer = (!track.automatic || is_telling) && cycle <= SLOWEST_PACER;
+        // Work says nothing in less than a step, however long that is.
+        let is_pacer = ((!track.automatic || is_telling) && cycle <= SLOWEST_PACER)
+            || track.inferred() == Some(Inferred::Launches);
         Some(((is_silent, track.automatic, !is_pacer, if is_pacer { Nanos::MAX - cycle } else { cycle }), track, cycle))
     });
     let (rank, track, cycle) = known.min_by_key(|&(rank, ..)| rank)?;

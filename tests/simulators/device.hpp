@@ -19,6 +19,7 @@
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -35,8 +36,10 @@ constexpr Nanos packet_gap = 500;
 constexpr Nanos wake_latency = 8'000;
 // The host's time in a call. The first two are github.com/harrism/cuda_event_benchmark's for a V100, and the others are assumed.
 constexpr Nanos record_cost = 2'500, query_cost = 1'000, elapsed_cost = 1'000, launch_cost = 3'000, node_cost = 1'000;
-// How early a dependent launch can start, and how much of a copy from pageable memory is left when its call returns.
-constexpr Nanos launch_overlap = 2'000, last_staged_part = 50'000;
+// How much of a copy from pageable memory is left when its call returns.
+constexpr Nanos last_staged_part = 50'000;
+// A dependent launch runs its prologue, one part in so many, beside the kernel before it.
+constexpr Nanos prologue = 5;
 constexpr int device_count = 2;
 
 enum Status {
@@ -88,11 +91,13 @@ struct Stream {
 
 struct Event {
     int device = 0;
-    std::optional<Nanos> time;
+    // That of its latest recording, once its stream has scheduled that. A stream that waits for it keeps this one.
+    std::shared_ptr<std::optional<Nanos>> time;
     Stream *stream = nullptr;
     bool fences = false;
-    // Its recordings that have no time yet.
-    int deferred = 0;
+
+    bool is_deferred() const { return time && !*time; }
+    Nanos end() const { return time ? time->value_or(0) : 0; }
 };
 
 // What tests read back, to see what a profiler did behind the program's back.
@@ -192,7 +197,7 @@ class Machine {
         }
         in_turn(lock, *stream, [=, launched = now()](Lock &lock) {
             const bool overlaps = way == Way::overlapping && stream->ends_in_work;
-            enqueue(lock, *stream, duration, launched, overlaps ? -launch_overlap : packet_gap);
+            enqueue(lock, *stream, duration, launched, overlaps ? -duration / prologue : packet_gap);
             stream->ends_in_work = true;
         });
         const bool waits = way == Way::blocking || (way == Way::staged && duration > last_staged_part);
@@ -251,11 +256,10 @@ class Machine {
         if (stream->capture) {
             stream->capture->push_back(0);
         } else {
-            event->deferred++;
-            in_turn(lock, *stream, [=, launched = now()](Lock &lock) {
-                event->time = enqueue(lock, *stream, 0, launched, packet_gap);
+            event->time = std::make_shared<std::optional<Nanos>>();
+            in_turn(lock, *stream, [=, time = event->time, launched = now()](Lock &lock) {
+                *time = enqueue(lock, *stream, 0, launched, packet_gap);
                 stream->ends_in_work = false;
-                event->deferred--;
             });
             event->stream = stream;
             counts.fences += event->fences;
@@ -266,11 +270,11 @@ class Machine {
     Status hold(Stream *stream, Event *event) {
         Lock lock(mutex);
         if (!stream || !events.count(event)) return invalid_handle;
-        const auto step = [=](Lock &lock) {
-            changed.wait(lock, [&] { return !event->deferred; });
-            stream->ready = std::max(earliest(*stream), event->time.value_or(0));
+        const auto step = [=, recorded = *event](Lock &lock) {
+            changed.wait(lock, [&] { return !recorded.is_deferred(); });
+            stream->ready = std::max(earliest(*stream), recorded.end());
         };
-        event->deferred ? defer(*stream, step) : in_turn(lock, *stream, step);
+        event->is_deferred() ? defer(*stream, step) : in_turn(lock, *stream, step);
         return success;
     }
 
@@ -289,8 +293,8 @@ class Machine {
         lock.unlock();
         const Lock context = enter(event->device, wait);
         lock.lock();
-        changed.wait(lock, [&] { return !wait || !event->deferred; });
-        return event->deferred ? not_ready : finish(lock, event->time.value_or(0), wait);
+        changed.wait(lock, [&] { return !wait || !event->is_deferred(); });
+        return event->is_deferred() ? not_ready : finish(lock, event->end(), wait);
     }
 
     Status finish_device() {
@@ -309,8 +313,8 @@ class Machine {
         if (!events.count(from) || !events.count(to) || from->device != to->device || !from->time || !to->time) {
             return misuse(invalid_handle);
         }
-        if (std::max(*from->time, *to->time) > now()) return not_ready;
-        *milliseconds = static_cast<float>(*to->time - *from->time) / 1e6F;
+        if (from->is_deferred() || to->is_deferred() || std::max(from->end(), to->end()) > now()) return not_ready;
+        *milliseconds = static_cast<float>(to->end() - from->end()) / 1e6F;
         return success;
     }
 

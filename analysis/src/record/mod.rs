@@ -115,6 +115,8 @@ impl Run {
 pub enum Inferred {
     /// A server's replies.
     Replies,
+    /// The kernels and copies that are put on devices, counted once in each step.
+    Launches,
     /// The bytes that are read from pipes.
     PipedData,
     /// Computing, of which each nanosecond at native speed is a visit. Its gains are in the length of the whole run.
@@ -123,12 +125,13 @@ pub enum Inferred {
 
 impl Inferred {
     /// All of them, the most telling first.
-    pub const ALL: [Inferred; 3] = [Inferred::Replies, Inferred::PipedData, Inferred::WholeRun];
+    pub const ALL: [Inferred; 4] = [Inferred::Replies, Inferred::Launches, Inferred::PipedData, Inferred::WholeRun];
 
     /// The point's label.
     pub fn name(self) -> &'static str {
         match self {
             Inferred::Replies => "(reply)",
+            Inferred::Launches => "(device launch)",
             Inferred::PipedData => "(piped byte)",
             Inferred::WholeRun => "(whole run)",
         }

@@ -5,6 +5,7 @@
 
 use super::moment::Typical;
 use rustc_hash::FxHashMap;
+use std::hash::Hash;
 
 /// Work is timed about once in this much of the host's time or of the device's, whichever is more.
 const TIMED_EVERY_NS: i64 = 800_000;
@@ -38,51 +39,72 @@ impl Mean {
     }
 }
 
+/// What becomes of a launch.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Choice<K> {
+    /// It is timed, as any of its kind might have been.
+    Sample,
+    /// It is timed because the host has time to spare.
+    Timed,
+    /// It is taken to have this target and this length.
+    StandIn(K, i64),
+}
+
 #[derive(Debug)]
 struct Known<K> {
-    /// The target of its latest timed run.
+    /// The target of its latest sample. Several lines may launch one kind, and each then gets its share on average.
     kernel: K,
-    mean: Mean,
-    /// It fades as the mean does.
+    runs: i64,
+    /// It fades as a mean does.
     longest_ns: i64,
 }
 
 #[derive(Debug)]
 pub(super) struct Estimates<K> {
     kinds: FxHashMap<Kind, Known<K>>,
+    means: FxHashMap<(Kind, K), Mean>,
     launches: u64,
 }
 
 impl<K> Default for Estimates<K> {
     fn default() -> Self {
-        Self { kinds: FxHashMap::default(), launches: 0 }
+        Self { kinds: FxHashMap::default(), means: FxHashMap::default(), launches: 0 }
     }
 }
 
-impl<K: Copy> Estimates<K> {
+impl<K: Copy + Eq + Hash> Estimates<K> {
     /// Takes in a timed run.
-    pub fn observe(&mut self, kind: Kind, kernel: K, ns: i64) {
-        if self.kinds.len() >= MOST_KINDS {
-            self.kinds.clear();
+    pub fn observe(&mut self, kind: Kind, kernel: K, ns: i64, is_sample: bool) {
+        if self.means.len() >= MOST_KINDS {
+            *self = Self { launches: self.launches, ..Self::default() };
         }
-        let known = self.kinds.entry(kind).or_insert(Known { kernel, mean: Mean::default(), longest_ns: 0 });
-        let earlier_ns = if known.mean.runs > 1 { known.longest_ns - known.longest_ns / MEAN_OVER } else { 0 };
-        (known.kernel, known.longest_ns) = (kernel, earlier_ns.max(ns));
-        known.mean.add(ns);
+        let known = self.kinds.entry(kind).or_insert(Known { kernel, runs: 0, longest_ns: 0 });
+        let earlier_ns = if known.runs > 1 { known.longest_ns - known.longest_ns / MEAN_OVER } else { 0 };
+        let kernel_now = if is_sample { kernel } else { known.kernel };
+        *known = Known { kernel: kernel_now, runs: known.runs + 1, longest_ns: earlier_ns.max(ns) };
+        self.means.entry((kind, kernel)).or_default().add(ns);
     }
 
-    pub fn mean_ns(&self, kind: Kind) -> Option<i64> {
-        self.kinds.get(&kind).map(|known| known.mean.ns)
+    pub fn mean_ns(&self, kind: Kind, kernel: K) -> Option<i64> {
+        self.means.get(&(kind, kernel)).map(|mean| mean.ns)
     }
 
-    /// The target and the length to take for a launch that comes `interval_ns` after the last. Nothing if it is to be timed.
-    pub fn stand_in(&mut self, kind: Kind, interval_ns: i64) -> Option<(K, i64)> {
-        let known = self.kinds.get(&kind).filter(|known| known.mean.runs >= FEWEST_RUNS)?;
-        let weight = known.longest_ns.max(interval_ns);
+    /// Decides for a launch that comes `interval_ns` after the last.
+    pub fn choose(&mut self, kind: Kind, interval_ns: i64) -> Choice<K> {
+        let Some(known) = self.kinds.get(&kind).filter(|known| known.runs >= FEWEST_RUNS) else {
+            return Choice::Sample;
+        };
         // Chance keeps the timed launches from locking onto some places in a step.
         self.launches += 1;
         let draw = (crate::mix(0, self.launches) % TIMED_EVERY_NS as u64) as i64;
-        (weight < LONG_NS && weight <= draw).then_some((known.kernel, known.mean.ns))
+        let is_drawn = |weight: i64| weight >= LONG_NS || weight > draw;
+        if is_drawn(known.longest_ns) {
+            Choice::Sample
+        } else if is_drawn(interval_ns) {
+            Choice::Timed
+        } else {
+            self.mean_ns(kind, known.kernel).map_or(Choice::Sample, |ns| Choice::StandIn(known.kernel, ns))
+        }
     }
 }
 
@@ -118,8 +140,8 @@ mod tests {
 
     fn timed_of_1000(lengths: &[i64], interval_ns: i64) -> usize {
         let mut estimates = Estimates::default();
-        lengths.iter().for_each(|&ns| estimates.observe(7, (), ns));
-        (0..1000).filter(|_| estimates.stand_in(7, interval_ns).is_none()).count()
+        lengths.iter().for_each(|&ns| estimates.observe(7, (), ns, true));
+        (0..1000).filter(|_| !matches!(estimates.choose(7, interval_ns), Choice::StandIn(..))).count()
     }
 
     #[test]
@@ -128,5 +150,24 @@ mod tests {
         assert_eq!(timed_of_1000(&[3_000, 3_000], 10_000), 1000);
         assert_eq!(timed_of_1000(&[3_000; 5], 200_000), 1000);
         assert_eq!(timed_of_1000(&[3_000, 500_000, 3_000, 3_000], 10_000), 1000);
+    }
+
+    #[test]
+    fn lines_that_launch_one_kind_each_get_their_own_time() {
+        // The first comes after a pause, so it is always timed.
+        let step = [&[(0, 30_000, 900_000)][..], &[(1, 40_000, 10_000); 3], &[(2, 60_000, 10_000); 20]].concat();
+        let (mut estimates, mut times) = (Estimates::default(), [0; 3]);
+        for &(line, ns, interval_ns) in step.iter().cycle().take(24 * 4000) {
+            match estimates.choose(7, interval_ns) {
+                Choice::StandIn(line, ns) => times[line] += ns,
+                choice => {
+                    estimates.observe(7, line, ns, choice == Choice::Sample);
+                    times[line] += ns;
+                }
+            }
+        }
+        for (time, real) in times.into_iter().zip([30_000, 120_000, 1_200_000]) {
+            assert!((time / 4000 - real).abs() < 1_350_000 / 25, "{times:?}");
+        }
     }
 }

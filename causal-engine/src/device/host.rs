@@ -36,6 +36,9 @@ pub trait Host {
     /// Replaces the earliest virtual time at which the thread's progress visits count.
     fn hold_visits_until(&self, virtual_ns: i64);
 
+    /// Says that a step of so many launches ends as the thread returns to the program.
+    fn end_step(&self, launches: u64);
+
     /// Counts one run of a kernel.
     fn record_run(&self, kernel: Self::Kernel, ns: i64);
     /// Counts time for which a kernel kept this thread waiting.

@@ -1,13 +1,15 @@
 //! One launch of a kernel or copy, from before the program's call until it returns.
 
 use super::callback::Callback;
+use super::estimate::Choice;
 use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
 use super::queue::{OpId, QueueKey};
 use super::timeline::{Awaited, LIMIT, Timing};
 use super::tracker::{Books, Tracker, timed};
+use rustc_hash::FxBuildHasher;
 use smallvec::smallvec;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 /// What is known of a launch before the program's call.
@@ -20,6 +22,8 @@ pub struct Request<'a, K> {
     pub blocking: Option<K>,
     /// Stands for its kernel and grid, if it may go untimed.
     pub shape: Option<u64>,
+    /// Whether it may start before the work before it has ended.
+    pub overlaps: bool,
 }
 
 /// A launch under way. It has its place in the queue from the start, so other threads' work lines up behind it.
@@ -49,7 +53,7 @@ pub struct Work<K, P> {
 impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
     /// Begins a launch.
     pub fn launch<'a, H: Host<Kernel = K>>(&'a self, host: &'a H, request: Request<K>) -> Launch<'a, H, T> {
-        let (began, Request { queue, after, blocking, shape }) = (host.moment(), request);
+        let (began, Request { queue, after, blocking, shape, overlaps }) = (host.moment(), request);
         let mut books = self.books();
         let timeline = &mut books.timeline;
         timeline.devices.entry(queue.device).or_default().callers += 1;
@@ -59,8 +63,10 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
         let mut stand_in = None;
         if let Some((op, shape)) = op.and_then(|id| timeline.pending.get_mut(&id)).zip(shape) {
             let kind = *op.kind.insert([last_shape, shape].into_iter().fold(0, crate::mix));
-            if let Some((kernel, ns)) = timeline.estimates.stand_in(kind, began.virtual_ns - last_ns) {
-                (stand_in, op.expected_ns) = (Some(kernel), ns);
+            op.overlaps = overlaps;
+            match timeline.estimates.choose(kind, began.virtual_ns - last_ns) {
+                Choice::StandIn(kernel, ns) => (stand_in, op.expected_ns) = (Some(kernel), ns),
+                choice => op.is_sample = choice == Choice::Sample,
             }
         }
         drop(books);
@@ -180,6 +186,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
             return probe.into_iter().for_each(|probe| books.timer.release(probe));
         };
         (op.kernel, op.expected_ns, op.launched) = (kernel, expected_ns.unwrap_or(op.expected_ns), launched);
+        books.steps.launched(op.kind.unwrap_or_else(|| FxBuildHasher.hash_one(kernel)));
         (op.place, op.is_slowed) = (place, self.host.is_slowed());
         op.timing = match (std::mem::replace(&mut op.timing, Timing::Unknown), probe) {
             (called @ Timing::Called(_), _) => called,
@@ -196,6 +203,9 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         let queue = timeline.queues.entry(self.queue).or_default();
         let blocked = queue.capacity.observe(whole, queue.pending.len(), last_end.map(|end| end.real_ns));
         let oldest = queue.admits_after();
+        if queue.capacity.depth.is_some_and(|depth| books.steps.since_wait > 2 * depth as u64) {
+            books.steps.paused().inspect(|&launches| self.host.end_step(launches));
+        }
         let room = timeline.end_of(oldest.as_slice());
         if blocked {
             timeline.attribute_wait(oldest.as_slice(), whole, self.host);

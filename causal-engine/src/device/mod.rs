@@ -18,6 +18,7 @@ mod moment;
 mod pace;
 mod queue;
 mod replay;
+mod step;
 #[cfg(test)]
 mod tests;
 mod timeline;

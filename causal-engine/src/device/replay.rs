@@ -163,7 +163,11 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         let by_host = device.start.expect(op.launched, None);
         let start = earlier.map_or(by_host, |end| end.both(by_host));
         let (length, fixed) = device.excess.untimed(op.expected_ns);
-        (Span { start: start.real_ns, end: start.real_ns + length }, start.virtual_ns, fixed)
+        (
+            Span { start: start.real_ns, end: start.real_ns + length },
+            start.virtual_ns,
+            if op.overlaps { 0 } else { fixed },
+        )
     }
 
     /// Returns the work's queue.
@@ -178,7 +182,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
                 let device = &self.devices[&op.queue.device];
                 let is_busy = earlier.is_some() && ran.start > device.start.expect(op.launched, None).real_ns;
                 let (excess, native_ns) = (device.excess.ns().max(0), self.native_length(&op, ran.length(), host));
-                let fixed = (excess * (1 + i64::from(is_busy))).min(native_ns);
+                let fixed = (excess * (i64::from(!op.overlaps) + i64::from(is_busy))).min(native_ns);
                 self.learn(&op, native_ns + if is_busy { 0 } else { excess });
                 op.kernel.inspect(|&kernel| host.record_run(kernel, ran.length() - fixed));
                 row = Some(0);
@@ -234,7 +238,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     fn learn(&mut self, op: &Pending<K, P>, ns: i64) {
         let Some(kernel) = op.kernel else { return };
         self.means.entry(kernel).or_default().add(ns);
-        op.kind.into_iter().for_each(|kind| self.estimates.observe(kind, kernel, ns));
+        op.kind.into_iter().for_each(|kind| self.estimates.observe(kind, kernel, ns, op.is_sample));
     }
 
     fn replay_start(&mut self, op: &mut Pending<K, P>, start: i64) -> i64 {

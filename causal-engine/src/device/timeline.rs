@@ -50,6 +50,10 @@ pub(super) struct Pending<K, P> {
     pub queue: QueueKey,
     pub kernel: Option<K>,
     pub kind: Option<Kind>,
+    /// It is timed by chance alone, so it is a fair sample of its kind.
+    pub is_sample: bool,
+    /// It may start before the work before it has ended, and so has no gap.
+    pub overlaps: bool,
     /// Present if it is a collective.
     pub turn: Option<Turn<K>>,
     pub timing: Timing<P>,
@@ -204,6 +208,8 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
             queue: key,
             kernel,
             kind: None,
+            is_sample: false,
+            overlaps: false,
             turn: None,
             timing,
             launched,
@@ -221,7 +227,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
 
     pub(super) fn expected_ns(&self, kernel: Option<K>, kind: Option<Kind>) -> i64 {
         let of_kernel = || Some(self.means.get(&kernel?)?.ns);
-        kind.and_then(|kind| self.estimates.mean_ns(kind)).or_else(of_kernel).unwrap_or(0)
+        kind.zip(kernel).and_then(|(kind, kernel)| self.estimates.mean_ns(kind, kernel)).or_else(of_kernel).unwrap_or(0)
     }
 
     /// Notes that the program has seen the end of `work`, and so of all that it waited for.

@@ -5,6 +5,7 @@
 use super::host::{Host, Timer};
 use super::moment::{Handoff, Moment, Span};
 use super::queue::{OpId, QueueKey};
+use super::step::Steps;
 use super::timeline::{Awaited, Timeline, Timing};
 use crate::os::float::SetAside;
 use crate::os::recovery;
@@ -34,6 +35,7 @@ pub struct Books<K, T: Timer> {
     pub(super) admission: Handoff,
     /// The experiment that forecasts were made under, the work at which all were renewed, and the latest that has one.
     pub(super) forecast_age: (u64, OpId, OpId),
+    pub(super) steps: Steps,
     threads: FxHashMap<usize, Caller>,
     /// The latest virtual time by which the program has been told that work was finished.
     shown_until_ns: i64,
@@ -99,6 +101,7 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
             wake: Handoff::default(),
             admission: Handoff::default(),
             forecast_age: Default::default(),
+            steps: Steps::default(),
             threads: FxHashMap::default(),
             shown_until_ns: i64::MIN,
             shown_up_to: OpId::default(),
@@ -211,6 +214,7 @@ impl<K: Copy + Eq + Hash, T: Timer> Books<K, T> {
     pub(super) fn conclude_wait(&mut self, host: &impl Host<Kernel = K>, work: &[OpId], wait: Span, virtual_ns: i64) {
         self.timeline.attribute_wait(work, wait, host);
         self.timeline.collectives.awaited();
+        self.steps.awaited().inspect(|&launches| host.end_step(launches));
         for &id in work {
             if let Some(queue) = self.timeline.queue_of(id).and_then(|key| self.timeline.queues.get_mut(&key)) {
                 queue.lead.awaited();

@@ -26,6 +26,8 @@ pub struct DeviceCall {
     site: Site,
     /// At native speed: when the thread came, and how long the program's own call took if that was timed.
     stay: (Option<Nanos>, Cell<Option<Nanos>>),
+    /// The launches of a step that ends as it leaves.
+    step: Cell<u64>,
 }
 
 /// A duration that rounding or a clock's drift has made negative counts as none.
@@ -65,7 +67,7 @@ impl DeviceCall {
             books.tally.deals_with_peer();
             books.interact(|_| site);
             books.mark_accounted(true);
-            DeviceCall { thread, site, stay: (came, Cell::new(None)) }
+            DeviceCall { thread, site, stay: (came, Cell::new(None)), step: Cell::new(0) }
         })
     }
 
@@ -178,6 +180,10 @@ impl Host for DeviceCall {
         self.books(|books| books.earliest_visit = length(virtual_ns));
     }
 
+    fn end_step(&self, launches: u64) {
+        self.step.set(launches);
+    }
+
     fn record_run(&self, kernel: Kernel, ns: i64) {
         kernel.tally.runs.fetch_add(1, Relaxed);
         kernel.tally.device_time.fetch_add(length(ns), Relaxed);
@@ -208,6 +214,7 @@ impl Drop for DeviceCall {
                 books.end_stretch(self.site.returning());
             }
             books.mark_accounted(false);
+            crate::points::count_step(books, self.step.get());
             if let Some((came, call)) = self.stay.0.zip(self.stay.1.get()) {
                 books.following_time += os::now().saturating_sub(came + call);
             }

@@ -1,9 +1,9 @@
-//! The progress of a program that marks none: its replies, and the data in its pipes.
+//! The progress of a program that marks none: its replies, its launches on a device, and the data in its pipes.
 
 use super::requests::{self, Arrival};
 use crate::counts::stamps;
 use crate::shared::Inferred;
-use crate::thread::{State, Thread};
+use crate::thread::{Books, State, Thread};
 use crate::{channels, life, os};
 use libc::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -65,6 +65,16 @@ fn count_reply() {
         && !thread.block.batches.add(point)
     {
         count(point, true, |thread, now| thread.block.batches.renew(point, now) + 1);
+    }
+}
+
+/// Counts the launches on a device of a step that has just ended, if there is one.
+#[inline(always)]
+pub(crate) fn count_step(books: &mut Books, launches: u64) {
+    if let Some(point) = (launches > 0).then(|| books.shared.settings.point_of(Inferred::Launch)).flatten() {
+        super::marks::note_mark(books);
+        let now = os::now();
+        stamps::count_visits(books.shared, point, launches, now, || books.visit_time(now));
     }
 }
 

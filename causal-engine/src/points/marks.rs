@@ -131,12 +131,16 @@ fn mark(count: impl FnOnce(Option<(&Thread, &mut Books)>)) {
     life::adopt();
     let mut count = Some(count);
     life::with_books(State::Program, |thread, books| {
-        (books.tally.engaged, books.tally.marks_progress) = (true, true);
-        books.marks += 1;
-        MARKS.fetch_add(1, Relaxed);
+        note_mark(books);
         count.take().map(|count| count(Some((thread, books))))
     });
     count.into_iter().for_each(|count| os::float::SetAside::during(|| count(None)));
+}
+
+pub(super) fn note_mark(books: &mut Books) {
+    (books.tally.engaged, books.tally.marks_progress) = (true, true);
+    books.marks += 1;
+    MARKS.fetch_add(1, Relaxed);
 }
 
 /// How often any thread of this process has marked progress, a batch of visits counting once.

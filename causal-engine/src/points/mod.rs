@@ -8,6 +8,7 @@ mod requests;
 
 pub use coz::{CounterKind, counter};
 pub use handle::Point;
+pub(crate) use inferred::count_step;
 pub use inferred::{counts_input, received, sent, submitted_read, submitted_send};
 pub(crate) use marks::marks_of_process;
 pub use marks::{

@@ -122,7 +122,7 @@ pub struct Settings {
     /// Set by a process that may not use perf events.
     pub perf_is_forbidden: AtomicU64,
     /// For each [`Inferred`] point its index plus one, or 0 while it is not counted.
-    pub inferred: [AtomicU64; 3],
+    pub inferred: [AtomicU64; 4],
     /// The process that coordinates a standby's region, or 0.
     pub coordinator: AtomicU32,
 }
@@ -132,6 +132,8 @@ pub struct Settings {
 pub enum Inferred {
     /// The first send after a receive, on a socket that the process did not connect.
     Reply,
+    /// A kernel or copy that is put on a device.
+    Launch,
     /// A byte read from a pipe.
     PipedByte,
     /// A nanosecond of computing, at native speed.

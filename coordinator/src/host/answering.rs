@@ -100,6 +100,12 @@ impl Local<'_> {
             watches_calendar: self.link.shared.counters.watches_calendar.load(Relaxed) != 0,
             serves: self.monitor.tracing.has_served(),
             is_heard: self.link.shared.requests.is_heard.load(Relaxed) != 0,
+            feeds_device: self
+                .link
+                .shared
+                .roles
+                .iter()
+                .any(|(_, role)| role.launches.load(Relaxed) & role.is_client.load(Relaxed) != 0),
             clients: self.monitor.has_clients().then_some((self.monitor.tracing.clients, self.monitor.tracing.alarms)),
             is_paused: self.monitor.gate().0 || !self.monitor.is_sampling(),
             has_marks: self.has_marks(),

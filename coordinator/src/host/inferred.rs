@@ -6,7 +6,8 @@ use causal_engine::{MILLISECOND, Nanos};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The engine's names for [`Inferred::ALL`].
-const SOURCES: [shared::Inferred; 3] = [shared::Inferred::Reply, shared::Inferred::PipedByte, shared::Inferred::Work];
+const SOURCES: [shared::Inferred; 4] =
+    [shared::Inferred::Reply, shared::Inferred::Launch, shared::Inferred::PipedByte, shared::Inferred::Work];
 /// A crew that worked this shortly before the last one did works to the end.
 const TO_THE_END: Nanos = 50 * MILLISECOND;
 

@@ -168,8 +168,8 @@ impl<'a> Local<'a> {
                 self.catalogue.await_first_visit();
                 self.resumes = false;
             }
-            // What came before the replies was start-up, and so is what waits to be digested.
-            Some(Inferred::Replies) => {
+            // What came before the replies or the steps was start-up, and so is what waits to be digested.
+            Some(Inferred::Replies | Inferred::Launches) => {
                 self.digest();
                 self.monitor.await_first_visit();
                 self.catalogue.await_first_visit();

@@ -73,6 +73,8 @@ pub struct Survey {
     pub serves: bool,
     /// It may send a heartbeat to the outside.
     pub is_heard: bool,
+    /// Whether a thread that launches on a device has had replies.
+    pub feeds_device: bool,
     /// If it takes requests from outside: what is known of them, and how often they have ended slow motion. Only a run on one host says.
     pub clients: Option<(Option<Clients>, u64)>,
 }
@@ -213,6 +215,7 @@ impl Survey {
         self.has_progressed |= more.has_progressed;
         self.watches_calendar |= more.watches_calendar;
         self.is_heard |= more.is_heard;
+        self.feeds_device |= more.feeds_device;
     }
 }
 

@@ -18,6 +18,10 @@ pub(super) struct Inference {
     flows: bool,
     /// Whether the program has been found to work mainly for clients outside the run.
     pub serves: bool,
+    /// The time that saw steps on a device, and all since the first did.
+    with_steps: (Nanos, Nanos),
+    /// Whether a thread that launches on a device gets replies, as from a data loader's workers.
+    pub is_fed: bool,
 }
 
 impl Inference {
@@ -32,6 +36,8 @@ impl Inference {
         self.with_replies.0 += usize::from(has_replies);
         self.with_replies.1 += usize::from(self.with_replies.0 > 0 && !experiment.points.is_empty());
         self.with_data += if flows { time } else { 0 };
+        self.with_steps.0 += if window(Inferred::Launches).is_some() { time } else { 0 };
+        self.with_steps.1 += if self.with_steps.0 > 0 { time } else { 0 };
         self.flows = flows;
     }
 
@@ -40,12 +46,17 @@ impl Inference {
         self.flows
     }
 
-    /// Replies, if they have mostly been coming since they began. Data, if it has flowed throughout: what flows in one
+    /// Replies, if they have mostly been coming since they began, and likewise steps on a device. Data, if it has flowed throughout: what flows in one
     /// phase of a job says nothing of the others.
     pub fn choice(&self) -> Inferred {
         let (replies, since_first) = self.with_replies;
-        if self.serves || (replies > 0 && 2 * replies >= since_first && 4 * replies >= self.experiments) {
+        let is_usual = |seen, since_first, all| seen > 0 && 2 * seen >= since_first && 4 * seen >= all;
+        let has_steps = is_usual(self.with_steps.0, self.with_steps.1, self.time);
+        let has_replies = is_usual(replies as u64, since_first as u64, self.experiments as u64);
+        if self.serves || (has_replies && !(has_steps && self.is_fed)) {
             Inferred::Replies
+        } else if has_steps {
+            Inferred::Launches
         } else if self.with_data > 0 && 10 * self.with_data >= 9 * self.time {
             Inferred::PipedData
         } else {
@@ -80,6 +91,17 @@ mod tests {
     fn a_server_is_known_by_its_replies_even_after_a_long_start() {
         assert_eq!(choice(&[(60, Inferred::WholeRun, 1), (40, Inferred::Replies, 100)]), Inferred::Replies);
         assert_eq!(choice(&[(5, Inferred::Replies, 100), (95, Inferred::WholeRun, 1)]), Inferred::WholeRun);
+    }
+
+    #[test]
+    fn steps_on_a_device_count_unless_they_serve_requests_or_are_a_small_part_of_the_job() {
+        assert_eq!(choice(&[(60, Inferred::WholeRun, 1), (40, Inferred::Launches, 100)]), Inferred::Launches);
+        assert_eq!(choice(&[(90, Inferred::WholeRun, 1), (10, Inferred::Launches, 100)]), Inferred::WholeRun);
+        for (is_fed, expected) in [(false, Inferred::Replies), (true, Inferred::Launches)] {
+            let both =
+                Inference { experiments: 9, with_replies: (9, 9), time: 9, with_steps: (9, 9), ..Inference::default() };
+            assert_eq!(Inference { is_fed, ..both }.choice(), expected);
+        }
     }
 
     #[test]

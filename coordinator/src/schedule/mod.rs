@@ -214,7 +214,9 @@ impl Schedule {
         let question = Question::Survey { progress: self.progress(), flows, has_progressed: self.has_progressed };
         let survey = host.ask(&question)?.survey?;
         self.has_progressed = survey.has_progressed;
-        self.inference.iter_mut().for_each(|inference| inference.serves = survey.serves);
+        self.inference
+            .iter_mut()
+            .for_each(|inference| (inference.serves, inference.is_fed) = (survey.serves, survey.feeds_device));
         // Marks take precedence, also those of a program that starts late.
         if survey.has_marks && self.inference.take().is_some() {
             (self.planner, self.choice, self.summarised_at, self.options.plan.resumes) = Default::default();

@@ -118,6 +118,7 @@ impl Host for Thread {
     fn hold_visits_until(&self, virtual_ns: i64) {
         self.held_until_ns.set(virtual_ns);
     }
+    fn end_step(&self, _launches: u64) {}
     fn record_run(&self, _kernel: u8, _ns: i64) {}
     fn record_wait(&self, kernel: u8, ns: i64) {
         *self.waited_ns.borrow_mut().entry(kernel).or_default() += ns;
@@ -298,6 +299,7 @@ impl Machine {
                 after: &[],
                 blocking: blocked.then_some(kernel),
                 shape: (self.estimates && !blocked).then_some(kernel.into()),
+                overlaps: false,
             },
         );
         let events_ns = if launch.is_timed() { self.event_gap_ns } else { 0 };

@@ -142,7 +142,7 @@ fn enqueue(
     let blocked = command.blocking.is_some_and(|index| args[index] as u32 != 0);
     let transfer = command.name.and_then(|name| transfer(call, name, Some(queue)));
     let (after, blocking) = (wait_list(args, command.list), transfer.filter(|_| blocked));
-    let mut launch = TRACKER.launch(call, Request { queue, after, blocking, shape: None });
+    let mut launch = TRACKER.launch(call, Request { queue, after, blocking, shape: None, overlaps: false });
 
     let (mut args, mut own_event) = (*args, 0_usize);
     let place = &mut args[command.list + 2];

@@ -49,7 +49,8 @@ impl Wrapped<'_> {
     pub(super) fn call_back<V: Vendor>(&self, form: Form) -> Option<usize> {
         let (mut args, &[_, function, data, ..]) = (*self.args, self.args);
         let queue = self.stream::<V>(On::Word(0)).filter(|_| function != 0)?.key;
-        let mut launch = V::tracker().launch(self.call, Request { queue, after: &[], blocking: None, shape: None });
+        let mut launch =
+            V::tracker().launch(self.call, Request { queue, after: &[], blocking: None, shape: None, overlaps: false });
         let order = launch.call_back().map(|(callback, due_ns)| Box::new(Order { function, data, due_ns, callback }));
         if let Some(order) = order.map(Box::into_raw) {
             let stand_in = match form {

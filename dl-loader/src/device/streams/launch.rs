@@ -17,6 +17,11 @@ const NUMBERED_GRAPHS: usize = 1024;
 /// A call that takes longer has done more than to queue its work.
 const LONG_CALL_NS: i64 = 50_000;
 
+/// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`. HIP's attributes have CUDA's numbers.
+const OVERLAPS: u32 = 6;
+/// `_PROGRAMMATIC_EVENT` and `_LAUNCH_COMPLETION_EVENT`, which record an event before the kernel ends.
+const RECORDS_EVENT: [u32; 2] = [7, 12];
+
 /// Whether the user has told the runtime to wait for each kernel.
 static LAUNCHES_BLOCK: LazyLock<bool> = LazyLock::new(|| {
     ["CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING", "AMD_SERIALIZE_KERNEL"]
@@ -57,7 +62,9 @@ impl Wrapped<'_> {
 
         let shape = self.shape(work, on).filter(|_| collective.is_none() && !*LAUNCHES_BLOCK);
         let blocking = transfer_target.filter(|_| synchronous);
-        let mut launch = tracker.launch(self.call, Request { queue: stream.key, after: &[], blocking, shape });
+        let overlaps = matches!(on, On::Config) && self.attributes().any(|(id, value)| id == OVERLAPS && value != 0);
+        let mut launch =
+            tracker.launch(self.call, Request { queue: stream.key, after: &[], blocking, shape, overlaps });
         if let Some(time) = collective.and_then(|kernel| launch.hold_back(kernel)) {
             collective::hold::<V>(stream, time.cast_unsigned());
         }
@@ -82,7 +89,7 @@ impl Wrapped<'_> {
         if launch.is_timed() && probe.is_none() {
             warn_unmodelled(self.call, self.entry);
         }
-        if matches!(on, On::Config) && self.records_own_event() {
+        if matches!(on, On::Config) && self.attributes().any(|(id, _)| RECORDS_EVENT.contains(&id)) {
             warn_unmodelled(self.call, self.entry);
         }
         let event = stop_event.map(|index| self.args[index]).filter(|&event| event != 0);
@@ -121,17 +128,17 @@ impl Wrapped<'_> {
         Some(words.into_iter().fold(0, mix))
     }
 
-    /// Whether a launch's configuration has the device record an event before the kernel ends.
-    fn records_own_event(&self) -> bool {
-        /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT` and `_LAUNCH_COMPLETION_EVENT`. HIP's attributes have CUDA's numbers.
-        const EVENTS: [u32; 2] = [7, 12];
+    /// The attributes of a launch's configuration, each with the start of its value.
+    fn attributes(&self) -> impl Iterator<Item = (u32, u32)> {
         /// The identifier, and padding; then the value.
         type Attribute = [u32; 2 + 16];
-        // SAFETY: the runtime has accepted the configuration, which ends in its attributes and their number.
-        unsafe {
-            let &[.., attributes, count] = &*(self.args[0] as *const [usize; 7]);
-            (0..count as u32 as usize).any(|index| EVENTS.contains(&(*(attributes as *const Attribute).add(index))[0]))
-        }
+        // SAFETY: the program passes null or a configuration, which ends in its attributes and their number.
+        let [.., first, count] = unsafe { (self.args[0] as *const [usize; 7]).as_ref() }.copied().unwrap_or_default();
+        (0..if first == 0 { 0 } else { count as u32 as usize }).map(move |index| {
+            // SAFETY: as above.
+            let [id, _, value, ..] = unsafe { &*(first as *const Attribute).add(index) };
+            (*id, *value)
+        })
     }
 
     fn transfer(&self, work: Work) -> Option<(&'static str, Direction)> {

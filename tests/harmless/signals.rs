@@ -49,7 +49,7 @@ fn a_thread_that_jumps_out_of_a_handler_can_still_be_cancelled() {
 
 #[test]
 fn no_wait_on_an_io_uring_is_interrupted() {
-    for scenario in ["wrapped", "unwrapped"] {
+    for scenario in ["wrapped", "unwrapped", "registered"] {
         Trial::new("rings.c", scenario).is_unharmed();
     }
 }

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const IORING_ENTER_GETEVENTS: i64 = 1;
+const IORING_ENTER_REGISTERED_RING: i64 = 16;
 
 /// Has the thread make its call again, if that was such a wait. It fails so only if it has submitted nothing.
 #[inline(always)]
@@ -20,12 +21,29 @@ pub(super) fn resume_ring_wait(context: &mut ucontext_t) {
     // SAFETY: see above.
     if has_failed && unsafe { ((ip - 2) as *const [u8; 2]).read_volatile() } == SYSCALL {
         // `io_uring_register` has an address where a wait has its count.
-        let is_wait = flags & IORING_ENTER_GETEVENTS != 0 && least >> 20 == 0 && is_ring(fd as u32);
+        let is_wait = flags & IORING_ENTER_GETEVENTS != 0
+            && least >> 20 == 0
+            && match flags & IORING_ENTER_REGISTERED_RING {
+                0 => is_ring(fd as u32),
+                // An index may also be the number of any descriptor, but most other waits on one take an address next.
+                _ => registers[libc::REG_RSI as usize] >> 16 == 0 && flags >> 8 == 0 && is_registered_ring(fd as u32),
+            };
         // A signal of the program's own is to end the wait.
         if is_wait && os::pending_signals() & open == 0 {
             (registers[REG_RAX as usize], registers[REG_RIP as usize]) = (libc::SYS_io_uring_enter, ip - 2);
         }
     }
+}
+
+/// Only a call can tell. It is not made under a seccomp filter, which might punish it.
+#[cold]
+fn is_registered_ring(index: u32) -> bool {
+    const MOST_RINGS: u32 = 16;
+    let nothing = [index as usize, 0, 0, IORING_ENTER_REGISTERED_RING as usize, 0, 0];
+    // SAFETY: the call submits nothing, waits for nothing and touches no memory.
+    index < MOST_RINGS
+        && os::filters::count() == Some(0)
+        && unsafe { os::syscall(libc::SYS_io_uring_enter, nothing) }.is_ok()
 }
 
 #[cold]

@@ -25,7 +25,7 @@ struct Role {
 entries! {
     handle;
     io_uring_submit => Some(Role { submits: true, may_wait: false, timeout: None }),
-    io_uring_submit_and_wait io_uring_submit_and_get_events => Some(Role { submits: true, may_wait: true, timeout: None }),
+    io_uring_submit_and_wait io_uring_submit_and_get_events io_uring_submit_and_wait_reg => Some(Role { submits: true, may_wait: true, timeout: None }),
     io_uring_submit_and_wait_timeout io_uring_submit_and_wait_min_timeout => Some(Role { submits: true, may_wait: true, timeout: Some(3) }),
     io_uring_wait_cqes io_uring_wait_cqes_min_timeout => Some(Role { submits: false, may_wait: true, timeout: Some(3) }),
     io_uring_wait_cqe_timeout => Some(Role { submits: false, may_wait: true, timeout: Some(2) }),

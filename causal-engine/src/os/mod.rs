@@ -11,6 +11,7 @@ mod files;
 pub(crate) mod filters;
 pub mod float;
 pub mod limits;
+pub mod linking;
 mod next;
 pub mod objects;
 pub mod perf;

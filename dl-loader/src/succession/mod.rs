@@ -10,9 +10,8 @@ mod program;
 pub use environment::{Environment, own_environment};
 pub use program::Program;
 
-use causal_engine::os::{self, limits, objects};
+use causal_engine::os::{self, limits, linking::Linking, objects};
 use causal_engine::{notes, process};
-use program::Linking;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;

@@ -81,12 +81,14 @@ fn knowing_a_runs_address_lets_only_its_own_user_in() {
 }
 
 #[test]
-fn only_its_own_user_can_attach_to_a_program_that_stands_by() {
+fn no_other_user_can_attach_to_a_program_that_stands_by() {
     let Some(sandbox) = open_sandbox() else { return };
     let mut program = Background::start(sandbox.profiler().args(["standby", "--", "./steady"]));
     let process = program.line();
     fs::copy(BINARY, sandbox.path("profiler")).unwrap();
-    run(as_nobody(&sandbox, "./profiler").args(["attach", &process])).exits(1).says("only that user can attach");
+    run(as_nobody(&sandbox, "./profiler").args(["attach", &process]))
+        .exits(1)
+        .says("only that user or root can attach");
 
     let maps = fs::read_to_string(format!("/proc/{process}/maps")).unwrap();
     let segment = maps.lines().find(|line| line.contains("/SYSV")).unwrap().split_whitespace().nth(4);
@@ -255,6 +257,10 @@ fn a_program_for_another_c_library_is_not_given_ours() {
     fs::set_permissions(sandbox.write("script", "#! ./other\n"), Permissions::from_mode(0o755)).unwrap();
     for words in [&["./other"][..], &["./script"], &["PATH=/nowhere:", "other"]] {
         assert_left_out(sandbox.profile(&["-r"], "env", words), "", "for musl");
+    }
+    for program in ["./other", "./script"] {
+        assert_left_out(sandbox.profile(&["-r"], program, &[]), "", "musl");
+        assert_left_out(run(sandbox.profiler().args(["standby", "--", program])), "", "musl");
     }
 }
 

@@ -5,6 +5,7 @@ use crate::launch::Launched;
 use crate::launch::program::{self, NotRunnable, Program};
 use crate::{arguments, output};
 use anyhow::{Result, ensure};
+use causal_coordinator::symbols::debuginfod::{self, Patience};
 use causal_engine::shared::ADDRESS_VARIABLE;
 use causal_engine::shared::standby::Address;
 use clap::{ArgMatches, Command};
@@ -39,6 +40,8 @@ fn dormant(words: &[OsString]) -> Result<std::process::Command> {
         causal_coordinator::standby::can_stand_by(),
         "System V shared memory is refused here; allow shmget, shmat and shmctl"
     );
+    // A service must start without delay.
+    debuginfod::set_patience(Patience::None);
     let program = Program::of(words, None)?.path;
     program.as_deref().and_then(|path| program::warning(path, false)).into_iter().for_each(output::warn);
     let address = Address {

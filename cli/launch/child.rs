@@ -1,6 +1,6 @@
 //! Starts the profiled command, and stands in for it until it ends.
 
-use super::program::NotRunnable;
+use super::program::{self, NotRunnable};
 use super::witness::Witness;
 use super::{Ended, Subject, Waiter, loading, status_line};
 use crate::last_resort;
@@ -30,10 +30,14 @@ pub struct Launched {
 }
 
 impl Launched {
-    /// The command, with the loader and these variables.
+    /// The command, with the loader and these variables, unless it would fail to start with them.
     pub fn command(&self, variables: Vec<(String, String)>) -> Command {
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).envs(variables).env("ROCPROFSYS_MODE", "causal");
+        command.args(&self.command[1..]);
+        if program::find(&self.command[0]).is_ok_and(|path| program::is_foreign(&path)) {
+            return command;
+        }
+        command.envs(variables).env("ROCPROFSYS_MODE", "causal");
         self.preload(&mut command, &other_preloads());
         if self.program.as_deref().is_some_and(needs_shared_asan) {
             command.env("ASAN_OPTIONS", appended(&variable("ASAN_OPTIONS"), "verify_asan_link_order=0".as_ref()));

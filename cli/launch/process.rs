@@ -44,8 +44,10 @@ impl Process {
         words[..end].split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).into()).collect()
     }
 
-    /// Its executable.
+    /// The path of its executable, where there may be another by now.
     pub fn executable(self) -> Option<PathBuf> {
-        fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+        let link = fs::read_link(format!("/proc/{}/exe", self.pid)).ok()?;
+        let name = link.as_os_str().as_bytes();
+        Some(OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into())
     }
 }

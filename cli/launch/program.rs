@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use causal_coordinator::symbols::{self, Inspection};
+use causal_engine::os::linking::Linking;
 use nix::unistd::{AccessFlags, access};
 use regex::Regex;
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -119,9 +120,15 @@ fn past_launcher(words: &[String]) -> Option<usize> {
     runnable.clone().find(|&index| words[index].contains('/') || !is_value(index)).or_else(|| runnable.next())
 }
 
+/// Whether the dynamic loader of the executable or script at `path` would fail to load the profiler's library.
+pub fn is_foreign(path: &Path) -> bool {
+    CString::new(path.as_os_str().as_encoded_bytes())
+        .is_ok_and(|path| Linking::of_path(&path) == Some(Linking::Foreign))
+}
+
 /// Why the profiler cannot get into the executable at `path`, with the remedy.
 pub fn obstacle(path: &Path, inspection: &Inspection) -> Option<String> {
-    let path = path.display();
+    let (is_foreign, path) = (is_foreign(path), path.display());
     if inspection.wrong_architecture {
         Some(format!("{path} is not an x86-64 program, so the profiler cannot be loaded into it; build it for x86-64"))
     } else if inspection.is_static && inspection.is_go {
@@ -131,6 +138,10 @@ pub fn obstacle(path: &Path, inspection: &Inspection) -> Option<String> {
         ))
     } else if inspection.is_static {
         Some(format!("{path} is statically linked, so the profiler cannot be loaded into it; link it without -static"))
+    } else if is_foreign {
+        Some(format!(
+            "{path} runs on musl or 32 bits, so the profiler cannot be loaded into it; build it for x86-64 and glibc"
+        ))
     } else if inspection.is_setuid {
         Some(format!(
             "{path} is setuid or setgid, so the profiler cannot be loaded into it; profile a plain copy of it"
@@ -149,7 +160,7 @@ pub fn missing_debug_info(path: &Path, inspection: &Inspection) -> Option<String
             format!("no debug info, so results can name the {exported} functions that it exports, and no lines")
         }
     };
-    (!inspection.is_script && !inspection.is_python && !inspection.has_debug_info)
+    (!inspection.is_script && !inspection.is_python && !inspection.has_debug_info && !inspection.awaits_debug_info)
         .then(|| format!("{} has {consequence}; build it with -g, or install its debug package", path.display()))
 }
 

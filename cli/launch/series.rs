@@ -21,6 +21,7 @@ use causal_analysis::report::Report;
 use causal_coordinator::Profiler;
 use causal_coordinator::cluster::Meeting;
 use causal_coordinator::config::{Config, ScopePatterns};
+use causal_coordinator::symbols::debuginfod::{self, Patience};
 use causal_coordinator::symbols::{Binary, Scope};
 use nix::unistd::Pid;
 use std::path::Path;
@@ -115,6 +116,7 @@ impl<'a> Series<'a> {
         }
         let status = self.run_all(subject);
         let report = self.conclude();
+        debuginfod::await_downloads();
         Ok(Conclusion { status: status?, report })
     }
 
@@ -340,6 +342,8 @@ impl<'a> Series<'a> {
 
     /// What only the launcher that coordinates has to do, once.
     fn get_ready(&mut self, settings: &Settings) {
+        // The run knows whether it must wait for longer.
+        debuginfod::set_patience(Patience::Brief);
         let names_sources = !settings.get(&table::CAUSAL_SOURCE_SCOPE).0.is_empty();
         self.warnings.extend(self.program.path.as_deref().and_then(|path| program::warning(path, names_sources)));
         self.warnings.iter().for_each(output::warn);

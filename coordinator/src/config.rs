@@ -125,4 +125,11 @@ impl Config {
     pub fn leaves_choice(&self) -> bool {
         self.speedups.is_empty() && self.together.is_empty() && !self.end_to_end
     }
+
+    /// Whether the run would be of no use without debug info: the user has named code, or hosts must agree on names.
+    pub(crate) fn needs_debug_info(&self) -> bool {
+        let ScopePatterns { source, source_exclude, function, function_exclude, .. } = &self.scope;
+        let names = [source, source_exclude, function, function_exclude, &self.together, &self.places];
+        self.mode == Mode::Line || self.meeting.is_some() || names.iter().any(|names| !names.is_empty())
+    }
 }

@@ -6,10 +6,12 @@
 
 pub mod cluster;
 pub mod config;
+mod displaced;
 mod error;
 mod host;
 mod perf_access;
 pub mod planner;
+mod process;
 mod profiler;
 pub mod protocol;
 mod run;

@@ -35,7 +35,7 @@ fn is_filtered() -> bool {
 
 /// A filter cannot be read without privilege, so a child tries `calls`, which only makes system calls. It answers through a pipe, because its status
 /// is lost if `SIGCHLD` is ignored.
-pub(crate) fn succeeds_in_a_child(calls: fn() -> bool) -> io::Result<bool> {
+pub(crate) fn succeeds_in_a_child(calls: impl FnOnce() -> bool) -> io::Result<bool> {
     let (mut answers, mut answer) = io::pipe()?;
     // SAFETY: the child only makes system calls.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {

@@ -1,5 +1,6 @@
 //! What lasts from one run to the next: the cost of a sample, opened binaries, and earlier results.
 
+use crate::displaced::Displaced;
 use crate::symbols::Binary;
 use causal_analysis::record::{self, Profile};
 use causal_engine::calibration::Costs;
@@ -13,6 +14,7 @@ use std::rc::Rc;
 pub struct Profiler {
     costs: Option<Result<Costs, String>>,
     binaries: HashMap<PathBuf, ([i64; 4], Option<Rc<Binary>>)>,
+    pub(crate) displaced: Displaced,
     history: Option<(PathBuf, Profile)>,
     pub(crate) runs: u64,
     pub(crate) series: Option<u64>,
@@ -36,12 +38,20 @@ impl Profiler {
 
     /// The binary at a canonical path, opened anew if the file has changed.
     pub(crate) fn binary(&mut self, path: &Path) -> Option<Rc<Binary>> {
+        if let Some(running) = self.displaced.get(path) {
+            return running;
+        }
         let file = path.metadata().ok().filter(|file| file.is_file())?;
         let version = [file.ino() as i64, file.size() as i64, file.mtime(), file.mtime_nsec()];
         if self.binaries.get(path).is_none_or(|(known, _)| *known != version) {
             self.binaries.insert(path.into(), (version, Binary::open(path).ok().map(Rc::new)));
         }
         self.binaries[path].1.clone()
+    }
+
+    /// Has the next run look again for the debug info that was still being fetched.
+    pub(crate) fn forget_incomplete(&mut self) {
+        self.binaries.retain(|_, (_, binary)| !binary.as_ref().is_some_and(|binary| binary.awaits_debug_info()));
     }
 
     /// The runs in a journal, apart from `current`. One that cannot be read is the report's to complain about.

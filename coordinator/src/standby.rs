@@ -1,7 +1,16 @@
 //! Finds the dormant engine in a process that `standby` started, and takes its region over.
+//!
+//! A segment's number means something only in one IPC namespace, and two standbys may have the same. So a region is taken
+//! for a process's only if it lists that process.
 
+use crate::perf_access::succeeds_in_a_child;
+use crate::process::maps;
+use crate::process::namespaces::{Entrance, identity, is_shared};
 use causal_engine::shared::Mapping;
-use nix::unistd::geteuid;
+use causal_engine::shared::standby::has_member;
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::{Pid, geteuid};
 use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,11 +21,11 @@ pub enum AttachError {
     #[error("there is no process {0}; check its ID with ps")]
     Gone(u32),
     /// It is another user's.
-    #[error("process {0} belongs to user {1}, and only that user can attach to it")]
+    #[error("process {0} belongs to user {1}, and only that user or root can attach to it")]
     Foreign(u32, u32),
     /// The kernel hides its memory map.
     #[error(
-        "process {0} has made itself undumpable or has changed its user, so its memory map is hidden; attach to the process that started it"
+        "process {0} has made itself undumpable, has changed its user or is in a sandbox, so its memory map is hidden; attach as root, or to the process that started it"
     )]
     Hidden(u32),
     /// It has no dormant engine of this build.
@@ -24,6 +33,16 @@ pub enum AttachError {
         "process {0} was not started for profiling, or was started by another build of the profiler; start it with `rocprofsys-causal standby -- COMMAND`, and attach again"
     )]
     Unprepared(u32),
+    /// Its region holds process IDs and paths that mean something else here.
+    #[error(
+        "process {0} is in a container, with process IDs or a root folder of its own; attach from inside, with `nsenter -t {0} -a rocprofsys-causal attach {1}` or your container tool's `exec`"
+    )]
+    Contained(u32, u32),
+    /// Its segments cannot be reached.
+    #[error(
+        "process {0} is in another IPC namespace, which this user may not enter; attach as root, or start it without one (PrivateIPC=no, --ipc=host)"
+    )]
+    Apart(u32),
     /// Another coordinator has it.
     #[error("process {0} is being profiled already, by process {1}; wait for that to end")]
     Taken(u32, u32),
@@ -42,29 +61,33 @@ pub struct Standby {
 }
 
 impl Standby {
-    /// Looks at a process. `token` stands for this build of the profiler.
+    /// Looks at a process, and moves this thread to its IPC namespace. Call it before any other thread is started.
+    /// `token` stands for this build of the profiler.
     pub fn find(process: u32, token: u64) -> Result<Standby, AttachError> {
-        let read = |name| {
-            fs::read(format!("/proc/{process}/{name}")).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        let status = fs::read(format!("/proc/{process}/status")).map_err(|_| AttachError::Gone(process))?;
+        let status = String::from_utf8_lossy(&status);
+        let numbers = |name| {
+            let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
+            line.split_whitespace().filter_map(|number| number.parse::<u32>().ok())
         };
-        let status = read("status").map_err(|_| AttachError::Gone(process))?;
         // The real, effective, saved and file-system IDs.
-        let users = status.lines().find_map(|line| line.strip_prefix("Uid:")).unwrap_or_default();
-        let user = users.split_whitespace().nth(1).and_then(|id| id.parse().ok());
+        let stranger = numbers("Uid:").nth(1).filter(|&user| user != geteuid().as_raw() && !geteuid().is_root());
         // A daemon that has given up its privileges is still its starter's to attach to.
-        let foreign = || user.filter(|&id| id != geteuid().as_raw()).map(|user| AttachError::Foreign(process, user));
-        // A segment's number stands where a file's inode would.
-        let maps = read("maps").map_err(|_| foreign().unwrap_or(AttachError::Hidden(process)))?;
-        let mut segments = maps
-            .lines()
-            .filter(|line| line.contains(" /SYSV"))
-            .filter_map(|line| line.split_whitespace().nth(4)?.parse().ok());
-        let segment = segments.find(|&segment| Mapping::of_standby(segment, token).is_some());
-        Ok(Standby {
-            process,
-            segment: segment.ok_or_else(|| foreign().unwrap_or(AttachError::Unprepared(process)))?,
-            token,
-        })
+        let unless_foreign = |error| stranger.map_or(error, |user| AttachError::Foreign(process, user));
+        let segments = segments_of(process).ok_or_else(|| unless_foreign(AttachError::Hidden(process)))?;
+        if segments.is_empty() {
+            return Err(unless_foreign(AttachError::Unprepared(process)));
+        }
+        let has_other_files = !is_shared(process, "mnt") && identity(format!("/proc/{process}/root")) != identity("/");
+        if has_other_files || !is_shared(process, "pid") {
+            return Err(AttachError::Contained(process, numbers("NSpid:").next_back().unwrap_or(process)));
+        }
+        let look = || segments.iter().copied().find(|&segment| has_member(segment, token, process));
+        if !is_shared(process, "ipc") {
+            enter_if(process, || look().is_some()).ok_or(AttachError::Apart(process))?;
+        }
+        let segment = look().ok_or_else(|| unless_foreign(AttachError::Unprepared(process)))?;
+        Ok(Standby { process, segment, token })
     }
 
     /// Becomes its one coordinator, until the result is released.
@@ -83,12 +106,29 @@ impl Standby {
         Ok(shared)
     }
 
+    /// A process whose map is hidden, as root's is, is taken at its word for as long as it lives.
     fn is_mapped_by(&self, process: u32) -> bool {
-        Standby::find(process, self.token).is_ok_and(|other| other.segment == self.segment)
+        let exists = || i32::try_from(process).is_ok_and(|id| kill(Pid::from_raw(id), None) != Err(Errno::ESRCH));
+        segments_of(process).map_or_else(exists, |segments| segments.contains(&self.segment))
+    }
+}
+
+fn segments_of(process: u32) -> Option<Vec<i32>> {
+    Some(maps::of(process).ok()?.iter().filter_map(maps::Mapped::segment).collect())
+}
+
+/// Enters a process's IPC namespace if its region `is_there`: it may have left ours after it had made that. There is no
+/// way back, so children look first. Nothing if the namespace is closed to us.
+fn enter_if(process: u32, is_there: impl Fn() -> bool) -> Option<()> {
+    let entrance = Entrance::of(process).ok()?;
+    if succeeds_in_a_child(|| entrance.enter().is_ok() && is_there()).ok()? {
+        entrance.enter().ok()
+    } else {
+        succeeds_in_a_child(|| entrance.enter().is_ok()).ok()?.then_some(())
     }
 }
 
 /// Whether this process may make the segment that a standby needs. Trying it does no harm.
 pub fn can_stand_by() -> bool {
-    crate::perf_access::succeeds_in_a_child(|| causal_engine::shared::standby::make_segment().is_ok()).unwrap_or(false)
+    succeeds_in_a_child(|| causal_engine::shared::standby::make_segment().is_ok()).unwrap_or(false)
 }

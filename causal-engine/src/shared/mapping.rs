@@ -52,7 +52,7 @@ impl Mapping {
 
     /// Takes over the region of a [standby](super::standby), unless it is no such thing or is another build's.
     pub fn of_standby(segment: i32, token: u64) -> Option<Mapping> {
-        Some(Mapping { file: None, shared: super::standby::map(segment, token)?.into(), token })
+        Some(Mapping { file: None, shared: super::standby::map(segment, token, None)?.into(), token })
     }
 
     /// Ends the run. A standby's processes stay ready for another.

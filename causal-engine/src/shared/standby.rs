@@ -46,7 +46,8 @@ impl Address {
 
     /// Maps its region for the rest of this process's life, if there is one yet.
     pub(crate) fn find(&self) -> Option<&'static Shared> {
-        map(self.segment, self.token)
+        // SAFETY: it has no preconditions.
+        map(self.segment, self.token, Some(unsafe { libc::geteuid() }))
     }
 
     /// The same, or makes a new one and takes that segment's number. Its clock starts `lag` behind.
@@ -86,13 +87,23 @@ fn attach(segment: i32) -> os::Outcome<NonNull<u8>> {
     NonNull::new(address as *mut u8).ok_or(libc::ENOMEM)
 }
 
-/// Maps a segment, if it is a region of this build and of this user.
-pub(super) fn map(segment: i32, token: u64) -> Option<&'static Shared> {
+/// Whether a segment is a region of this build that a process has joined. It only makes system calls.
+pub fn has_member(segment: i32, token: u64, process: u32) -> bool {
+    map(segment, token, None).is_some_and(|shared| {
+        let is_member = shared.processes.contains(process);
+        // SAFETY: `shared` is not used again.
+        unsafe { os::unmap(NonNull::from(shared).cast(), SIZE) };
+        is_member
+    })
+}
+
+/// Maps a segment, if it is a region of this build, and made by `creator` if one is given. The kernel lets only its
+/// owner and root do so.
+pub(super) fn map(segment: i32, token: u64, creator: Option<u32>) -> Option<&'static Shared> {
     // SAFETY: the call writes one `shmid_ds`.
     let status: libc::shmid_ds =
         unsafe { os::fetch(libc::SYS_shmctl, |status| [segment as usize, libc::IPC_STAT as usize, status]) }.ok()?;
-    // SAFETY: it has no preconditions.
-    let is_own = status.shm_perm.cuid == unsafe { libc::geteuid() };
+    let is_own = creator.is_none_or(|creator| creator == status.shm_perm.cuid);
     let region = (is_own && status.shm_segsz == SIZE).then(|| attach(segment).ok())??;
     // SAFETY: the segment is as long as `Shared`, for which any bytes are valid.
     let shared = unsafe { region.cast::<Shared>().as_ref() };

@@ -45,7 +45,7 @@ impl Stopper {
     pub fn stop(&self) {
         let _ = self.0.stopped_at.compare_exchange(0, os::now(), Relaxed, Relaxed);
         self.0.shared.ring_doorbell();
-        debuginfod::wait_patiently(false);
+        debuginfod::wind_down();
     }
 
     /// Says that the command was killed, so that its length is no end-to-end measurement. Call it before stopping.

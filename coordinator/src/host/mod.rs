@@ -13,6 +13,7 @@ mod procfs;
 mod survivors;
 
 use crate::config::{Backend, Config};
+use crate::displaced::Displaced;
 use crate::error::Error;
 use crate::profiler::Profiler;
 use crate::symbols::Scope;
@@ -73,6 +74,9 @@ impl<'a> Local<'a> {
             Some(standby) => standby.take_over()?,
             None => Mapping::create(key).map_err(Error::SharedMemory)?,
         });
+        if config.standby.is_some() {
+            profiler.displaced = Displaced::among(link.shared.processes.ids());
+        }
         let costs = costs.filter(|_| link.shared.settings.perf_is_forbidden.load(Relaxed) == 0);
         let (monitor, catalogue) =
             (Monitor::new(link.clone(), config, costs, slowdown), Catalogue::new(profiler, scope, config));

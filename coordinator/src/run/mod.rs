@@ -16,7 +16,8 @@ use crate::planner::{self, Plan};
 use crate::profiler::Profiler;
 use crate::protocol::question::Question;
 use crate::schedule::{self, Host, Schedule};
-use crate::symbols::{debuginfod, digest};
+use crate::symbols::debuginfod::{self, Patience};
+use crate::symbols::digest;
 use causal_analysis::record::{Inferred, Record, RunStart, Summary};
 use causal_engine::{Nanos, SECOND, os};
 use diagnosis::Diagnosis;
@@ -105,6 +106,8 @@ impl Profiler {
     /// Checks the settings, and sets up everything that a program needs to join.
     pub fn prepare(&mut self, config: Config) -> Result<Run<'_>, Error> {
         self.runs += 1;
+        debuginfod::set_patience(if config.needs_debug_info() { Patience::Full } else { Patience::Brief });
+        self.forget_incomplete();
         let slowdown = planner::slowdown(config.slowdown, &config.speedups, config.end_to_end);
         let start = describe_start(self, &config, slowdown);
         let mut local = Local::new(self, &config, slowdown, random())?;
@@ -129,7 +132,6 @@ impl Profiler {
         if config.standby.is_some() {
             local.monitor.await_revival();
         }
-        debuginfod::wait_patiently(true);
         let schedule = schedule_for(&config, &local, seed, slowdown);
         let mut run = Run { hosts: Hosts::new(local, team), config, recorder, history, schedule, opening: None };
         if run.hosts.local.resumes || (run.config.end_to_end && leads) {

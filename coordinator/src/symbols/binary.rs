@@ -1,8 +1,8 @@
 //! An executable or library: what lies at an address, and where a target lies.
 
-use super::companions;
+use super::companions::{self, Notes};
 use super::dwarf::{DebugInfo, Function, Instance, Place, Unit};
-use super::elf::{Elf, OpenError};
+use super::elf::{Elf, OpenError, hex};
 use super::table::{Symbol, SymbolTable};
 use super::{Scope, inspect, names, skid, sources, unnamed};
 use crate::config::Mode;
@@ -71,7 +71,7 @@ struct Companions {
     /// The file with the debug info, which may be the binary itself, then any supplement.
     files: Vec<Rc<Elf>>,
     symbols: Rc<SymbolTable>,
-    warnings: Vec<String>,
+    notes: Notes,
 }
 
 /// A function that is active at an address, inlined or not.
@@ -112,8 +112,19 @@ impl Binary {
 
     /// As [`Binary::open`], with another folder in the place of `/usr/lib/debug`.
     pub fn open_with_debug_folder(path: &Path, debug_folder: &Path) -> Result<Self, OpenError> {
-        Ok(Self {
-            elf: Rc::new(Elf::open(path)?),
+        Ok(Self::new(Elf::open(path)?, debug_folder))
+    }
+
+    /// Reads from `source` the binary that was at `path`, beside which its debug files are looked for.
+    pub(crate) fn open_as(source: &Path, path: &Path) -> Result<Self, OpenError> {
+        let mut elf = Elf::open(source)?;
+        elf.path = path.into();
+        Ok(Self::new(elf, Path::new(companions::SYSTEM_DEBUG_FOLDER)))
+    }
+
+    fn new(elf: Elf, debug_folder: &Path) -> Self {
+        Self {
+            elf: Rc::new(elf),
             debug_folder: debug_folder.into(),
             build: OnceCell::new(),
             companions: OnceCell::new(),
@@ -122,7 +133,7 @@ impl Binary {
             own_symbols: OnceCell::new(),
             unnamed: OnceCell::new(),
             landings: RefCell::default(),
-        })
+        }
     }
 
     /// Its canonical path.
@@ -132,12 +143,17 @@ impl Binary {
 
     /// Its build ID, or else its length and checksum.
     pub fn build(&self) -> String {
-        self.build.get_or_init(|| self.elf.build_id().map_or_else(|| digest(&self.elf.bytes), companions::hex)).clone()
+        self.build.get_or_init(|| self.elf.build_id().map_or_else(|| digest(&self.elf.bytes), hex)).clone()
     }
 
     /// Whether it has line tables for code of the user's own.
     pub fn has_debug_info(&self) -> bool {
         *self.has_debug_info.get_or_init(|| self.debug_info().is_some_and(DebugInfo::covers_user_code))
+    }
+
+    /// Whether it has done without debug info that was still being fetched.
+    pub(crate) fn awaits_debug_info(&self) -> bool {
+        self.companions.get().is_some_and(|found| found.notes.is_awaited)
     }
 
     /// Whether it calls any progress-point API that the profiler knows.
@@ -154,8 +170,14 @@ impl Binary {
     pub fn warnings(&self) -> Vec<String> {
         // Most system libraries name a debug file that is not installed, which is no fault.
         let is_own = !self.path().starts_with("/usr/lib") && !self.path().starts_with("/usr/bin");
-        let matters = |warning: &&String| is_own || warning.contains("DEBUGINFOD_URLS");
-        let missing = self.companions.get().map(|found| found.warnings.iter().filter(matters).cloned().collect());
+        let missing = self.companions.get().map(|Companions { notes, .. }| {
+            let late = notes.is_awaited.then(|| format!(
+                "The debug info of {0} was still being fetched, so this run did without it. Run again once `rocprofsys-causal doctor {0}`, which waits for it, has ended.",
+                self.path().display()
+            ));
+            let of_files = notes.of_files.iter().filter(|_| is_own && !notes.is_awaited);
+            of_files.chain(&notes.of_servers).cloned().chain(late).collect()
+        });
         let damaged = self.debug_info.get().and_then(Option::as_ref).map(DebugInfo::warnings);
         missing.into_iter().chain(damaged).flatten().collect()
     }
@@ -359,16 +381,18 @@ impl Binary {
 
     fn companions(&self) -> &Companions {
         self.companions.get_or_init(|| {
-            let mut warnings = Vec::new();
+            let mut notes = Notes::default();
             let debug_file = match self.elf.has_section(".debug_info") {
                 true => Some(self.elf.clone()),
-                false => companions::debug_file(&self.elf, &self.debug_folder, &mut warnings).map(Rc::new),
+                false => companions::debug_file(&self.elf, &self.debug_folder, &mut notes).map(Rc::new),
             };
             let supplement =
-                debug_file.as_ref().and_then(|file| companions::supplement(file, &self.debug_folder, &mut warnings));
+                debug_file.as_ref().and_then(|file| companions::supplement(file, &self.debug_folder, &mut notes));
+            // With half of it, targets would have other names than in the next run.
+            let debug_file = debug_file.filter(|_| !notes.is_awaited);
             let symbol_file = debug_file.clone().filter(|file| file.has_section(".symtab"));
             let symbols = Rc::new(SymbolTable::new(symbol_file.unwrap_or_else(|| self.elf.clone())));
-            Companions { files: debug_file.into_iter().chain(supplement.map(Rc::new)).collect(), symbols, warnings }
+            Companions { files: debug_file.into_iter().chain(supplement.map(Rc::new)).collect(), symbols, notes }
         })
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! The places are those of gdb's manual, under "Debugging Information in Separate Files".
 
-use super::elf::Elf;
+use super::debuginfod::{self, Fetched};
+use super::elf::{Elf, hex};
 use gimli::Reader as _;
 use object::Object;
 use std::ffi::OsStr;
@@ -12,21 +13,34 @@ use std::path::{Path, PathBuf};
 /// Where distributions install debug files.
 pub const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 fn by_build_id(root: &Path, id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = id.split_at_checked(1)?;
     Some(root.join(".build-id").join(hex(first)).join(hex(rest) + ".debug"))
 }
 
-fn fetch(id: &[u8], warnings: &mut Vec<String>) -> Option<Elf> {
-    Elf::open(&super::debuginfod::fetch(&hex(id), warnings)?).ok()
+/// What a search has to say besides.
+#[derive(Default)]
+pub struct Notes {
+    /// Warnings about files here.
+    pub of_files: Vec<String>,
+    /// Warnings about debuginfod.
+    pub of_servers: Vec<String>,
+    /// Whether a file was still being fetched.
+    pub is_awaited: bool,
+}
+
+fn fetch(id: &[u8], notes: &mut Notes) -> Option<Elf> {
+    let needs = |path: &Path| supplement_link(&Elf::open(path).ok()?).map(|(_, id)| hex(&id));
+    match debuginfod::fetch(&hex(id), needs, &mut notes.of_servers) {
+        Fetched::At(path) => return Elf::open(&path).ok(),
+        Fetched::UnderWay => notes.is_awaited = true,
+        Fetched::Absent => {}
+    }
+    None
 }
 
 /// The separate debug file of a stripped binary. A file from another build is refused, with a warning.
-pub fn debug_file(binary: &Elf, root: &Path, warnings: &mut Vec<String>) -> Option<Elf> {
+pub fn debug_file(binary: &Elf, root: &Path, notes: &mut Notes) -> Option<Elf> {
     let folder = binary.path.parent()?;
     let link = binary.parse()?.gnu_debuglink().ok().flatten();
     let mut places: Vec<_> = [root, &folder.join(".debug"), folder]
@@ -43,16 +57,16 @@ pub fn debug_file(binary: &Elf, root: &Path, warnings: &mut Vec<String>) -> Opti
     };
     let found = places.iter().filter_map(|place| Elf::open(place).ok()).filter(|file| file.path != binary.path);
     let (mut matching, mut stale): (Vec<_>, Vec<_>) = found.partition(is_its_own);
-    if let Some(file) = binary.build_id().filter(|_| matching.is_empty()).and_then(|id| fetch(id, warnings)) {
+    if let Some(file) = binary.build_id().filter(|_| matching.is_empty()).and_then(|id| fetch(id, notes)) {
         if is_its_own(&file) { &mut matching } else { &mut stale }.push(file);
     }
     let binary = binary.path.display();
     match (matching.first(), stale.first(), link) {
-        (None, Some(file), _) => warnings.push(format!(
+        (None, Some(file), _) => notes.of_files.push(format!(
             "{} belongs to another build of {binary}; extract the debug info again.",
             file.path.display()
         )),
-        (None, None, Some((name, _))) => warnings.push(format!(
+        (None, None, Some((name, _))) => notes.of_files.push(format!(
             "The debug file {} of {binary} was not found; put it beside the binary or install its debug package.",
             String::from_utf8_lossy(name)
         )),
@@ -62,25 +76,28 @@ pub fn debug_file(binary: &Elf, root: &Path, warnings: &mut Vec<String>) -> Opti
 }
 
 /// The file into which `dwz -m` moved what several debug files had in common.
-pub fn supplement(debug: &Elf, root: &Path, warnings: &mut Vec<String>) -> Option<Elf> {
-    let (name, id) = match debug.parse()?.gnu_debugaltlink().ok().flatten() {
-        Some((name, id)) => (name.to_vec(), id.to_vec()),
-        None => standard_link(debug)?,
-    };
+pub fn supplement(debug: &Elf, root: &Path, notes: &mut Notes) -> Option<Elf> {
+    let (name, id) = supplement_link(debug)?;
     let named = debug.path.parent()?.join(OsStr::from_bytes(&name));
     let found = [Some(named.clone()), by_build_id(root, &id)]
         .iter()
         .filter_map(|place| Elf::open(place.as_ref()?).ok())
-        .chain(std::iter::once_with(|| fetch(&id, warnings)).flatten())
+        .chain(std::iter::once_with(|| fetch(&id, notes)).flatten())
         .find(|file| file.build_id() == Some(&id) || standard_link(file).is_some_and(|(_, theirs)| theirs == id));
     if found.is_none() {
-        warnings.push(format!(
+        notes.of_files.push(format!(
             "{}, which holds part of the debug info of {}, is missing or from another build; restore it.",
             named.display(),
             debug.path.display()
         ));
     }
     found
+}
+
+/// The name and ID of a debug file's supplement.
+fn supplement_link(debug: &Elf) -> Option<(Vec<u8>, Vec<u8>)> {
+    let link = debug.parse()?.gnu_debugaltlink().ok().flatten();
+    link.map(|(name, id)| (name.to_vec(), id.to_vec())).or_else(|| standard_link(debug))
 }
 
 /// The file name and checksum in `.debug_sup` (DWARF 5, section 7.3.6).

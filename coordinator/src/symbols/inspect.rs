@@ -50,6 +50,8 @@ pub struct Inspection {
     pub named_functions: usize,
     /// As [`Binary::has_debug_info`].
     pub has_debug_info: bool,
+    /// Its debug info is still being fetched.
+    pub awaits_debug_info: bool,
     /// As [`Binary::marks_progress`].
     pub marks_progress: bool,
 }
@@ -85,6 +87,7 @@ pub fn inspect(path: &Path) -> Result<Inspection, OpenError> {
         has_symbols: binary.symbols().is_full(),
         named_functions: binary.symbols().all().len(),
         has_debug_info: binary.has_debug_info(),
+        awaits_debug_info: binary.awaits_debug_info(),
         marks_progress: binary.marks_progress(),
         ..Inspection::default()
     })

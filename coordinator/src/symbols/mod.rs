@@ -6,7 +6,7 @@
 mod archive;
 mod binary;
 mod companions;
-pub(crate) mod debuginfod;
+pub mod debuginfod;
 mod dwarf;
 mod elf;
 mod explain;

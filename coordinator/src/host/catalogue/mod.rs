@@ -218,7 +218,13 @@ impl<'a> Catalogue<'a> {
     fn load(&mut self, shared: &Shared, index: usize) -> Option<&mut Loaded> {
         if !self.modules.contains_key(&index) {
             let module = shared.modules.get(index)?;
-            let (path, is_executable) = (path_of(shared, module), module.is_executable.load(Relaxed) != 0);
+            let (mut path, is_executable) = (path_of(shared, module), module.is_executable.load(Relaxed) != 0);
+            // A standby's child may start the new build while the old one stands in for that path.
+            let is_this =
+                |file: std::fs::Metadata| shared.modules.find(Module::key(file.dev(), file.ino())) == Some(index);
+            if is_executable && self.profiler.displaced.get(&path).is_some() && path.metadata().is_ok_and(is_this) {
+                path.as_mut_os_string().push(" (another build)");
+            }
             self.marks_progress |=
                 is_executable && self.profiler.binary(&path).is_some_and(|binary| binary.marks_progress());
             let binary =

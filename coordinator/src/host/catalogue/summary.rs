@@ -33,6 +33,8 @@ impl Catalogue<'_> {
         named.for_each(|target| self.rename(target));
         let binaries = self.modules.values().filter_map(|loaded| loaded.binary.as_ref());
         summary.health.warnings.extend(binaries.flat_map(|binary| binary.warnings()));
+        let sampled = self.modules.values().filter(|loaded| loaded.is_sampled);
+        summary.health.warnings.extend(sampled.filter_map(|loaded| self.profiler.displaced.loss_of(&loaded.path)));
     }
 
     /// Callers are listed too: a later run may try one, and its share is over all runs.

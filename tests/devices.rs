@@ -2,7 +2,7 @@
 
 mod common;
 
-use causal_analysis::record::{TargetKind, TargetStats};
+use causal_analysis::record::{DeviceWork, Target, TargetKind, TargetStats};
 use common::{Sandbox, line_of, loader, repository, run};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -86,7 +86,7 @@ fn kernels_and_copies_are_listed_with_their_launch_site_and_waits() {
             let site = copy.launched_from.unwrap();
             assert!(site.ends_with(&line_of(OVERLAP, "/* copy */")), "{backend}: {site}");
             assert_eq!(copy.samples, 100, "{backend}");
-            assert!(rig.tried().iter().all(|(kind, _)| *kind == TargetKind::Kernel), "{backend}");
+            assert!(rig.tried().into_iter().all(|(kind, name)| Target { kind, name }.is_on_device()), "{backend}");
         }
     }
 }
@@ -181,6 +181,74 @@ fn gains_are_withheld_for_collectives_that_cannot_be_held_back_and_for_a_device_
             "{report:#}"
         );
     }
+}
+
+fn eager() -> (Rig, PathBuf) {
+    let rig = Rig::new("cuda-simulator");
+    let program = rig.compile("devices/eager.c", &["-lframework", "-ldl", "-pthread", "-Wl,--disable-new-dtags"]);
+    (rig, program)
+}
+
+#[test]
+fn short_kernels_are_all_counted_and_few_get_events_and_on_standby_none_does() {
+    let (rig, program) = eager();
+    let records: u64 = rig.0.profile(&[], &program, &["short"]).success().stdout.trim().parse().unwrap();
+    assert_eq!(rig.kernel("kernel_000").samples, 40_000);
+    assert!((1..40_000).contains(&records), "{records}");
+    assert_eq!(run(rig.0.profiler().args(["standby", "--"]).arg(&program).arg("short")).success().stdout, "0\n");
+}
+
+#[test]
+fn work_that_runs_during_its_own_launch_keeps_that_time() {
+    let (rig, program) = eager();
+    rig.0.profile(&[], &program, &["pageable"]).success();
+    assert!(rig.kernel("copy host to device").computing_ns > 200 * 1_500_000);
+    run(rig.0.profiler().env("CUDA_LAUNCH_BLOCKING", "1").arg("--").arg(&program).arg("long")).success();
+    assert!(rig.kernel("kernel_000").computing_ns > 200 * 3_000_000);
+}
+
+#[test]
+fn a_callback_comes_at_the_virtual_end_of_its_kernel() {
+    let (rig, program) = eager();
+    rig.0.profile(&["-m", "kernel", "-s", "0,50"], &program, &["callbacks"]).success();
+    let run = rig.0.journal().runs.pop().unwrap();
+    assert!(!run.summary.health.warnings.concat().contains("cuLaunchHostFunc"));
+    // Noise only ever lengthens a round. A callback at the kernel's real end would make one 1.6 ms.
+    let baselines = run.experiments.iter().filter(|experiment| experiment.speedup == 0 && !experiment.check);
+    let windows: Vec<_> = baselines.flat_map(|experiment| &experiment.points).collect();
+    assert!(!windows.is_empty() && windows.iter().all(|it| it.virtual_ns > it.visits * 3_500_000), "{windows:?}");
+}
+
+#[test]
+fn a_thread_asks_nothing_of_a_device_that_another_is_waiting_for() {
+    let (rig, program) = eager();
+    let mut profiler = rig.0.profiler();
+    profiler.env("SIMULATED_CONTEXT_LOCKS", "1").env("SIMULATED_RANKS", "ranks");
+    run(profiler.arg("--").arg(&program).arg("two-devices")).success();
+    assert_eq!(rig.kernel("ncclDevKernel").samples, 400);
+}
+
+#[test]
+fn each_of_many_graphs_is_a_target() {
+    let (rig, program) = eager();
+    rig.0.profile(&[], &program, &["graphs"]).success();
+    assert_eq!(rig.kernel("graph 40").samples, 1);
+}
+
+#[test]
+fn a_backward_pass_and_its_collectives_belong_to_the_line_that_waits_for_them() {
+    let (rig, script) = (Rig::new("cuda-simulator"), repository("benches/accuracy/cases/torch.py"));
+    let mut profiler = rig.0.profiler();
+    profiler.env("PYTHONPATH", repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+    run(profiler.env("CASE_VARIANT", "buckets").env("CASE_SECONDS", "3").arg("--").arg(&script)).success();
+    let summary = rig.0.journal().runs.pop().unwrap().summary;
+    assert!(summary.health.withheld.is_empty(), "{:?}", summary.health.withheld);
+    let kernel = rig.kernel("kernel_399");
+    assert!(kernel.source.unwrap().contains("gpu.backward("));
+    let line = rig.kernel(&Target::launched_at(&kernel.launched_from.unwrap()).name);
+    let regions = summary.regions.iter().filter(|region| line.by_region.contains_key(&region.stats.target.name));
+    let work: Vec<_> = regions.map(|region| region.device_work.unwrap()).collect();
+    assert!(work.len() == 2 && work.contains(&DeviceWork::Kernels) && work.contains(&DeviceWork::Collectives));
 }
 
 #[test]

@@ -93,7 +93,7 @@ pub fn our_prediction(bench: &Bench, options: &Options) -> Result<Prediction> {
     let results = results(bench, &bench.workshop.profile()).with_context(|| finished.last_words().to_owned())?;
     let is_wanted = |result: &&Value| {
         let name = result["target"].as_str().unwrap_or_default();
-        let is_target = if kernel.is_some() { name.contains(&target) } else { name.ends_with(&target) };
+        let is_target = if kernel == Some(&target) { name.contains(&target) } else { name.ends_with(&target) };
         let is_point =
             bench.case.is_end_to_end() || ["unit", "(device launch)"].iter().any(|&it| result["progress_point"] == it);
         is_target && is_point && kernel.is_some() == (result["kind"] == "kernel")

@@ -3,6 +3,10 @@
 # launcher: python3
 # kernel(pageable): copy host to device
 # kernel(graphs): graph 1
+# kernel(kernel-bound): TARGET
+# kernel(backward): TARGET
+# kernel(pageable-line): TARGET
+# kernel(compile): TARGET
 # coz: no
 # pairs: 11
 # run: 0.06

@@ -2,6 +2,7 @@
 # variants: kernel line
 # launcher: python3
 # kernel(kernel): churn_target
+# kernel(line): TARGET
 # coz: no
 # pairs: 11
 # run: 0.06

@@ -1,6 +1,7 @@
 # JAX learns of finished work from the device's calls to the host.
 # variants: line host
 # launcher: python3
+# kernel(line): TARGET
 # coz: no
 # pairs: 11
 # run: 0.06

@@ -18,11 +18,12 @@ const FLAT: f64 = 1.25;
 
 type Group = fn(&mut Rig) -> Result<Vec<Row>>;
 
-const GROUPS: [(&str, Group); 12] = [
+const GROUPS: [(&str, Group); 13] = [
     ("unprofiled", unprofiled),
     ("progress", progress),
     ("mutex", mutex),
     ("clock", clock),
+    ("launch", launch),
     ("sqlite", sqlite),
     ("go", go),
     ("loop", cpu_loop),
@@ -120,6 +121,16 @@ fn clock(rig: &mut Rig) -> Result<Vec<Row>> {
     Ok([("Reading the clock, once it is behind", behind, 15.0), ("On standby: reading the clock", standby, 1.0)]
         .map(row)
         .into())
+}
+
+fn launch(rig: &mut Rig) -> Result<Vec<Row>> {
+    let [native, ours, standby] = rig.measure([Native, Ours, Standby].map(|tool| (tool, "launches".into())))?;
+    let row = |(measure, ours, limit): (&str, Rounds, _)| {
+        let figures = [native.get("event_ns") / 1e3, ours.get("event_ns") / 1e3, f64::NAN];
+        let more = (ours.ratio("event_ns", &native, "event_ns") - 1.0) * figures[0];
+        Row { measure: measure.into(), figures, unit: "µs", result: (more, " µs more"), limit }
+    };
+    Ok([("A launch on a busy stream, simulated", ours, 2.0), ("On standby: the same", standby, 0.1)].map(row).into())
 }
 
 fn sqlite(rig: &mut Rig) -> Result<Vec<Row>> {

@@ -90,6 +90,11 @@ impl Rig {
         if !program.exists() {
             let inputs = match words[0].as_str() {
                 "events" => "events.c -L\"$WORK\" -lempty -Wl,-rpath,\"$WORK\"".into(),
+                "launches" => {
+                    let mut build = Command::new(repository().join("tests/gpu/build"));
+                    process::build(build.arg("cuda-simulator").arg(self.workshop.path()))?;
+                    "launches.c -I../../../tests/gpu -L\"$WORK\" -lframework -Wl,-rpath,\"$WORK\"".into()
+                }
                 "database" => format!("database.c -I'{0}' '{0}/sqlite3.o' -lm", sqlite::compiled()?.display()),
                 "large" => format!("loop.c {} -lm", sqlite::ballast(DEBUG_INFO_BYTES)?),
                 _ => "loop.c".into(),

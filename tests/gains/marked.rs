@@ -154,6 +154,39 @@ fn assert_collective(backend: &str) {
     });
 }
 
+/// The benchmark's cases, with no options.
+#[test]
+fn a_gpu_job_is_told_its_limit_and_the_price_of_every_kernel_with_marks_or_without() {
+    let sandbox = Turn::take();
+    let mut build = std::process::Command::new(common::repository("tests/gpu/build"));
+    common::run(build.arg("cuda-simulator").arg(sandbox.path("gpu"))).success();
+    let profile = |variant| {
+        let mut profiler = sandbox.profiler();
+        profiler.env("PYTHONPATH", common::repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+        profiler.envs([("CASE_VARIANT", variant), ("CASE_SECONDS", "5"), ("SIMULATED_QUEUE_DEPTH", "1024")]);
+        common::run(profiler.arg("--").arg(common::repository("benches/accuracy/cases/torch.py"))).success();
+    };
+    assert_report(
+        &sandbox,
+        || profile("many-kernels"),
+        |report| {
+            let kernels = report["results"].as_array().unwrap().iter().filter(|it| it["kind"] == "kernel");
+            kernels.filter(|it| !it["headline"].is_null()).count() >= 300
+                && report["limits"][0]["part"] == "kernels"
+                && (6.0..14.0).contains(&gain_of(report, "kernel_150"))
+        },
+    );
+    assert_report(
+        &sandbox,
+        || profile("unmarked"),
+        |report| {
+            report["progress_points"][0]["name"] == "(device launch)"
+                && (22.0..42.0).contains(&gain_of(report, "kernel_000"))
+        },
+    );
+    common::run(sandbox.profiler().arg("report").arg(sandbox.output())).success().says("The limit is the kernels");
+}
+
 /// The benchmark's cases, through LLVM's own runtimes. Were the device not followed, every gain would be withheld.
 #[test]
 fn openmps_constructs_are_device_work_whether_they_block_or_not() {

@@ -1,4 +1,5 @@
 /* Uses the CUDA driver as PyTorch and XLA do, for Python to call. A kernel is known by a number, and times are in µs. */
+#include "framework.h"
 #include "driver.h"
 #include <pthread.h>
 #include <semaphore.h>

@@ -3,7 +3,6 @@
 //! A pair of events costs the host more than a launch does, takes the device's time, and keeps dependent kernels from
 //! overlapping. So short work in quick succession is timed only now and then, and the rest is taken to be like it.
 
-use super::moment::Typical;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
@@ -17,8 +16,8 @@ const FEWEST_RUNS: i64 = 3;
 const MEAN_OVER: i64 = 16;
 /// A program whose sizes never repeat would have no end of kinds.
 const MOST_KINDS: usize = 32_768;
-/// A shorter row of untimed work says more of chance than of events.
-const SHORTEST_ROW: i64 = 4;
+/// What events add is a mean over about this many untimed runs, in which the errors of their estimates cancel.
+const EXCESS_OVER: i64 = 4096;
 /// No event takes a device longer.
 const MOST_EXCESS_NS: i64 = 10_000;
 
@@ -113,24 +112,34 @@ impl<K: Copy + Eq + Hash> Estimates<K> {
 /// On a busy queue, a row of untimed work takes less than its timed runs add up to. The difference for each is the time
 /// in which the device passes from one entry of its queue to the next. A timed run has that twice, and any run once.
 #[derive(Debug, Default)]
-pub(super) struct Excess(Typical);
+pub(super) struct Excess {
+    mean_ns: f64,
+    runs: i64,
+}
+
+/// Untimed work that has kept a queue busy since its latest timed run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Row {
+    pub runs: i64,
+    pub ns: i64,
+}
 
 impl Excess {
     pub fn ns(&self) -> i64 {
-        self.0.get()
+        (self.mean_ns as i64).clamp(0, MOST_EXCESS_NS)
     }
 
-    /// A `row` of so many untimed runs has ended `late_ns` after its estimate.
-    pub fn observe(&mut self, row: i64, late_ns: i64) {
-        if row >= SHORTEST_ROW {
-            self.0.add((self.ns() - late_ns / row).clamp(-MOST_EXCESS_NS, MOST_EXCESS_NS));
-        }
+    /// A `row` has ended `late_ns` after its estimate. One that is off by over half has met with something else.
+    pub fn observe(&mut self, row: Row, late_ns: i64) {
+        self.runs = (self.runs + row.runs).min(EXCESS_OVER.max(row.runs));
+        let excess_ns = self.ns() * row.runs - late_ns.clamp(-row.ns / 2, row.ns / 2);
+        self.mean_ns += (excess_ns as f64 - self.mean_ns * row.runs as f64) / self.runs.max(1) as f64;
     }
 
     /// How long untimed work keeps its queue, if timed runs on a busy queue take `timed_ns`, and the part that no speedup shortens.
     pub fn untimed(&self, timed_ns: i64) -> (i64, i64) {
         let length = (timed_ns - self.ns()).max(0);
-        (length, self.ns().abs().min(length))
+        (length, self.ns().min(length))
     }
 }
 

@@ -10,6 +10,10 @@ pub trait Host {
 
     /// The present, on both clocks.
     fn moment(&self) -> Moment;
+    /// The real one alone, which is quicker to read.
+    fn real_ns(&self) -> i64 {
+        self.moment().real_ns
+    }
     /// Identifies the thread among those alive.
     fn thread(&self) -> usize;
     /// How many progress visits the thread has made.

@@ -137,7 +137,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     pub fn finish(self, work: Work<H::Kernel, T::Probe>) {
         let Self { host, began, call, .. } = self;
         // The profiler's own events can be what finds the queue full.
-        let end = if self.stand_in.is_some() { call.end } else { host.moment().real_ns };
+        let end = if self.stand_in.is_some() { call.end } else { host.real_ns() };
         let (whole, blocked) = (Span { start: began.real_ns, end }, work.blocked);
         let launched = Moment { real_ns: call.start, ..began };
 

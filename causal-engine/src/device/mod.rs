@@ -12,11 +12,13 @@ mod callback;
 mod clock;
 mod collective;
 mod estimate;
+mod forecast;
 mod host;
 mod launch;
 mod moment;
 mod pace;
 mod queue;
+mod reading;
 mod replay;
 mod step;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! One queue of a device: how it is ordered, how deep it can get, and how far its host runs ahead.
 
+use super::estimate::Row;
 use super::moment::Span;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -54,8 +55,8 @@ pub(super) struct Queue {
     pub lead: Lead,
     /// The shape of its latest launch, and that launch's virtual time.
     pub last_launch: (u64, i64),
-    /// How much untimed work has been replayed since the latest that was timed, if the queue was busy throughout.
-    pub row: Option<i64>,
+    /// Absent if it has been idle since its latest timed run.
+    pub row: Option<Row>,
 }
 
 impl Queue {

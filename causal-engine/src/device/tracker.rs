@@ -294,9 +294,9 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
 
 /// Runs the program's own call, and tells when it ran.
 pub(super) fn timed<R>(host: &impl Host, call: impl FnOnce() -> R) -> (R, Span) {
-    let start = host.moment().real_ns;
+    let start = host.real_ns();
     let result = call();
-    let span = Span { start, end: host.moment().real_ns };
+    let span = Span { start, end: host.real_ns() };
     host.called(span.length());
     (result, span)
 }

@@ -6,7 +6,7 @@ pub use crate::notes::{warn, withhold};
 pub use kernel::Kernel;
 
 use crate::device::{Host, Moment, Paces, shrunk};
-use crate::motion::{Kind, Site, Totals};
+use crate::motion::{Experiment, Kind, Site, Totals};
 use crate::os::float::SetAside;
 use crate::os::recovery::lock;
 use crate::shared::Activity;
@@ -28,6 +28,9 @@ pub struct DeviceCall {
     stay: (Option<Nanos>, Cell<Option<Nanos>>),
     /// The launches of a step that ends as it leaves.
     step: Cell<u64>,
+    /// Copies from the thread's books, which are dearer to reach. The second is renewed whenever they are.
+    visits: u64,
+    experiment: Cell<Experiment>,
 }
 
 /// A duration that rounding or a clock's drift has made negative counts as none.
@@ -67,7 +70,14 @@ impl DeviceCall {
             books.tally.deals_with_peer();
             books.interact(|_| site);
             books.mark_accounted(true);
-            DeviceCall { thread, site, stay: (came, Cell::new(None)), step: Cell::new(0) }
+            DeviceCall {
+                thread,
+                site,
+                stay: (came, Cell::new(None)),
+                step: Cell::new(0),
+                visits: books.marks,
+                experiment: Cell::new(*books.brake.experiment()),
+            }
         })
     }
 
@@ -101,6 +111,7 @@ impl DeviceCall {
     fn books<T>(&self, work: impl FnOnce(&mut Books) -> T) -> T {
         let work = |books: &mut Books| {
             books.follow();
+            self.experiment.set(*books.brake.experiment());
             work(books)
         };
         // SAFETY: the thread is in this call, and nothing that has the books uses a `DeviceCall`.
@@ -118,12 +129,16 @@ impl Host for DeviceCall {
         })
     }
 
+    fn real_ns(&self) -> i64 {
+        os::now().cast_signed()
+    }
+
     fn thread(&self) -> usize {
         std::ptr::from_ref(self.thread) as usize
     }
 
     fn visits(&self) -> u64 {
-        self.books(|books| books.marks)
+        self.visits
     }
 
     fn visits_of_process(&self) -> u64 {
@@ -131,24 +146,24 @@ impl Host for DeviceCall {
     }
 
     fn experiment(&self) -> u64 {
-        self.books(|books| books.brake.experiment().number.into())
+        self.experiment.get().number.into()
     }
 
     fn is_slowed(&self) -> bool {
-        self.books(|books| books.brake.experiment().is_slowed())
+        self.experiment.get().is_slowed()
     }
 
     fn virtual_at(&self, real_ns: i64) -> i64 {
-        self.books(|books| books.brake.experiment().virtual_time(length(real_ns)).cast_signed())
+        self.experiment.get().virtual_time(length(real_ns)).cast_signed()
     }
 
     fn real_at(&self, virtual_ns: i64) -> i64 {
-        self.books(|books| books.brake.experiment().real_time(length(virtual_ns)).cast_signed())
+        self.experiment.get().real_time(length(virtual_ns)).cast_signed()
     }
 
     fn speedup(&self, kernel: Kernel) -> f64 {
         let is_target = self.thread.shared.board.targets_kernel(kernel.tally) && rank::is_chosen();
-        if is_target { self.books(|books| books.brake.experiment().speedup) } else { 0.0 }
+        if is_target { self.experiment.get().speedup } else { 0.0 }
     }
 
     fn called(&self, ns: i64) {
@@ -168,7 +183,7 @@ impl Host for DeviceCall {
         self.books(|books| {
             books.tally.waits += u64::from(has_waited);
             // The runtime's own time is on the timeline, and stays on the CPU clocks.
-            books.meter.lap();
+            _ = if has_waited { books.meter.lap() } else { books.meter.lap_of_program() };
             books.resume_at(virtual_ns.cast_unsigned(), has_waited);
         });
         if has_waited {

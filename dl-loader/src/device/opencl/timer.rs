@@ -59,7 +59,7 @@ impl Timer for EventTimer {
             return Reading::Lost;
         }
         clock.not_before(start, probe.enqueued.start);
-        clock.not_after(end, host.moment().real_ns);
+        clock.not_after(end, host.real_ns());
         Reading::Done(Span { start: clock.on_host(start), end: clock.on_host(end) })
     }
 

@@ -65,11 +65,11 @@ impl Probe {
         drop(books);
         let create = || V::on_device(device, create::<V>).flatten();
         let events = [first.or_else(create)?, second.or_else(create)?];
-        let (start, start_ns) = (host.moment().real_ns, Cell::new(None));
+        let (start, start_ns) = (host.real_ns(), Cell::new(None));
         let recorded = Span { start, end: start };
         let probe = Self { stream, generation, events, recorded, returned_ns: start, blocked: false, start_ns }
             .record::<V>(0)?;
-        Some(Self { recorded: Span { start, end: host.moment().real_ns }, ..probe })
+        Some(Self { recorded: Span { start, end: host.real_ns() }, ..probe })
     }
 
     /// Ends the measurement after the program's call has returned.
@@ -166,7 +166,7 @@ impl<V: Vendor> Timer for EventTimer<V> {
         }
         match self.query(Own::QueryEvent, probe.events[usize::from(!probe.blocked)]) {
             Some(NOT_READY | DEINITIALISED) => Reading::Pending,
-            Some(SUCCESS) => self.span(probe, host.moment().real_ns).map_or(Reading::Lost, Reading::Done),
+            Some(SUCCESS) => self.span(probe, host.real_ns()).map_or(Reading::Lost, Reading::Done),
             _ => Reading::Lost,
         }
     }

@@ -13,6 +13,8 @@ pub mod motion;
 
 pub mod os;
 
+pub mod launchers;
+
 pub mod shared;
 
 pub mod clock;

@@ -1,5 +1,6 @@
 //! This process's rank in a parallel job, and whether experiments speed it up.
 
+use crate::launchers::Place;
 use crate::shared::{ShareTable, Shared};
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,27 +10,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 static RANK: AtomicU32 = AtomicU32::new(0);
 static IS_PASSED_OVER: AtomicBool = AtomicBool::new(false);
 
-/// A process's rank and the number of all ranks, given the `number` in each variable of its environment.
-pub fn place(number: impl Fn(&CStr) -> Option<u32>) -> Option<(u32, u32)> {
-    let first = |names: &[&CStr]| names.iter().find_map(|name| number(name));
-    // A batch script has a SLURM_PROCID too, but is no step of the job.
-    let in_step = || number(c"SLURM_STEP_ID").and(number(c"SLURM_PROCID"));
-    let rank = first(&[c"OMPI_COMM_WORLD_RANK", c"PMI_RANK", c"PMIX_RANK"]).or_else(in_step)?;
-    let size = first(&[c"OMPI_COMM_WORLD_SIZE", c"PMI_SIZE", c"SLURM_STEP_NUM_TASKS"])?;
-    (rank < size).then_some((rank, size))
-}
-
 /// Tells the run of this process's rank.
 pub(crate) fn enrol(shared: &Shared) {
-    let number = |name: &CStr| {
-        // SAFETY: the name is a C string, and so is any value.
-        let value = unsafe { CStr::from_ptr(std::ptr::NonNull::new(libc::getenv(name.as_ptr()))?.as_ptr()) };
-        value.to_str().ok()?.parse().ok()
-    };
-    let place = place(number);
-    if let Some((rank, size)) = place {
-        RANK.store(rank + 1, Relaxed);
-        shared.job.add_rank(&shared.text, rank, size);
+    // SAFETY: the name is a C string, and so is any value.
+    let variable = |name: &CStr| unsafe { Some(CStr::from_ptr(libc::getenv(name.as_ptr()).as_ref()?)) };
+    if let Some(place) = shared.job.pick(Place::all(variable)) {
+        RANK.store(place.rank.saturating_add(1), Relaxed);
+        shared.job.add_rank(&shared.text, &place);
     }
     IS_PASSED_OVER.store(!shared.job.is_chosen(own()), Relaxed);
 }

@@ -4,6 +4,7 @@ mod child;
 mod configure;
 mod delegate;
 pub mod destination;
+mod duties;
 mod job;
 mod loading;
 pub mod placeholders;
@@ -14,6 +15,7 @@ mod rendezvous;
 mod results;
 mod series;
 mod status_line;
+mod torchrun;
 mod witness;
 
 pub use child::Launched;

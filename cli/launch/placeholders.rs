@@ -117,14 +117,7 @@ impl Facts {
             words: ["bin/a.out", "in/x", "2"].map(String::from).into(),
             pid: Pid::from_raw(12),
             parent: 11,
-            job: Some(Job {
-                id: "j".into(),
-                rank: 1,
-                size: 4,
-                local_size: Some(4),
-                local_rank: None,
-                slurm_step: None,
-            }),
+            job: Some(Job { id: "j".into(), rank: 1, size: 4, local_size: Some(4), local_rank: None }),
             environment: [("WHO".into(), "%pid%".into())].into(),
             launched: 995_000_000,
         }

@@ -1,6 +1,7 @@
 //! A process that is not the launcher's child, as `/proc` shows it.
 
 use nix::unistd::Pid;
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -42,6 +43,13 @@ impl Process {
         let words = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
         let end = words.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
         words[..end].split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).into()).collect()
+    }
+
+    /// The environment that it started with.
+    pub fn environment(self) -> BTreeMap<String, String> {
+        let text = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
+        let text = String::from_utf8_lossy(&text);
+        text.split('\0').filter_map(|it| it.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     /// Its executable.

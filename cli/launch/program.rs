@@ -30,7 +30,17 @@ const WRAPPERS: &[&str] = &[
 ];
 
 /// Commands whose script decides what the program is.
-const SHELLS: &[&str] = &["sh", "bash", "dash", "ksh", "zsh"];
+const SHELLS: &[&str] = &["sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish"];
+
+/// Whether the command is a shell with neither a script nor a command, which therefore runs what is typed.
+pub fn is_bare_shell(command: &[OsString]) -> bool {
+    let mut words = command.iter().map(|word| word.to_string_lossy());
+    // A login shell has a dash before its name.
+    words
+        .next()
+        .is_some_and(|first| SHELLS.iter().any(|shell| Path::new(first.trim_start_matches('-')).ends_with(shell)))
+        && words.all(|word| word.starts_with('-'))
+}
 
 /// The command could not be started.
 #[derive(Debug, thiserror::Error)]

@@ -1,16 +1,16 @@
 //! The runs of one invocation, one after another, and the answer at their end.
 
 use super::destination::{Destination, SetAside};
-use super::job::Job;
+use super::duties::Duties;
+use super::job::{self, Job};
 use super::placeholders::Facts;
-use super::program::{self, Program};
+use super::program::Program;
 use super::progress::{self, Progress};
 use super::rendezvous::{self, Guest, Guests, Host, Role};
 use super::results::Results;
-use super::{Ended, Subject, configure, delegate};
+use super::{Ended, Subject, configure, delegate, torchrun};
 use crate::arguments::Invocation;
 use crate::output;
-use crate::plugin::Plugin;
 use crate::settings::value::Level;
 use crate::settings::{self, Origin, Settings, table};
 use crate::signals::Signals;
@@ -19,11 +19,10 @@ use causal_analysis::export::Exported;
 use causal_analysis::record::Profile;
 use causal_analysis::report::Report;
 use causal_coordinator::Profiler;
-use causal_coordinator::cluster::Meeting;
+use causal_coordinator::cluster::{Channel, Meeting, Seat};
 use causal_coordinator::config::{Config, ScopePatterns};
 use causal_coordinator::symbols::{Binary, Scope};
 use nix::unistd::Pid;
-use std::path::Path;
 use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -47,16 +46,16 @@ pub struct Series<'a> {
     invocation: &'a Invocation,
     program: Program,
     facts: Facts,
+    /// Whether the command is torchrun with other hosts, whose workers will tell what the job is.
+    awaits_workers: bool,
     amend: fn(&mut Profile),
     signals: Signals,
     profiler: Profiler,
     progress: Progress,
     /// Where this launcher's latest run went, unless another launcher has hosted one since.
     hosted: Option<Destination>,
-    has_hosted: bool,
+    duties: Duties,
     exported: Instant,
-    /// What is wrong with the program.
-    warnings: Vec<String>,
     /// Whether repeating the latest run could give no result.
     is_hopeless: bool,
 }
@@ -90,7 +89,10 @@ impl<'a> Series<'a> {
             environment,
             launched: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs().cast_signed()),
         };
+        let command: Vec<String> = invocation.command.iter().map(|word| word.to_string_lossy().into()).collect();
         Ok(Self {
+            awaits_workers: invocation.standby.is_none() && torchrun::spans_hosts(&command, &facts.environment),
+            duties: Duties::new(program.path.clone()),
             invocation,
             program,
             facts,
@@ -99,9 +101,7 @@ impl<'a> Series<'a> {
             profiler: Profiler::new(),
             progress: Progress::new(false),
             hosted: None,
-            has_hosted: false,
             exported: Instant::now(),
-            warnings: Vec::new(),
             is_hopeless: false,
         })
     }
@@ -226,7 +226,7 @@ impl<'a> Series<'a> {
         for (name, value) in &variables {
             output::log(Level::Debug, format!("{}{name}={value}", self.progress.label));
         }
-        let meeting = meeting.filter(|_| self.facts.job.as_ref().is_some_and(Job::spans_hosts));
+        let meeting = meeting.filter(|_| self.awaits_workers || self.facts.job.as_ref().is_some_and(Job::spans_hosts));
         let result = self.coordinate(subject, host, settings, Config { meeting, ..config }, variables)?;
         // The next run may be another launcher's, and then nobody would come back to these results.
         if more_follow && (self.facts.job.is_some() || self.exported.elapsed() > EXPORT_INTERVAL) {
@@ -237,21 +237,30 @@ impl<'a> Series<'a> {
 
     /// What the launchers of a job know a run by.
     fn meeting(&self, index: u64, settings: &Settings) -> Option<Meeting> {
-        let job = self.facts.job.as_ref().filter(|job| job.size > 1)?;
+        let (id, seat) = if self.awaits_workers {
+            ("", None)
+        } else {
+            let job = self.facts.job.as_ref().filter(|job| job.size > 1)?;
+            (&*job.id, Some(Seat { leads: job.rank == 0, size: job.size }))
+        };
         // Tasks that were sent to different places are not meant to be one run.
         let places = [&table::OUTPUT_PATH, &table::OUTPUT_PREFIX, &table::CAUSAL_FILE].map(|place| settings.get(place));
         Some(Meeting {
-            name: format!("rocprofsys-causal-{:x}", md5::compute(format!("{}\0{index} {places:?}", job.id))),
-            leads: job.rank == 0,
-            size: job.size,
+            name: format!("rocprofsys-causal-{:x}", md5::compute(format!("{id}\0{index} {places:?}"))),
+            seat,
             folder: self.facts.expand(&places[0], settings, str::to_owned).into(),
-            slurm_step: job.slurm_step.clone(),
+            slurm_step: job::slurm_step(&self.facts.environment),
+            channel: Channel {
+                ports: settings.get(&table::CAUSAL_PORT).map(|ports| ports.0),
+                interface: settings.get(&table::CAUSAL_INTERFACE),
+            },
         })
     }
 
     /// Finds the job's other launchers on this host.
     fn meet(&mut self, name: &str) -> Role {
-        let Some(job) = self.facts.job.as_ref().filter(|job| job.local_size != Some(1)) else { return Role::Alone };
+        let job = self.facts.job.as_ref().filter(|job| job.local_size != Some(1) && !self.awaits_workers);
+        let Some(job) = job else { return Role::Alone };
         rendezvous::meet(job, name).unwrap_or_else(|cause| {
             self.progress.warn(&format!("rank {} did not meet the others on its host: {cause:#}", job.rank));
             Role::Alone
@@ -280,30 +289,27 @@ impl<'a> Series<'a> {
         mut variables: Vec<(String, String)>,
     ) -> Result<(Ended, bool)> {
         let destination = Destination::new(settings, &self.facts);
-        let leads = config.meeting.as_ref().is_none_or(|meeting| meeting.leads);
+        let leads = config.meeting.as_ref().is_none_or(Meeting::leads);
         if self.hosted.as_ref().is_some_and(|previous| *previous != destination) {
             self.export_quietly();
         }
         let journal = destination.journal();
-        let earlier = if leads && settings.get(&table::CAUSAL_FILE_RESET) { SetAside::new(&journal)? } else { None };
+        let earlier = if leads { self.duties.take_up(settings, &journal, &mut self.progress)? } else { None };
         let command = self.invocation.command.iter().map(|word| word.to_string_lossy().into()).collect();
-        if leads && !std::mem::replace(&mut self.has_hosted, true) {
-            self.get_ready(settings);
-        }
-        let run = self.profiler.prepare(Config {
+        let mut run = self.profiler.prepare(Config {
             command,
             options: self.invocation.options.clone(),
-            warnings: self.warnings.clone(),
+            warnings: self.duties.warnings.clone(),
+            numbering: job::numbering(&self.facts.environment, self.facts.parent, self.awaits_workers),
             standby: self.invocation.standby.clone(),
             program: self.program.path.clone(),
-            journal,
+            journal: journal.clone(),
             ..config
         })?;
         let variable = (run.environment().0.to_owned(), run.environment().1);
         variables.push(variable.clone());
         let wait = subject.start(variables, self.signals)?;
         earlier.into_iter().for_each(SetAside::discard);
-        self.hosted = leads.then_some(destination);
 
         let (stopper, signals, ended) = (run.stopper(), self.signals, OnceLock::new());
         let is_our_child = subject.is_awaited() && self.invocation.standby.is_none();
@@ -328,6 +334,16 @@ impl<'a> Series<'a> {
                 }
                 guests
             });
+            if run.await_workers(&mut self.progress) {
+                let mut lead = || {
+                    let earlier = self.duties.take_up(settings, &journal, &mut self.progress)?;
+                    run.take_the_lead()?;
+                    earlier.into_iter().for_each(SetAside::discard);
+                    anyhow::Ok(())
+                };
+                lead().unwrap_or_else(|error| output::error(format!("{error:#}. The job runs on without experiments")));
+            }
+            self.hosted = run.leads().then_some(destination);
             let outcome = run.drive(&mut self.progress);
             subject.release();
             (outcome, closer.join().unwrap_or_default())
@@ -336,19 +352,6 @@ impl<'a> Series<'a> {
         let is_settled = outcome.precise || outcome.is_hopeless;
         guests.dismiss(is_settled);
         Ok((ended.into_inner().unwrap_or_default(), is_settled))
-    }
-
-    /// What only the launcher that coordinates has to do, once.
-    fn get_ready(&mut self, settings: &Settings) {
-        let names_sources = !settings.get(&table::CAUSAL_SOURCE_SCOPE).0.is_empty();
-        self.warnings.extend(self.program.path.as_deref().and_then(|path| program::warning(path, names_sources)));
-        self.warnings.iter().for_each(output::warn);
-        for path in settings.get(&table::CAUSAL_PLUGIN).0 {
-            match Plugin::load(Path::new(&path)) {
-                Ok(plugin) => self.progress.plugins.push(plugin),
-                Err(error) => output::error(format!("{error}. The run goes on without it.")),
-            }
-        }
     }
 
     fn resets(&self) -> bool {

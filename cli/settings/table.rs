@@ -1,6 +1,8 @@
 //! Every setting, once: its type, default, flag and help. Flags, variables, files and `--help` all come from here.
 
-use super::value::{Arity, Frequency, Level, List, Members, Patterns, Points, Slowdown, Speedups, Step, Tool, Value};
+use super::value::{
+    Arity, Frequency, Level, List, Members, Patterns, Points, Ports, Slowdown, Speedups, Step, Tool, Value,
+};
 use causal_analysis::record::Percentile;
 use causal_coordinator::cluster::RankSet;
 use causal_coordinator::config::{Backend, Mode};
@@ -83,7 +85,7 @@ settings! {
         CAUSAL_FIXED_SPEEDUP: Speedups = "", "s" "speedups" "GROUP";
         /// Speed these lines, functions or kernels up at once, and each alone: gains do not add
         CAUSAL_TOGETHER: Members = "", "" "together" "TARGET";
-        /// Speed targets up only in these ranks of an MPI or Slurm job, such as 0,4-7
+        /// Speed targets up only in these ranks of a parallel job, such as 0,4-7
         CAUSAL_RANKS: Option<RankSet> = "", "" "ranks" "RANKS";
         /// Try every multiple of this speedup, when no speedups are given
         CAUSAL_SPEEDUP_DIVISIONS: Option<Step> = "";
@@ -155,6 +157,12 @@ settings! {
         TIME_FORMAT: String = "%F_%H.%M";
         /// A library that is given every record
         CAUSAL_PLUGIN: List = "", "" "plugin" "LIBRARY";
+    }
+    "Hosts" {
+        /// The TCP port, or range of ports, at which the hosts of a job listen for each other; by default any
+        CAUSAL_PORT: Option<Ports> = "", "" "port" "PORTS";
+        /// The network interface on which they listen; by default all
+        CAUSAL_INTERFACE: Option<String> = "", "" "interface" "NAME";
     }
     "Messages" {
         /// How much to say on stderr

@@ -4,6 +4,7 @@ use causal_analysis::record::Percentile;
 use causal_coordinator::cluster::RankSet;
 use causal_coordinator::config::{Backend, Mode};
 use causal_engine::shared::MAX_RANK_RANGES;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// How a setting's flag takes its values.
@@ -146,6 +147,18 @@ impl Value for RankSet {
         is_sensible
             .then_some(ranks)
             .ok_or_else(|| format!("expected from 1 to {MAX_RANK_RANGES} ranks or ranges, such as 0,4-7"))
+    }
+}
+
+/// TCP ports, of which any may be used.
+pub struct Ports(pub RangeInclusive<u16>);
+
+impl Value for Ports {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let port = |text: &str| text.trim().parse().ok().filter(|&port| port > 0);
+        let ports = port(first).zip(port(last)).map(|(first, last)| first..=last).filter(|ports| !ports.is_empty());
+        ports.map(Ports).ok_or_else(|| "expected a port from 1 to 65535 or a range, such as 50000-50009".into())
     }
 }
 

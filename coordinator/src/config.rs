@@ -2,6 +2,7 @@
 
 use crate::cluster::{Meeting, RankSet};
 use causal_analysis::record::Percentile;
+use causal_engine::shared::Numbering;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -78,6 +79,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// How to meet the other hosts, if the job has any.
     pub meeting: Option<Meeting>,
+    /// How its processes get their ranks.
+    pub numbering: Numbering,
     /// The only ranks in which targets are sped up.
     pub ranks: Option<RankSet>,
     /// The running program to profile, if the launcher starts none.

@@ -26,8 +26,8 @@ pub enum Error {
     #[error("{0}")]
     Perf(String),
     /// This host cannot look for the others.
-    #[error("cannot listen for the job's other hosts: {0}; check the limits on open files and threads (ulimit -a)")]
-    Meeting(#[source] std::io::Error),
+    #[error(transparent)]
+    Meeting(#[from] crate::cluster::MeetingError),
     /// The shared memory cannot be made.
     #[error(
         "cannot make the run's shared memory: {0}; check the limits on memory, open files and file size (ulimit -a)"

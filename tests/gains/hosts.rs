@@ -1,8 +1,10 @@
-//! MPI jobs on two test hosts.
+//! MPI and PyTorch jobs on two test hosts.
 
 use crate::common::{BINARY, line_of, repository, run};
 use crate::{ABOUT_A_THIRD, Turn, assert_report, gain_of, result_of};
 use serde_json::{Value, json};
+use std::path::Path;
+use std::process::Command;
 
 const SOURCE: &str = "gains/ranks.c";
 
@@ -100,4 +102,37 @@ fn ranks_that_are_not_under_the_profiler_leave_no_gain() {
     let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
     run(job.args(["openmpi", "sh", "-c", &only_first])).success().says("rank 1 of 2 never joined");
     assert_eq!(sandbox.report()["results"], json!([]));
+}
+
+/// Rank 1 spends 10 ms of each step of about 15 on the line, and rank 0 has the progress point. `launch` is a line for the
+/// shell of each host, in which `$0` is the profiler with its options.
+#[track_caller]
+fn assert_ddp_gains_a_third(launch: &str) {
+    let (sandbox, line) = (Turn::without_spinners(), line_of("gains/ddp.py", "# prepare"));
+    let python = run(Command::new(repository("tests/python/interpreter")).args(["3.12", "pytorch-cpu"])).success();
+    let folder = Path::new(python.stdout.trim_end()).parent().unwrap().display();
+    std::fs::copy(repository("tests/programs/gains/ddp.py"), sandbox.path("ddp.py")).unwrap();
+    let profile = || {
+        let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
+        job.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap())).env("GLOO_SOCKET_IFNAME", "eth0");
+        job.env("PYTHONPATH", repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+        run(job.args(["each", "sh", "-c", launch, &format!("{BINARY} -s 0,50 -S {line} --")])).success();
+    };
+    assert_report(&sandbox, profile, |report| {
+        (24.0..42.0).contains(&gain_of(report, &line))
+            && report["runs"] == 1
+            && report["ranks"]["awaited"] == json!([1])
+    });
+}
+
+#[test]
+fn the_profiler_before_torchrun_prices_a_line_of_the_rank_that_ddp_waits_for() {
+    assert_ddp_gains_a_third("$0 torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint host1 --rdzv-id 7 ddp.py 250");
+}
+
+#[test]
+fn so_does_the_profiler_after_torchrun() {
+    assert_ddp_gains_a_third(
+        "torchrun --nnodes 2 --node-rank $HOST_INDEX --master-addr host1 --no-python $0 python ddp.py 250",
+    );
 }

@@ -2,6 +2,7 @@
 
 use super::table::{Table, TextArena};
 use super::tallies::Note;
+use crate::launchers::Place;
 use crate::{Nanos, digest, mix};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -20,6 +21,18 @@ pub enum Errand {
     LookUp = 2,
 }
 
+/// Which of a process's [places](Place) gives its rank, where jobs are nested.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Numbering {
+    /// That in the innermost job.
+    #[default]
+    Innermost,
+    /// That which this place's launcher gives, since the hosts meet by its ranks.
+    Like(Place),
+    /// That in the innermost job, unless it is this place, which all processes of the run inherit.
+    Inside(Place),
+}
+
 /// Added to an errand that a rank has taken on.
 const CLAIMED: u32 = 4;
 
@@ -34,6 +47,17 @@ struct DeviceTime {
 #[repr(C)]
 pub struct Job {
     size: AtomicU32,
+    /// The only launcher whose ranks count, or 0.
+    launcher: AtomicU32,
+    /// The key of the place that is no rank, or 0.
+    inherited: AtomicU64,
+    /// The digest of its names, and the ranks that this host is to have, as the latest rank says.
+    name: AtomicU64,
+    local_size: AtomicU32,
+    /// Non-zero once a rank has known of ranks on other hosts.
+    pub has_other_hosts: AtomicU32,
+    /// Non-zero once a rank has not known how many there are.
+    pub lacks_size: AtomicU32,
     /// Non-zero once a library that passes messages has been sampled.
     pub passes_messages: AtomicU32,
     errand: AtomicU32,
@@ -49,15 +73,41 @@ pub struct Job {
 }
 
 impl Job {
-    pub(crate) fn add_rank(&self, text: &TextArena, rank: u32, size: u32) {
-        let key = mix(0, rank.into()).max(1);
-        self.size.fetch_max(size, Relaxed);
+    /// Says how the processes that join from now on get their ranks.
+    pub fn number(&self, numbering: Numbering) {
+        let (launcher, inherited) = match numbering {
+            Numbering::Innermost => (0, 0),
+            Numbering::Like(place) => (place.launcher, 0),
+            Numbering::Inside(place) => (0, place.key()),
+        };
+        self.launcher.store(launcher, Relaxed);
+        self.inherited.store(inherited, Relaxed);
+    }
+
+    /// The one of a process's places that gives its rank.
+    pub(crate) fn pick(&self, mut places: impl Iterator<Item = Place>) -> Option<Place> {
+        let place = places.find(|place| [0, place.launcher].contains(&self.launcher.load(Relaxed)));
+        place.filter(|place| place.key() != self.inherited.load(Relaxed))
+    }
+
+    pub(crate) fn add_rank(&self, text: &TextArena, place: &Place) {
+        let (rank, key) = (place.rank, mix(0, place.rank.into()).max(1));
+        self.size.fetch_max(place.size.unwrap_or(0), Relaxed);
+        self.name.store(place.job, Relaxed);
+        self.local_size.store(place.local_size.unwrap_or(1), Relaxed);
+        self.has_other_hosts.fetch_or(place.has_other_hosts.into(), Relaxed);
+        self.lacks_size.fetch_or(place.size.is_none().into(), Relaxed);
         self.ranks.find(key).or_else(|| self.ranks.insert(key, text, &[], |number| number.store(rank, Relaxed)));
     }
 
     /// The ranks that have joined here.
     pub fn ranks(&self) -> impl Iterator<Item = u32> {
         self.ranks.iter().map(|(_, rank)| rank.load(Relaxed))
+    }
+
+    /// Once all of this host's ranks have joined, the digest of the job's names.
+    pub fn name_once_all_joined(&self) -> Option<u64> {
+        (self.ranks().count() >= self.local_size.load(Relaxed).max(1) as usize).then(|| self.name.load(Relaxed))
     }
 
     /// The number of ranks on all hosts, as those say; 0 if none has joined.

@@ -23,7 +23,7 @@ mod wakes;
 pub use board::{Board, MAX_KERNELS, MAX_RANGES, MAX_SLOWDOWN};
 pub use clock::{Clock, LONGEST_HOLD, Paces};
 pub use crews::{CREWS, Crew};
-pub use job::{Errand, Job, MAX_RANK_RANGES};
+pub use job::{Errand, Job, MAX_RANK_RANGES, Numbering};
 pub(crate) use mapping::locate;
 pub use mapping::{ADDRESS_VARIABLE, Mapping, attach};
 pub use members::{Channels, Member, Processes, Suspect, Suspects, Threads};

@@ -2,15 +2,18 @@
 //!
 //! It leaves a private file in the output folder. Under Slurm it has that copied to every node. If the hosts have still
 //! not met when MPI starts, a rank [passes it on](causal_engine::shared::Errand) through MPI's name service.
+//!
+//! The secret is only ever written to a file that the writer has just created, so never to one that another user left.
 
+use super::channel::Channel;
 use super::link::Secret;
-use nix::net::if_::InterfaceFlags;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::geteuid;
 use std::fmt::Write as _;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Read, Seek, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -22,14 +25,23 @@ const LONGEST: usize = 199;
 pub struct Meeting {
     /// The same on all hosts, and different for any other run. It is part of a file's name.
     pub name: String,
-    /// Whether this host has rank 0.
-    pub leads: bool,
-    /// The ranks on all hosts.
-    pub size: u32,
+    /// This host's part. If there is none, the command's workers will tell it, and what the job is called.
+    pub seat: Option<Seat>,
     /// A folder that the hosts may share.
     pub folder: PathBuf,
     /// The step, as `JOB.STEP`, if Slurm started the ranks.
     pub slurm_step: Option<String>,
+    /// Where hosts listen.
+    pub channel: Channel,
+}
+
+/// A host's part in its job.
+#[derive(Clone, Copy, Debug)]
+pub struct Seat {
+    /// Whether it has rank 0.
+    pub leads: bool,
+    /// The ranks on all hosts.
+    pub size: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,28 +50,12 @@ pub(super) struct Invitation {
     pub addresses: Vec<SocketAddr>,
 }
 
-/// The addresses by which other hosts may know this one, those of IPv4 first.
-pub(crate) fn own_addresses() -> Vec<IpAddr> {
-    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
-    let addresses = interfaces.filter(|it| it.flags.contains(InterfaceFlags::IFF_RUNNING)).filter_map(|it| it.address);
-    let mut addresses: Vec<IpAddr> = addresses
-        .filter_map(|address| match (address.as_sockaddr_in(), address.as_sockaddr_in6()) {
-            (Some(address), _) => Some(address.ip().into()),
-            (_, address) => address.map(|it| it.ip()).filter(|it| !it.is_unicast_link_local()).map(Into::into),
-        })
-        .collect();
-    addresses.retain(|address| !address.is_loopback());
-    addresses.sort_by_key(IpAddr::is_ipv6);
-    addresses
-}
-
 impl Invitation {
     /// With a new secret.
-    pub fn to(port: u16) -> io::Result<Invitation> {
+    pub fn to(addresses: Vec<SocketAddr>) -> io::Result<Invitation> {
         let mut secret = Secret::default();
         File::open("/dev/urandom")?.read_exact(&mut secret)?;
-        let hosts = Some(own_addresses()).filter(|all| !all.is_empty()).unwrap_or(vec![Ipv4Addr::LOCALHOST.into()]);
-        Ok(Invitation { secret, addresses: hosts.into_iter().map(|host| SocketAddr::new(host, port)).collect() })
+        Ok(Invitation { secret, addresses })
     }
 
     /// The secret, the port, and as many addresses as fit.
@@ -85,9 +81,21 @@ impl Invitation {
 }
 
 impl Meeting {
-    /// Where the invitation may be: in the shared folder, and where Slurm copies it to.
+    /// Whether this host is known to have rank 0.
+    pub fn leads(&self) -> bool {
+        self.seat.is_some_and(|seat| seat.leads)
+    }
+
+    /// The ranks on all hosts, or 0 until that is known.
+    pub(crate) fn size(&self) -> u32 {
+        self.seat.map_or(0, |seat| seat.size)
+    }
+
+    /// Where the invitation may be: in the shared folder, and where Slurm copies it to. That replaces no file, so its name
+    /// has the step, which no earlier run had.
     fn places(&self) -> [PathBuf; 2] {
-        [self.folder.join(format!(".{}", self.name)), Path::new("/tmp").join(format!(".{}-{}", self.name, geteuid()))]
+        let copy = format!(".{}-{}-{}", self.name, self.slurm_step.as_deref().unwrap_or_default(), geteuid());
+        [self.folder.join(format!(".{}", self.name)), Path::new("/tmp").join(copy.replace('/', "_"))]
     }
 
     /// Leaves the file, unless the file system would show it to others.
@@ -101,11 +109,16 @@ impl Meeting {
         Ok(())
     }
 
-    /// Has Slurm copy the file to the step's nodes, with its permissions.
-    pub(super) fn broadcast(&self) -> Option<std::process::Child> {
+    /// Has Slurm make a private copy on each of the step's nodes. Its source has no name, so nobody can swap it.
+    pub(super) fn broadcast(&self, invitation: &Invitation) -> Option<std::process::Child> {
+        let (step, [_, copy]) = (self.slurm_step.as_ref()?, self.places());
+        let mut source = File::from(memfd_create(c"invitation", MFdFlags::MFD_CLOEXEC).ok()?);
+        source.set_permissions(Permissions::from_mode(0o600)).ok()?;
+        source.write_all(invitation.text().as_bytes()).and_then(|()| source.rewind()).ok()?;
         let mut sbcast = Command::new("sbcast");
-        sbcast.args(["--force", "--preserve", "--jobid", self.slurm_step.as_ref()?, "--"]).args(self.places());
-        sbcast.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+        // With force, Slurm would write into a file that is there already, whoever owns it.
+        sbcast.env_remove("SBCAST_FORCE").args(["--preserve", "--jobid", step, "--", "/proc/self/fd/0"]).arg(copy);
+        sbcast.stdin(source).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
     }
 
     /// The invitations in files that only this user can have written or read.
@@ -124,19 +137,19 @@ impl Meeting {
 
     /// Removes this host's files.
     pub(super) fn tidy_up(&self) {
-        self.places().iter().skip(usize::from(!self.leads)).for_each(|path| _ = fs::remove_file(path));
+        self.places().iter().skip(usize::from(!self.leads())).for_each(|path| _ = fs::remove_file(path));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::os::unix::fs::PermissionsExt;
 
     #[test]
     fn only_a_private_file_is_an_invitation() {
         let folder = tempfile::tempdir().unwrap();
-        let meeting = Meeting { name: "job".into(), leads: true, folder: folder.path().into(), ..Meeting::default() };
+        let seat = Some(Seat { leads: true, size: 2 });
+        let meeting = Meeting { name: "job".into(), seat, folder: folder.path().into(), ..Meeting::default() };
         let invitation = Invitation { secret: [7; 32], addresses: vec!["[fd00::1]:9".parse().unwrap()] };
         meeting.post(&invitation).unwrap();
         assert_eq!(meeting.find().collect::<Vec<_>>(), [invitation]);

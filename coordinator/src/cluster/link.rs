@@ -9,8 +9,9 @@ use snow::{HandshakeState, TransportState};
 use std::io::{self, ErrorKind, Read, Write};
 
 const PROTOCOL: &str = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
-/// Another release may mean something else by the same words.
-const PROLOGUE: &str = concat!("rocprofsys-causal ", env!("CARGO_PKG_VERSION"));
+const PROLOGUE: &str = "rocprofsys-causal";
+/// Each end's greeting holds it, since another release may mean something else by the same words.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 const LONGEST_FRAME: usize = u16::MAX as usize;
 const TAG: usize = 16;
 /// A longer message, or more than this waiting to be sent, ends the connection.
@@ -18,6 +19,18 @@ const MOST_BYTES: usize = 32 << 20;
 
 /// What only the job's launchers know.
 pub type Secret = [u8; 32];
+
+/// Why a connection ended whose other end knew the secret: that is of this release.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("release {0}")]
+pub struct OtherRelease(pub String);
+
+impl OtherRelease {
+    /// The one that caused an error, if any did.
+    pub fn behind(error: &io::Error) -> Option<OtherRelease> {
+        error.get_ref()?.downcast_ref().cloned()
+    }
+}
 
 enum State {
     Greeting(Box<HandshakeState>),
@@ -29,6 +42,7 @@ enum State {
 pub struct Link<S> {
     /// It must not block.
     pub stream: S,
+    release: &'static str,
     state: State,
     unsent: Vec<u8>,
     frames: Vec<u8>,
@@ -45,12 +59,16 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 impl<S: Read + Write> Link<S> {
     /// The end that `calls` speaks first.
     pub fn new(stream: S, secret: &Secret, calls: bool) -> io::Result<Link<S>> {
+        Link::of_release(RELEASE, stream, secret, calls)
+    }
+
+    fn of_release(release: &'static str, stream: S, secret: &Secret, calls: bool) -> io::Result<Link<S>> {
         let greeting = || {
             let builder = snow::Builder::new(PROTOCOL.parse()?).prologue(PROLOGUE.as_bytes())?.psk(0, secret)?;
             if calls { builder.build_initiator() } else { builder.build_responder() }
         };
         let state = State::Greeting(greeting().map_err(refusal)?.into());
-        let mut link = Link { stream, state, unsent: Vec::new(), frames: Vec::new(), text: Vec::new() };
+        let mut link = Link { stream, release, state, unsent: Vec::new(), frames: Vec::new(), text: Vec::new() };
         link.greet()?;
         Ok(link)
     }
@@ -99,8 +117,13 @@ impl<S: Read + Write> Link<S> {
         while let Some((&length, rest)) = self.frames.split_first_chunk()
             && let Some(frame) = rest.get(..u16::from_be_bytes(length).into())
         {
+            let mut other = None;
             match &mut self.state {
-                State::Greeting(greeting) => _ = greeting.read_message(frame, &mut buffer).map_err(refusal)?,
+                State::Greeting(greeting) => {
+                    let length = greeting.read_message(frame, &mut buffer).map_err(refusal)?;
+                    let release = &buffer[..length];
+                    other = (release != self.release.as_bytes()).then(|| release.escape_ascii().to_string());
+                }
                 State::Open(cipher) => {
                     let length = cipher.read_message(frame, &mut buffer).map_err(refusal)?;
                     self.text.extend(&buffer[..length]);
@@ -108,7 +131,12 @@ impl<S: Read + Write> Link<S> {
                 State::Broken => return Err(ErrorKind::NotConnected.into()),
             }
             self.frames.drain(..2 + frame.len());
+            // A caller of another release is still greeted, so that it can name the cause too.
             self.greet()?;
+            if let Some(release) = other {
+                self.state = State::Broken;
+                return Err(io::Error::other(OtherRelease(release)));
+            }
         }
         if self.text.len() > MOST_BYTES {
             return Err(ErrorKind::FileTooLarge.into());
@@ -119,11 +147,12 @@ impl<S: Read + Write> Link<S> {
     }
 
     fn greet(&mut self) -> io::Result<()> {
-        /// A public key and a tag.
-        const GREETING: usize = 32 + TAG;
+        /// The length of a public key.
+        const KEY: usize = 32;
+        let release = self.release.as_bytes();
         if let State::Greeting(greeting) = &mut self.state {
             if greeting.is_my_turn() && !greeting.is_handshake_finished() {
-                frame(&mut self.unsent, GREETING, |room| greeting.write_message(&[], room))?;
+                frame(&mut self.unsent, KEY + release.len() + TAG, |room| greeting.write_message(release, room))?;
             }
             if greeting.is_handshake_finished()
                 && let State::Greeting(greeting) = std::mem::replace(&mut self.state, State::Broken)
@@ -192,6 +221,17 @@ mod tests {
         let [mut caller, mut called] = pair([1, 2]);
         assert_eq!(called.receive::<u8>().unwrap_err().kind(), ErrorKind::PermissionDenied);
         assert!(caller.receive::<u8>().unwrap().is_empty() && !caller.is_open());
+    }
+
+    #[test]
+    fn ends_of_different_releases_each_learn_the_others_and_stay_closed() {
+        let (first, second) = UnixStream::pair().unwrap();
+        let mut caller = Link::of_release("9.9.9-rc1", first, &[1; 32], true).unwrap();
+        let mut called = Link::new(second, &[1; 32], false).unwrap();
+        for (link, other) in [(&mut called, "9.9.9-rc1"), (&mut caller, RELEASE)] {
+            let error = link.receive::<u8>().unwrap_err();
+            assert_eq!((OtherRelease::behind(&error), link.is_open()), (Some(OtherRelease(other.into())), false));
+        }
     }
 
     #[test]

@@ -4,13 +4,15 @@
 //! [questions](crate::protocol::question), which spread down a [tree], and gets one [answer](crate::protocol::answer) that was added up on the way back.
 //! The hosts find each other by an [invitation], and talk over [links](link) that only its secret opens.
 
+mod channel;
 mod invitation;
 pub mod link;
 mod ranks;
 mod team;
 pub mod tree;
 
-pub use invitation::Meeting;
-pub(crate) use invitation::own_addresses;
+pub(crate) use channel::own_addresses;
+pub use channel::{Channel, MeetingError};
+pub use invitation::{Meeting, Seat};
 pub use ranks::RankSet;
 pub(crate) use team::Team;

@@ -30,7 +30,8 @@ impl Local<'_> {
     pub fn answer(&mut self, question: &Question) -> Answer {
         let link = self.link.clone();
         let shared = &*link.shared;
-        let mut answer = Answer { ranks: shared.job.ranks().count() as u64, ..Answer::default() };
+        let ranks = if self.has_moved() { 0 } else { shared.job.ranks().count() as u64 };
+        let mut answer = Answer { ranks, ..Answer::default() };
         match *question {
             Question::Survey { progress, flows, has_progressed } => {
                 answer.survey = Some(self.survey(progress, flows, has_progressed))

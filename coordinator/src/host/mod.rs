@@ -55,6 +55,8 @@ pub(crate) struct Local<'a> {
     annotations: Annotations,
     slowdown: f64,
     spans_hosts: bool,
+    /// The ranks here and on all hosts as the hosts met, if the job's launcher may deal them out anew.
+    seat: Option<(usize, u32)>,
     is_attached: bool,
     always_samples_finely: bool,
 }
@@ -96,6 +98,7 @@ impl<'a> Local<'a> {
             annotations: Annotations::default(),
             slowdown,
             spans_hosts: config.meeting.is_some(),
+            seat: None,
             is_attached: config.standby.is_some(),
             always_samples_finely: config.sampling_period.is_some(),
         })
@@ -104,6 +107,20 @@ impl<'a> Local<'a> {
     /// The variable that a process needs, beside `LD_PRELOAD`, to join.
     pub fn environment(&self) -> (&'static str, String) {
         (ADDRESS_VARIABLE.to_str().unwrap_or_default(), self.link.shared.address())
+    }
+
+    fn present_seat(&self) -> (usize, u32) {
+        (self.link.shared.job.ranks().count(), self.link.shared.job.size())
+    }
+
+    /// Has this host speak for its ranks only while they, and the job's size, stay as they are.
+    pub fn keep_seat(&mut self) {
+        self.seat = Some(self.present_seat());
+    }
+
+    /// Whether they have changed since, so that the hosts that met may no longer be all.
+    pub fn has_moved(&self) -> bool {
+        self.seat.is_some_and(|seat| seat != self.present_seat())
     }
 
     /// Does what must be done every few milliseconds. False once the run has been stopped.

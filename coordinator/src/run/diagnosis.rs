@@ -55,6 +55,11 @@ impl Diagnosis<'_, '_> {
             summary.health.warnings.extend(survivor_problem(summary).into_iter().chain(self.load_problem()));
             return;
         }
+        // Those that were made before the ranks showed themselves are of the job's start-up alone.
+        if self.hosts.meeting_problem().is_some() && !self.recorder.run.experiments.is_empty() {
+            let reason = "Some of the job's ranks were outside a run. Once all can join, discard that with --reset.";
+            summary.health.withheld.push(reason.into());
+        }
         let death = self.local.link.cut_short.get().cloned().flatten();
         summary.problems = death.into_iter().chain(survivor_problem(summary)).chain(self.problems(summary)).collect();
         summary.next_options = self.next_options(summary).filter(|_| self.config.standby.is_none());
@@ -167,8 +172,7 @@ impl Diagnosis<'_, '_> {
         let size = self.local.link.shared.job.size();
         let chosen = self.config.ranks.as_ref().filter(|ranks| ranks.missing(size).count() == u64::from(size))?;
         Some(match size {
-            0 => "--ranks was given, and no process was a rank of a job that mpirun or srun started. Leave it out."
-                .into(),
+            0 => "--ranks was given, and no process was a rank of a parallel job. Leave it out.".into(),
             _ => format!("--ranks {chosen} names none of the job's ranks, which are 0 to {}.", size - 1),
         })
     }

@@ -29,15 +29,20 @@ pub(super) struct Hosts<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    pub fn new(local: Local<'a>, team: Option<Team>) -> Hosts<'a> {
-        Hosts { local, team, has_met: false, is_complete: false, lost: Default::default(), disputed: Vec::new() }
+    pub fn new(local: Local<'a>) -> Hosts<'a> {
+        let (lost, disputed) = Default::default();
+        Hosts { local, team: None, has_met: false, is_complete: false, lost, disputed }
     }
 
     /// The ranks without which no experiment is right. Tasks on one host that pass no messages may be run apart.
     fn job_size(&self) -> u32 {
         let job = &self.local.link.shared.job;
-        let alone = if job.passes_messages.load(Relaxed) != 0 { job.size() } else { 0 };
-        self.team.as_ref().map_or(alone, |team| team.meeting().size)
+        let is_coupled = job.passes_messages.load(Relaxed) != 0 || job.has_other_hosts.load(Relaxed) != 0;
+        self.team.as_ref().map_or(if is_coupled { job.size() } else { 0 }, |team| team.meeting().size())
+    }
+
+    fn lacks_size(&self) -> bool {
+        self.local.link.shared.job.lacks_size.load(Relaxed) != 0
     }
 
     /// Those of them that cannot be reached just now.
@@ -73,7 +78,7 @@ impl<'a> Hosts<'a> {
             }
             self.local.monitor.sleep(bell, LONGEST_SLEEP);
         }
-        self.is_complete = answer.ranks >= self.job_size().into();
+        self.is_complete = answer.ranks >= self.job_size().into() && !self.lacks_size();
         if !self.is_complete {
             self.break_off();
         }
@@ -101,7 +106,7 @@ impl<'a> Hosts<'a> {
 
     /// Ends the experiment in force if a host has gone missing. Returns whether one has.
     pub fn call_roll(&mut self) -> bool {
-        let is_missed = self.team.as_ref().is_some_and(|team| team.meeting().leads && team.missing().count() > 0);
+        let is_missed = self.team.as_ref().is_some_and(|team| team.meeting().leads() && team.missing().count() > 0);
         let breaks_off = is_missed && self.local.monitor.experiment.is_measured;
         if breaks_off {
             self.break_off();
@@ -122,13 +127,14 @@ impl<'a> Hosts<'a> {
 
     /// Why the job's ranks made no experiment together, if that is so.
     pub fn meeting_problem(&self) -> Option<String> {
+        if self.lacks_size() {
+            return Some("No experiment was made, because the job's launcher does not say how many ranks it has, so some might not have been slowed. Let the ranks read the file that PALS_APINFO names, or set WORLD_SIZE to their number.".into());
+        }
         let missing = Some(self.missing_ranks()).filter(|missing| !self.has_met && missing.count() > 0)?;
-        let remedy = match self.team {
-            Some(_) => {
-                "Start every rank under the profiler with the same options, give the hosts an output folder that they share, and let them reach the host of rank 0 by TCP"
-            }
-            None => "For a job on several hosts, put the profiler after mpirun or srun, or use -l",
-        };
+        let remedy = self.team.as_ref().map_or_else(
+            || "For a job on several hosts, put the profiler after mpirun or srun, or use -l; with torchrun, put it directly before that on each host".into(),
+            Team::remedy,
+        );
         Some(format!(
             "No experiment was made, because {} of {} never joined the run, and would not have been slowed. {remedy}.",
             missing.in_words(),
@@ -146,7 +152,10 @@ impl<'a> Hosts<'a> {
                 causal_analysis::words::count(*times, "experiment")
             )
         });
-        lost.into_iter().chain(self.build_problems())
+        let moved = self.local.has_moved().then(|| {
+            "Experiments ended when the job was restarted with other hosts or other ranks. To profile all of it, give --nnodes one number.".into()
+        });
+        lost.into_iter().chain(moved).chain(self.build_problems())
     }
 
     pub fn build_problems(&self) -> impl Iterator<Item = String> {

@@ -8,7 +8,7 @@ mod hosts;
 mod recorder;
 mod session;
 
-use crate::cluster::Team;
+use crate::cluster::{Meeting, Team};
 use crate::config::Config;
 use crate::error::Error;
 use crate::host::{Local, Mapped, Stopper};
@@ -26,7 +26,10 @@ use recorder::{Nobody, Recorder};
 pub use recorder::{Observer, Status};
 use session::Session;
 use std::hash::{BuildHasher, RandomState};
+use std::net::TcpListener;
 use std::time::UNIX_EPOCH;
+
+const NO_WORKERS: &str = "torchrun's workers did not all join the run on this host, so nothing was profiled. See that torchrun starts them, and that they are dynamically linked";
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -48,6 +51,9 @@ pub struct Run<'a> {
     recorder: Recorder,
     history: History,
     schedule: Schedule,
+    slowdown: f64,
+    /// Where the job's other hosts can call, until it is known who they are.
+    listener: Option<TcpListener>,
     /// The plan that is in force as the program starts: in an end-to-end run, or one that resumes.
     opening: Option<Plan>,
 }
@@ -108,11 +114,10 @@ impl Profiler {
         let slowdown = planner::slowdown(config.slowdown, &config.speedups, config.end_to_end);
         let start = describe_start(self, &config, slowdown);
         let mut local = Local::new(self, &config, slowdown, random())?;
-        let leads = config.meeting.as_ref().is_none_or(|meeting| meeting.leads);
+        let leads = config.meeting.as_ref().is_none_or(Meeting::leads);
         let (mut history, seed) = (History::of(&config.journal, &start), start.seed);
-        let mut recorder = Recorder::open(leads.then_some(&*config.journal), start)?;
-        let form = |meeting| Team::form(meeting, Mapped(local.link.clone())).map_err(Error::Meeting);
-        let team = config.meeting.clone().map(form).transpose()?;
+        let listener = config.meeting.as_ref().map(Team::listen).transpose()?.flatten();
+        let mut recorder = Recorder::new(start);
         let reach = planner::reach(slowdown);
         if config.speedups.iter().any(|&speedup| speedup > reach) {
             recorder.warnings.insert(format!(
@@ -120,7 +125,7 @@ impl Profiler {
             ));
         }
         recorder.warnings.extend(config.warnings.clone());
-        if local.progress.is_some() && config.standby.is_none() && team.is_none() && config.wait.is_zero() {
+        if local.progress.is_some() && config.standby.is_none() && config.meeting.is_none() && config.wait.is_zero() {
             let mut earlier = history.repeats(local.catalogue.profiler);
             earlier.retain(|run| run.summary.points.iter().any(|point| point.name == Inferred::WholeRun.name()));
             local.resumes = !local.catalogue.resume(&local.link.shared, &earlier).is_empty();
@@ -131,9 +136,12 @@ impl Profiler {
         }
         debuginfod::wait_patiently(true);
         let schedule = schedule_for(&config, &local, seed, slowdown);
-        let mut run = Run { hosts: Hosts::new(local, team), config, recorder, history, schedule, opening: None };
-        if run.hosts.local.resumes || (run.config.end_to_end && leads) {
-            run.open(slowdown);
+        let hosts = Hosts::new(local);
+        let mut run = Run { hosts, config, recorder, history, schedule, slowdown, listener, opening: None };
+        if leads {
+            run.take_the_lead()?;
+        } else {
+            run.form_team()?;
         }
         Ok(run)
     }
@@ -145,9 +153,49 @@ impl<'a> Run<'a> {
         (Session { config, hosts, recorder, history, observer, has_stopped_early: None }, schedule)
     }
 
+    /// Starts to look for the job's other hosts, if it has any and this one's seat is known.
+    fn form_team(&mut self) -> Result<(), Error> {
+        if let Some(meeting) = self.config.meeting.clone().filter(|meeting| meeting.seat.is_some()) {
+            let shared = Mapped(self.hosts.local.link.clone());
+            self.hosts.team = Some(Team::form(meeting, self.listener.take(), shared)?);
+        }
+        Ok(())
+    }
+
+    /// Opens the journal, and invites any other hosts. Call it only if [`Run::await_workers`] asks for that.
+    pub fn take_the_lead(&mut self) -> Result<(), Error> {
+        self.recorder.open(&self.config.journal)?;
+        self.form_team()?;
+        if self.hosts.local.resumes || self.config.end_to_end {
+            self.open();
+        }
+        Ok(())
+    }
+
+    /// If only the command's workers can tell this host's seat, waits for them. Returns whether it must now
+    /// [take the lead](Run::take_the_lead).
+    pub fn await_workers(&mut self, observer: &mut dyn Observer) -> bool {
+        let Some(meeting) = self.config.meeting.as_mut().filter(|meeting| meeting.seat.is_none()) else { return false };
+        let Some((seat, job)) = following::await_workers(&mut self.hosts.local) else {
+            observer.notice(NO_WORKERS);
+            return false;
+        };
+        (meeting.seat, meeting.name) = (Some(seat), format!("{}-{job:x}", meeting.name));
+        self.hosts.local.keep_seat();
+        if !seat.leads {
+            self.form_team().unwrap_or_else(|error| observer.notice(&error.to_string()));
+        }
+        seat.leads
+    }
+
+    /// Whether this host plans the experiments and writes the results.
+    pub fn leads(&self) -> bool {
+        self.recorder.is_open()
+    }
+
     /// Puts in force before the program starts what earlier runs suggest. The hosts of a job have yet to meet, and switch later.
-    fn open(&mut self, slowdown: f64) {
-        let local = &mut self.hosts.local;
+    fn open(&mut self) {
+        let (local, slowdown) = (&mut self.hosts.local, self.slowdown);
         let candidates = match self.config.end_to_end {
             true => {
                 let earlier = self.history.repeats(local.catalogue.profiler);
@@ -180,7 +228,7 @@ impl<'a> Run<'a> {
 
     /// Makes experiments until the run is stopped.
     pub fn drive(mut self, observer: &mut dyn Observer) -> Outcome {
-        if self.hosts.team.as_ref().is_some_and(|team| !team.meeting().leads) {
+        if !self.leads() {
             let is_settled = following::follow(&mut self.hosts, observer);
             return Outcome { experiments: 0, precise: is_settled, summary: Summary::default(), is_hopeless: false };
         }

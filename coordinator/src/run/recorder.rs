@@ -53,16 +53,25 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub fn open(path: Option<&Path>, start: RunStart) -> Result<Recorder, JournalError> {
-        Ok(Recorder {
-            writer: path.map(Writer::open).transpose()?,
+    pub fn new(start: RunStart) -> Recorder {
+        Recorder {
+            writer: None,
             run: record::Run { start, ..record::Run::default() },
             failure: None,
             warnings: BTreeSet::new(),
             leader: None,
             announced: BTreeSet::new(),
             last_status: None,
-        })
+        }
+    }
+
+    pub fn open(&mut self, journal: &Path) -> Result<(), JournalError> {
+        self.writer = Some(Writer::open(journal)?);
+        Ok(())
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.writer.is_some()
     }
 
     pub fn begin(&mut self, observer: &mut dyn Observer) {

@@ -18,9 +18,12 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(3);
 /// Hosts that share the folder have met by then.
 const BEFORE_BROADCASTING: Duration = Duration::from_millis(300);
 
-/// Runs until the run is over. This host takes children at `port`.
-pub(super) fn keep_in_touch(hub: &Hub, port: u16) {
-    if hub.meeting.leads { invite(hub) } else { seek(hub, port) }
+/// Runs until the run is over. This host takes children at `port`, and has the `invitation` if it leads.
+pub(super) fn keep_in_touch(hub: &Hub, port: u16, invitation: Option<Invitation>) {
+    match invitation {
+        Some(invitation) => invite(hub, &invitation),
+        None => seek(hub, port),
+    }
 }
 
 fn is_over(hub: &Hub) -> bool {
@@ -28,11 +31,11 @@ fn is_over(hub: &Hub) -> bool {
     switchboard.is_closed || switchboard.verdict.is_some()
 }
 
-fn invite(hub: &Hub) {
+fn invite(hub: &Hub, invitation: &Invitation) {
     let (began, mut broadcast) = (Instant::now(), None);
-    while hub.lock().node.present().count() < hub.meeting.size.into() && !is_over(hub) {
+    while hub.lock().node.present().count() < hub.meeting.size().into() && !is_over(hub) {
         if began.elapsed() > BEFORE_BROADCASTING {
-            broadcast.get_or_insert_with(|| hub.meeting.broadcast());
+            broadcast.get_or_insert_with(|| hub.meeting.broadcast(invitation));
         }
         sleep((began.elapsed() / 8).clamp(FIRST_PAUSE, LONGEST_PAUSE));
     }
@@ -55,9 +58,9 @@ fn seek(hub: &Hub, port: u16) {
             .clone()
             .map_or_else(|| published.into_iter().chain(hub.meeting.find()).collect(), |known| vec![known]);
         let answered = offers.iter().find_map(|offer| {
-            let referred = referral.and_then(|address| call(address, &offer.secret, LONGEST_PATIENCE));
-            let link =
-                referred.or_else(|| offer.addresses.iter().find_map(|&address| call(address, &offer.secret, patience)));
+            let referred = referral.and_then(|address| call(hub, address, &offer.secret, LONGEST_PATIENCE));
+            let link = referred
+                .or_else(|| offer.addresses.iter().find_map(|&address| call(hub, address, &offer.secret, patience)));
             Some((link?, offer))
         });
         if let Some((link, invitation)) = answered {
@@ -72,13 +75,13 @@ fn seek(hub: &Hub, port: u16) {
 }
 
 /// A connection whose other end has proved that it knows the secret.
-fn call(address: SocketAddr, secret: &Secret, patience: Duration) -> Option<Link<Socket>> {
+fn call(hub: &Hub, address: SocketAddr, secret: &Secret, patience: Duration) -> Option<Link<Socket>> {
     let socket = Socket::new(TcpStream::connect_timeout(&address, patience).ok()?).ok()?;
     let (mut link, began) = (Link::new(socket, secret, true).ok()?, Instant::now());
     while !link.is_open() {
         let left = LONGEST_PATIENCE.checked_sub(began.elapsed())?;
         poll(&mut [link.stream.watch(false)], PollTimeout::try_from(left).ok()?).ok()?;
-        link.receive::<Down>().ok()?;
+        link.receive::<Down>().inspect_err(|error| hub.lock().note_failure(error)).ok()?;
     }
     Some(link)
 }

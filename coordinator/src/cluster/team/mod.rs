@@ -3,14 +3,16 @@
 mod calling;
 mod switchboard;
 
+use super::channel::{MeetingError, addresses_of};
 use super::invitation::{Invitation, Meeting};
+use super::link::RELEASE;
 use super::ranks::RankSet;
 use super::tree::FAN_OUT;
 use crate::protocol::answer::Answer;
 use crate::protocol::question::Question;
 use causal_engine::shared::{Errand, Shared};
-use std::io::{self, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::io::Write;
+use std::net::TcpListener;
 use std::ops::Deref;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -52,30 +54,37 @@ pub(crate) struct Team {
 }
 
 impl Team {
-    /// Starts to look for the others. Call it before the program starts.
-    pub fn form(meeting: Meeting, shared: impl Deref<Target = Shared> + Send + Sync + 'static) -> io::Result<Team> {
-        let listen =
-            || TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)).or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)));
-        let listener = (meeting.leads || meeting.size as usize > FAN_OUT).then(listen).transpose()?;
-        let port = listener.as_ref().map(TcpListener::local_addr).transpose()?.map_or(0, |address| address.port());
-        let invitation = meeting.leads.then(|| Invitation::to(port)).transpose()?;
+    /// The listener that a host needs, if it leads or may have hosts below it, or has yet to learn whether it does.
+    pub fn listen(meeting: &Meeting) -> Result<Option<TcpListener>, MeetingError> {
+        let listens = meeting.seat.is_none_or(|seat| seat.leads || seat.size as usize > FAN_OUT);
+        listens.then(|| meeting.channel.listen()).transpose()
+    }
+
+    /// Starts to look for the others. Call it before the program starts MPI.
+    pub fn form(
+        meeting: Meeting,
+        listener: Option<TcpListener>,
+        shared: impl Deref<Target = Shared> + Send + Sync + 'static,
+    ) -> Result<Team, MeetingError> {
+        let bound = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let port = bound.map_or(0, |address| address.port());
+        let invitation = bound.filter(|_| meeting.leads()).map(addresses_of).map(Invitation::to).transpose()?;
         shared.job.meeting.set(meeting.name.bytes());
         if let Some(invitation) = &invitation {
             shared.job.invitation.set(invitation.text().bytes());
             // The other ways remain.
             let _ = meeting.post(invitation);
         }
-        shared.job.set_errand(Some(if meeting.leads { Errand::Publish } else { Errand::LookUp }));
+        shared.job.set_errand(Some(if meeting.leads() { Errand::Publish } else { Errand::LookUp }));
 
         let (nudge, nudged) = UnixStream::pair()?;
         nudge.set_nonblocking(true)?;
-        listener.iter().try_for_each(|listener| listener.set_nonblocking(true))?;
-        let switchboard = Mutex::new(Switchboard::new(invitation.map(|invitation| invitation.secret)));
+        let switchboard = Mutex::new(Switchboard::new(invitation.as_ref().map(|invitation| invitation.secret)));
         let hub = Arc::new(Hub { meeting, shared: Box::new(shared), switchboard, nudge });
         let (listens, calls) = (hub.clone(), hub.clone());
         let listening = Some(thread::Builder::new().spawn(move || switchboard::serve(&listens, listener, nudged))?);
         let team = Team { hub, listening, asked: 0 };
-        thread::Builder::new().spawn(move || calling::keep_in_touch(&calls, port))?;
+        thread::Builder::new().spawn(move || calling::keep_in_touch(&calls, port, invitation))?;
         Ok(team)
     }
 
@@ -85,7 +94,17 @@ impl Team {
 
     /// The ranks that the leader cannot reach just now.
     pub fn missing(&self) -> RankSet {
-        self.hub.lock().node.present().missing(self.hub.meeting.size)
+        self.hub.lock().node.present().missing(self.hub.meeting.size())
+    }
+
+    /// What to do if the hosts have not met.
+    pub fn remedy(&self) -> String {
+        match &self.hub.lock().other_release {
+            Some(other) => {
+                format!("Another host has {other} of the profiler, and this one {RELEASE}: install the same on all")
+            }
+            None => "Start every rank under the same release of the profiler with the same options, give the hosts an output folder that they share, and let them reach the host of rank 0 by TCP; behind a firewall, use --port and --interface".into(),
+        }
     }
 
     /// Sends a question to the others. The answer to any earlier one is dropped.

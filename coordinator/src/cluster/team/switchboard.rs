@@ -1,7 +1,7 @@
 //! Joins a node to its connections: tells it what they bring, and sends what it says.
 
 use super::Hub;
-use crate::cluster::link::{Link, Secret, encode};
+use crate::cluster::link::{Link, OtherRelease, Secret, encode};
 use crate::cluster::tree::{Action, Child, Down, FAN_OUT, Node, SILENCE, Up};
 use crate::protocol::answer::Answer;
 use crate::protocol::question::Question;
@@ -75,6 +75,8 @@ pub(super) struct Switchboard {
     pub questions: VecDeque<(u64, Question)>,
     pub answer: Option<(u64, Box<Answer>)>,
     pub verdict: Option<bool>,
+    /// That of the latest host that could not be talked to for it.
+    pub other_release: Option<OtherRelease>,
     pub is_closed: bool,
 }
 
@@ -91,6 +93,11 @@ impl Switchboard {
     pub fn adopt_parent(&mut self, link: Link<Socket>, secret: Secret, own_port: u16) {
         (self.parent, self.secret, self.is_parent_new) = (Some(link), Some(secret), true);
         self.node.connected(own_port, os::now());
+    }
+
+    /// Remembers why a connection ended, if the user can do something about that.
+    pub fn note_failure(&mut self, error: &io::Error) {
+        self.other_release = OtherRelease::behind(error).or(self.other_release.take());
     }
 
     /// Whether the thread that waits on the sockets should look again.
@@ -195,7 +202,8 @@ pub(super) fn serve(hub: &Hub, listener: Option<TcpListener>, mut nudged: UnixSt
 
         let (mut switchboard, now) = (hub.lock(), os::now());
         for ((name, ..), _) in sockets.iter().zip(&ready).filter(|(_, is_ready)| **is_ready) {
-            if switchboard.hear(*name, now).is_err() {
+            if let Err(error) = switchboard.hear(*name, now) {
+                switchboard.note_failure(&error);
                 switchboard.hang_up(*name);
             }
         }

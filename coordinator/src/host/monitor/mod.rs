@@ -100,6 +100,7 @@ impl Monitor {
         settings.always_fine.store(config.sampling_period.is_some().into(), Relaxed);
         let period = config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos);
         settings.period.store(period, Relaxed);
+        link.shared.job.number(config.numbering);
         link.shared.job.choose(config.ranks.iter().flat_map(|ranks| ranks.ranges()));
         settings.has_probes.store((!config.places.is_empty()).into(), Relaxed);
         let on = config.automatic;

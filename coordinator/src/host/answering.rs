@@ -26,6 +26,23 @@ pub(super) struct Gauge {
     selected_samples: u64,
 }
 
+/// This host's work at the latest surveys, oldest first.
+#[derive(Default)]
+pub(super) struct Surveyed([Nanos; 3]);
+
+impl Surveyed {
+    fn add(&mut self, work: Nanos) {
+        self.0 = [self.0[1], self.0[2], work];
+    }
+
+    /// A survey reports the progress that the one before it found. If that was the job's last, a window has waited in vain for
+    /// more while the job shut down, so the time between those surveys counts for no more than that before it.
+    fn at_reported_visit(&self) -> Nanos {
+        let [first, second, third] = self.0;
+        third.min(second.saturating_add(second.saturating_sub(first)))
+    }
+}
+
 impl Local<'_> {
     pub fn answer(&mut self, question: &Question) -> Answer {
         let link = self.link.clone();
@@ -83,9 +100,12 @@ impl Local<'_> {
 
     fn survey(&mut self, progress: Option<Inferred>, flows: bool, has_progressed: bool) -> Survey {
         // A host with no progress point of its own works for those of the others.
+        let work = self.link.shared.counters.progress().work;
         if has_progressed && self.spans_hosts {
-            self.monitor.note_progress(os::now(), self.link.shared.counters.progress().work);
+            self.monitor.note_progress(os::now(), (work, self.surveyed.at_reported_visit()));
+            self.catalogue.note_visit();
         }
+        self.surveyed.add(work);
         self.monitor.turn_over();
         self.digest();
         self.follow(progress);
@@ -201,5 +221,16 @@ impl Local<'_> {
         summary.health.has_clients = self.monitor.tracing.has_served();
         summary.health.warnings.extend(self.counted.warnings(shared));
         summary
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_shutdown_after_the_last_visit_is_not_taken_for_work_between_visits() {
+        assert_eq!(Surveyed([100, 200, 290]).at_reported_visit(), 290);
+        assert_eq!(Surveyed([100, 200, 2000]).at_reported_visit(), 300);
     }
 }

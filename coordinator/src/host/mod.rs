@@ -16,7 +16,7 @@ use crate::config::{Backend, Config};
 use crate::error::Error;
 use crate::profiler::Profiler;
 use crate::symbols::Scope;
-use answering::Gauge;
+use answering::{Gauge, Surveyed};
 use catalogue::{Aim, Catalogue};
 use causal_analysis::record::requests::Trace;
 use causal_analysis::record::{Inferred, PointWindow};
@@ -52,6 +52,7 @@ pub(crate) struct Local<'a> {
     /// The target of the experiment in force, or of the next.
     aim: Aim,
     gauge: Gauge,
+    surveyed: Surveyed,
     annotations: Annotations,
     slowdown: f64,
     spans_hosts: bool,
@@ -95,6 +96,7 @@ impl<'a> Local<'a> {
             untimed: BTreeSet::new(),
             aim: Aim::default(),
             gauge: Gauge::default(),
+            surveyed: Surveyed::default(),
             annotations: Annotations::default(),
             slowdown,
             spans_hosts: config.meeting.is_some(),

@@ -52,13 +52,18 @@ impl Catalogue<'_> {
         }
         add(&mut self.work.1, backlog.work);
         if backlog.progressed {
-            self.turn += 1;
-            self.work = (self.work.0.saturating_add(self.work.1), 0);
-            self.entries
-                .iter_mut()
-                .for_each(|entry| add(&mut entry.heat.active, std::mem::take(&mut entry.since_last_visit)));
+            self.note_visit();
         }
         self.learn_kernels(shared);
+    }
+
+    /// Counts all that has been digested so far as lying between visits.
+    pub fn note_visit(&mut self) {
+        self.turn += 1;
+        self.work = (self.work.0.saturating_add(self.work.1), 0);
+        self.entries
+            .iter_mut()
+            .for_each(|entry| add(&mut entry.heat.active, std::mem::take(&mut entry.since_last_visit)));
     }
 
     /// Forgets which time lay between visits and what was tried, since other points count from now on.

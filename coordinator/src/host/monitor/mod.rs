@@ -204,7 +204,7 @@ impl Monitor {
     /// Takes all before the points' latest visits for start-up.
     pub fn await_first_visit(&mut self) {
         self.first_visit = self.tracks.iter().flatten().filter_map(Track::last_visit).min();
-        self.worked = None;
+        (self.worked, self.work_of_ranks) = Default::default();
     }
 
     /// Whether the program has written over the shared memory.
@@ -402,14 +402,14 @@ impl Monitor {
         track.polled = point.is_polled.load(Relaxed) != 0;
         track.add(stamp);
         self.was_visited = true;
-        self.note_progress(stamp.time, stamp.progress.work);
+        self.backlog.progressed = true;
+        self.note_progress(stamp.time, (stamp.progress.work, stamp.progress.work));
     }
 
-    /// The program made progress at `time`, on this host or another, when this host had done so much `work`.
-    pub fn note_progress(&mut self, time: Nanos, work: Nanos) {
+    /// At `time`, when this host has done so much `work`, it learns of progress that was made on it or another, when it had done so much.
+    pub fn note_progress(&mut self, time: Nanos, (work, then): (Nanos, Nanos)) {
         self.first_visit.get_or_insert(time);
-        self.worked = Some(self.worked.map_or((work, work), |(first, latest)| (first, latest.max(work))));
-        self.backlog.progressed = true;
+        self.worked = Some(self.worked.map_or((work, work), |(first, latest)| (first, latest.max(then))));
     }
 
     /// Learns from the recent stamps, and drops them.

@@ -119,7 +119,10 @@ fn assert_ddp_gains_a_third(launch: &str) {
         run(job.args(["each", "sh", "-c", launch, &format!("{BINARY} -s 0,50 -S {line} --")])).success();
     };
     assert_report(&sandbox, profile, |report| {
-        (24.0..42.0).contains(&gain_of(report, &line))
+        // It works 13 ms and rank 0 works 5, once both have started up.
+        let is_uneven = report["ranks"]["excess"].as_f64().is_some_and(|excess| excess > 22.0);
+        is_uneven
+            && (24.0..42.0).contains(&gain_of(report, &line))
             && report["runs"] == 1
             && report["ranks"]["awaited"] == json!([1])
     });

@@ -85,6 +85,15 @@ fn workers_whose_other_hosts_show_too_late_leave_no_gain() {
 }
 
 #[test]
+fn workers_that_outnumber_the_hosts_do_not_stand_in_for_a_missing_one() {
+    let sandbox = sandbox();
+    // As in a pod, the variables count hosts until torchrun sets them for its workers.
+    let line = "((HOST_INDEX == 0)) || RANK=0 WORLD_SIZE=2 MASTER_ADDR=host2 ./profiler -- sh -c './torchrun --nnodes 2 ./steady 3000'";
+    run(&mut hosts(&sandbox, &["each"], line)).success().says("ranks 2-3 of 4 never joined");
+    assert_eq!(sandbox.experiments(), [0]);
+}
+
+#[test]
 fn a_job_that_is_restarted_with_more_hosts_is_experimented_on_no_further() {
     let sandbox = sandbox();
     sandbox.write("worker", "./steady; WORLD_SIZE=6 /bin/true");

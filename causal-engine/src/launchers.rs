@@ -12,6 +12,8 @@ type Names = &'static [&'static CStr];
 struct Launcher {
     /// One of these must be set as well as the rank, if there are any.
     signs: Names,
+    /// If one of these is set, the others were left by a job that started another scheduler.
+    unless: Names,
     rank: Names,
     size: Names,
     /// A PALS file that has the size. A launcher that has one runs a job even if the size cannot be found.
@@ -25,6 +27,7 @@ struct Launcher {
 
 const NONE: Launcher = Launcher {
     signs: &[],
+    unless: &[],
     rank: &[],
     size: &[],
     size_file: None,
@@ -79,8 +82,9 @@ static LAUNCHERS: [Launcher; 8] = [
         job: &[c"FLUX_JOB_ID_PATH", c"FLUX_JOB_ID"],
         ..NONE
     },
-    // PALS, which Slurm can stand in for.
+    // PALS, which Slurm and Flux can stand in for. Flux does not take its variables away from a batch script.
     Launcher {
+        unless: &[c"FLUX_URI"],
         rank: &[c"PALS_RANKID"],
         size: &[c"PMI_SIZE", c"SLURM_STEP_NUM_TASKS", c"WORLD_SIZE"],
         size_file: Some(c"PALS_APINFO"),
@@ -144,7 +148,8 @@ impl Launcher {
     fn place<'a>(&self, launcher: u32, variable: &impl Fn(&CStr) -> Option<&'a CStr>) -> Option<Place> {
         let number = |names: Names| names.iter().find_map(|name| variable(name)?.to_str().ok()?.parse::<u32>().ok());
         let rank = number(self.rank)?;
-        (self.signs.is_empty() || self.signs.iter().any(|sign| variable(sign).is_some())).then_some(())?;
+        let has_any = |names: Names| names.iter().any(|name| variable(name).is_some());
+        ((self.signs.is_empty() || has_any(self.signs)) && !has_any(self.unless)).then_some(())?;
         let size = self.size_file.and_then(variable).and_then(size_in_pals_file).or_else(|| number(self.size));
         let size = size.filter(|&size| rank < size);
         (size.is_some() || self.size_file.is_some()).then_some(())?;

@@ -97,6 +97,7 @@ mod tests {
     #[test]
     fn a_batch_script_is_no_rank() {
         assert_eq!(detect("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=4"), None);
+        assert_eq!(detect("FLUX_URI=local:///run/flux PALS_RANKID=0 PALS_APID=1 WORLD_SIZE=4"), None);
     }
 
     #[test]

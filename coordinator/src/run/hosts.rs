@@ -38,7 +38,7 @@ impl<'a> Hosts<'a> {
     fn job_size(&self) -> u32 {
         let job = &self.local.link.shared.job;
         let is_coupled = job.passes_messages.load(Relaxed) != 0 || job.has_other_hosts.load(Relaxed) != 0;
-        self.team.as_ref().map_or(if is_coupled { job.size() } else { 0 }, |team| team.meeting().size())
+        self.team.as_ref().map_or(if is_coupled { job.size() } else { 0 }, |team| team.meeting().size().max(job.size()))
     }
 
     fn lacks_size(&self) -> bool {
@@ -48,7 +48,7 @@ impl<'a> Hosts<'a> {
     /// Those of them that cannot be reached just now.
     fn missing_ranks(&self) -> RankSet {
         let here = || self.local.link.shared.job.ranks().collect::<RankSet>().missing(self.job_size());
-        self.team.as_ref().map_or_else(here, |team| team.missing())
+        self.team.as_ref().map_or_else(here, |team| team.missing(self.job_size()))
     }
 
     /// Has all hosts act, and waits for none.
@@ -106,7 +106,8 @@ impl<'a> Hosts<'a> {
 
     /// Ends the experiment in force if a host has gone missing. Returns whether one has.
     pub fn call_roll(&mut self) -> bool {
-        let is_missed = self.team.as_ref().is_some_and(|team| team.meeting().leads() && team.missing().count() > 0);
+        let is_missed =
+            self.team.as_ref().is_some_and(|team| team.meeting().leads()) && self.missing_ranks().count() > 0;
         let breaks_off = is_missed && self.local.monitor.experiment.is_measured;
         if breaks_off {
             self.break_off();

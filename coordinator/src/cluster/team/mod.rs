@@ -92,9 +92,9 @@ impl Team {
         &self.hub.meeting
     }
 
-    /// The ranks that the leader cannot reach just now.
-    pub fn missing(&self) -> RankSet {
-        self.hub.lock().node.present().missing(self.hub.meeting.size())
+    /// The ranks of a job of this size that the leader cannot reach just now.
+    pub fn missing(&self, size: u32) -> RankSet {
+        self.hub.lock().node.present().missing(size)
     }
 
     /// What to do if the hosts have not met.

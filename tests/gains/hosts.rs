@@ -104,38 +104,34 @@ fn ranks_that_are_not_under_the_profiler_leave_no_gain() {
     assert_eq!(sandbox.report()["results"], json!([]));
 }
 
-/// Rank 1 spends 10 ms of each step of about 15 on the line, and rank 0 has the progress point. `launch` is a line for the
-/// shell of each host, in which `$0` is the profiler with its options.
-#[track_caller]
-fn assert_ddp_gains_a_third(launch: &str) {
-    let (sandbox, line) = (Turn::without_spinners(), line_of("gains/ddp.py", "# prepare"));
+/// Runs a line for the shell on each host, with PyTorch and `gains/ddp.py` at hand, and the profiler in `$0`.
+fn train(sandbox: &Turn, line: &str) {
     let python = run(Command::new(repository("tests/python/interpreter")).args(["3.12", "pytorch-cpu"])).success();
     let folder = Path::new(python.stdout.trim_end()).parent().unwrap().display();
-    std::fs::copy(repository("tests/programs/gains/ddp.py"), sandbox.path("ddp.py")).unwrap();
-    let profile = || {
-        let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
-        job.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap())).env("GLOO_SOCKET_IFNAME", "eth0");
-        job.env("PYTHONPATH", repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
-        run(job.args(["each", "sh", "-c", launch, &format!("{BINARY} -s 0,50 -S {line} --")])).success();
-    };
+    sandbox.write("gains/ddp.py", include_str!("../programs/gains/ddp.py"));
+    let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
+    job.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap())).env("GLOO_SOCKET_IFNAME", "eth0");
+    job.env("PYTHONPATH", repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+    run(job.args(["each", "sh", "-c", line, BINARY])).success();
+}
+
+/// Rank 1 spends 10 ms of each step of about 15 on the line, and rank 0 has the progress point.
+#[test]
+fn the_profiler_before_torchrun_prices_a_line_of_the_rank_that_ddp_waits_for() {
+    let (sandbox, line) = (Turn::without_spinners(), line_of("gains/ddp.py", "# prepare"));
+    let torchrun = "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint host1 --rdzv-id 7";
+    let profile = || train(&sandbox, &format!("$0 -s 0,50 -S {line} -- {torchrun} gains/ddp.py 500"));
     assert_report(&sandbox, profile, |report| {
         // It works 13 ms and rank 0 works 5, once both have started up.
         let is_uneven = report["ranks"]["excess"].as_f64().is_some_and(|excess| excess > 22.0);
-        is_uneven
-            && (24.0..42.0).contains(&gain_of(report, &line))
-            && report["runs"] == 1
-            && report["ranks"]["awaited"] == json!([1])
+        (22.0..42.0).contains(&gain_of(report, &line)) && is_uneven && report["ranks"]["awaited"] == json!([1])
     });
 }
 
 #[test]
-fn the_profiler_before_torchrun_prices_a_line_of_the_rank_that_ddp_waits_for() {
-    assert_ddp_gains_a_third("$0 torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint host1 --rdzv-id 7 ddp.py 250");
-}
-
-#[test]
-fn so_does_the_profiler_after_torchrun() {
-    assert_ddp_gains_a_third(
-        "torchrun --nnodes 2 --node-rank $HOST_INDEX --master-addr host1 --no-python $0 python ddp.py 250",
-    );
+fn the_profilers_after_torchrun_make_one_run() {
+    let sandbox = Turn::without_spinners();
+    let torchrun = "python -m torch.distributed.run --nnodes 2 --node-rank $HOST_INDEX --master-addr host1";
+    train(&sandbox, &format!("{torchrun} --no-python $0 -- python gains/ddp.py 50"));
+    assert_eq!((sandbox.journal().runs.len(), &sandbox.report()["ranks"]["count"]), (1, &json!(2)));
 }

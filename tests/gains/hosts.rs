@@ -135,3 +135,13 @@ fn the_profilers_after_torchrun_make_one_run() {
     train(&sandbox, &format!("{torchrun} --no-python $0 -- python gains/ddp.py 50"));
     assert_eq!((sandbox.journal().runs.len(), &sandbox.report()["ranks"]["count"]), (1, &json!(2)));
 }
+
+#[test]
+fn a_rank_is_not_priced_as_the_server_of_those_that_cannot_be_joined() {
+    let sandbox = Turn::without_spinners();
+    sandbox.write("job", "torchrun --nnodes 2 --node-rank $HOST_INDEX --master-addr host1 gains/ddp.py 100");
+    train(&sandbox, "if [ $HOST_INDEX = 0 ]; then $0 -- sh job; else sh job; fi");
+    let report = sandbox.report();
+    assert!(report["problems"].to_string().contains("rank 1 of 2 never joined"), "{report:#}");
+    assert!(report["results"].as_array().unwrap().iter().all(|result| result["headline"].is_null()), "{report:#}");
+}

@@ -69,6 +69,13 @@ pub enum Trust {
     Failed(String),
 }
 
+impl Trust {
+    /// None at all, if the runs gave a reason to withhold their gains.
+    pub fn unless_withheld(self, health: &Health) -> Trust {
+        health.withheld.first().cloned().map_or(self, Trust::Failed)
+    }
+}
+
 /// What the checks show.
 pub struct Judgement {
     pub trust: Trust,

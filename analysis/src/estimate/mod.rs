@@ -194,9 +194,7 @@ fn analyse_point(
     if placebo.is_some_and(|placebo| placebo.shows_pacing) {
         trust = Trust::Paced;
     }
-    if let Some(reason) = totals.health.withheld.first() {
-        trust = Trust::Failed(reason.clone());
-    }
+    let trust = trust.unless_withheld(&totals.health);
     let whole_runs = point.is_whole_run().then_some(&gathered.whole_runs);
     let waits_per_ms = 1e6 * totals.health.waits as f64 / totals.sampled_ns.max(1) as f64;
     let mut measured = gains::measure(point, &paired, whole_runs.map(|runs| runs.lengthening(&paired)), waits_per_ms);

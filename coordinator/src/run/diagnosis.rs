@@ -55,8 +55,9 @@ impl Diagnosis<'_, '_> {
             summary.health.warnings.extend(survivor_problem(summary).into_iter().chain(self.load_problem()));
             return;
         }
-        // Those that were made before the ranks showed themselves are of the job's start-up alone.
-        if self.hosts.meeting_problem().is_some() && !self.recorder.run.experiments.is_empty() {
+        // Any experiments are of the job's start-up alone, and its requests are those of the ranks that are missing.
+        let has_evidence = !self.recorder.run.experiments.is_empty() || !self.recorder.run.traces.is_empty();
+        if has_evidence && self.hosts.meeting_problem().is_some() {
             let reason = "Some of the job's ranks were outside a run. Once all can join, discard that with --reset.";
             summary.health.withheld.push(reason.into());
         }

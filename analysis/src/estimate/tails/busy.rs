@@ -43,7 +43,7 @@ fn relative_error(stream: &Stream) -> Option<f64> {
 
 pub fn conclude<'a>(stream: &Stream<'a>, totals: &'a Totals) -> Option<Outcome> {
     let all = Some(stream.busy.iter().sum::<f64>()).filter(|&all| all > 0.0)?;
-    let trust = Trust::Within(Doubt::with_error(stream.sending_share()));
+    let trust = Trust::Within(Doubt::with_error(stream.sending_share())).unless_withheld(&totals.health);
     let context =
         Context { measure: "busy time per reply", trust: &trust, reference: REFERENCE_SPEEDUP.into(), limit: None };
     let price = |(target, share): (&Target, Share)| {

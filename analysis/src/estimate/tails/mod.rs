@@ -97,6 +97,7 @@ fn conclude(stream: &Stream, stats: PointStats, percentile: Percentile, totals: 
             100.0 * explained
         )),
     };
+    let trust = trust.unless_withheld(&totals.health);
     let context = Context { measure: "that latency", trust: &trust, reference: REFERENCE_SPEEDUP.into(), limit: None };
     let groups: Vec<_> = kinds.iter().map(|kind| Group::of(stream, kind.requests.clone(), percentile)).collect();
     let mut leaders: Vec<_> = groups.iter().map(|group| (rank(group), Leader::None)).collect();

@@ -1,8 +1,10 @@
-//! MPI jobs on two test hosts.
+//! MPI and PyTorch jobs on two test hosts.
 
 use crate::common::{BINARY, line_of, repository, run};
 use crate::{ABOUT_A_THIRD, Turn, assert_report, gain_of, result_of};
 use serde_json::{Value, json};
+use std::path::Path;
+use std::process::Command;
 
 const SOURCE: &str = "gains/ranks.c";
 
@@ -100,4 +102,46 @@ fn ranks_that_are_not_under_the_profiler_leave_no_gain() {
     let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
     run(job.args(["openmpi", "sh", "-c", &only_first])).success().says("rank 1 of 2 never joined");
     assert_eq!(sandbox.report()["results"], json!([]));
+}
+
+/// Runs a line for the shell on each host, with PyTorch and `gains/ddp.py` at hand, and the profiler in `$0`.
+fn train(sandbox: &Turn, line: &str) {
+    let python = run(Command::new(repository("tests/python/interpreter")).args(["3.12", "pytorch-cpu"])).success();
+    let folder = Path::new(python.stdout.trim_end()).parent().unwrap().display();
+    sandbox.write("gains/ddp.py", include_str!("../programs/gains/ddp.py"));
+    let mut job = sandbox.command(repository("tests/cluster/two-hosts"));
+    job.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap())).env("GLOO_SOCKET_IFNAME", "eth0");
+    job.env("PYTHONPATH", repository("python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+    run(job.args(["each", "sh", "-c", line, BINARY])).success();
+}
+
+/// Rank 1 spends 10 ms of each step of about 15 on the line, and rank 0 has the progress point.
+#[test]
+fn the_profiler_before_torchrun_prices_a_line_of_the_rank_that_ddp_waits_for() {
+    let (sandbox, line) = (Turn::without_spinners(), line_of("gains/ddp.py", "# prepare"));
+    let torchrun = "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint host1 --rdzv-id 7";
+    let profile = || train(&sandbox, &format!("$0 -s 0,50 -S {line} -- {torchrun} gains/ddp.py 500"));
+    assert_report(&sandbox, profile, |report| {
+        // It works 13 ms and rank 0 works 5, once both have started up.
+        let is_uneven = report["ranks"]["excess"].as_f64().is_some_and(|excess| excess > 22.0);
+        (22.0..42.0).contains(&gain_of(report, &line)) && is_uneven && report["ranks"]["awaited"] == json!([1])
+    });
+}
+
+#[test]
+fn the_profilers_after_torchrun_make_one_run() {
+    let sandbox = Turn::without_spinners();
+    let torchrun = "python -m torch.distributed.run --nnodes 2 --node-rank $HOST_INDEX --master-addr host1";
+    train(&sandbox, &format!("{torchrun} --no-python $0 -- python gains/ddp.py 50"));
+    assert_eq!((sandbox.journal().runs.len(), &sandbox.report()["ranks"]["count"]), (1, &json!(2)));
+}
+
+#[test]
+fn a_rank_is_not_priced_as_the_server_of_those_that_cannot_be_joined() {
+    let sandbox = Turn::without_spinners();
+    sandbox.write("job", "torchrun --nnodes 2 --node-rank $HOST_INDEX --master-addr host1 gains/ddp.py 100");
+    train(&sandbox, "if [ $HOST_INDEX = 0 ]; then $0 -- sh job; else sh job; fi");
+    let report = sandbox.report();
+    assert!(report["problems"].to_string().contains("rank 1 of 2 never joined"), "{report:#}");
+    assert!(report["results"].as_array().unwrap().iter().all(|result| result["headline"].is_null()), "{report:#}");
 }

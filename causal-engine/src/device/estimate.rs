@@ -18,6 +18,8 @@ const MEAN_OVER: i64 = 16;
 const MOST_KINDS: usize = 32_768;
 /// What events add is a mean over about this many untimed runs, in which the errors of their estimates cancel.
 const EXCESS_OVER: i64 = 4096;
+/// The times of events stray by this much, whatever lies between them.
+const JITTER_NS: i64 = 1_000;
 /// No event takes a device longer.
 const MOST_EXCESS_NS: i64 = 10_000;
 
@@ -53,7 +55,9 @@ pub(super) enum Choice<K> {
 struct Known<K> {
     /// The target of its latest sample. Several lines may launch one kind, and each then gets its share on average.
     kernel: K,
-    runs: i64,
+    /// Of all its targets' runs, and of how far each was from that.
+    mean: Mean,
+    deviation: Mean,
     /// It fades as a mean does.
     longest_ns: i64,
 }
@@ -77,10 +81,16 @@ impl<K: Copy + Eq + Hash> Estimates<K> {
         if self.means.len() >= MOST_KINDS {
             *self = Self { launches: self.launches, ..Self::default() };
         }
-        let known = self.kinds.entry(kind).or_insert(Known { kernel, runs: 0, longest_ns: 0 });
-        let earlier_ns = if known.runs > 1 { known.longest_ns - known.longest_ns / MEAN_OVER } else { 0 };
-        let kernel_now = if is_sample { kernel } else { known.kernel };
-        *known = Known { kernel: kernel_now, runs: known.runs + 1, longest_ns: earlier_ns.max(ns) };
+        let known = self.kinds.entry(kind).or_insert(Known {
+            kernel,
+            mean: Mean::default(),
+            deviation: Mean::default(),
+            longest_ns: 0,
+        });
+        let earlier_ns = if known.mean.runs > 1 { known.longest_ns - known.longest_ns / MEAN_OVER } else { 0 };
+        (known.kernel, known.longest_ns) = (if is_sample { kernel } else { known.kernel }, earlier_ns.max(ns));
+        known.mean.add(ns);
+        known.deviation.add((ns - known.mean.ns).abs());
         self.means.entry((kind, kernel)).or_default().add(ns);
     }
 
@@ -88,9 +98,14 @@ impl<K: Copy + Eq + Hash> Estimates<K> {
         self.means.get(&(kind, kernel)).map(|mean| mean.ns)
     }
 
+    /// Whether a kind's runs are alike enough for the errors of their estimates to show what events add.
+    pub fn is_steady(&self, kind: Kind) -> bool {
+        self.kinds.get(&kind).is_some_and(|known| known.deviation.ns <= known.mean.ns / MEAN_OVER + JITTER_NS)
+    }
+
     /// Decides for a launch that comes `interval_ns` after the last.
     pub fn choose(&mut self, kind: Kind, interval_ns: i64) -> Choice<K> {
-        let Some(known) = self.kinds.get(&kind).filter(|known| known.runs >= FEWEST_RUNS) else {
+        let Some(known) = self.kinds.get(&kind).filter(|known| known.mean.runs >= FEWEST_RUNS) else {
             return Choice::Sample;
         };
         // Chance keeps the timed launches from locking onto some places in a step.

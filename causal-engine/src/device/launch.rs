@@ -180,13 +180,17 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
             timeline.bind(event, bound);
         }
         let Work { kernel, probe, .. } = work;
-        let timed = self.op.filter(|_| self.is_timed()).and_then(|id| timeline.pending.get(&id));
-        let expected_ns = timed.map(|op| timeline.expected_ns(kernel, op.kind));
         let Some(op) = self.op.and_then(|id| timeline.pending.get_mut(&id)) else {
             return probe.into_iter().for_each(|probe| books.timer.release(probe));
         };
-        (op.kernel, op.expected_ns, op.launched) = (kernel, expected_ns.unwrap_or(op.expected_ns), launched);
+        (op.kernel, op.launched) = (kernel, launched);
         books.steps.launched(op.kind.unwrap_or_else(|| FxBuildHasher.hash_one(kernel)));
+        // Work that has no shape is told apart by its place in the step.
+        let kind = *op.kind.get_or_insert(op.turn.map_or(place, |(_, turn)| turn).into());
+        if let Some(kernel) = kernel.filter(|_| self.stand_in.is_none()) {
+            let of_kernel = || Some(timeline.means.get(&kernel)?.ns);
+            op.expected_ns = timeline.estimates.mean_ns(kind, kernel).or_else(of_kernel).unwrap_or(0);
+        }
         (op.place, op.is_slowed) = (place, self.host.is_slowed());
         op.timing = match (std::mem::replace(&mut op.timing, Timing::Unknown), probe) {
             (called @ Timing::Called(_), _) => called,

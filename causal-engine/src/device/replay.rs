@@ -86,11 +86,12 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
                 let (ran, virtual_start, fixed) = self.estimate(&op, earlier);
                 op.kernel.inspect(|&kernel| host.record_run(kernel, ran.length() - fixed));
                 let is_busy = earlier.is_some_and(|end| end.real_ns == ran.start);
+                let is_telling = is_busy && op.kind.is_some_and(|kind| self.estimates.is_steady(kind));
                 row = self
                     .queues
                     .get(&op.queue)
                     .and_then(|queue| queue.row)
-                    .filter(|_| is_busy)
+                    .filter(|_| is_telling)
                     .map(|row| Row { runs: row.runs + 1, ns: row.ns + ran.length() });
                 (ran, ran.length() - fixed, virtual_start + fixed)
             }

@@ -202,7 +202,7 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         if queue.discipline != Discipline::Unordered {
             queue.tail = smallvec![id];
         }
-        let expected_ns = self.expected_ns(kernel, None);
+        let expected_ns = kernel.and_then(|kernel| self.means.get(&kernel)).map_or(0, |mean| mean.ns);
         let (timing, forecast_ns) = (Timing::Launching, launched.virtual_ns);
         let op = Pending {
             queue: key,
@@ -223,11 +223,6 @@ impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
         };
         self.pending.insert(id, op);
         Some(id)
-    }
-
-    pub(super) fn expected_ns(&self, kernel: Option<K>, kind: Option<Kind>) -> i64 {
-        let of_kernel = || Some(self.means.get(&kernel?)?.ns);
-        kind.zip(kernel).and_then(|(kind, kernel)| self.estimates.mean_ns(kind, kernel)).or_else(of_kernel).unwrap_or(0)
     }
 
     /// Notes that the program has seen the end of `work`, and so of all that it waited for.

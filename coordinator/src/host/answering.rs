@@ -26,11 +26,29 @@ pub(super) struct Gauge {
     selected_samples: u64,
 }
 
+/// This host's work at the latest surveys, oldest first.
+#[derive(Default)]
+pub(super) struct Surveyed([Nanos; 3]);
+
+impl Surveyed {
+    fn add(&mut self, work: Nanos) {
+        self.0 = [self.0[1], self.0[2], work];
+    }
+
+    /// A survey reports the progress that the one before it found. If that was the job's last, a window has waited in vain for
+    /// more while the job shut down, so the time between those surveys counts for no more than that before it.
+    fn at_reported_visit(&self) -> Nanos {
+        let [first, second, third] = self.0;
+        third.min(second.saturating_add(second.saturating_sub(first)))
+    }
+}
+
 impl Local<'_> {
     pub fn answer(&mut self, question: &Question) -> Answer {
         let link = self.link.clone();
         let shared = &*link.shared;
-        let mut answer = Answer { ranks: shared.job.ranks().count() as u64, ..Answer::default() };
+        let ranks = if self.has_moved() { 0 } else { shared.job.ranks().count() as u64 };
+        let mut answer = Answer { ranks, ..Answer::default() };
         match *question {
             Question::Survey { progress, flows, has_progressed } => {
                 answer.survey = Some(self.survey(progress, flows, has_progressed))
@@ -82,9 +100,13 @@ impl Local<'_> {
 
     fn survey(&mut self, progress: Option<Inferred>, flows: bool, has_progressed: bool) -> Survey {
         // A host with no progress point of its own works for those of the others.
+        let work = self.link.shared.counters.progress().work;
         if has_progressed && self.spans_hosts {
-            self.monitor.note_progress(os::now(), self.link.shared.counters.progress().work);
+            self.monitor.note_progress(os::now(), (work, self.surveyed.at_reported_visit()));
+            self.catalogue.note_visit();
         }
+        self.surveyed.add(work);
+        self.monitor.following.look(&self.link.shared.counters);
         self.monitor.turn_over();
         self.digest();
         self.follow(progress);
@@ -100,6 +122,7 @@ impl Local<'_> {
             watches_calendar: self.link.shared.counters.watches_calendar.load(Relaxed) != 0,
             serves: self.monitor.tracing.has_served(),
             is_heard: self.link.shared.requests.is_heard.load(Relaxed) != 0,
+            following: self.monitor.following.share(),
             feeds_device: self
                 .link
                 .shared
@@ -207,5 +230,16 @@ impl Local<'_> {
         summary.health.has_clients = self.monitor.tracing.has_served();
         summary.health.warnings.extend(self.counted.warnings(shared));
         summary
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_shutdown_after_the_last_visit_is_not_taken_for_work_between_visits() {
+        assert_eq!(Surveyed([100, 200, 290]).at_reported_visit(), 290);
+        assert_eq!(Surveyed([100, 200, 2000]).at_reported_visit(), 300);
     }
 }

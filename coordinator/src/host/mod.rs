@@ -17,7 +17,7 @@ use crate::displaced::Displaced;
 use crate::error::Error;
 use crate::profiler::Profiler;
 use crate::symbols::Scope;
-use answering::Gauge;
+use answering::{Gauge, Surveyed};
 use catalogue::{Aim, Catalogue};
 use causal_analysis::record::requests::Trace;
 use causal_analysis::record::{Inferred, PointWindow};
@@ -53,9 +53,12 @@ pub(crate) struct Local<'a> {
     /// The target of the experiment in force, or of the next.
     aim: Aim,
     gauge: Gauge,
+    surveyed: Surveyed,
     annotations: Annotations,
     slowdown: f64,
     spans_hosts: bool,
+    /// The ranks here and on all hosts as the hosts met, if the job's launcher may deal them out anew.
+    seat: Option<(usize, u32)>,
     is_attached: bool,
     always_samples_finely: bool,
 }
@@ -97,9 +100,11 @@ impl<'a> Local<'a> {
             untimed: BTreeSet::new(),
             aim: Aim::default(),
             gauge: Gauge::default(),
+            surveyed: Surveyed::default(),
             annotations: Annotations::default(),
             slowdown,
             spans_hosts: config.meeting.is_some(),
+            seat: None,
             is_attached: config.standby.is_some(),
             always_samples_finely: config.sampling_period.is_some(),
         })
@@ -108,6 +113,20 @@ impl<'a> Local<'a> {
     /// The variable that a process needs, beside `LD_PRELOAD`, to join.
     pub fn environment(&self) -> (&'static str, String) {
         (ADDRESS_VARIABLE.to_str().unwrap_or_default(), self.link.shared.address())
+    }
+
+    fn present_seat(&self) -> (usize, u32) {
+        (self.link.shared.job.ranks().count(), self.link.shared.job.size())
+    }
+
+    /// Has this host speak for its ranks only while they, and the job's size, stay as they are.
+    pub fn keep_seat(&mut self) {
+        self.seat = Some(self.present_seat());
+    }
+
+    /// Whether they have changed since, so that the hosts that met may no longer be all.
+    pub fn has_moved(&self) -> bool {
+        self.seat.is_some_and(|seat| seat != self.present_seat())
     }
 
     /// Does what must be done every few milliseconds. False once the run has been stopped.

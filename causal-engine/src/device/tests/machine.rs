@@ -154,7 +154,7 @@ pub struct Machine {
     pub serial: bool,
     /// What each timed launch costs the profiler.
     pub own_cost_ns: i64,
-    /// Whether short kernels may go untimed, and how long the device takes over each event of the others.
+    /// Whether short kernels may go untimed, in which those a hundred apart look alike, and how long the device takes over each event of the others.
     pub estimates: bool,
     pub event_gap_ns: i64,
     /// Work takes so many times as long on a device that has been idle for [`LONG_IDLE_NS`].
@@ -298,7 +298,7 @@ impl Machine {
                 queue: key(queue),
                 after: &[],
                 blocking: blocked.then_some(kernel),
-                shape: (self.estimates && !blocked).then_some(kernel.into()),
+                shape: (self.estimates && !blocked).then_some(u64::from(kernel % 100)),
                 overlaps: false,
             },
         );

@@ -255,3 +255,14 @@ fn short_kernels_are_seldom_timed_and_gain_what_they_would_with_no_events() {
         assert!(slowed_by < 1.04, "{host_us} {kernel_us}: {slowed_by}");
     }
 }
+
+#[test]
+fn two_lines_that_launch_the_same_kernels_each_gain_their_own() {
+    let program =
+        [[launch(1, 0, 40)].repeat(20), [launch(1, 100, 60)].repeat(20), vec![Step::WaitQueue(1), Step::Visit]]
+            .concat();
+    let target = Target::Kernel(100);
+    let (predicted, real) =
+        (gains(estimating, &program, target, 0.5, 2000).0, gains(Machine::new, &program, target, 0.5, 4).1);
+    assert!((predicted - real).abs() < 1.5, "predicted {predicted}, real {real}");
+}

@@ -32,7 +32,7 @@ pub(super) struct Devices {
     launches: BTreeMap<usize, Launches>,
     /// What the engine knows each kernel and line by. Several symbols can have one name.
     keys: HashMap<Target, BTreeSet<u64>>,
-    has_progressed: bool,
+    pub has_progressed: bool,
 }
 
 impl Devices {
@@ -72,7 +72,7 @@ fn line_key(line: &Target) -> u64 {
 
 impl Catalogue<'_> {
     /// Takes in the devices' work since the latest digest.
-    pub(super) fn digest_devices(&mut self, shared: &Shared, has_progressed: bool) {
+    pub(super) fn digest_devices(&mut self, shared: &Shared) {
         for (index, tally) in shared.kernels.iter().filter(|(_, tally)| tally.keys[0].load(Relaxed) != 0) {
             if !self.devices.launches.contains_key(&index) {
                 let launches = self.identify(shared, tally);
@@ -84,7 +84,6 @@ impl Catalogue<'_> {
                 launches.active.add(0, if counts { more } else { 0 }, self.turn);
             });
         }
-        self.devices.has_progressed |= has_progressed;
     }
 
     fn identify(&mut self, shared: &Shared, tally: &KernelTally) -> Launches {

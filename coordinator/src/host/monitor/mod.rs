@@ -1,5 +1,6 @@
 //! Watches the shared memory: collects samples and stamps, and keeps the engine's settings and lease up to date.
 
+mod following;
 mod health;
 mod lengths;
 mod ranks;
@@ -48,6 +49,7 @@ pub(crate) struct Monitor {
     check: Range<Nanos>,
     /// Whether it repeats units of work, and rests between experiments, so that any part of its time is like the rest.
     pub has_loop: bool,
+    pub following: following::Following,
     is_sampling: bool,
     lengths: Lengths,
     /// The two threads that were last found computing, and when.
@@ -100,6 +102,7 @@ impl Monitor {
         settings.always_fine.store(config.sampling_period.is_some().into(), Relaxed);
         let period = config.sampling_period.map_or(period_for(measured), |period| period.as_nanos() as Nanos);
         settings.period.store(period, Relaxed);
+        link.shared.job.number(config.numbering);
         link.shared.job.choose(config.ranks.iter().flat_map(|ranks| ranks.ranges()));
         settings.has_probes.store((!config.places.is_empty()).into(), Relaxed);
         let on = config.automatic;
@@ -122,6 +125,7 @@ impl Monitor {
             slow_motion: 0..0,
             check: 0..0,
             has_loop: false,
+            following: Default::default(),
             is_sampling: true,
             damaged: Cell::new(false),
             started: 0,
@@ -203,7 +207,7 @@ impl Monitor {
     /// Takes all before the points' latest visits for start-up.
     pub fn await_first_visit(&mut self) {
         self.first_visit = self.tracks.iter().flatten().filter_map(Track::last_visit).min();
-        self.worked = None;
+        (self.worked, self.work_of_ranks) = Default::default();
     }
 
     /// Whether the program has written over the shared memory.
@@ -401,14 +405,14 @@ impl Monitor {
         track.polled = point.is_polled.load(Relaxed) != 0;
         track.add(stamp);
         self.was_visited = true;
-        self.note_progress(stamp.time, stamp.progress.work);
+        self.backlog.progressed = true;
+        self.note_progress(stamp.time, (stamp.progress.work, stamp.progress.work));
     }
 
-    /// The program made progress at `time`, on this host or another, when this host had done so much `work`.
-    pub fn note_progress(&mut self, time: Nanos, work: Nanos) {
+    /// At `time`, when this host has done so much `work`, it learns of progress that was made on it or another, when it had done so much.
+    pub fn note_progress(&mut self, time: Nanos, (work, then): (Nanos, Nanos)) {
         self.first_visit.get_or_insert(time);
-        self.worked = Some(self.worked.map_or((work, work), |(first, latest)| (first, latest.max(work))));
-        self.backlog.progressed = true;
+        self.worked = Some(self.worked.map_or((work, work), |(first, latest)| (first, latest.max(then))));
     }
 
     /// Learns from the recent stamps, and drops them.

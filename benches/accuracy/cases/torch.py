@@ -62,8 +62,9 @@ def launch_bound():
 
 
 def backward():
+    """The real speedup leaves kernels out too, so they are short enough to hide behind a faster host."""
     gpu.operate(0, 200, 7, 3)
-    gpu.backward(round(600 * REMAINING), 2, 3, 0, 0)  # TARGET(backward)
+    gpu.backward(round(600 * REMAINING), 2, 1, 0, 0)  # TARGET(backward)
     gpu.synchronise()
 
 

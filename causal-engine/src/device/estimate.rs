@@ -4,9 +4,10 @@
 //! overlapping. So short work in quick succession is timed only now and then, and the rest is taken to be like it.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::hash::Hash;
 
-/// Work is timed about once in this much of the host's time or of the device's, whichever is more.
+/// Work is timed about once in this much of the host's time, and once in as much of the device's.
 const TIMED_EVERY_NS: i64 = 800_000;
 /// Work that can take this long is always timed, and so is work that comes this long after the last.
 const LONG_NS: i64 = 100_000;
@@ -14,9 +15,12 @@ const LONG_NS: i64 = 100_000;
 const FEWEST_RUNS: i64 = 3;
 /// A mean follows about this many of the latest runs.
 const MEAN_OVER: i64 = 16;
+/// The shares of a kind's targets follow about this many samples, so that they span steps.
+const SHARES_OVER: u64 = 64;
 /// A program whose sizes never repeat would have no end of kinds.
 const MOST_KINDS: usize = 32_768;
-/// What events add is a mean over about this many untimed runs, in which the errors of their estimates cancel.
+/// What events add is a mean over about this many untimed runs, in which the errors of their estimates cancel. It
+/// starts as if a sixteenth of them had shown nothing.
 const EXCESS_OVER: i64 = 4096;
 /// The times of events stray by this much, whatever lies between them.
 const JITTER_NS: i64 = 1_000;
@@ -53,13 +57,35 @@ pub(super) enum Choice<K> {
 
 #[derive(Debug)]
 struct Known<K> {
-    /// The target of its latest sample. Several lines may launch one kind, and each then gets its share on average.
-    kernel: K,
+    /// The targets of its samples, each with a weight that fades. Several lines may launch one kind, and each then gets its share on average.
+    targets: SmallVec<[(K, u64); 1]>,
     /// Of all its targets' runs, and of how far each was from that.
     mean: Mean,
     deviation: Mean,
     /// It fades as a mean does.
     longest_ns: i64,
+}
+
+impl<K: Copy + Eq> Known<K> {
+    fn count(&mut self, kernel: K) {
+        self.targets.retain(|(_, weight)| {
+            *weight -= *weight / SHARES_OVER;
+            *weight >= SHARES_OVER
+        });
+        match self.targets.iter_mut().find(|(known, _)| *known == kernel) {
+            Some((_, weight)) => *weight += SHARES_OVER * SHARES_OVER,
+            None => self.targets.push((kernel, SHARES_OVER * SHARES_OVER)),
+        }
+    }
+
+    /// One of its targets, by their weights.
+    fn draw(&self, chance: u64) -> Option<K> {
+        let mut left = chance.checked_rem(self.targets.iter().map(|&(_, weight)| weight).sum())?;
+        self.targets
+            .iter()
+            .find(|&&(_, weight)| left.checked_sub(weight).map(|rest| left = rest).is_none())
+            .map(|it| it.0)
+    }
 }
 
 #[derive(Debug)]
@@ -82,13 +108,16 @@ impl<K: Copy + Eq + Hash> Estimates<K> {
             *self = Self { launches: self.launches, ..Self::default() };
         }
         let known = self.kinds.entry(kind).or_insert(Known {
-            kernel,
+            targets: SmallVec::new(),
             mean: Mean::default(),
             deviation: Mean::default(),
             longest_ns: 0,
         });
         let earlier_ns = if known.mean.runs > 1 { known.longest_ns - known.longest_ns / MEAN_OVER } else { 0 };
-        (known.kernel, known.longest_ns) = (if is_sample { kernel } else { known.kernel }, earlier_ns.max(ns));
+        known.longest_ns = earlier_ns.max(ns);
+        if is_sample {
+            known.count(kernel);
+        }
         known.mean.add(ns);
         known.deviation.add((ns - known.mean.ns).abs());
         self.means.entry((kind, kernel)).or_default().add(ns);
@@ -110,15 +139,13 @@ impl<K: Copy + Eq + Hash> Estimates<K> {
         };
         // Chance keeps the timed launches from locking onto some places in a step.
         self.launches += 1;
-        let draw = (crate::mix(0, self.launches) % TIMED_EVERY_NS as u64) as i64;
-        let is_drawn = |weight: i64| weight >= LONG_NS || weight > draw;
-        if is_drawn(known.longest_ns) {
-            Choice::Sample
-        } else if is_drawn(interval_ns) {
-            Choice::Timed
-        } else {
-            self.mean_ns(kind, known.kernel).map_or(Choice::Sample, |ns| Choice::StandIn(known.kernel, ns))
+        let [by_host, by_device, for_target] = [0, 1, 2].map(|draw| crate::mix(draw << 62, self.launches));
+        let is_drawn = |weight: i64, chance: u64| weight >= LONG_NS || weight > (chance % TIMED_EVERY_NS as u64) as i64;
+        if is_drawn(interval_ns, by_host) {
+            return Choice::Timed;
         }
+        let kernel = known.draw(for_target).filter(|_| !is_drawn(known.longest_ns, by_device));
+        kernel.and_then(|kernel| Some(Choice::StandIn(kernel, self.mean_ns(kind, kernel)?))).unwrap_or(Choice::Sample)
     }
 }
 
@@ -146,9 +173,9 @@ impl Excess {
 
     /// A `row` has ended `late_ns` after its estimate. One that is off by over half has met with something else.
     pub fn observe(&mut self, row: Row, late_ns: i64) {
-        self.runs = (self.runs + row.runs).min(EXCESS_OVER.max(row.runs));
+        self.runs = (self.runs.max(EXCESS_OVER / 16) + row.runs).min(EXCESS_OVER.max(row.runs));
         let excess_ns = self.ns() * row.runs - late_ns.clamp(-row.ns / 2, row.ns / 2);
-        self.mean_ns += (excess_ns as f64 - self.mean_ns * row.runs as f64) / self.runs.max(1) as f64;
+        self.mean_ns += (excess_ns as f64 - self.mean_ns * row.runs as f64) / self.runs as f64;
     }
 
     /// How long untimed work keeps its queue, if timed runs on a busy queue take `timed_ns`, and the part that no speedup shortens.
@@ -170,7 +197,7 @@ mod tests {
 
     #[test]
     fn only_work_that_is_known_short_and_frequent_goes_untimed() {
-        assert!((5..25).contains(&timed_of_1000(&[900_000, 3_000, 3_000], 10_000)));
+        assert!((8..30).contains(&timed_of_1000(&[900_000, 3_000, 3_000], 10_000)));
         assert_eq!(timed_of_1000(&[3_000, 3_000], 10_000), 1000);
         assert_eq!(timed_of_1000(&[3_000; 5], 200_000), 1000);
         assert_eq!(timed_of_1000(&[3_000, 500_000, 3_000, 3_000], 10_000), 1000);

@@ -122,7 +122,6 @@ impl Local<'_> {
             watches_calendar: self.link.shared.counters.watches_calendar.load(Relaxed) != 0,
             serves: self.monitor.tracing.has_served(),
             is_heard: self.link.shared.requests.is_heard.load(Relaxed) != 0,
-            following: self.monitor.following.share(),
             feeds_device: self
                 .link
                 .shared

@@ -19,7 +19,7 @@ use speedups::Speedups;
 use std::collections::HashMap;
 
 pub use sampled::standing;
-pub use speedups::{reach, slowdown, with_room};
+pub use speedups::{reach, slowdown};
 
 /// The numbers of experiments between checks. They vary, so that the pattern cannot lock onto a program's phases.
 const GAPS_BETWEEN_CHECKS: [usize; 3] = [3, 4, 5];

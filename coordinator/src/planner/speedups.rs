@@ -25,15 +25,6 @@ pub fn slowdown(asked: Option<f64>, listed: &[u8], end_to_end: bool) -> f64 {
     if greatest == Some(0) && !end_to_end { 1.0 } else { asked.unwrap_or_else(|| OUT_OF_STEP * needed()) }
 }
 
-/// The `planned` slowdown, with room to hide a `cost` of this part of the work on top of the usual. Launches on a device can
-/// come so thick that following them takes all of the headroom. The `present` one stays while it is near enough.
-pub fn with_room(planned: f64, cost: f64, present: f64) -> f64 {
-    const MOST_COST: f64 = 0.5;
-    const NEAR: f64 = 0.08;
-    let wanted = if planned > 1.0 { planned * (1.0 + cost.clamp(0.0, MOST_COST)) } else { planned };
-    if (wanted / present - 1.0).abs() > NEAR { wanted } else { present }
-}
-
 /// The greatest speedup that a slowdown can reach.
 pub fn reach(slowdown: f64) -> u8 {
     (100.0 - 100.0 * HEADROOM / slowdown + 1e-9) as u8
@@ -116,17 +107,5 @@ mod tests {
     #[test]
     fn the_default_slowdown_keeps_timers_out_of_step_with_the_tick() {
         assert!(worst_error(slowdown(None, &[], false)) < 0.02 && worst_error(2.4) > 0.15);
-    }
-
-    #[test]
-    fn a_halved_target_keeps_room_for_the_cost_of_its_launches() {
-        let planned = slowdown(None, &[], false);
-        for cost in [0.0, 0.05, 0.25, 0.4] {
-            assert!(with_room(planned, cost, planned) / 2.0 > 1.1 + cost, "{cost}");
-        }
-        assert_eq!(
-            [with_room(planned, 0.05, planned), with_room(planned, 0.0, 3.0), with_room(1.0, 0.3, 1.0)],
-            [planned, planned, 1.0]
-        );
     }
 }

@@ -75,8 +75,6 @@ pub struct Survey {
     pub is_heard: bool,
     /// Whether a thread that launches on a device has had replies.
     pub feeds_device: bool,
-    /// What following devices costs, over the work.
-    pub following: f64,
     /// If it takes requests from outside: what is known of them, and how often they have ended slow motion. Only a run on one host says.
     pub clients: Option<(Option<Clients>, u64)>,
 }
@@ -217,7 +215,6 @@ impl Survey {
         self.has_progressed |= more.has_progressed;
         self.watches_calendar |= more.watches_calendar;
         self.is_heard |= more.is_heard;
-        self.following = self.following.max(more.following);
         self.feeds_device |= more.feeds_device;
     }
 }

@@ -105,7 +105,6 @@ fn schedule_for(config: &Config, local: &Local, seed: u64, slowdown: f64) -> Sch
         infers: local.progress.is_some(),
         members: config.together.len().min(64) as u32,
         spans_hosts: config.meeting.is_some(),
-        keeps_slowdown: config.slowdown.is_some(),
     })
 }
 

@@ -72,8 +72,6 @@ pub struct Options {
     pub members: u32,
     /// Whether questions cross a network.
     pub spans_hosts: bool,
-    /// Whether the user has set the slowdown, so that it must not grow.
-    pub keeps_slowdown: bool,
 }
 
 /// The experiments of one run.
@@ -272,9 +270,6 @@ impl Schedule {
     fn experiment(&mut self, host: &mut dyn Host, survey: &Survey) -> Option<()> {
         if let Some(load) = self.heed_clients(host, survey) {
             return self.watch(host, load);
-        }
-        if survey.clients.is_none() && !self.options.keeps_slowdown {
-            self.slowdown = planner::with_room(self.options.plan.slowdown, survey.following, self.slowdown);
         }
         let pace = survey.pace.as_ref()?;
         // Where units of work are short, none comes near a timeout that is worth keeping by the calendar.

@@ -321,7 +321,8 @@ impl Machine {
         });
         let probe = launch.is_timed().then_some(ran);
         self.tracker.books().timer.held += usize::from(probe.is_some());
-        launch.finish(Work { kernel: Some(kernel), probe, blocked, event: None });
+        let kernel = launch.stand_in().or(Some(kernel));
+        launch.finish(Work { kernel, probe, blocked, event: None });
         self.ends[queue].push(ran.end);
         if QUEUES[queue].1 != Discipline::Unordered {
             self.ready[queue] = ran.end;

@@ -80,6 +80,8 @@ impl Trust {
 pub struct Judgement {
     pub trust: Trust,
     pub check: Option<Check>,
+    /// How many times longer the profiler's own cost made them.
+    pub lengthening: f64,
 }
 
 impl Judgement {
@@ -102,11 +104,11 @@ pub fn judge(
     &Health { unslowed, inflatable, start_up, following, .. }: &Health,
 ) -> Judgement {
     let Some(slowdown) = point.slowdown else {
-        return Judgement { trust: Trust::Within(Doubt::default()), check: None };
+        return Judgement { trust: Trust::Within(Doubt::default()), check: None, lengthening: 1.0 };
     };
     let Some((cell, freedom)) = measure(Measure::COST_PER_VISIT, paired) else {
         let doubt = Doubt { whole: UNKNOWN_ERROR / 100.0, seen: UNKNOWN_ERROR / 100.0 };
-        return Judgement { trust: Trust::Within(doubt), check: None };
+        return Judgement { trust: Trust::Within(doubt), check: None, lengthening: 1.0 };
     };
     let checks = &paired.contrasts[&Treatment::Check];
     let (native, slowed) = checks.iter().fold(Default::default(), |(native, slowed): (Sums, Sums), contrast| {
@@ -151,7 +153,7 @@ pub fn judge(
     } else {
         Trust::Within(doubt)
     };
-    Judgement { trust, check: Some(check) }
+    Judgement { trust, check: Some(check), lengthening: excuse }
 }
 
 /// By what factor the profiler's own cost, in new programs and at launches on a device, explains a `ratio` above 1, and the doubt that this leaves.

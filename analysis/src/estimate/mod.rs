@@ -188,7 +188,7 @@ fn analyse_point(
     let busy = judgement.falls_short().then(|| point.in_busy_time()).flatten().map(|busy| judge(&busy));
     let busy = busy.filter(|(judgement, _)| matches!(judgement.trust, Trust::Within(_)));
     let busy_time_only = busy.is_some();
-    let (Judgement { mut trust, check }, paired) = busy.unwrap_or((judgement, paired));
+    let (Judgement { mut trust, check, lengthening }, paired) = busy.unwrap_or((judgement, paired));
     let placebos = totals.placebos.iter().filter(|it| (&*it.point, it.metric) == (point.name, point.metric));
     let placebo = placebos.max_by_key(|it| (it.shows_pacing, it.count));
     if placebo.is_some_and(|placebo| placebo.shows_pacing) {
@@ -236,7 +236,10 @@ fn analyse_point(
             let all = paired.baselines.iter().flatten().map(|window| window.sums).sum::<Sums>();
             (Some(all.work_ns / all.visits), None)
         }
-        None => ratio::level(if native[0].is_empty() { &paired.baselines } else { &native }),
+        None => {
+            let (level, error) = ratio::level(if native[0].is_empty() { &paired.baselines } else { &native });
+            (level.map(|ns| ns / lengthening), error)
+        }
     };
     let report = PointReport {
         stats: PointStats {

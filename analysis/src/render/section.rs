@@ -18,8 +18,8 @@ pub(crate) struct Section<'a> {
     pub(crate) callers: Vec<&'a Finding>,
     /// The few regions that a user should know of.
     pub(crate) limits: Vec<&'a Finding>,
-    /// In a job that uses a device, the region of each part that gains most. The best comes first.
-    job_parts: Vec<(Part, &'a Finding)>,
+    /// In a job that uses a device, the regions of each part, the best first.
+    job_parts: Vec<(Part, Vec<&'a Finding>)>,
     cpu_quota: Option<f64>,
 }
 
@@ -51,11 +51,13 @@ impl<'a> Section<'a> {
         let is_notable =
             |it: &&Finding| it.verdict == Verdict::WorthOptimising || it.share.is_some_and(|share| share >= 5.0);
         let limits = limits.filter(|it| it.progress_point == name && it.metric == metric).filter(is_notable).take(5);
-        let mut job_parts: Vec<(Part, &Finding)> = Vec::new();
+        let mut job_parts: Vec<(Part, Vec<&Finding>)> = Vec::new();
         for limit in report.limits.iter().filter(|it| it.finding.progress_point == name && it.finding.metric == metric)
         {
-            let part = limit.part.filter(|part| job_parts.iter().all(|(known, _)| known != part));
-            job_parts.extend(part.map(|part| (part, &limit.finding)));
+            match job_parts.iter_mut().find(|(known, _)| Some(*known) == limit.part) {
+                Some((_, regions)) => regions.push(&limit.finding),
+                None => job_parts.extend(limit.part.map(|part| (part, vec![&limit.finding]))),
+            }
         }
         Section {
             job_parts,
@@ -221,16 +223,22 @@ impl<'a> Section<'a> {
         (answer, details)
     }
 
-    /// Which part limits a job that uses a device, and what the others gain.
+    /// Which part limits a job that uses a device, and what the others gain. Each region's gain is quoted, as they need not add up.
     fn limit_of_job(&self) -> Option<(String, Option<String>)> {
-        let (&(part, best), others) = self.job_parts.split_first()?;
-        let point = best.headline.filter(|_| best.verdict == Verdict::WorthOptimising)?;
-        let (name, gain, speedup) = (part.name(), words::gain(&point), point.speedup);
-        let limit = format!("The limit is the {name}: {speedup}% faster would cut the {} by {gain}.", self.measure());
-        let describe = |(part, finding): &(Part, &Finding)| {
-            Some(format!("the {} {}", part.name(), words::gain(&finding.headline.filter(|it| it.speedup == speedup)?)))
+        let speedup = self.job_parts.first()?.1[0].headline?.speedup;
+        let at_speedup = |region: &&Finding| region.headline.filter(|point| point.speedup == speedup);
+        let sum_up = |(part, regions): &(Part, Vec<&Finding>)| {
+            let worthy = regions.iter().filter(|region| region.verdict == Verdict::WorthOptimising);
+            let gains: Vec<_> = worthy.filter_map(at_speedup).collect();
+            let sum: f64 = gains.iter().map(|point| point.gain).sum();
+            let shown = if gains.is_empty() { vec![at_speedup(&regions[0])?] } else { gains };
+            Some((part.name(), sum, shown.iter().map(words::gain).collect::<Vec<_>>().join(" + ")))
         };
-        let others: Vec<_> = others.iter().filter_map(describe).collect();
+        let mut parts: Vec<_> = self.job_parts.iter().filter_map(sum_up).collect();
+        parts.sort_by(|first, second| second.1.total_cmp(&first.1));
+        let ((name, _, gain), others) = parts.split_first().filter(|(best, _)| best.1 > 0.0)?;
+        let limit = format!("The limit is the {name}: {speedup}% faster would cut the {} by {gain}.", self.measure());
+        let others: Vec<_> = others.iter().map(|(name, _, gain)| format!("the {name} {gain}")).collect();
         Some((
             limit,
             (!others.is_empty()).then(|| format!("The other parts of the job would gain: {}.", others.join(", "))),

@@ -14,7 +14,7 @@ int main(void) {
     for (;;) {
         gpu_launch(1, GPU_FIRST, 2000);
         gpu_launch(1, GPU_SECOND, 2000);
-        WORK(6000 * remaining); /* TARGET */
+        WORK(5000 * remaining); /* TARGET */
         gpu_wait(1);
         count_unit();
     }

@@ -169,6 +169,8 @@ fn gains_are_withheld_for_collectives_that_cannot_be_held_back_and_for_a_device_
         (collective, "capture", Some("into a graph")),
         (collective, "ahead", Some("several steps ahead")),
         (collective, "plain", None),
+        ("_Z17rcclGenericKernelILi1ELb0EEv24ncclDevKernelArgsStorageILm4096EE", "capture", Some("into a graph")),
+        ("_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEvPNS_8RankDataEii", "capture", Some("into a graph")),
         ("_Z12use_nccl_sumv", "capture", None),
         ("sum", "hsa", Some("HSA")),
     ] {
@@ -217,6 +219,19 @@ fn a_callback_comes_at_the_virtual_end_of_its_kernel() {
     let baselines = run.experiments.iter().filter(|experiment| experiment.speedup == 0 && !experiment.check);
     let windows: Vec<_> = baselines.flat_map(|experiment| &experiment.points).collect();
     assert!(!windows.is_empty() && windows.iter().all(|it| it.virtual_ns > it.visits * 3_500_000), "{windows:?}");
+}
+
+#[test]
+fn a_program_with_no_marks_has_its_launches_counted_whether_it_waits_or_is_called_back() {
+    let rig = Rig::new("cuda-simulator");
+    for wait in ["gpu.synchronise()", "gpu.announce(); gpu.block_until_ready()"] {
+        let script = format!(
+            "from ctypes import CDLL, c_double as us\ngpu = CDLL('gpu/libframework.so'); gpu.open_device(us(1000))\n\
+             for _ in range(600): gpu.operate(0, 3, us(7), us(1000)); {wait}"
+        );
+        rig.0.profile(&["-r"], "/usr/bin/python3", &["-c", &script]).success();
+        assert_eq!(rig.0.report()["progress_points"][0]["name"], "(device launch)", "{wait}");
+    }
 }
 
 #[test]

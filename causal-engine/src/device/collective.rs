@@ -42,33 +42,32 @@ pub(super) struct Collectives<K> {
     transfers: HashMap<Turn<K>, Transfer>,
     /// Those that may still be pending, each with the visits that the process had made.
     launched: VecDeque<(OpId, u64)>,
-    /// The visits at the latest launch, and the collectives of its step so far.
-    step: (u64, u32),
+    /// For each device: the visits at its latest launch, and the collectives of that step so far.
+    steps: HashMap<usize, (u64, u32)>,
 }
 
 impl<K> Default for Collectives<K> {
     fn default() -> Self {
-        Self { transfers: HashMap::new(), launched: VecDeque::new(), step: (0, 0) }
+        Self { transfers: HashMap::new(), launched: VecDeque::new(), steps: HashMap::new() }
     }
 }
 
 impl<K: Copy + Eq + Hash> Collectives<K> {
     /// A thread has waited for a device.
     pub fn awaited(&mut self) {
-        if self.step.0 == 0 {
-            self.step.1 = 0;
-        }
+        self.steps.retain(|_, (visits, _)| *visits > 0);
     }
 
     /// Notes the launch `id`. Returns its turn, and in slow motion how much later than its virtual start it is to run.
     pub fn launch(
         &mut self,
-        id: OpId,
+        (id, device): (OpId, usize),
         kernel: K,
         is_pending: impl Fn(&OpId) -> bool,
         host: &impl Host,
     ) -> (Turn<K>, Option<i64>) {
-        let Collectives { transfers, launched, step } = self;
+        let Collectives { transfers, launched, steps } = self;
+        let step = steps.entry(device).or_default();
         let (visits, experiment) = (host.visits_of_process(), host.experiment());
         *step = (visits, if step.0 == visits { (step.1 + 1).min(MOST_TURNS) } else { 1 });
         let turn = (kernel, step.1);

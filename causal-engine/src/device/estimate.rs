@@ -27,7 +27,7 @@ const JITTER_NS: i64 = 1_000;
 /// No event takes a device longer.
 const MOST_EXCESS_NS: i64 = 10_000;
 
-/// Launches that look alike from the host: the same kernel and grid, after the same launch on their queue.
+/// Launches that look alike from the host: the same kernel and grid, after the same launch on the same queue.
 pub(super) type Kind = u64;
 
 /// The mean length of some runs. The second replaces the first, which may have included compiling or loading.

@@ -10,10 +10,11 @@ use std::hash::Hash;
 impl<K: Copy + Eq + Hash, P> Timeline<K, P> {
     /// Makes `id` a collective. Returns the real time before which it must not start, in slow motion.
     pub(super) fn hold_back(&mut self, id: OpId, kernel: K, host: &impl Host<Kernel = K>) -> Option<i64> {
-        let (turn, late_ns) = self.collectives.launch(id, kernel, |id| self.pending.contains_key(id), host);
+        let device = self.pending.get(&id)?.queue.device;
+        let (turn, late_ns) = self.collectives.launch((id, device), kernel, |id| self.pending.contains_key(id), host);
         let op = self.pending.get_mut(&id)?;
         op.turn = Some(turn);
-        self.devices.entry(op.queue.device).or_default().has_collectives = true;
+        self.devices.entry(device).or_default().has_collectives = true;
         let late_ns = late_ns?;
         Some(self.real_start(id, host)? + late_ns)
     }

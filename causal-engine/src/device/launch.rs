@@ -62,7 +62,9 @@ impl<K: Copy + Eq + Hash, T: Timer> Tracker<K, T> {
         let (last_shape, last_ns) = std::mem::replace(last, (shape.unwrap_or(0), began.virtual_ns));
         let mut stand_in = None;
         if let Some((op, shape)) = op.and_then(|id| timeline.pending.get_mut(&id)).zip(shape) {
-            let kind = *op.kind.insert([last_shape, shape].into_iter().fold(0, crate::mix));
+            let kind = *op
+                .kind
+                .insert([queue.device as u64, queue.handle as u64, last_shape, shape].into_iter().fold(0, crate::mix));
             op.overlaps = overlaps;
             match timeline.estimates.choose(kind, began.virtual_ns - last_ns) {
                 Choice::StandIn(kernel, ns) => (stand_in, op.expected_ns) = (Some(kernel), ns),
@@ -103,6 +105,8 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
     pub fn call_back(&self) -> Option<(Arc<Callback>, i64)> {
         let (mut books, callback) = (self.tracker.books(), Arc::<Callback>::default());
         books.show_finished_work();
+        // The program waits for this call, and not for the device.
+        books.steps.awaited().inspect(|&launches| self.host.end_step(launches));
         self.catch_up_before_call(&mut books);
         books.timeline.pending.get_mut(&self.op?)?.timing = Timing::Called(callback.clone());
         let due_ns = if self.host.is_slowed() { books.timeline.real_start(self.op?, self.host)? } else { 0 };
@@ -212,6 +216,7 @@ impl<H: Host, T: Timer> Launch<'_, H, T> {
         }
         let room = timeline.end_of(oldest.as_slice());
         if blocked {
+            self.host.called(whole.length());
             timeline.attribute_wait(oldest.as_slice(), whole, self.host);
             (books.admission.replay(whole.end, self.began, room), Some(whole))
         } else {

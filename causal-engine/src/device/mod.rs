@@ -20,6 +20,7 @@ mod pace;
 mod queue;
 mod reading;
 mod replay;
+mod staging;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -34,5 +35,6 @@ pub use moment::{Moment, Span};
 pub(crate) use pace::Paces;
 pub use queue::{Discipline, QueueKey};
 pub(crate) use replay::shrunk;
+pub use staging::is_staged;
 pub use timeline::{Awaited, Timeline};
 pub use tracker::{Books, Tracker};

@@ -70,20 +70,3 @@ pub(super) fn hold<V: Vendor>(stream: Stream, time: u64) {
         withhold(CANNOT_HOLD);
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::is_collective;
-
-    #[test]
-    fn collectives_are_known_by_how_their_own_names_begin() {
-        for symbol in [
-            "_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE",
-            "_Z17rcclGenericKernelILi1ELb0EEv24ncclDevKernelArgsStorageILm4096EE",
-            "_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEvPNS_8RankDataENS_11RankSignalsEPNS_6SignalEPT_ii",
-        ] {
-            assert!(is_collective(symbol.as_bytes()), "{symbol}");
-        }
-        assert!(!is_collective(b"_Z12use_nccl_sumv") && !is_collective(b"_ZN4vllm15rms_norm_kernelIfEEvPT_"));
-    }
-}

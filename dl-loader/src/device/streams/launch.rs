@@ -4,7 +4,7 @@ use super::super::{names, transfer, warn_unmodelled};
 use super::events::Probe;
 use super::{On, SUCCESS, Stream, Vendor, Wrapped, collective};
 use crate::entry::status;
-use causal_engine::device::{self, Request, Span, Timer};
+use causal_engine::device::{self, Request, Timer, is_staged};
 use causal_engine::host::Kernel;
 use causal_engine::mix;
 use causal_engine::shared::Sort;
@@ -14,8 +14,6 @@ use std::sync::{LazyLock, Mutex};
 
 /// How many graphs get a number. Programs that build graphs as they go would have no end of them.
 const NUMBERED_GRAPHS: usize = 1024;
-/// A call that takes longer has done more than to queue its work.
-const LONG_CALL_NS: i64 = 50_000;
 
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`. HIP's attributes have CUDA's numbers.
 const OVERLAPS: u32 = 6;
@@ -78,7 +76,9 @@ impl Wrapped<'_> {
         }
 
         let blocked = match moved {
-            Some((_, direction)) => has_blocked::<V>(stream, probe.as_ref(), (direction, synchronous), call),
+            Some((_, direction)) => {
+                has_blocked::<V>(stream, probe.as_ref(), (direction, synchronous), is_staged(self.args[2], call))
+            }
             None => *LAUNCHES_BLOCK && tracker.books().timer.is_idle(stream),
         };
         // A large graph's first nodes run while the call hands over the others.
@@ -187,11 +187,11 @@ fn has_blocked<V: Vendor>(
     stream: Stream,
     probe: Option<&Probe>,
     (direction, synchronous): (Direction, bool),
-    call: Span,
+    is_staged: bool,
 ) -> bool {
-    let (timer, is_long) = (&V::tracker().books().timer, call.end - call.start >= LONG_CALL_NS);
+    let timer = &V::tracker().books().timer;
     match direction {
-        Direction::ToDevice | Direction::Unknown if is_long => probe.is_none_or(|probe| timer.has_started(probe)),
+        Direction::ToDevice | Direction::Unknown if is_staged => probe.is_none_or(|probe| timer.has_started(probe)),
         Direction::ToDevice | Direction::ToHost if synchronous => probe.is_none_or(|probe| timer.has_started(probe)),
         Direction::OnDevice if !synchronous => false,
         _ => timer.is_idle(stream),

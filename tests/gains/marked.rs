@@ -184,7 +184,8 @@ fn a_gpu_job_is_told_its_limit_and_the_price_of_every_kernel_with_marks_or_witho
                 && (22.0..42.0).contains(&gain_of(report, "kernel_000"))
         },
     );
-    common::run(sandbox.profiler().arg("report").arg(sandbox.output())).success().says("The limit is the kernels");
+    let text = common::run(sandbox.profiler().arg("report").arg(sandbox.output())).success().stdout;
+    assert!(text.contains("The limit is the kernels"), "{text}");
 }
 
 /// The benchmark's cases, through LLVM's own runtimes. Were the device not followed, every gain would be withheld.

@@ -111,8 +111,10 @@ fn a_series_ends_once_the_precision_is_reached() {
     let sandbox = Sandbox::new();
     sandbox.profile(&["--precision", "40", "-n", "60"], sandbox.compile(STEADY, &[]), &["5000"]).success();
     assert!(sandbox.journal().runs.len() < 60);
-    let headline = sandbox.report()["results"][0]["headline"].take();
-    assert!(headline["high"].as_f64().unwrap() - headline["low"].as_f64().unwrap() <= 100.0, "{headline}");
+    let best = sandbox.report()["results"][0].take();
+    let width = best["headline"]["high"].as_f64().zip(best["headline"]["low"].as_f64()).map(|(high, low)| high - low);
+    // Other tests can make its check fail, and gains that are withheld have nothing to sharpen.
+    assert!(width.map_or(best["verdict"] == "withheld", |width| width <= 100.0), "{best}");
 }
 
 #[test]

@@ -241,7 +241,7 @@ impl Tally {
         let known = rank::shares(self.shared).of(kind);
         self.unsampled += length;
         // A varied step keeps the samples from locking onto one call in a repeating sequence.
-        let step = self.step - crate::mix(0, now) % (self.step / 4);
+        let step = self.step - crate::mix(0, now) % (self.step / 4).max(1);
         if length < LONG_CALL && self.unsampled < step {
             return length as f64 * known.unwrap_or(0.0);
         }
